@@ -1,0 +1,44 @@
+# The simulated UR5e cell. It has the topics of a real UR driver, so this file is also the
+# starting point for a real arm. docs/reference.md describes every key.
+/**:
+  ros__parameters:
+    version: 1
+    sim: true
+    policy: compact
+    checkpoint: pick
+
+    cameras:
+      scene:
+        topic: /scene/image_raw
+      wrist:
+        topic: /wrist/image_raw
+
+    joint_states:
+      arm:
+        topic: /joint_states
+
+    force:
+      topic: /force_torque_sensor_broadcaster/wrench
+      max_force_n: 80.0
+      max_torque_nm: 12.0
+
+    arm:
+      command_topic: /joint_trajectory_controller/joint_trajectory
+      joints:
+        - shoulder_pan_joint
+        - shoulder_lift_joint
+        - elbow_joint
+        - wrist_1_joint
+        - wrist_2_joint
+        - wrist_3_joint
+      min_position: [-6.28, -6.28, -3.14, -6.28, -6.28, -6.28]
+      max_position: [6.28, 6.28, 3.14, 6.28, 6.28, 6.28]
+      max_velocity: 1.5
+      max_acceleration: 8.0
+      max_jerk: 100.0
+
+    gripper:
+      joint: finger_joint
+      command_topic: /gripper_controller/commands
+      open: 0.0
+      closed: 0.0425

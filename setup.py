@@ -1,0 +1,56 @@
+from glob import glob
+
+from setuptools import find_packages, setup
+
+setup(
+    name="vla_ros",
+    version="0.1.0",
+    description="Vision-language-action policies on a robot arm, over ROS 2",
+    license="Apache-2.0",
+    python_requires=">=3.10",
+    packages=find_packages(include=["vla_ros*"]),
+    package_data={"vla_ros": ["py.typed", "checkpoints/*/*"], "vla_ros.sim": ["*.xml"]},
+    data_files=[
+        ("share/ament_index/resource_index/packages", ["resource/vla_ros"]),
+        ("share/vla_ros", ["package.xml"]),
+        ("share/vla_ros/launch", glob("launch/*.launch.py")),
+        ("share/vla_ros/config", glob("config/*.yaml")),
+    ],
+    zip_safe=False,
+    install_requires=[
+        "daqp>=0.7",
+        "numpy>=1.26",
+        "opencv-python-headless>=4.9",
+        "pillow>=10.1",
+        "pydantic>=2.7",
+        "pyyaml>=5.4",
+        "rich>=13",
+        "rosbags>=0.11",
+        "typer>=0.15",
+    ],
+    extras_require={
+        "models": ["huggingface-hub", "safetensors", "tokenizers", "torch>=2.7", "transformers>=5"],
+        "sim": ["av>=14", "mujoco>=3.17"],
+        # Real rclpy and Fast DDS from ROS 2 Kilted, in a community build. Not for use beside a
+        # sourced distribution.
+        "standalone": [
+            "ros-rclpy[fastrtps]==9.1.2",
+            "ros-diagnostic-msgs==5.5.1",
+            "ros-geometry-msgs==5.5.1",
+            "ros-sensor-msgs==5.5.1",
+            "ros-std-msgs==5.5.1",
+            "ros-std-srvs==5.5.1",
+            "ros-trajectory-msgs==5.5.1",
+        ],
+        # launch_testing's plugin crashes pytest 9.
+        "test": ["hypothesis", "import-linter", "mypy", "pytest<9", "ruff", "types-PyYAML"],
+    },
+    entry_points={
+        "console_scripts": [
+            "vla-ros = vla_ros.cli:main",
+            "policy_node = vla_ros.nodes.policy_node:main",
+            "motion_node = vla_ros.nodes.motion_node:main",
+            "sim_node = vla_ros.nodes.sim_node:main",
+        ]
+    },
+)

@@ -1,0 +1,28 @@
+"""Vision-language-action policies on a robot arm, over ROS 2."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from vla_ros.contract import Contract
+    from vla_ros.errors import VlaRosError
+    from vla_ros.policies import Policy, load_policy
+    from vla_ros.timeline import Observation
+
+__all__ = ["Contract", "Observation", "Policy", "VlaRosError", "load_policy"]
+
+# Imported on first use: `ros2 launch` loads this package in a Python that may lack its
+# dependencies, and `vla-ros --help` should not wait for them.
+_HOMES = {
+    "Contract": "contract",
+    "Observation": "timeline",
+    "Policy": "policies",
+    "VlaRosError": "errors",
+    "load_policy": "policies",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'vla_ros' has no attribute {name!r}")
+    return getattr(import_module(f"vla_ros.{_HOMES[name]}"), name)

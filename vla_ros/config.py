@@ -1,0 +1,234 @@
+"""The robot's file, validated. docs/reference.md describes each key."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, model_validator
+
+from vla_ros.contract import ChunkLength, Contract, History, Skip
+from vla_ros.contract import Gripper as GripperRange
+from vla_ros.errors import ConfigError
+from vla_ros.parameter_file import DEFAULT_CONFIG, find_config, nest, read_parameters
+from vla_ros.schema import JointNames, Schema, explain
+
+
+def to_ns(seconds: float) -> int:
+    return round(seconds * 1e9)
+
+
+def _valid_topic(name: str) -> str:
+    parts = name.removeprefix("/").split("/")
+    if not all(part.isascii() and part.isidentifier() for part in parts):
+        raise ValueError(
+            f"'{name}' is not a ROS topic name: use letters, digits and _ between single slashes"
+        )
+    return name
+
+
+def _not_yes_or_no(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError(f"expected a number, but found {str(value).lower()}")
+    return value
+
+
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+Topic = Annotated[str, AfterValidator(_valid_topic)]
+Number = Annotated[float, BeforeValidator(_not_yes_or_no)]
+Positive = Annotated[Number, Field(gt=0)]
+Seconds = Annotated[Number, Field(gt=0, le=60)]
+PerJoint = Annotated[tuple[Number, ...], BeforeValidator(_as_list)]
+PositivePerJoint = Annotated[tuple[Positive, ...], BeforeValidator(_as_list)]
+
+
+class Stream(Schema):
+    """A sensor topic, and how to tell the time of its samples."""
+
+    topic: Topic
+    stamp: Literal["header", "arrival"] = "header"
+    latency_s: Number = Field(default=0.0, ge=0, le=5)
+    stale_s: Seconds = 0.25
+
+
+class CameraStream(Stream):
+    stale_s: Seconds = 0.5
+
+
+class JointStream(Stream):
+    """Without `joints`, a stream supplies every joint that no other stream lists."""
+
+    joints: JointNames = ()
+    slow_lag_s: Seconds | None = None
+
+
+class ForceStream(Stream):
+    max_force_n: Positive
+    max_torque_nm: Positive
+
+
+class Arm(Schema):
+    """Each limit is one number for all joints, or a list in the order of `joints`."""
+
+    joints: JointNames = Field(min_length=1)
+    command_topic: Topic
+    min_position: PerJoint
+    max_position: PerJoint
+    max_velocity: PositivePerJoint
+    max_acceleration: PositivePerJoint
+    max_jerk: PositivePerJoint
+
+    def limit(self, key: str) -> tuple[float, ...]:
+        """Return the limit called `key`, with one value for each joint."""
+        values: tuple[float, ...] = getattr(self, key)
+        return values * len(self.joints) if len(values) == 1 else values
+
+    @model_validator(mode="after")
+    def _limits_fit_joints(self) -> "Arm":
+        for key in ("min_position", "max_position", "max_velocity", "max_acceleration", "max_jerk"):
+            if len(self.limit(key)) != len(self.joints):
+                raise ValueError(
+                    f"{key} has {len(self.limit(key))} values for {len(self.joints)} joints; "
+                    "give one for each joint, or one for all"
+                )
+        ranges = zip(self.limit("min_position"), self.limit("max_position"), strict=True)
+        for joint, (low, high) in zip(self.joints, ranges, strict=True):
+            if low >= high:
+                raise ValueError(f"min_position {low} of {joint} is not below max_position {high}")
+        return self
+
+
+class Gripper(GripperRange):
+    """`open` and `closed` are positions of `joint`, in the driver's units."""
+
+    joint: str
+    command_topic: Topic
+
+
+class Sampling(Schema):
+    """The first group repeats the contract: `train` uses it, and deployment checks it."""
+
+    frame_rate_hz: Number | None = Field(default=None, ge=0.1, le=1000)
+    history: History | None = None
+    history_skip: Skip | None = None
+    decision_skip: Skip | None = None
+    action_skip: Skip | None = None
+    chunk_length: ChunkLength | None = None
+    force_window_s: Seconds | None = None
+
+    max_wait_s: Seconds = 0.1
+    decision_jitter: Number = Field(default=0.0, ge=0, lt=1)
+    jitter_seed: int = 0
+
+
+class Motion(Schema):
+    mode: Literal["asynchronous", "synchronous"] = "asynchronous"
+    horizon_s: Number = Field(default=0.5, ge=0.3, le=2)
+    max_observation_age_s: Seconds = 1.0
+    heartbeat_timeout_s: Number = Field(default=0.25, ge=0.1, le=5)
+    max_hold_s: Positive = 5.0
+
+
+class Simulation(Schema):
+    """The episodes that sim_node stages. With `episodes: 0` it is only a robot."""
+
+    task: Literal["pick"] = "pick"
+    episodes: int | None = Field(default=None, ge=0)
+    seed: int = Field(default=0, ge=0)
+    color: str = ""
+    light: Positive = 1.0
+    interpolate_from_desired_state: bool = True
+
+
+class Config(Schema):
+    """One robot, as the nodes and the offline verbs see it."""
+
+    version: Literal[1] = 1
+    sim: bool = False
+    policy: str = "compact"
+    checkpoint: str = ""
+    device: str = "auto"
+    instruction: str = ""
+    dry_run: bool = False
+    autostart: bool = True
+    image_decoder: Literal["builtin", "cv_bridge"] = "builtin"
+    executor: Literal["auto", "default"] = "auto"
+    cameras: dict[str, CameraStream] = Field(min_length=1, max_length=32)
+    joint_states: dict[str, JointStream] = Field(min_length=1, max_length=32)
+    force: ForceStream | None = None
+    arm: Arm
+    gripper: Gripper | None = None
+    sampling: Sampling = Sampling()
+    motion: Motion = Motion()
+    simulation: Simulation = Simulation()
+
+    @property
+    def joints(self) -> tuple[str, ...]:
+        """The arm's joints, then the gripper's."""
+        return self.arm.joints + ((self.gripper.joint,) if self.gripper else ())
+
+    @model_validator(mode="after")
+    def _consistent(self) -> "Config":
+        if self.gripper and self.gripper.joint in self.arm.joints:
+            raise ValueError(f"gripper.joint '{self.gripper.joint}' is also in arm.joints")
+        topics = [stream.topic for stream in self.cameras.values()]
+        topics += {stream.topic for stream in self.joint_states.values()}
+        topics += [self.force.topic] if self.force else []
+        for topic in topics:
+            if topics.count(topic) > 1:
+                raise ValueError(f"the topic {topic} is given to two inputs")
+        return self
+
+    def check_against(self, contract: Contract) -> None:
+        """Raise ConfigError, with both values, where this robot contradicts a checkpoint."""
+        trained = {
+            "frame_rate_hz": 1e9 / contract.frame_period_ns,
+            "history": contract.history,
+            "history_skip": contract.history_skip,
+            "decision_skip": contract.decision_skip,
+            "action_skip": contract.action_skip,
+            "chunk_length": contract.action.chunk_length,
+            "force_window_s": contract.force_window_ns / 1e9,
+        }
+        problems = [
+            f"sampling.{key} is {ours:g}, but the checkpoint's contract has {theirs:g}. "
+            "Remove the setting, or use a checkpoint trained with it."
+            for key, theirs in trained.items()
+            if (ours := getattr(self.sampling, key)) is not None
+            and abs(ours - theirs) > 0.002 * theirs
+        ]
+        problems += [
+            f"The checkpoint needs a camera named '{camera.name}'; cameras has "
+            f"{', '.join(self.cameras)}."
+            for camera in contract.cameras
+            if camera.name not in self.cameras
+        ]
+        if set(contract.action.joints) != set(self.arm.joints):
+            problems.append(
+                f"arm.joints is {', '.join(self.arm.joints)}, but the checkpoint moves "
+                f"{', '.join(contract.action.joints)}."
+            )
+        if contract.force and not self.force:
+            problems.append("The checkpoint reads force, but the config has no force section.")
+        if contract.action.gripper and not self.gripper:
+            problems.append("The checkpoint moves a gripper, but the config has none.")
+        if problems:
+            raise ConfigError("\n".join(problems))
+
+
+def parse_config(parameters: Mapping[str, Any], source: str) -> Config:
+    """Validate parameters given under dotted names; `source` names them in errors."""
+    try:
+        return Config.model_validate(nest(parameters))
+    except ValidationError as error:
+        raise ConfigError(f"{source}:\n{explain(error)}") from error
+
+
+def load_config(
+    name_or_path: str | Path = DEFAULT_CONFIG, overrides: Mapping[str, Any] | None = None
+) -> Config:
+    """Read a robot's file, with `overrides` (dotted names) laid over it."""
+    path = find_config(name_or_path)
+    return parse_config({**read_parameters(path), **(overrides or {})}, f"Bad setting for {path}")

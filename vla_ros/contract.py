@@ -1,0 +1,153 @@
+"""What a policy expects and emits. A checkpoint carries it, and deployment samples by it."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field, ValidationError, model_validator
+
+from vla_ros.errors import CheckpointError
+from vla_ros.schema import JointNames, Schema, explain
+
+CONTRACT_FILE = "contract.json"
+MAX_IMAGE_SIDE = 8192
+MAX_HISTORY_NS = 30_000_000_000
+
+ForceFeature = Literal["mean", "deviation", "minimum", "maximum", "last"]
+Skip = Annotated[int, Field(ge=1, le=1000)]
+History = Annotated[int, Field(ge=1, le=64)]
+ChunkLength = Annotated[int, Field(ge=1, le=1000)]
+
+
+class Camera(Schema):
+    """One view. Frames reach the policy as RGB, stretched to this size by area averaging."""
+
+    name: str
+    width: int = Field(ge=1, le=MAX_IMAGE_SIDE)
+    height: int = Field(ge=1, le=MAX_IMAGE_SIDE)
+
+
+class Force(Schema):
+    """The window of wrench samples behind each history slot, and how it is summarised."""
+
+    window_ns: int | None = Field(default=None, gt=0, le=MAX_HISTORY_NS)
+    lookahead_ns: int = Field(default=0, ge=0, le=1_000_000_000)
+    features: tuple[ForceFeature, ...] = Field(
+        default=("mean", "deviation", "minimum", "maximum", "last"), min_length=1
+    )
+
+
+class Gripper(Schema):
+    """The values by which the model's last action dimension means open and closed."""
+
+    open: float
+    closed: float
+
+    @model_validator(mode="after")
+    def _ends_differ(self) -> "Gripper":
+        if self.open == self.closed:
+            raise ValueError(f"open and closed are both {self.open}; they must differ")
+        return self
+
+
+class Action(Schema):
+    """A chunk has `chunk_length` rows: a value for each joint, then one for the gripper."""
+
+    space: Literal["joint_absolute", "joint_delta"]
+    delta_from: Literal["observation"] = "observation"
+    units: Literal["si"] = "si"
+    joints: JointNames = Field(min_length=1)
+    gripper: Gripper | None = None
+    chunk_length: ChunkLength
+
+    @property
+    def dimensions(self) -> int:
+        return len(self.joints) + (self.gripper is not None)
+
+
+class Statistics(Schema):
+    """The model sees (value - mean) / scale."""
+
+    mean: tuple[float, ...]
+    scale: tuple[Annotated[float, Field(gt=0)], ...]
+
+
+class Encoder(Schema):
+    """A pretrained model on the Hugging Face hub, at one commit."""
+
+    name: str
+    revision: str
+
+
+class Contract(Schema):
+    """How the world is sampled for a policy, and what its output means.
+
+    The first camera leads: its frames set the times at which everything else is read.
+    Skips count frame periods.
+    """
+
+    version: Literal[1] = 1
+    cameras: tuple[Camera, ...] = Field(min_length=1, max_length=32)
+    state_joints: JointNames
+    frame_period_ns: int = Field(ge=1_000_000, le=10_000_000_000)
+    history: History = 1
+    history_skip: Skip = 1
+    decision_skip: Skip = 1
+    action_skip: Skip = 1
+    frame_tolerance: float = Field(default=0.75, gt=0, le=10)
+    force: Force | None = None
+    action: Action
+    statistics: dict[str, Statistics] = Field(default_factory=dict)
+    encoders: dict[str, Encoder] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> "Contract":
+        if len({camera.name for camera in self.cameras}) < len(self.cameras):
+            raise ValueError("two cameras have the same name")
+        if self.history_span_ns > MAX_HISTORY_NS:
+            raise ValueError(
+                f"the history reaches {self.history_span_ns / 1e9:g} s back; "
+                f"the limit is {MAX_HISTORY_NS / 1e9:g} s"
+            )
+        unread = [name for name in self.action.joints if name not in self.state_joints]
+        if self.action.space == "joint_delta" and unread:
+            raise ValueError(f"deltas are added to the state, but state_joints lacks {unread[0]}")
+        return self
+
+    @property
+    def history_span_ns(self) -> int:
+        return (self.history - 1) * self.history_skip * self.frame_period_ns
+
+    @property
+    def decision_period_ns(self) -> int:
+        return self.decision_skip * self.frame_period_ns
+
+    @property
+    def step_period_ns(self) -> int:
+        return self.action_skip * self.frame_period_ns
+
+    @property
+    def frame_tolerance_ns(self) -> int:
+        return round(self.frame_tolerance * self.frame_period_ns)
+
+    @property
+    def force_window_ns(self) -> int:
+        """By default two frames longer than the larger skip, so that windows overlap."""
+        if self.force is not None and self.force.window_ns is not None:
+            return self.force.window_ns
+        return (max(self.history_skip, self.decision_skip) + 2) * self.frame_period_ns
+
+    def save(self, folder: Path | str) -> None:
+        """Write contract.json into `folder`."""
+        text = self.model_dump_json(indent=1) + "\n"
+        (Path(folder) / CONTRACT_FILE).write_text(text, encoding="utf-8")
+
+    @classmethod
+    def load(cls, folder: Path | str) -> "Contract":
+        """Read contract.json from `folder`."""
+        path = Path(folder) / CONTRACT_FILE
+        try:
+            return cls.model_validate_json(path.read_text(encoding="utf-8-sig"))
+        except ValidationError as error:
+            raise CheckpointError(f"{path} is not a valid contract:\n{explain(error)}") from error
+        except (OSError, UnicodeError) as error:
+            raise CheckpointError(f"Cannot read the contract {path}: {error}") from error

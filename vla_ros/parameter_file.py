@@ -1,0 +1,102 @@
+"""Finds a robot's file and reads its ROS parameter-file form.
+
+Needs only PyYAML, because launch files use it from ROS's own Python.
+"""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from vla_ros.errors import ConfigError, suggest
+
+DEFAULT_CONFIG = "ur5e_sim"
+MAX_FILE_BYTES = 256 * 1024
+MAX_KEYS = 10_000
+
+
+def shipped_configs() -> dict[str, Path]:
+    """Return the configs that come with the package, from a checkout or an installation."""
+    parents = Path(__file__).resolve().parents
+    for folder in [parents[1] / "config", *(p / "share/vla_ros/config" for p in parents)]:
+        if (folder / f"{DEFAULT_CONFIG}.yaml").is_file():
+            return {path.stem: path for path in folder.glob("*.yaml")}
+    return {}
+
+
+def find_config(name_or_path: str | Path) -> Path:
+    """Return the file that a path, or the name of a shipped config, stands for."""
+    path = Path(name_or_path).expanduser()
+    if path.is_file():
+        return path.resolve()
+    shipped = shipped_configs()
+    if str(name_or_path) in shipped:
+        return shipped[str(name_or_path)]
+    raise ConfigError(
+        f"'{name_or_path}' is neither a file nor a shipped config. {suggest(path.stem, shipped)}"
+    )
+
+
+class _Loader(yaml.SafeLoader):
+    """Refuses a key given twice, of which YAML would silently keep the later."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(
+                    problem=f"the key '{key.value}' is given twice", problem_mark=key.start_mark
+                )
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+def read_parameters(path: Path) -> dict[str, Any]:
+    """Return a file's parameters under their dotted names, as ROS names them."""
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise ConfigError(f"{path} is larger than a config may be ({MAX_FILE_BYTES} bytes).")
+        with path.open("rb") as file:
+            document = yaml.load(file, _Loader)
+    except (OSError, ValueError, RecursionError, yaml.YAMLError) as error:
+        raise ConfigError(f"Cannot read {path} as YAML: {error}") from error
+    match document:
+        case {"/**": {"ros__parameters": dict(tree), **beside}, **others} if not beside | others:
+            parameters: dict[str, Any] = {}
+            _flatten(tree, "", parameters, path)
+            return parameters
+    raise ConfigError(
+        f"{path} is not in the form that all nodes read. It must start with the lines '/**:' and "
+        "'  ros__parameters:', and have every setting indented below them."
+    )
+
+
+def _flatten(tree: Mapping[Any, Any], prefix: str, into: dict[str, Any], path: Path) -> None:
+    for key, value in tree.items():
+        name = f"{prefix}{key}"
+        # YAML aliases can make a small file nest for ever, or multiply its keys.
+        if len(into) > MAX_KEYS or name.count(".") > 8:
+            raise ConfigError(f"{path} has over {MAX_KEYS} keys, or nests them too deeply.")
+        if name in into:
+            raise ConfigError(f"{path} gives the key '{name}' twice.")
+        if isinstance(value, dict) and value:
+            _flatten(value, f"{name}.", into, path)
+        else:
+            into[name] = value
+
+
+def nest(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """Turn dotted names into nested sections. A key left empty counts as not given."""
+    tree: dict[str, Any] = {}
+    for name, value in parameters.items():
+        if value is None or value == {}:
+            continue
+        *sections, key = name.split(".")
+        branch = tree
+        for section in sections:
+            branch = branch.setdefault(section, {})
+            if not isinstance(branch, dict):
+                raise ConfigError(f"'{name}' is set, but '{section}' is a value, not a section.")
+        branch[key] = value
+    return tree
