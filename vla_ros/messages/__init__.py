@@ -1,0 +1,1 @@
+"""ROS messages to arrays and back: serialised ones, and rclpy's and rosbags' classes alike."""

@@ -1,0 +1,126 @@
+"""Reads the four sensor messages straight from their serialised form (CDR).
+
+Joints and force arrive up to a thousand times a second, and most images are never looked at.
+Building a message object for each would cost more than all the rest of the input side.
+"""
+
+import struct
+from dataclasses import dataclass
+
+from vla_ros.errors import MessageError
+from vla_ros.timeline.force import Wrench
+
+# Each pair is indexed by the second byte of the message: 0 for big-endian, 1 for little.
+_HEADER = (struct.Struct(">iII"), struct.Struct("<iII"))
+_COUNT = (struct.Struct(">I"), struct.Struct("<I"))
+_WRENCH = (struct.Struct(">6d"), struct.Struct("<6d"))
+_MALFORMED = (struct.error, IndexError, UnicodeDecodeError)
+
+
+@dataclass(frozen=True)
+class Image:
+    """The fields of sensor_msgs/Image, with `data` as a view into the message."""
+
+    height: int
+    width: int
+    encoding: str
+    is_bigendian: int
+    step: int
+    data: memoryview
+
+
+@dataclass(frozen=True)
+class CompressedImage:
+    format: str
+    data: memoryview
+
+
+class _Cursor:
+    """Reads fields in order. Alignment counts from the end of the four-byte preamble."""
+
+    def __init__(self, data: bytes) -> None:
+        self.data = memoryview(data)
+        seconds, nanoseconds, frame_id_length = _HEADER[data[1]].unpack_from(data, 4)
+        self.stamp_ns: int = seconds * 1_000_000_000 + nanoseconds
+        self.offset: int = 16 + frame_id_length
+
+    def count(self) -> int:
+        self.offset += -self.offset % 4 + 4
+        value: int = _COUNT[self.data[1]].unpack_from(self.data, self.offset - 4)[0]
+        return value
+
+    def take(self, length: int) -> memoryview:
+        self.offset += length
+        if self.offset > len(self.data):
+            raise IndexError("a field runs past its end")
+        return self.data[self.offset - length : self.offset]
+
+    def text(self) -> str:
+        return str(self.take(self.count())[:-1], "utf-8")
+
+
+def read_wrench(data: bytes) -> tuple[int, Wrench]:
+    """Return the stamp and the six values of a geometry_msgs/WrenchStamped."""
+    try:
+        seconds, nanoseconds, frame_id_length = _HEADER[data[1]].unpack_from(data, 4)
+        offset = (frame_id_length + 19) // 8 * 8 + 4
+        return seconds * 1_000_000_000 + nanoseconds, _WRENCH[data[1]].unpack_from(data, offset)
+    except _MALFORMED as error:
+        raise MessageError(f"the message is not a WrenchStamped ({error})") from error
+
+
+class JointStateReader:
+    """Reads sensor_msgs/JointState. A publisher repeats its names, so they are parsed once."""
+
+    def __init__(self) -> None:
+        # The bytes from the frame id up to the positions, the names in them, the positions' format
+        self._layouts: list[tuple[bytes, tuple[str, ...], struct.Struct]] = []
+
+    def __call__(self, data: bytes) -> tuple[int, tuple[str, ...], tuple[float, ...]]:
+        """Return the stamp, the names and the positions."""
+        try:
+            for layout in self._layouts:
+                if data.startswith(layout[0], 12):
+                    break
+            else:
+                layout = self._parse_layout(data)
+                self._layouts = [layout, *self._layouts[:7]]
+            seconds, nanoseconds, _ = _HEADER[data[1]].unpack_from(data, 4)
+            return seconds * 1_000_000_000 + nanoseconds, layout[1], layout[2].unpack_from(data)
+        except _MALFORMED as error:
+            raise MessageError(f"the message is not a JointState ({error})") from error
+
+    @staticmethod
+    def _parse_layout(data: bytes) -> tuple[bytes, tuple[str, ...], struct.Struct]:
+        cursor = _Cursor(data)
+        names = tuple(cursor.text() for _ in range(cursor.count()))
+        names = named_positions(names, cursor.count())
+        start = cursor.offset + (4 - cursor.offset) % 8 if names else 0
+        positions = struct.Struct(f"{'><'[data[1]]}{start}x{len(names)}d")
+        return data[12 : cursor.offset], names, positions
+
+
+def named_positions(names: tuple[str, ...], positions: int) -> tuple[str, ...]:
+    """Return the names of a JointState that have a position: all of them, or none."""
+    if positions not in (0, len(names)):
+        raise MessageError(f"the message has {len(names)} joint names but {positions} positions")
+    return names[:positions]
+
+
+def read_image(data: bytes) -> tuple[int, Image]:
+    try:
+        cursor = _Cursor(data)
+        height, width, encoding = cursor.count(), cursor.count(), cursor.text()
+        big_endian, step = cursor.take(1)[0], cursor.count()
+        pixels = cursor.take(cursor.count())
+    except _MALFORMED as error:
+        raise MessageError(f"the message is not an Image ({error})") from error
+    return cursor.stamp_ns, Image(height, width, encoding, big_endian, step, pixels)
+
+
+def read_compressed_image(data: bytes) -> tuple[int, CompressedImage]:
+    try:
+        cursor = _Cursor(data)
+        return cursor.stamp_ns, CompressedImage(cursor.text(), cursor.take(cursor.count()))
+    except _MALFORMED as error:
+        raise MessageError(f"the message is not a CompressedImage ({error})") from error

@@ -1,0 +1,103 @@
+"""Serialises and deserialises standard messages without ROS."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from rosbags.typesys import Stores, get_typestore
+from rosbags.typesys.store import Typestore
+
+from vla_ros.messages.inputs import IMAGE, JOINT_STATE, WRENCH
+from vla_ros.messages.trajectory import Trajectory
+
+STRING = "std_msgs/msg/String"
+FLOAT_ARRAY = "std_msgs/msg/Float64MultiArray"
+JOINT_TRAJECTORY = "trajectory_msgs/msg/JointTrajectory"
+
+
+@dataclass(frozen=True)
+class Message:
+    """A serialised message on its topic, with the time at which it was sent or recorded."""
+
+    topic: str
+    type: str
+    time_ns: int
+    data: bytes
+
+    def deserialise(self) -> Any:
+        return typestore().deserialize_cdr(self.data, self.type)
+
+
+@cache
+def typestore() -> Typestore:
+    return get_typestore(Stores.ROS2_HUMBLE)
+
+
+def _new(type_name: str, *fields: Any) -> Any:
+    return typestore().types[type_name](*fields)
+
+
+def _header(stamp_ns: int, frame_id: str = "") -> Any:
+    stamp = _new("builtin_interfaces/msg/Time", *divmod(stamp_ns, 1_000_000_000))
+    return _new("std_msgs/msg/Header", stamp, frame_id)
+
+
+def _message(topic: str, type_name: str, time_ns: int, *fields: Any) -> Message:
+    data = typestore().serialize_cdr(_new(type_name, *fields), type_name)
+    return Message(topic, type_name, time_ns, bytes(data))
+
+
+def _doubles(values: ArrayLike = ()) -> NDArray[np.float64]:
+    return np.array(values, dtype=np.float64)
+
+
+def string(topic: str, time_ns: int, text: str) -> Message:
+    return _message(topic, STRING, time_ns, text)
+
+
+def float_array(topic: str, time_ns: int, values: ArrayLike) -> Message:
+    layout = _new("std_msgs/msg/MultiArrayLayout", [], 0)
+    return _message(topic, FLOAT_ARRAY, time_ns, layout, _doubles(values))
+
+
+def joint_state(
+    topic: str, time_ns: int, names: Sequence[str], positions: ArrayLike, velocities: ArrayLike = ()
+) -> Message:
+    fields = (list(names), _doubles(positions), _doubles(velocities), _doubles())
+    return _message(topic, JOINT_STATE, time_ns, _header(time_ns), *fields)
+
+
+def wrench(topic: str, time_ns: int, frame_id: str, values: Sequence[float]) -> Message:
+    vectors = [_new("geometry_msgs/msg/Vector3", *part) for part in (values[:3], values[3:])]
+    body = _new("geometry_msgs/msg/Wrench", *vectors)
+    return _message(topic, WRENCH, time_ns, _header(time_ns, frame_id), body)
+
+
+def rgb_image(topic: str, time_ns: int, frame_id: str, pixels: NDArray[np.uint8]) -> Message:
+    height, width, _ = pixels.shape
+    fields = (height, width, "rgb8", 0, 3 * width, pixels.reshape(-1))
+    return _message(topic, IMAGE, time_ns, _header(time_ns, frame_id), *fields)
+
+
+def joint_trajectory(topic: str, time_ns: int, trajectory: Trajectory) -> Message:
+    derivatives = (trajectory.velocities, trajectory.accelerations)
+    points = [
+        _new(
+            f"{JOINT_TRAJECTORY}Point",
+            _doubles(trajectory.positions[i]),
+            *(_doubles(() if values is None else values[i]) for values in derivatives),
+            _doubles(),
+            _new("builtin_interfaces/msg/Duration", *divmod(due_ns, 1_000_000_000)),
+        )
+        for i, due_ns in enumerate(trajectory.times_ns.tolist())
+    ]
+    fields = (_header(trajectory.stamp_ns), list(trajectory.joints), points)
+    return _message(topic, JOINT_TRAJECTORY, time_ns, *fields)
+
+
+def prepare() -> None:
+    """Have the trajectory serialiser built now, and not while the first command waits."""
+    joint_trajectory("", 0, Trajectory(0, ("",), np.array([1]), np.zeros((1, 1))))

@@ -1,0 +1,52 @@
+"""Wrench samples, summarised over windows so that thinning frames loses no contact."""
+
+from collections.abc import Sequence
+from math import isfinite
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vla_ros.contract import ForceFeature
+from vla_ros.errors import InputError
+from vla_ros.timeline.series import Series
+
+TARE_NS = 200_000_000
+
+Wrench = tuple[float, ...]
+"""Force x, y, z in N, then torque x, y, z in N m."""
+
+
+class ForceHistory(Series[Wrench]):
+    """Every recent sample of the wrench."""
+
+    def add_wrench(self, stamp_ns: int, wrench: Wrench, arrival_ns: int) -> None:
+        if isfinite(sum(wrench)):
+            self.add(stamp_ns, wrench, arrival_ns)
+        else:
+            self.drop("its values are not finite")
+
+    def window(self, end_ns: int, length_ns: int) -> list[Wrench]:
+        """Return the samples in (end - length, end], or raise InputError if its end has none."""
+        span = self.between(end_ns - length_ns, end_ns)
+        if span.start == span.stop or end_ns - self.times[span.stop - 1] > self.stale_ns:
+            raise InputError(f"{self.name} has no sample at the end of the force window")
+        return self.values[span]
+
+    def tare_before(self, time_ns: int) -> Wrench:
+        """Return the sensor's offset: its mean over the 0.2 s before `time_ns`."""
+        return tuple(np.mean(self.window(time_ns, TARE_NS), axis=0).tolist())
+
+
+def summarise(
+    window: Sequence[Wrench], tare: Wrench, features: Sequence[ForceFeature]
+) -> NDArray[np.float32]:
+    """Return (features, 6) for the tared samples of one window."""
+    axes = np.ascontiguousarray((np.array(window) - tare).T)
+    values = {
+        "mean": axes.mean(axis=1),
+        "deviation": axes.std(axis=1),
+        "minimum": axes.min(axis=1),
+        "maximum": axes.max(axis=1),
+        "last": axes[:, -1],
+    }
+    return np.array([values[feature] for feature in features], dtype=np.float32)

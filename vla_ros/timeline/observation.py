@@ -1,0 +1,73 @@
+"""What a policy sees, before and after its frames are decoded."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vla_ros.contract import Contract
+from vla_ros.timeline.force import Wrench, summarise
+from vla_ros.timeline.frames import Frame
+
+
+@dataclass(frozen=True, eq=False)
+class Observation:
+    """The world at `stamp_ns`, over H history slots, oldest first.
+
+    Attributes:
+        stamp_ns: Time of the newest lead-camera frame.
+        instruction: The task, as the user gave it.
+        images: For each camera, (H, height, width, 3) RGB.
+        state: (H, joints), in the order of the contract's `state_joints`.
+        mask: (H,), false where a slot had no frame and repeats the next newer one.
+        force: (H, features, 6) after tare, or None if the contract has no force.
+        tare: The wrench that was subtracted from `force`.
+    """
+
+    stamp_ns: int
+    instruction: str
+    images: dict[str, NDArray[np.uint8]]
+    state: NDArray[np.float64]
+    mask: NDArray[np.bool_]
+    force: NDArray[np.float32] | None = None
+    tare: Wrench | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Slot:
+    """One instant of the history: a frame for each camera, and the joints at their time."""
+
+    frames: tuple[Frame, ...]
+    state: list[float]
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """The samples chosen for one observation. Cheap to make, and safe to hand to a thread."""
+
+    contract: Contract
+    stamp_ns: int
+    instruction: str
+    slots: list[Slot]
+    mask: list[bool]
+    force_windows: list[list[Wrench]]
+    tare: Wrench | None
+
+    def observation(self) -> Observation:
+        """Decode the frames and summarise the force. Raises MessageError for a bad image."""
+        force = None
+        if self.contract.force is not None and self.tare is not None:
+            features = self.contract.force.features
+            force = np.stack([summarise(w, self.tare, features) for w in self.force_windows])
+        return Observation(
+            stamp_ns=self.stamp_ns,
+            instruction=self.instruction,
+            images={
+                camera.name: np.stack([slot.frames[index].pixels(camera) for slot in self.slots])
+                for index, camera in enumerate(self.contract.cameras)
+            },
+            state=np.array([slot.state for slot in self.slots], dtype=np.float64),
+            mask=np.array(self.mask),
+            force=force,
+            tare=self.tare,
+        )

@@ -1,0 +1,115 @@
+"""The recent samples of one stream, in time order whatever order they came in."""
+
+from bisect import bisect_left, bisect_right
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from vla_ros.config import Stream, to_ns
+
+T = TypeVar("T")
+
+# A stamp further ahead of its arrival than this is from another clock. Kept, it would make every
+# true sample after it look old.
+MAX_STAMP_LEAD_NS = 500_000_000
+
+
+@dataclass(frozen=True)
+class StreamReport:
+    """`age_s` is that of the newest sample; `dropped` counts late, repeated and invalid ones."""
+
+    name: str
+    rate_hz: float
+    age_s: float | None
+    received: int
+    dropped: int
+    problem: str
+
+
+class Series(Generic[T]):
+    """Samples by time in nanoseconds, back to at least `span_ns` before the newest."""
+
+    def __init__(self, name: str, stream: Stream, span_ns: int) -> None:
+        self.name = name
+        self.stale_ns = to_ns(stream.stale_s)
+        self.latency_ns = to_ns(stream.latency_s)
+        self.times: list[int] = []
+        self.values: list[T] = []
+        self._by_arrival = stream.stamp == "arrival"
+        self._span_ns = span_ns
+        self._received = 0
+        self._dropped = 0
+        self._last_drop = ""
+
+    def add(self, stamp_ns: int, value: T, arrival_ns: int) -> int | None:
+        """Store a sample and return its time, or count it as dropped and return None."""
+        time_ns = (arrival_ns if self._by_arrival else stamp_ns) - self.latency_ns
+        times = self.times
+        if time_ns - arrival_ns > MAX_STAMP_LEAD_NS:
+            self.drop(
+                f"its stamps are {(time_ns - arrival_ns) / 1e9:.1f} s ahead of this clock. "
+                "Synchronise the clocks, or set 'stamp: arrival' for it"
+            )
+            return None
+        if not times or time_ns > times[-1]:
+            times.append(time_ns)
+            self.values.append(value)
+            # Trimming a quarter of a span at a time keeps its cost for each sample constant.
+            if time_ns - times[0] > self._span_ns + (self._span_ns >> 2):
+                expired = bisect_left(times, time_ns - self._span_ns)
+                del times[:expired], self.values[:expired]
+        else:
+            index = bisect_left(times, time_ns)
+            if times[index] == time_ns or time_ns < times[-1] - self._span_ns:
+                self.drop(
+                    "its stamps do not advance. Fix the driver, or set 'stamp: arrival' for it"
+                )
+                return None
+            times.insert(index, time_ns)
+            self.values.insert(index, value)
+        self._received += 1
+        self._last_drop = ""
+        return time_ns
+
+    def drop(self, why: str) -> None:
+        """Count a sample that cannot be used. `why` explains the stream's silence, if it lasts."""
+        self._received += 1
+        self._dropped += 1
+        self._last_drop = why
+
+    def clear(self) -> None:
+        self.times.clear()
+        self.values.clear()
+
+    def reached(self, time_ns: int) -> bool:
+        return bool(self.times) and self.times[-1] >= time_ns
+
+    def nearest(self, time_ns: int, tolerance_ns: int) -> int | None:
+        """Return the index of the sample nearest to `time_ns`, the earlier on a tie."""
+        after = bisect_left(self.times, time_ns)
+        around = range(max(after - 1, 0), min(after + 1, len(self.times)))
+        index = min(around, key=lambda i: abs(self.times[i] - time_ns), default=None)
+        if index is None or abs(self.times[index] - time_ns) > tolerance_ns:
+            return None
+        return index
+
+    def between(self, start_ns: int, end_ns: int) -> slice:
+        """Return the indices of the samples in (start, end]."""
+        return slice(bisect_right(self.times, start_ns), bisect_right(self.times, end_ns))
+
+    def problem(self, now_ns: int) -> str | None:
+        """Say why the stream is missing or stale, if it is."""
+        age_ns = now_ns - self.times[-1] if self.times else None
+        if age_ns is not None and age_ns - self.latency_ns <= self.stale_ns:
+            return None
+        if self._last_drop:
+            return f"{self.name} cannot be used: {self._last_drop}"
+        if age_ns is None:
+            return f"no message on {self.name}"
+        return f"{self.name} is stale: its newest sample is over {self.stale_ns / 1e9:g} s old"
+
+    def report(self, now_ns: int) -> StreamReport:
+        times = self.times
+        rate_hz = (len(times) - 1) * 1e9 / (times[-1] - times[0]) if len(times) > 1 else 0.0
+        age_s = (now_ns - times[-1]) / 1e9 if times else None
+        problem = self.problem(now_ns) or ""
+        return StreamReport(self.name, rate_hz, age_s, self._received, self._dropped, problem)
