@@ -1,0 +1,1 @@
+"""Chunks, measurements and the time go in, commands come out. Knows no ROS and no torch."""

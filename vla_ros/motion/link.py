@@ -1,0 +1,36 @@
+"""What the policy side and the motion side tell each other."""
+
+from typing import Literal
+
+from vla_ros.schema import Schema
+from vla_ros.timeline.force import Wrench
+
+HEARTBEAT_PERIOD_NS = 50_000_000
+
+State = Literal["idle", "running", "holding", "fault"]
+
+
+class Heartbeat(Schema):
+    """The policy side is alive. `problem` says why it cannot give chunks, if it cannot."""
+
+    problem: str = ""
+
+
+class MotionStatus(Schema):
+    """The motion side's state.
+
+    Attributes:
+        reason: Why it holds or has a fault; when idle, why it could not start.
+        fresh_after_ns: Chunks observed before this are dropped.
+        busy: In synchronous mode, whether a chunk is still being executed.
+        tare: The wrench offset of this episode, which the policy's force features share.
+    """
+
+    state: State
+    reason: str = ""
+    fresh_after_ns: int = 0
+    busy: bool = False
+    tare: Wrench | None = None
+
+    def __str__(self) -> str:
+        return f"{self.state}: {self.reason}" if self.reason else self.state
