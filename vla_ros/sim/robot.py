@@ -1,0 +1,81 @@
+"""The cell behind a UR driver's topics: commands go in, serialised sensor messages come out."""
+
+from collections.abc import Sequence
+from math import isfinite
+from typing import Any
+
+from vla_ros.messages import standard
+from vla_ros.messages.inputs import IMAGE, JOINT_STATE, WRENCH
+from vla_ros.sim.camera import RayCamera
+from vla_ros.sim.cell import ARM_JOINTS, FINGER_JOINT, STEP_NS, Cell
+from vla_ros.sim.controller import TrajectoryController
+from vla_ros.sim.scene import Scene
+
+JOINT_STATES = "/joint_states"
+FORCE = "/force_torque_sensor_broadcaster/wrench"
+ARM_COMMAND = "/joint_trajectory_controller/joint_trajectory"
+GRIPPER_COMMAND = "/gripper_controller/commands"
+CAMERAS = {"scene": "/scene/image_raw", "wrist": "/wrist/image_raw"}
+SENSOR_TYPES = {JOINT_STATES: JOINT_STATE, FORCE: WRENCH} | dict.fromkeys(CAMERAS.values(), IMAGE)
+
+FRAME_PERIOD_NS = 66_666_667
+IMAGE_SIDE = 96
+# Real cameras are not in step with each other.
+_PHASE_NS = {"scene": 16_000_000, "wrist": 26_000_000}
+# Nor does a real broadcaster list joints in kinematic order.
+_PUBLISHED_NAMES = sorted((*ARM_JOINTS, FINGER_JOINT))
+_PUBLISHED_ORDER = [(*ARM_JOINTS, FINGER_JOINT).index(name) for name in _PUBLISHED_NAMES]
+
+
+class Robot:
+    """Runs the controller and the physics at 500 Hz on a clock that starts at `now_ns`."""
+
+    def __init__(self, scene: Scene, now_ns: int, from_desired_state: bool = True) -> None:
+        self.now_ns = now_ns
+        self.cell = Cell(scene)
+        self._from_desired_state = from_desired_state
+        self._cameras = {
+            name: RayCamera(self.cell.model, name, IMAGE_SIDE, IMAGE_SIDE) for name in CAMERAS
+        }
+        self.reset(scene)
+
+    def reset(self, scene: Scene) -> None:
+        """Lay out a new scene, with a new controller that holds the start pose."""
+        self.cell.reset(scene)
+        positions = self.cell.positions
+        self.controller = TrajectoryController(ARM_JOINTS, positions[:6], self._from_desired_state)
+        self._finger_target_m = float(positions[6])
+
+    def command_arm(self, message: Any) -> str | None:
+        """Take a JointTrajectory, and return why it is rejected, if it is."""
+        return self.controller.receive(message, self.now_ns)
+
+    def command_gripper(self, values: Sequence[float]) -> str | None:
+        if len(values) != 1 or not isfinite(values[0]):
+            return "a gripper command must be one finite number"
+        self._finger_target_m = values[0]
+        return None
+
+    def skip_to(self, now_ns: int) -> None:
+        """Move the clock as if the whole cell had been paused."""
+        self.controller.postpone(now_ns - self.now_ns)
+        self.now_ns = now_ns
+
+    def tick(self) -> list[standard.Message]:
+        """Run one control cycle, and return what the drivers publish at its end."""
+        cell = self.cell
+        target = self.controller.update(
+            self.now_ns, STEP_NS, cell.positions[:6], cell.velocities[:6]
+        )
+        cell.step(target, self._finger_target_m)
+        self.now_ns = now_ns = self.now_ns + STEP_NS
+        state = (cell.positions[_PUBLISHED_ORDER], cell.velocities[_PUBLISHED_ORDER])
+        messages = [
+            standard.joint_state(JOINT_STATES, now_ns, _PUBLISHED_NAMES, *state),
+            standard.wrench(FORCE, now_ns, "tool0", cell.read_wrench().tolist()),
+        ]
+        for name, camera in self._cameras.items():
+            if (now_ns - _PHASE_NS[name]) % FRAME_PERIOD_NS < STEP_NS:
+                pixels = camera.render(cell.data, cell.scene)
+                messages.append(standard.rgb_image(CAMERAS[name], now_ns, name, pixels))
+        return messages

@@ -1,0 +1,95 @@
+"""What differs between episodes: blocks, start pose, light and the sensor's bias."""
+
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vla_ros.errors import ConfigError, suggest
+
+COLORS = {
+    "red": (0.85, 0.10, 0.10),
+    "green": (0.10, 0.65, 0.15),
+    "blue": (0.10, 0.25, 0.90),
+    "yellow": (0.92, 0.85, 0.10),
+    "orange": (0.95, 0.45, 0.05),
+    "purple": (0.55, 0.12, 0.75),
+}
+BLOCKS = 3
+BLOCK_HALF_SIDE_M = 0.02
+_AREA_M = ((0.36, -0.17), (0.60, 0.17))
+_MIN_SPACING_M = 0.10
+_HOME_M = (0.46, 0.0, 0.24)
+
+Vector = NDArray[np.float64]
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    """One episode's starting point. The target is block 0.
+
+    Attributes:
+        colors: The name of each block's colour.
+        blocks: (3, 3): x and y in metres, and yaw in radians.
+        tool_m: Where the point between the fingertips starts.
+        grip: How far the gripper starts closed, from 0 to 1.
+        light: RGB gain of the lamp; `towards_light` is its direction.
+        camera_shift_m: Displacement of the scene camera from its mount.
+        force_bias: The wrench sensor's offset, in N and N m.
+    """
+
+    colors: tuple[str, ...]
+    blocks: Vector
+    tool_m: Vector
+    grip: float
+    light: Vector
+    towards_light: Vector
+    table_rgb: Vector
+    camera_shift_m: Vector
+    force_bias: Vector
+    noise_seed: int
+
+
+def evaluation_scene(seed: int, episode: int, color: str = "", light: float = 1.0) -> Scene:
+    """Return a layout from a random stream that demonstrations never draw from."""
+    if color and color not in COLORS:
+        raise ConfigError(f"There is no {color} block. {suggest(color, COLORS)}")
+    scene = _plain_scene(np.random.default_rng([1, seed, episode]), color)
+    return replace(scene, light=scene.light * light)
+
+
+def demonstration_scene(rng: np.random.Generator) -> Scene:
+    """Return a layout with its look varied, and sometimes with the arm as after a failed try."""
+    scene = _plain_scene(rng, "")
+    if rng.random() < 0.25:
+        near = scene.blocks[0 if rng.random() < 0.7 else 1, :2] + rng.normal(0, 0.025, 2)
+        tool_m = np.array([*near, rng.uniform(0.06, 0.2)])
+        scene = replace(scene, tool_m=tool_m, grip=float(rng.random() < 0.5))
+    return replace(
+        scene,
+        light=rng.uniform(0.6, 1.25) * rng.uniform(0.9, 1.1, 3),
+        towards_light=scene.towards_light + rng.uniform(-0.5, 0.5, 3),
+        table_rgb=scene.table_rgb * rng.uniform(0.7, 1.2) + rng.uniform(-0.05, 0.05, 3),
+        camera_shift_m=rng.uniform(-0.02, 0.02, 3),
+    )
+
+
+def _plain_scene(rng: np.random.Generator, target_color: str) -> Scene:
+    colors = sorted(rng.permutation(list(COLORS)).tolist(), key=lambda name: name != target_color)
+    while True:
+        places = rng.uniform(*_AREA_M, size=(BLOCKS, 2))
+        if all(np.linalg.norm(a - b) >= _MIN_SPACING_M for a, b in combinations(places, 2)):
+            break
+    return Scene(
+        colors=tuple(colors[:BLOCKS]),
+        blocks=np.column_stack([places, rng.uniform(-0.25, 0.25, BLOCKS)]),
+        tool_m=_HOME_M + rng.uniform(-0.03, 0.03, 3),
+        grip=0.0,
+        light=np.ones(3),
+        towards_light=np.array([0.5, -0.3, 1.0]),
+        table_rgb=np.array([0.60, 0.57, 0.52]),
+        camera_shift_m=np.zeros(3),
+        force_bias=rng.normal(0, [4, 4, 4, 0.2, 0.2, 0.2]),
+        noise_seed=int(rng.integers(2**32)),
+    )
