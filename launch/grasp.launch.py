@@ -1,0 +1,55 @@
+"""Starts policy_node and motion_node, and the simulated cell if the config asks for it."""
+
+from launch import LaunchContext, LaunchDescription
+from launch.action import Action
+from launch.actions import DeclareLaunchArgument, ExecuteProcess, LogInfo, OpaqueFunction, Shutdown
+
+from vla_ros.launching.description import active_python, describe
+from vla_ros.launching.isolation import announcement
+from vla_ros.parameter_file import DEFAULT_CONFIG
+
+# launch argument: the config key that it overrides, and its description
+OVERRIDES = {
+    "sim": ("sim", "true to run the simulated cell, on loopback in a ROS domain of its own"),
+    "policy": ("policy", "The kind of policy"),
+    "checkpoint": ("checkpoint", "A checkpoint folder, or the name of a shipped one"),
+    "instruction": ("instruction", "The task; in simulation {color} stands for the target's"),
+    "color": ("simulation.color", "In simulation, the colour of the target block"),
+    "dry_run": ("dry_run", "true to do everything but command the arm"),
+}
+
+
+def _nodes(context: LaunchContext) -> list[Action]:
+    values = context.launch_configurations
+    overrides = {key: values[name] for name, (key, _) in OVERRIDES.items()}
+    description = describe(
+        values["config"], overrides, values["domain_id"] or None, active_python()
+    )
+    domain = description.isolated_domain
+    return [
+        *([] if domain is None else [LogInfo(msg=announcement(domain))]),
+        *(
+            ExecuteProcess(
+                cmd=command,
+                name=name,
+                env=description.environment,
+                output="screen",
+                # When policy_node dies, motion_node stays to brake and to say why.
+                on_exit=None if name == "policy_node" else Shutdown(reason=f"{name} ended"),
+            )
+            for name, command in description.commands.items()
+        ),
+    ]
+
+
+def generate_launch_description() -> LaunchDescription:
+    arguments = {
+        "config": (DEFAULT_CONFIG, "A robot's file, or the name of a shipped one"),
+        "domain_id": ("", "The ROS domain; a simulation picks a free one by default"),
+        **{name: ("", f"{text}. Default: the config's") for name, (_, text) in OVERRIDES.items()},
+    }
+    declarations = [
+        DeclareLaunchArgument(name, default_value=default, description=text)
+        for name, (default, text) in arguments.items()
+    ]
+    return LaunchDescription([*declarations, OpaqueFunction(function=_nodes)])

@@ -1,0 +1,30 @@
+"""`vla-ros VERB`. Verbs import what they need when they run, so that --help is quick."""
+
+import signal
+import sys
+
+import typer
+
+from vla_ros.cli import collect, demo, rollout, run, train
+from vla_ros.errors import VlaRosError, naming_missing_extras
+
+app = typer.Typer(
+    help="Vision-language-action policies on a robot arm, over ROS 2.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for verb in (demo.demo, rollout.rollout, run.run, collect.collect, train.train):
+    app.command()(verb)
+
+
+def main() -> None:
+    # Like Ctrl-C, so that child processes and scratch folders are cleaned up.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with naming_missing_extras():
+            app()
+    except (VlaRosError, OSError) as error:
+        print(f"vla-ros: {error}", file=sys.stderr)
+        sys.exit(2)

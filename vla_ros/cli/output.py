@@ -1,0 +1,35 @@
+"""Where a verb's words go. With --json, standard output holds one object and nothing else."""
+
+import json
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+from rich.console import Console
+from rich.progress import Progress
+
+
+class Output:
+    def __init__(self, as_json: bool) -> None:
+        self._as_json = as_json
+
+    def say(self, text: str) -> None:
+        print(text, file=sys.stderr if self._as_json else sys.stdout, flush=True)
+
+    def figures(self, figures: Mapping[str, Any]) -> None:
+        if self._as_json:
+            print(json.dumps(figures))
+
+
+def progress() -> Progress:
+    return Progress(console=Console(stderr=True))
+
+
+def describe_tally(tally: Mapping[str, float]) -> str:
+    return (
+        f"{tally['successes']} of {tally['episodes']} succeeded "
+        f"({tally['successes'] / tally['episodes']:.1%}); wrong block {tally['wrong_object']}, "
+        f"faults {tally['faults']}, trajectories rejected {tally['rejected_trajectories']}.\n"
+        f"Peak commanded acceleration {tally['peak_acceleration']:.1f} rad/s², "
+        f"at seams {tally['peak_seam_acceleration']:.1f}."
+    )

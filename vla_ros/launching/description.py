@@ -1,0 +1,67 @@
+"""The one description of the processes, for the launch file and the command line alike."""
+
+import json
+import os
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from vla_ros.launching.isolation import checked_domain, claim_domain, isolated
+from vla_ros.parameter_file import find_config, read_parameters
+
+Overrides = Mapping[str, str | bool | int | float | None]
+
+
+@dataclass(frozen=True)
+class Description:
+    """A command for each node. `isolated_domain` is None on a real robot."""
+
+    commands: dict[str, list[str]]
+    environment: dict[str, str]
+    isolated_domain: int | None
+
+
+def given(overrides: Overrides) -> dict[str, str | bool | int | float]:
+    """Return the overrides that are neither None nor empty."""
+    return {key: value for key, value in overrides.items() if value is not None and value != ""}
+
+
+def describe(
+    config: str,
+    overrides: Overrides,
+    domain_id: int | str | None = None,
+    python: str = sys.executable,
+    log_level: str = "info",
+) -> Description:
+    """Describe the nodes for a config. Each node validates it, with `overrides` laid over it."""
+    path = find_config(config)
+    parameters = {"sim": read_parameters(path).get("sim", False), **given(overrides)}
+    # Read as the config's own validation will read it, so that no spelling of "true" escapes.
+    sim = str(parameters["sim"]).lower() in ("true", "t", "yes", "y", "on", "1", "1.0")
+    arguments = ["--ros-args", "--log-level", log_level]
+    for key, value in {**given(overrides), "config": str(path)}.items():
+        # As JSON, text stays text when ROS parses it as YAML.
+        arguments += ["-p", f"{key}:={json.dumps(value, ensure_ascii=False)}"]
+
+    # Idle threads of numerical libraries would spin on the cores that the control loop needs.
+    environment = {"OMP_WAIT_POLICY": "PASSIVE", "OPENBLAS_NUM_THREADS": "1", **os.environ}
+    nodes: dict[str, list[str]] = {"policy_node": [], "motion_node": []}
+    domain = None if domain_id is None else checked_domain(domain_id)
+    if sim:
+        domain = claim_domain() if domain is None else domain
+        environment = isolated(environment, domain)
+        nodes["sim_node"] = ["--domain-id", str(domain)]
+    elif domain is not None:
+        environment["ROS_DOMAIN_ID"] = str(domain)
+    commands = {
+        name: [python, "-m", f"vla_ros.nodes.{name}", *own, *arguments]
+        for name, own in nodes.items()
+    }
+    return Description(commands, environment, domain if sim else None)
+
+
+def active_python() -> str:
+    """Return the activated virtual environment's Python, which is where pip has put torch."""
+    folder = os.environ.get("VIRTUAL_ENV")
+    return str(Path(folder, "bin", "python")) if folder else sys.executable

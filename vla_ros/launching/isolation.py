@@ -1,0 +1,85 @@
+"""Keeps a simulation away from real robots, whose topic names it shares."""
+
+import os
+import random
+import socket
+from collections.abc import Mapping
+
+from vla_ros.errors import ConfigError
+
+# Higher domains use ports that Linux hands out at random, and low ones are what labs pick.
+_DOMAINS = range(30, 102)
+_MAX_DOMAIN = 232
+# Each of these can send discovery to another machine whatever the discovery range is.
+_ROUTES_OUT = (
+    "CYCLONEDDS_",
+    "FASTDDS_",
+    "FASTRTPS_",
+    "NDDS_",
+    "RMW_IMPLEMENTATION",
+    "ROS2_EASY_MODE",
+    "ROS_DISCOVERY_SERVER",
+    "ROS_LOCALHOST_ONLY",
+    "ROS_STATIC_PEERS",
+    "ROS_SUPER_CLIENT",
+    "ZENOH_",
+)
+_claims: list[socket.socket] = []
+
+
+def checked_domain(domain_id: int | str) -> int:
+    if not str(domain_id).isdecimal() or int(domain_id) > _MAX_DOMAIN:
+        raise ConfigError(
+            f"The ROS domain is '{domain_id}'; give a number from 0 to {_MAX_DOMAIN}."
+        )
+    return int(domain_id)
+
+
+def claim_domain() -> int:
+    """Return a ROS domain that is free on this machine, and hold it while this process lives."""
+    for domain in random.sample(_DOMAINS, len(_DOMAINS)):
+        if str(domain) == os.environ.get("ROS_DOMAIN_ID", "").strip() or _in_use(domain):
+            continue
+        claim = socket.socket(socket.AF_UNIX)
+        try:
+            claim.bind(f"\0vla_ros/domain/{domain}")
+        except OSError:
+            claim.close()
+            continue
+        _claims.append(claim)
+        return domain
+    raise ConfigError("Every ROS domain for simulations is in use on this machine. Stop one.")
+
+
+def _in_use(domain: int) -> bool:
+    """Whether a DDS participant holds one of the domain's discovery ports."""
+    for offset in (0, *range(10, 74, 2)):
+        with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
+            try:
+                probe.bind(("127.0.0.1", 7400 + 250 * domain + offset))
+            except OSError:
+                return True
+    return False
+
+
+def isolated(environment: Mapping[str, str], domain_id: int) -> dict[str, str]:
+    """Return `environment`, changed so that ROS talks on loopback only and in `domain_id`."""
+    result = {key: value for key, value in environment.items() if not key.startswith(_ROUTES_OUT)}
+    result["ROS_DOMAIN_ID"] = str(domain_id)
+    result["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
+    result["SKIP_DEFAULT_XML"] = "1"  # Fast DDS would read a profile from the working folder
+    # Humble ignores the discovery range; later distributions warn about this older switch.
+    if environment.get("ROS_DISTRO") == "humble":
+        result["ROS_LOCALHOST_ONLY"] = "1"
+    return result
+
+
+def isolate_this_process(domain_id: int) -> None:
+    """Call before rclpy.init."""
+    environment = isolated(os.environ, domain_id)
+    os.environ.clear()
+    os.environ.update(environment)
+
+
+def announcement(domain_id: int) -> str:
+    return f"Simulation on loopback only, in ROS domain {domain_id}."

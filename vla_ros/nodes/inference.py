@@ -1,0 +1,104 @@
+"""Runs the model on a thread of its own, so that no callback ever waits for it."""
+
+import threading
+import time
+import traceback
+from collections import deque
+from collections.abc import Callable
+from statistics import median
+
+from vla_ros.errors import VlaRosError
+from vla_ros.messages.trajectory import Trajectory
+from vla_ros.motion.action_space import ActionSpace
+from vla_ros.motion.link import Heartbeat, MotionStatus
+from vla_ros.motion.scheduler import Scheduler
+from vla_ros.policies import Policy
+from vla_ros.timeline import Snapshot
+
+_STAGES = ("wait_ms", "decode_ms", "model_ms")
+_JOIN_S = 2.0
+
+
+class InferenceThread:
+    """Owns the scheduler. Its public methods are for the executor's thread, and return at once."""
+
+    def __init__(
+        self,
+        policy: Policy,
+        space: ActionSpace,
+        scheduler: Scheduler,
+        now_ns: Callable[[], int],
+        publish: Callable[[Trajectory], None],
+    ) -> None:
+        self._policy, self._space, self._scheduler = policy, space, scheduler
+        self._now_ns, self._publish = now_ns, publish
+        self._lock = threading.Condition()
+        self._closed = False
+        self._last_failure = ""
+        self._timings: deque[tuple[float, float, float]] = deque(maxlen=50)
+        self._thread = threading.Thread(target=self._work, name="inference", daemon=True)
+        self._thread.start()
+
+    def offer(self, snapshot: Snapshot) -> None:
+        with self._lock:
+            self._scheduler.offer(snapshot)
+            self._lock.notify()
+
+    def on_status(self, status: MotionStatus) -> None:
+        with self._lock:
+            self._scheduler.on_status(status)
+
+    def heartbeat(self) -> Heartbeat:
+        with self._lock:
+            return self._scheduler.heartbeat(self._now_ns())
+
+    def figures(self) -> dict[str, float]:
+        """Return the scheduler's counts, and each stage's median time over the last chunks."""
+        with self._lock:
+            stages = zip(_STAGES, zip(*self._timings, strict=True), strict=False)
+            return {
+                "decisions_skipped": self._scheduler.skipped,
+                "force_uncovered_s": self._scheduler.uncovered_force_ns / 1e9,
+                **{name: median(times) for name, times in stages},
+            }
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            self._lock.notify()
+        self._thread.join(_JOIN_S)
+
+    def _work(self) -> None:
+        while snapshot := self._next():
+            chunk, failure = None, ""
+            try:
+                chunk = self._infer(snapshot)
+            except VlaRosError as error:
+                failure = str(error)
+            except Exception as error:  # whatever a model raises, motion must hear of it
+                failure = f"the model failed: {type(error).__name__}: {error}"
+                if failure != self._last_failure:
+                    traceback.print_exc()
+            self._last_failure = failure
+            with self._lock:
+                if self._scheduler.finish(failure) and chunk is not None and not self._closed:
+                    self._publish(chunk)
+
+    def _next(self) -> Snapshot | None:
+        with self._lock:
+            while not self._closed:
+                if snapshot := self._scheduler.take(self._now_ns()):
+                    return snapshot
+                self._lock.wait()
+        return None
+
+    def _infer(self, snapshot: Snapshot) -> Trajectory:
+        waited_ms = (self._now_ns() - snapshot.stamp_ns) / 1e6
+        started = time.perf_counter()
+        observation = snapshot.observation()
+        decoded = time.perf_counter()
+        chunk = self._space.to_chunk(self._policy.predict(observation), observation)
+        timing = (waited_ms, 1e3 * (decoded - started), 1e3 * (time.perf_counter() - decoded))
+        with self._lock:
+            self._timings.append(timing)
+        return chunk

@@ -1,0 +1,50 @@
+"""A node's config: the file named by its `config` parameter, with other parameters laid over it."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from rcl_interfaces.msg import SetParametersResult
+from rclpy.node import Node
+from rclpy.parameter import Parameter
+
+from vla_ros.config import Config, load_config, parse_config
+from vla_ros.parameter_file import DEFAULT_CONFIG
+
+_ROS_OWN = ("use_sim_time", "start_type_description_service", "qos_overrides.")
+
+
+def read_config(node: Node) -> Config:
+    """Needs a node made with `automatically_declare_parameters_from_overrides`."""
+    overrides = {
+        name: parameter.value
+        for name, parameter in node.get_parameters_by_prefix("").items()
+        if not name.startswith(_ROS_OWN)
+    }
+    overrides = {
+        name: list(value) if hasattr(value, "tolist") else value
+        for name, value in overrides.items()
+    }
+    # A robot's file given with --params-file stands alone: nothing may show through from another.
+    if "config" not in overrides and "arm.joints" in overrides:
+        config = parse_config(overrides, f"Bad parameter for {node.get_name()}")
+    else:
+        config = load_config(str(overrides.pop("config", DEFAULT_CONFIG)), overrides)
+
+    for name, value in _dotted(config.model_dump(mode="json")):
+        if not node.has_parameter(name):
+            node.declare_parameter(name, value)
+    node.add_on_set_parameters_callback(_refuse_changes)
+    return config
+
+
+def _dotted(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in tree.items():
+        if isinstance(value, dict):
+            yield from _dotted(value, f"{prefix}{key}.")
+        elif value is not None and value != []:
+            yield f"{prefix}{key}", value
+
+
+def _refuse_changes(parameters: list[Parameter]) -> SetParametersResult:
+    reason = f"{parameters[0].name} is read at start-up. Change the config and restart the node."
+    return SetParametersResult(successful=False, reason=reason)

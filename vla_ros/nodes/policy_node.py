@@ -1,0 +1,153 @@
+"""policy_node: sensor topics in, action chunks out."""
+
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack
+
+from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
+from std_msgs.msg import String
+from trajectory_msgs.msg import JointTrajectory
+
+from vla_ros import names
+from vla_ros.errors import VlaRosError
+from vla_ros.messages import standard
+from vla_ros.messages.trajectory import Trajectory
+from vla_ros.motion.action_space import ActionSpace
+from vla_ros.motion.link import HEARTBEAT_PERIOD_NS, Heartbeat, MotionStatus
+from vla_ros.motion.scheduler import Scheduler
+from vla_ros.nodes import diagnostics
+from vla_ros.nodes.inference import InferenceThread
+from vla_ros.nodes.parameters import read_config
+from vla_ros.nodes.runtime import clock_of, run_node, spin
+from vla_ros.nodes.subscriptions import Filters
+from vla_ros.nodes.synchronizer import Synchronizer
+from vla_ros.policies import Policy, load_policy
+from vla_ros.timeline import Timeline
+
+
+class PolicyNode(LifecycleNode):
+    """`configure` loads, checks and warms the model. `activate` subscribes and starts inferring."""
+
+    def __init__(self, filters: Filters | None = None) -> None:
+        super().__init__("policy_node", automatically_declare_parameters_from_overrides=True)
+        self.config = read_config(self)
+        self.failure = ""
+        self._filters = filters
+        self._now_ns = clock_of(self)
+        self._instruction = self.config.instruction
+        self._policy: Policy | None = None
+        self._active: tuple[Synchronizer, InferenceThread] | None = None
+        self._while_active = ExitStack()
+
+        self._chunks = self.create_publisher(JointTrajectory, names.ACTION_CHUNK, 10)
+        self._heartbeats = self.create_publisher(String, names.HEARTBEAT, 10)
+        self._diagnostics = diagnostics.Diagnostics(self)
+        self.create_subscription(String, names.INSTRUCTION, self._on_instruction, 10)
+        self.create_subscription(String, names.MOTION_STATUS, self._on_status, 10)
+        self.create_timer(HEARTBEAT_PERIOD_NS / 1e9, self._beat)
+        self.create_timer(diagnostics.PERIOD_S, self._report)
+
+    def on_configure(self, state: LifecycleState) -> TransitionCallbackReturn:
+        return self._attempt(self._load)
+
+    def on_activate(self, state: LifecycleState) -> TransitionCallbackReturn:
+        return self._attempt(self._activate)
+
+    def on_deactivate(self, state: LifecycleState) -> TransitionCallbackReturn:
+        return self._attempt(self.stop_inferring)
+
+    def on_cleanup(self, state: LifecycleState) -> TransitionCallbackReturn:
+        self._policy = None
+        return self._attempt(self.stop_inferring)
+
+    def on_shutdown(self, state: LifecycleState) -> TransitionCallbackReturn:
+        return self.on_cleanup(state)
+
+    def stop_inferring(self) -> None:
+        self._active = None
+        self._beat()
+        self._while_active.close()
+
+    def _attempt(self, step: Callable[[], None]) -> TransitionCallbackReturn:
+        # rclpy would swallow an exception here without a word.
+        try:
+            step()
+        except Exception as error:
+            self.failure = str(error) if isinstance(error, VlaRosError) else repr(error)
+            self.get_logger().error(self.failure)
+            self.stop_inferring()
+            return TransitionCallbackReturn.FAILURE
+        self.failure = ""
+        return TransitionCallbackReturn.SUCCESS
+
+    def _load(self) -> None:
+        config = self.config
+        self.get_logger().info(f"Loading the {config.policy} policy '{config.checkpoint}'")
+        policy = load_policy(config.policy, config.checkpoint, device=config.device)
+        config.check_against(policy.contract)
+        policy.warm_up()
+        standard.prepare()
+        self._policy = policy
+        self.get_logger().info("The model is warm")
+
+    def _activate(self) -> None:
+        assert self._policy is not None
+        timeline = Timeline(self._policy.contract, self.config)
+        scheduler = Scheduler(timeline, self.config)
+        timeline.instruction = self._instruction
+        space = ActionSpace(self._policy.contract, self.config)
+        inference = InferenceThread(self._policy, space, scheduler, self._now_ns, self._publish)
+        self._while_active.callback(inference.close)
+        synchronizer = Synchronizer(self, timeline, self.config, inference.offer, self._filters)
+        self._while_active.callback(synchronizer.close)
+        self._active = (synchronizer, inference)
+
+    def _publish(self, chunk: Trajectory) -> None:
+        self._chunks.publish(standard.joint_trajectory(names.ACTION_CHUNK, 0, chunk).data)
+
+    def _on_instruction(self, message: String) -> None:
+        self._instruction = message.data
+        if self._active:
+            self._active[0].timeline.instruction = message.data
+
+    def _on_status(self, message: String) -> None:
+        if self._active:
+            self._active[1].on_status(MotionStatus.model_validate_json(message.data))
+
+    def _heartbeat(self) -> Heartbeat:
+        if not self._active:
+            return Heartbeat(problem=self.failure or "policy_node is not active")
+        synchronizer, inference = self._active
+        synchronizer.advance(self._now_ns())
+        return inference.heartbeat()
+
+    def _beat(self) -> None:
+        self._heartbeats.publish(String(data=self._heartbeat().model_dump_json()))
+
+    def _report(self) -> None:
+        figures, streams = {}, []
+        if self._active:
+            timeline = self._active[0].timeline
+            figures = self._active[1].figures()
+            figures |= {"decisions": timeline.decisions, "decisions_refused": timeline.refused}
+            streams = timeline.reports(self._now_ns())
+        self._diagnostics.publish(self._heartbeat().problem, figures, streams)
+
+
+def main(filters: Filters | None = None) -> None:
+    """Run the node. `filters` puts message_filters of your own before the synchroniser."""
+
+    def body(stop: threading.Event) -> None:
+        node = PolicyNode(filters)
+        if node.config.autostart:
+            for transition in (node.trigger_configure, node.trigger_activate):
+                if transition() != TransitionCallbackReturn.SUCCESS:
+                    raise VlaRosError("cannot start, for the reason above.")
+        spin(node, node.config.executor, stop.is_set)
+        node.stop_inferring()
+
+    run_node("policy_node", body)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,114 @@
+"""Stages episodes in the simulated cell, through the same topics and services as an operator."""
+
+from collections.abc import Generator, Iterator
+from itertools import count
+from typing import Any
+
+from rclpy.client import Client
+from rclpy.node import Node
+from std_msgs.msg import String
+from std_srvs.srv import Trigger
+
+from vla_ros import names
+from vla_ros.config import Config
+from vla_ros.errors import VlaRosError
+from vla_ros.nodes.runtime import latched
+from vla_ros.sim import pick
+from vla_ros.sim.robot import FRAME_PERIOD_NS, JOINT_STATES, Robot
+from vla_ros.sim.scene import evaluation_scene
+
+_RETRY_NS = 200_000_000
+_BRAKING_NS = 300_000_000
+_REPLY_NS = 2_000_000_000
+_GIVE_UP_NS = 10_000_000_000
+
+
+class Referee:
+    """Each step of `play` must follow one control cycle of the robot."""
+
+    def __init__(self, node: Node, robot: Robot, config: Config) -> None:
+        self._node, self._robot, self._config = node, robot, config
+        self._attended = config.simulation.episodes is None
+        self._state = ""
+        self._policy_heard = False
+        self._instructions = node.create_publisher(String, names.INSTRUCTION, 10)
+        self._reports = node.create_publisher(String, names.EPISODE, latched(10))
+        self._start = node.create_client(Trigger, names.START)
+        self._reset = node.create_client(Trigger, names.RESET)
+        self._stop = node.create_client(Trigger, names.STOP)
+        node.create_subscription(String, names.STATE, self._on_state, latched())
+        node.create_subscription(String, names.HEARTBEAT, self._on_heartbeat, 1, raw=True)
+
+    def play(self) -> Iterator[None]:
+        settings = self._config.simulation
+        if pick.target_is_unnamed(self._config):
+            self._node.get_logger().warning(pick.UNNAMED_TARGET)
+        for number in count() if settings.episodes is None else range(settings.episodes):
+            scene = evaluation_scene(settings.seed, number, settings.color, settings.light)
+            self._robot.reset(scene)
+            instruction = pick.instruction_for(scene, self._config.instruction)
+            self._instructions.publish(String(data=instruction))
+            yield from self._wait(pick.SETTLE_NS)
+            yield from self._begin(instruction)
+            yield from self._judge(number, instruction)
+            # A person's stop, and a fault, stand until that person starts the arm again.
+            while self._attended and not self._state.startswith(("running", "holding")):
+                yield
+            while not (
+                yield from self._call(self._stop if self._attended else self._reset)
+            ).success:
+                yield
+            yield from self._wait(_BRAKING_NS)
+
+    def _on_state(self, message: String) -> None:
+        self._state = message.data
+
+    def _on_heartbeat(self, _: bytes) -> None:
+        self._policy_heard = True
+
+    def _begin(self, instruction: str) -> Iterator[None]:
+        deadline_ns = self._robot.now_ns + _GIVE_UP_NS
+        while True:
+            if self._node.count_publishers(JOINT_STATES) > 1:
+                raise VlaRosError(
+                    f"something else publishes {JOINT_STATES} in this ROS domain, and it may be a "
+                    "real robot. Leave out the domain, and a free one is picked."
+                )
+            self._instructions.publish(String(data=instruction))
+            response = yield from self._call(self._start)
+            if response.success:
+                self._state = response.message
+                return
+            if not self._policy_heard:  # a model may take minutes to download and load
+                deadline_ns = self._robot.now_ns + _GIVE_UP_NS
+            if self._robot.now_ns > deadline_ns and not self._attended:
+                raise VlaRosError(f"the arm cannot start: {response.message}.")
+            yield from self._wait(_RETRY_NS)
+
+    def _judge(self, number: int, instruction: str) -> Iterator[None]:
+        robot = self._robot
+        judge, start_ns = pick.Judge(robot, instruction), robot.now_ns
+        poses: list[list[float]] = []
+        while not (outcome := judge.verdict(self._state.partition("fault: ")[2])):
+            if robot.now_ns - start_ns >= len(poses) * FRAME_PERIOD_NS:
+                poses.append(robot.cell.data.qpos.round(4).tolist())
+            yield
+        report = pick.EpisodeReport(number=number, outcome=outcome, start_ns=start_ns, poses=poses)
+        self._reports.publish(String(data=report.model_dump_json()))
+        self._node.get_logger().info(f"Episode {number + 1} {outcome}")
+
+    def _call(self, client: Client) -> Generator[None, None, Any]:
+        if client.service_is_ready():
+            future = client.call_async(Trigger.Request())
+            deadline_ns = self._robot.now_ns + _REPLY_NS
+            while not future.done() and self._robot.now_ns < deadline_ns:
+                yield
+            if future.done():
+                return future.result()
+            client.remove_pending_request(future)
+        return Trigger.Response(success=False, message="motion_node does not answer")
+
+    def _wait(self, duration_ns: int) -> Iterator[None]:
+        end_ns = self._robot.now_ns + duration_ns
+        while self._robot.now_ns < end_ns:
+            yield

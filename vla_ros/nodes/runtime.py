@@ -1,0 +1,75 @@
+"""Starts, spins and stops a node."""
+
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import rclpy
+from rclpy.executors import Executor, SingleThreadedExecutor
+from rclpy.node import Node
+from rclpy.qos import DurabilityPolicy, QoSProfile
+from rclpy.signals import SignalHandlerOptions
+
+from vla_ros.errors import VlaRosError, naming_missing_extras
+
+_TIMEOUT_S = 0.1
+
+
+def latched(depth: int = 1) -> QoSProfile:
+    return QoSProfile(depth=depth, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+
+
+def clock_of(node: Node) -> Callable[[], int]:
+    """Return the node's clock in nanoseconds. rclpy's own is too slow to read for every sample."""
+    if node.get_parameter("use_sim_time").value:
+        return lambda: int(node.get_clock().now().nanoseconds)
+    return time.time_ns
+
+
+def make_executor(kind: str = "auto") -> Executor:
+    """`auto` is the EventsExecutor where there is one (not on Humble); it costs far less CPU."""
+    if kind == "auto":
+        try:
+            from rclpy.experimental import EventsExecutor
+        except ImportError:
+            pass
+        else:
+            return EventsExecutor()
+    return SingleThreadedExecutor()
+
+
+@contextmanager
+def ros_context() -> Iterator[None]:
+    """Initialise rclpy, leaving signals alone so that a node can still publish as it stops."""
+    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    try:
+        yield
+    finally:
+        rclpy.shutdown()
+
+
+def spin(node: Node, executor_kind: str, until: Callable[[], bool]) -> None:
+    executor = make_executor(executor_kind)
+    executor.add_node(node)
+    try:
+        # The EventsExecutor's own spin() never returns to Python to see a signal.
+        while not until():
+            executor.spin_once(timeout_sec=_TIMEOUT_S)
+    finally:
+        executor.remove_node(node)
+
+
+def run_node(name: str, body: Callable[[threading.Event], None]) -> None:
+    """Be a node's `main`. `body` must return once its event is set, by SIGINT or SIGTERM."""
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    try:
+        with ros_context(), naming_missing_extras():
+            body(stop)
+    except VlaRosError as error:
+        print(f"{name}: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,102 @@
+"""sim_node: the simulated cell in real time, behind a UR driver's topics."""
+
+import argparse
+import sys
+import threading
+import time
+
+from rclpy.node import Node
+from rclpy.qos import QoSProfile, ReliabilityPolicy
+from rclpy.utilities import remove_ros_args
+from std_msgs.msg import Float64MultiArray
+from trajectory_msgs.msg import JointTrajectory
+
+from vla_ros.launching.isolation import announcement, claim_domain, isolate_this_process
+from vla_ros.nodes import diagnostics
+from vla_ros.nodes.parameters import read_config
+from vla_ros.nodes.referee import Referee
+from vla_ros.nodes.runtime import run_node, spin
+from vla_ros.nodes.subscriptions import MESSAGE_CLASSES
+from vla_ros.sim.cell import STEP_NS
+from vla_ros.sim.robot import ARM_COMMAND, GRIPPER_COMMAND, SENSOR_TYPES, Robot
+from vla_ros.sim.scene import evaluation_scene
+
+# Further behind than this, time is skipped: catching up would only starve the other nodes.
+_MAX_LAG_NS = 200_000_000
+
+
+class SimNode(Node):
+    def __init__(self) -> None:
+        super().__init__("sim_node", automatically_declare_parameters_from_overrides=True)
+        self.config = read_config(self)
+        self.finished = False
+        settings = self.config.simulation
+        scene = evaluation_scene(settings.seed, 0, settings.color, settings.light)
+        self._robot = Robot(scene, time.time_ns(), settings.interpolate_from_desired_state)
+        self._rejected = 0
+        self._script = None
+        if settings.episodes != 0:
+            self._script = Referee(self, self._robot, self.config).play()
+
+        self._sensors = {
+            topic: self.create_publisher(MESSAGE_CLASSES[type_name], topic, 100)
+            for topic, type_name in SENSOR_TYPES.items()
+        }
+        as_the_real_one = QoSProfile(depth=10, reliability=ReliabilityPolicy.BEST_EFFORT)
+        self.create_subscription(JointTrajectory, ARM_COMMAND, self._on_arm, as_the_real_one)
+        self.create_subscription(Float64MultiArray, GRIPPER_COMMAND, self._on_grip, as_the_real_one)
+        self._diagnostics = diagnostics.Diagnostics(self)
+        self.create_timer(STEP_NS / 1e9, self._catch_up)
+        self.create_timer(diagnostics.PERIOD_S, self._report)
+
+    def _catch_up(self) -> None:
+        robot, now_ns = self._robot, time.time_ns()
+        if abs(now_ns - robot.now_ns) > _MAX_LAG_NS:
+            robot.skip_to(now_ns)
+        while robot.now_ns + STEP_NS <= now_ns:
+            for message in robot.tick():
+                self._sensors[message.topic].publish(message.data)
+            if self._script is not None and next(self._script, "ended") == "ended":
+                self.finished = True
+
+    def _on_arm(self, message: JointTrajectory) -> None:
+        self._catch_up()
+        self._count(self._robot.command_arm(message))
+
+    def _on_grip(self, message: Float64MultiArray) -> None:
+        self._count(self._robot.command_gripper(message.data))
+
+    def _count(self, rejection: str | None) -> None:
+        if rejection:
+            self._rejected += 1
+            self.get_logger().error(f"The controller rejected a command: {rejection}")
+
+    def _report(self) -> None:
+        controller = self._robot.controller
+        figures = {
+            "rejected": self._rejected,
+            "peak_acceleration": controller.peak_acceleration,
+            "peak_seam_acceleration": controller.peak_seam_acceleration,
+        }
+        self._diagnostics.publish("", figures, [])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--domain-id", type=int, help="default: a free one")
+    domain = parser.parse_args(remove_ros_args(sys.argv)[1:]).domain_id
+    # Done here too, so that it holds however the node is started.
+    if domain is None:
+        domain = claim_domain()
+        print(announcement(domain), file=sys.stderr)
+    isolate_this_process(domain)
+
+    def body(stop: threading.Event) -> None:
+        node = SimNode()
+        spin(node, node.config.executor, lambda: stop.is_set() or node.finished)
+
+    run_node("sim_node", body)
+
+
+if __name__ == "__main__":
+    main()

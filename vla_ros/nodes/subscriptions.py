@@ -1,0 +1,118 @@
+"""Subscribes to sensor topics with the type and QoS that their publishers turn out to have."""
+
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from geometry_msgs.msg import WrenchStamped
+from rclpy.node import Node
+from rclpy.qos import QoSProfile, ReliabilityPolicy
+from sensor_msgs.msg import CompressedImage, Image, JointState
+
+from vla_ros.errors import ConfigError, suggest
+from vla_ros.messages.inputs import COMPRESSED_IMAGE, IMAGE, JOINT_STATE, WRENCH, Inputs
+from vla_ros.nodes.runtime import clock_of
+
+try:
+    import message_filters as message_filters
+except ImportError:  # the rclpy wheels come without it
+    message_filters = None
+
+Filters = Mapping[str, Callable[[Any], Any]]
+"""For a topic, a function that takes its message_filters.Subscriber and returns a filter on it."""
+
+MESSAGE_CLASSES = {
+    IMAGE: Image,
+    COMPRESSED_IMAGE: CompressedImage,
+    JOINT_STATE: JointState,
+    WRENCH: WrenchStamped,
+}
+# Deep enough that no force sample is lost while the process is held up for a second.
+_DEPTHS = {IMAGE: 10, COMPRESSED_IMAGE: 10, JOINT_STATE: 1000, WRENCH: 1000}
+_LOOK_PERIOD_S = 0.25
+_PATIENCE_S = 5.0
+
+
+class Subscriptions:
+    """Feeds each topic of `inputs` to its reader, and calls `after` with each arrival time.
+
+    No one QoS suits every topic: a reliable subscription gets nothing from a best-effort
+    publisher, and a best-effort one loses most large images.
+    """
+
+    def __init__(
+        self,
+        node: Node,
+        inputs: Inputs,
+        after: Callable[[int], None],
+        filters: Filters | None = None,
+    ) -> None:
+        self._node, self._inputs, self._after = node, inputs, after
+        self._filters = filters or {}
+        if self._filters and message_filters is None:
+            raise ConfigError("Filters need ROS's message_filters. Source a ROS 2 distribution.")
+        for topic in self._filters.keys() - inputs.keys():
+            raise ConfigError(
+                f"A filter is for {topic}, which is no input. {suggest(topic, inputs)}"
+            )
+        self._now_ns = clock_of(node)
+        self._current: dict[str, tuple[tuple[str, ReliabilityPolicy], Any]] = {}
+        self._complain_at = dict.fromkeys(inputs, time.monotonic() + _PATIENCE_S)
+        self._timer = node.create_timer(_LOOK_PERIOD_S, self._match_publishers)
+
+    def close(self) -> None:
+        self._node.destroy_timer(self._timer)
+        for _, subscription in self._current.values():
+            self._node.destroy_subscription(subscription)
+
+    def _match_publishers(self) -> None:
+        for topic, readers in self._inputs.items():
+            found = self._node.get_publishers_info_by_topic(self._node.resolve_topic_name(topic))
+            usable = [publisher for publisher in found if publisher.topic_type in readers]
+            if not usable:
+                self._complain(topic, [publisher.topic_type for publisher in found])
+                continue
+            reliabilities = {publisher.qos_profile.reliability for publisher in usable}
+            reliability = ReliabilityPolicy.BEST_EFFORT
+            if reliabilities == {ReliabilityPolicy.RELIABLE}:
+                reliability = ReliabilityPolicy.RELIABLE
+            wanted = (usable[0].topic_type, reliability)
+            had, subscription = self._current.get(topic, (None, None))
+            if had != wanted:
+                if subscription is not None:
+                    self._node.destroy_subscription(subscription)
+                self._current[topic] = (wanted, self._subscribe(topic, *wanted))
+
+    def _subscribe(self, topic: str, type_name: str, reliability: ReliabilityPolicy) -> Any:
+        read, now_ns, after = self._inputs[topic][type_name], self._now_ns, self._after
+
+        def on_message(message: Any) -> None:
+            arrival_ns = now_ns()
+            read(message, arrival_ns)
+            after(arrival_ns)
+
+        kind = MESSAGE_CLASSES[type_name]
+        qos = QoSProfile(depth=_DEPTHS[type_name], reliability=reliability)
+        if message_filters is None:
+            return self._node.create_subscription(kind, topic, on_message, qos, raw=True)
+        subscriber = message_filters.Subscriber(self._node, kind, topic, qos_profile=qos)
+        if topic in self._filters:
+            self._filters[topic](subscriber).registerCallback(on_message)
+        else:
+            # Set afterwards, because some releases of message_filters take no `raw` argument.
+            subscriber.sub.raw = True
+            subscriber.registerCallback(on_message)
+        return subscriber.sub
+
+    def _complain(self, topic: str, types: list[str]) -> None:
+        if topic in self._current or time.monotonic() < self._complain_at.get(topic, float("inf")):
+            return
+        del self._complain_at[topic]
+        wanted = self._inputs[topic].keys()
+        text = f"{topic} has the type {', '.join(types)}; it must be {' or '.join(wanted)}."
+        if not types:
+            graph = self._node.get_topic_names_and_types()
+            alike = [name for name, kinds in graph if name != topic and wanted & set(kinds)]
+            hint = suggest(topic, alike) if alike else "Is its driver running, in this ROS domain?"
+            text = f"Nothing publishes {topic}. {hint}"
+        self._node.get_logger().warning(text)

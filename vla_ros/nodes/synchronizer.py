@@ -1,0 +1,74 @@
+"""The timeline as the last stage of a message_filters chain."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from rclpy.node import Node
+
+from vla_ros.config import Config
+from vla_ros.errors import ConfigError, MessageError
+from vla_ros.messages.images import decode_image
+from vla_ros.messages.inputs import ImageDecoder, timeline_inputs
+from vla_ros.nodes.subscriptions import Filters, Subscriptions, message_filters
+from vla_ros.timeline import Snapshot, Timeline
+
+_Base: Any = object if message_filters is None else message_filters.SimpleFilter
+
+
+class Synchronizer(_Base):
+    """Subscribes to the timeline's inputs, and gives each snapshot to `callback`.
+
+    Where message_filters is installed this is one of its filters, and `registerCallback` adds
+    further listeners.
+    """
+
+    def __init__(
+        self,
+        node: Node,
+        timeline: Timeline,
+        config: Config,
+        callback: Callable[[Snapshot], None],
+        filters: Filters | None = None,
+    ) -> None:
+        super().__init__()
+        self.timeline = timeline
+        self._emit = callback
+        if message_filters is not None:
+            self.registerCallback(callback)
+            self._emit = self.signalMessage
+        decode = _cv_bridge_decoder() if config.image_decoder == "cv_bridge" else decode_image
+        inputs = timeline_inputs(timeline, decode)
+        self._subscriptions = Subscriptions(node, inputs, self.advance, filters)
+
+    def advance(self, now_ns: int) -> None:
+        """Runs after each message. Call it from a timer too, so that waits end during silence."""
+        if self.timeline.waiting:
+            for snapshot in self.timeline.advance(now_ns):
+                self._emit(snapshot)
+
+    def close(self) -> None:
+        self._subscriptions.close()
+
+
+def _cv_bridge_decoder() -> ImageDecoder:
+    try:
+        from cv_bridge import CvBridge
+    except ImportError as error:
+        raise ConfigError(
+            f"image_decoder is cv_bridge, which does not import ({error}). Install it, "
+            "or remove the setting to use the built-in decoder."
+        ) from error
+    bridge = CvBridge()
+
+    def decode(message: Any) -> NDArray[np.uint8]:
+        convert = (
+            bridge.compressed_imgmsg_to_cv2 if hasattr(message, "format") else bridge.imgmsg_to_cv2
+        )
+        try:
+            return np.asarray(convert(message, "rgb8"))
+        except Exception as error:
+            raise MessageError(f"cv_bridge failed ({error}); try image_decoder: builtin") from error
+
+    return decode
