@@ -16,7 +16,7 @@ from vla_ros.parameter_file import DEFAULT_CONFIG
 def train(
     paths: Annotated[list[Path], Argument(help="Bags, or folders of bags.")],
     out: Annotated[Path, Option(help="A new folder for the checkpoint.")],
-    steps: Annotated[int, Option(min=1, help="Optimiser steps, of 64 samples each.")] = 10_000,
+    steps: Annotated[int, Option(min=1, help="Optimiser steps, of 64 samples each.")] = 6000,
     seed: Annotated[int, Option(min=0, max=2**31 - 1, help="Seeds weights and batches.")] = 0,
     config: options.ConfigName = DEFAULT_CONFIG,
     device: options.Device = None,

@@ -36,13 +36,14 @@ _ENCODINGS: dict[str, tuple[int, int, int | None]] = {
     "yuv422_yuy2": (2, 1, cv2.COLOR_YUV2RGB_YUY2),
     "yuyv": (2, 1, cv2.COLOR_YUV2RGB_YUY2),
 }
+_DEPTH_ENCODINGS = ("16UC1", "32FC1")
 _DEPTH = "is depth, and policies take colour or grey. Use the camera's colour topic"
 
 
 def check_image(message: Any) -> None:
     """Raise MessageError if an Image or CompressedImage cannot be decoded, without decoding it."""
     if hasattr(message, "format"):
-        if "compressedDepth" in message.format:
+        if "compressedDepth" in message.format or message.format.startswith(_DEPTH_ENCODINGS):
             raise MessageError(f"the format '{message.format}' {_DEPTH}")
         if "zstd" in message.format:
             raise MessageError(
@@ -51,7 +52,7 @@ def check_image(message: Any) -> None:
             )
         return
     encoding = message.encoding
-    if encoding in ("16UC1", "32FC1"):
+    if encoding in _DEPTH_ENCODINGS:
         raise MessageError(f"the encoding '{encoding}' {_DEPTH}")
     if encoding not in _ENCODINGS:
         fault = "gives no channel order" if encoding[-3:] in ("UC3", "UC4") else "is unknown"

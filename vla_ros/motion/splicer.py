@@ -1,6 +1,6 @@
 """Splices each chunk onto the commanded motion, and turns the result into controller commands."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,7 @@ from vla_ros.motion.spline import Array, Plan, SplinePlanner
 
 # The controller's subscription is best-effort and acknowledges nothing, so a stop is repeated.
 _STOP_REPEATS = 5
+_FADE_PER_DELAY = 3
 _ARRIVED = 0.005
 _GRIPPER_CHANGE = 0.05  # share of its range
 
@@ -30,6 +31,20 @@ class Command:
 
     trajectory: Trajectory | None = None
     gripper: float | None = None
+
+
+def _faded_in(steps: Steps, commanded: Array, now_ns: int) -> Steps:
+    """Move a late chunk onto the commanded position, and let the offset die away.
+
+    While the model ran, the arm followed the chunk before, so the two disagree about where it is
+    now. Closing that gap at once makes the next observation disagree the other way, and the arm
+    swings. The later the chunk, the longer the fade; its last step is always kept.
+    """
+    ahead_ns = steps.due_ns - now_ns
+    offset = commanded - [np.interp(0, ahead_ns, joint) for joint in steps.arm.T]
+    fade_ns = min(_FADE_PER_DELAY * -ahead_ns[0], ahead_ns[-1])
+    share = np.clip(1 - ahead_ns / fade_ns, 0, 1)
+    return replace(steps, arm=steps.arm + share[:, None] * offset)
 
 
 class Splicer:
@@ -62,6 +77,9 @@ class Splicer:
         return self._steps is None and (self._plan is None or now_ns >= self._plan.rest_ns)
 
     def follow(self, steps: Steps, now_ns: int) -> None:
+        steps = replace(steps, arm=np.clip(steps.arm, self.planner.low, self.planner.high))
+        if self._plan is not None and steps.due_ns[0] < now_ns < steps.due_ns[-1]:
+            steps = _faded_in(steps, self._plan.state_at(now_ns)[0], now_ns)
         self._steps, self._stops_left, self._next_plan_ns = steps, 0, now_ns
 
     def brake(self, now_ns: int) -> None:
@@ -87,8 +105,7 @@ class Splicer:
             trajectory = self._adopt(self._plan_along(steps, self._plan.state_at(now_ns), now_ns))
         gripper = self._gripper_target(steps, now_ns, repeat=trajectory is not None)
         if now_ns >= steps.due_ns[-1]:
-            goal = np.clip(steps.arm[-1], self.planner.low, self.planner.high)
-            arriving = np.abs(self._plan.states[-1, 0] - goal).max() < _ARRIVED
+            arriving = np.abs(self._plan.states[-1, 0] - steps.arm[-1]).max() < _ARRIVED
             if arriving or now_ns >= steps.due_ns[-1] + self._overtime_ns:
                 self._steps = None
         return Command(trajectory, gripper)

@@ -119,8 +119,7 @@ class SplinePlanner:
     def follow(self, start: Array, now_ns: int, targets: Array) -> Plan | None:
         """Pass as near as the limits allow to `targets`, (points, joints), due at `offsets_ns`."""
         weights = self._follow_weights / _SMOOTHING_S3
-        wanted = np.clip(targets, self.low, self.high)
-        return self._solve(start, now_ns, weights * self._maps[1:, 0], weights * wanted)
+        return self._solve(start, now_ns, weights * self._maps[1:, 0], weights * targets)
 
     def brake(self, start: Array, now_ns: int) -> Plan | None:
         """Stop as soon as the limits allow."""
@@ -159,7 +158,7 @@ class SplinePlanner:
             jerks, _, status, _ = daqp.solve(
                 hessian, gradient.copy(), self._rows, upper, lower, self._sense.copy()
             )
-            if status == 1:
+            if status == 1 and np.isfinite(jerks).all():
                 return np.asarray(jerks)
         return None
 

@@ -65,7 +65,7 @@ class MotionNode(Node):
         self.create_timer(diagnostics.PERIOD_S, self._report)
 
     def brake_and_leave(self) -> None:
-        self._supervisor.fault("motion_node has shut down", self._now_ns())
+        self._supervisor.stop(self._now_ns())
         for _ in range(_PARTING_UPDATES):
             self._update()
             time.sleep(UPDATE_PERIOD_NS / 1e9)

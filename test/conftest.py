@@ -1,0 +1,36 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from vla_ros.launching.isolation import claim_domain, isolate_this_process
+
+# Whatever the environment says, no test may reach a real robot.
+isolate_this_process(claim_domain())
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=60,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def recordings():
+    folder = Path(__file__).parents[2] / "shared" / "recordings"
+    if not folder.is_dir():
+        pytest.skip("the third-party files in ../shared/recordings are absent")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def shipped_policy():
+    from vla_ros import load_policy
+
+    return load_policy("compact", "pick")

@@ -1,0 +1,130 @@
+"""An operator's view of running nodes: a ROS node of the test's own, on real DDS."""
+
+import os
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import rclpy
+from diagnostic_msgs.msg import DiagnosticArray
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.signals import SignalHandlerOptions
+from sensor_msgs.msg import JointState
+from std_msgs.msg import String
+from std_srvs.srv import Trigger
+from trajectory_msgs.msg import JointTrajectory
+
+from vla_ros import names
+from vla_ros.nodes.runtime import latched
+from vla_ros.sim.pick import EpisodeReport
+from vla_ros.sim.robot import ARM_COMMAND, JOINT_STATES
+
+PATIENCE_S = 120  # a first run downloads the language encoder
+
+
+def children(parent=None):
+    """Return the command line of each child of a process, by its id."""
+    tasks = Path(f"/proc/{parent or os.getpid()}/task").glob("*/children")
+    pids = [int(pid) for task in tasks for pid in task.read_text().split()]
+    return {pid: Path(f"/proc/{pid}/cmdline").read_text() for pid in pids}
+
+
+class Probe:
+    """Callbacks run only inside `wait_for`, so a test reads its fields without locks."""
+
+    def __init__(self, context):
+        self.node = node = rclpy.create_node("probe", context=context)
+        self.state, self.states, self.joints = "", [], None
+        self.commands, self.chunks, self.episodes, self.diagnostics = [], [], [], {}
+        self._executor = SingleThreadedExecutor(context=context)
+        self._executor.add_node(node)
+        self._publishers = {}
+        node.create_subscription(String, names.STATE, self._on_state, latched(100))
+        node.create_subscription(String, names.EPISODE, self._on_episode, latched(10))
+        node.create_subscription(JointTrajectory, ARM_COMMAND, self._keep(self.commands), 100)
+        node.create_subscription(JointTrajectory, names.ACTION_CHUNK, self._keep(self.chunks), 100)
+        node.create_subscription(DiagnosticArray, names.DIAGNOSTICS, self._on_diagnostics, 10)
+        node.create_subscription(JointState, JOINT_STATES, self._on_joints, 1)
+
+    @staticmethod
+    def _keep(messages):
+        return lambda message: messages.append(message)
+
+    def _on_state(self, message):
+        self.state = message.data
+        self.states.append(message.data)
+
+    def _on_episode(self, message):
+        self.episodes.append(EpisodeReport.model_validate_json(message.data).outcome)
+
+    def _on_joints(self, message):
+        self.joints = message
+
+    def _on_diagnostics(self, message):
+        for status in message.status:
+            self.diagnostics[status.name] = {pair.key: float(pair.value) for pair in status.values}
+
+    @property
+    def speed(self):
+        if self.joints is None:
+            return 0.0
+        pairs = zip(self.joints.name, self.joints.velocity, strict=True)
+        return max(abs(speed) for name, speed in pairs if name != "finger_joint")
+
+    def wait_for(self, condition, timeout_s=PATIENCE_S):
+        deadline = time.monotonic() + timeout_s
+        while not condition():
+            assert time.monotonic() < deadline, (
+                f"gave up waiting; the states were {self.states[-8:]}"
+            )
+            self._executor.spin_once(timeout_sec=0.01)
+            time.sleep(0.002)  # leaves the cores to the nodes
+
+    def wait(self, seconds):
+        deadline = time.monotonic() + seconds
+        self.wait_for(lambda: time.monotonic() > deadline)
+
+    def wait_for_state(self, text):
+        self.wait_for(lambda: text in self.state)
+
+    def assert_comes_to_rest(self):
+        self.wait(1.0)
+        self.wait_for(lambda: self.speed < 0.002, 10)
+        before, commands = np.array(self.joints.position), len(self.commands)
+        self.wait(0.5)
+        np.testing.assert_allclose(self.joints.position, before, atol=0.002)
+        assert len(self.commands) == commands
+
+    def publisher(self, kind, topic, qos=10, listeners=1):
+        if topic not in self._publishers:
+            self._publishers[topic] = self.node.create_publisher(kind, topic, qos)
+        publisher = self._publishers[topic]
+        self.wait_for(lambda: publisher.get_subscription_count() >= listeners)
+        return publisher
+
+    def call(self, name, request=None, kind=Trigger):
+        client = self.node.create_client(kind, name)
+        self.wait_for(client.service_is_ready)
+        self.wait(0.2)  # the server must discover the client too, or its reply is lost
+        future = client.call_async(request or kind.Request())
+        self.wait_for(future.done)
+        self.node.destroy_client(client)
+        return future.result()
+
+
+@contextmanager
+def probing(domain_id):
+    context = rclpy.Context()
+    rclpy.init(
+        args=[],
+        context=context,
+        domain_id=domain_id,
+        signal_handler_options=SignalHandlerOptions.NO,
+    )
+    probe = Probe(context)
+    try:
+        yield probe
+    finally:
+        probe.node.destroy_node()
+        rclpy.shutdown(context=context)

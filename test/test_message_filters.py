@@ -1,0 +1,62 @@
+"""The synchroniser with ROS's own message_filters and cv_bridge."""
+
+import os
+
+import numpy as np
+import pytest
+from sensor_msgs.msg import Image, JointState
+
+from vla_ros.contract import Camera
+from vla_ros.messages import standard
+from vla_ros.nodes.synchronizer import Synchronizer
+from vla_ros.timeline import Timeline
+
+from support.probe import probing
+from support.streams import make_config, make_contract
+
+message_filters = pytest.importorskip(
+    "message_filters", reason="the wheels have no message_filters"
+)
+PIXELS = np.random.default_rng(0).integers(0, 256, (4, 8, 3), dtype=np.uint8)
+
+
+def first_observation(filters=None, **overrides):
+    config = make_config(**overrides)
+    contract = make_contract(cameras=[Camera(name="lead", width=8, height=4)], force=None)
+    with probing(int(os.environ["ROS_DOMAIN_ID"])) as probe:
+        node, heard = probe.node, []
+        synchronizer = Synchronizer(node, Timeline(contract, config), config, id, filters)
+        assert isinstance(synchronizer, message_filters.SimpleFilter)
+        synchronizer.registerCallback(heard.append)
+        images = node.create_publisher(Image, "/lead", 10)
+        joints = node.create_publisher(JointState, "/joints", 10)
+
+        def publish():
+            now_ns = node.get_clock().now().nanoseconds
+            images.publish(standard.rgb_image("", now_ns, "", PIXELS).data)
+            joints.publish(standard.joint_state("", now_ns, ["a", "b"], [1, 2]).data)
+
+        node.create_timer(0.04, publish)
+        probe.wait_for(lambda: heard)
+        return heard[0].observation()
+
+
+def test_a_users_filter_gets_message_objects_before_the_synchroniser():
+    class Doubler(message_filters.SimpleFilter):
+        def __init__(self, source):
+            super().__init__()
+            source.registerCallback(self.add)
+
+        def add(self, message):
+            message.position = [2 * value for value in message.position]
+            self.signalMessage(message)
+
+    observation = first_observation({"/joints": Doubler})
+    assert observation.state[-1].tolist() == [2, 4]
+    np.testing.assert_array_equal(observation.images["lead"][-1], PIXELS)
+
+
+def test_cv_bridge_can_be_the_decoder():
+    pytest.importorskip("cv_bridge", reason="the wheels have no cv_bridge")
+    observation = first_observation(image_decoder="cv_bridge")
+    np.testing.assert_array_equal(observation.images["lead"][-1], PIXELS)

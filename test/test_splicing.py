@@ -1,0 +1,145 @@
+import random
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from support.bench import Bench
+from support.streams import MS
+
+targets = st.floats(-3, 3) | st.sampled_from([-1e9, -1.0, 1.0, 1e300])
+chunks = st.tuples(
+    st.lists(st.tuples(targets, targets), min_size=1, max_size=8),
+    st.integers(0, 400),  # age, ms
+    st.integers(10, 300),  # step, ms
+    st.integers(2, 500),  # time until the next chunk, ms
+)
+
+
+def play(bench, sequence):
+    for rows, age_ms, step_ms, pause_ms in sequence:
+        bench.chunk(rows, age_ms, step_ms)
+        bench.run(pause_ms / 1000)
+
+
+def assert_within_limits(bench):
+    assert bench.controller.rejections == []
+    assert np.abs(bench.path).max() <= 1.0
+    for order, key in enumerate(("max_velocity", "max_acceleration"), start=1):
+        assert (bench.derivative(order) <= np.array(bench.config.arm.limit(key)) + 1e-4).all()
+
+
+@given(st.lists(chunks, min_size=1, max_size=10), st.floats(-0.99, 0.99))
+def test_whatever_the_policy_says_the_controllers_reference_keeps_every_limit(sequence, start):
+    bench = Bench(position=(start, -start))
+    play(bench, sequence)
+    bench.supervisor.stop(bench.now)
+    bench.update()
+    bench.run(0.7)
+    assert_within_limits(bench)
+    assert (bench.derivative(3) <= np.array(bench.config.arm.max_jerk) * 1.001).all()
+    assert bench.speed == 0
+
+
+@given(st.lists(chunks, min_size=1, max_size=10), st.integers(0, 2**32))
+def test_jitter_in_transport_does_not_show_at_the_seams(sequence, seed):
+    bench, rng = Bench(), random.Random(seed)
+    bench.transport_ns = lambda: rng.randrange(4 * MS)
+    play(bench, sequence)
+    assert bench.controller.rejections == []
+    assert (bench.derivative(2) <= bench.config.arm.max_acceleration).all()
+
+
+def test_every_trajectory_is_one_that_all_distributions_accept_and_ends_at_rest():
+    bench = Bench()
+    bench.start_moving()
+    bench.run(2)
+    for trajectory in bench.sent:
+        assert trajectory.joints == ("a", "b")
+        assert trajectory.times_ns[0] > 0
+        assert (np.diff(trajectory.times_ns) > 0).all()
+        assert trajectory.times_ns[-1] == 500 * MS
+        assert trajectory.velocities[-1].tolist() == [0.0, 0.0]
+    assert bench.path[-1][0] == pytest.approx(0.9, abs=0.005)
+
+
+def test_if_motion_falls_silent_the_arm_rests_within_the_horizon():
+    bench = Bench()
+    bench.start_moving()
+    bench.update = lambda: None
+    bench.run(0.504)
+    assert bench.speed == 0
+
+
+@pytest.mark.parametrize("latency_ms", [0, 100, 250])
+def test_late_chunks_are_followed_on_time(latency_ms):
+    def line(elapsed):
+        return 0.3 * elapsed
+
+    bench, errors = Bench(), []
+    start = bench.now
+    bench.chunk([[line(0.1 * step), 0] for step in range(1, 9)])
+    bench.run(0.4)
+    for _ in range(10):
+        observed = (bench.now - start) / 1e9 - latency_ms / 1000
+        bench.chunk([[line(observed + 0.1 * step), 0] for step in range(1, 9)], latency_ms)
+        bench.run(0.13)
+        errors.append(bench.path[-1][0] - line((bench.now - start) / 1e9))
+    assert np.abs(errors).max() < 0.003
+
+
+def test_from_rest_a_late_chunk_starts_at_its_first_step():
+    on_time, late = Bench(), Bench()
+    for bench, age_ms in ((on_time, 0), (late, 700)):
+        bench.run(0.8)
+        bench.chunk([[0.05 * step, 0] for step in range(1, 6)], age_ms)
+        bench.run(1)
+    np.testing.assert_allclose(late.path, on_time.path)
+    assert late.path[-1][0] == pytest.approx(0.25, abs=0.005)
+
+
+def test_in_synchronous_mode_a_chunk_is_finished_before_another_is_taken():
+    bench = Bench(motion={"mode": "synchronous"})
+    bench.chunk([[0.6, 0]])  # more than the limits allow in one step
+    bench.run(0.2)
+    bench.chunk([[-0.5, 0]])
+    assert bench.supervisor.status().busy
+    bench.run(1.3)
+    status = bench.supervisor.status()
+    assert not status.busy
+    assert bench.path[-1][0] == pytest.approx(0.6, abs=0.005)
+    sent = len(bench.sent)
+    bench.chunk([[-0.5, 0]], age_ms=(bench.now - status.fresh_after_ns) // MS + 10)
+    assert len(bench.sent) == sent
+    bench.chunk([[-0.5, 0]])
+    assert len(bench.sent) == sent + 1
+
+
+@pytest.mark.parametrize("offset_ms", [-120, 120])
+def test_a_controller_on_another_clock_gets_zero_stamps_and_no_jump(offset_ms):
+    bench = Bench(clock_offset_ns=offset_ms * MS)
+    bench.start_moving()
+    bench.run(2)
+    assert {trajectory.stamp_ns for trajectory in bench.sent} == {0}
+    assert_within_limits(bench)
+
+
+def test_the_gripper_follows_the_step_in_progress_within_its_range():
+    bench = Bench()
+    start = bench.now
+    bench.chunk([[0.2, 0, 0], [0.079, 0, 0], [-1, 0, 0]], joints=("g", "b", "a"))
+    bench.run(1)
+    assert {value for _, value in bench.grips} == {0.08, 0.0}
+    assert min(time for time, value in bench.grips if value == 0) == start + 200 * MS
+
+
+def test_a_late_chunk_that_disagrees_with_the_command_is_joined_gently_and_still_finished():
+    bench = Bench()
+    bench.run(0.5)
+    bench.chunk([[0.0, 0]] * 9)
+    bench.run(0.4)
+    bench.chunk([[0.1, 0]] * 9, age_ms=300)
+    bench.run(1.2)
+    assert bench.derivative(1)[0] < 0.25  # 0.1 rad over the 0.6 s that are left
+    assert bench.path[-1][0] == pytest.approx(0.1, abs=0.005)

@@ -1,0 +1,77 @@
+import numpy as np
+import pytest
+from rich.progress import Progress
+
+from vla_ros import load_policy
+from vla_ros.config import load_config
+from vla_ros.errors import RecordingError
+from vla_ros.messages.inputs import timeline_inputs
+from vla_ros.motion.action_space import ActionSpace
+from vla_ros.recordings.bags import find_bags, read_bag
+from vla_ros.sim.robot import ARM_COMMAND, GRIPPER_COMMAND
+from vla_ros.timeline import Timeline
+from vla_ros.training.collect import collect_episode
+from vla_ros.training.samples import read_samples
+from vla_ros.training.train import contract_for, train
+
+from support.streams import assert_same
+
+CONFIG = load_config()
+CONTRACT = contract_for(CONFIG)
+
+
+@pytest.fixture(scope="module")
+def bags(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("bags")
+    for episode in range(2):
+        collect_episode(folder, 7, episode)
+    return find_bags([folder])
+
+
+@pytest.fixture(scope="module")
+def samples(bags):
+    return read_samples(bags[0], CONTRACT, CONFIG)
+
+
+def test_training_sees_what_deployment_would_see(bags, samples):
+    by_stamp = {sample.observation.stamp_ns: sample.observation for sample in samples}
+    timeline = Timeline(CONTRACT, CONFIG)
+    timeline.instruction, timeline.tare = (
+        samples[0].observation.instruction,
+        samples[0].observation.tare,
+    )
+    inputs, compared = timeline_inputs(timeline), 0
+    for message in read_bag(bags[0], inputs):
+        inputs[message.topic][message.type](message.deserialise(), message.time_ns)
+        for snapshot in timeline.advance(message.time_ns):
+            if snapshot.stamp_ns in by_stamp:
+                assert_same(snapshot.observation(), by_stamp[snapshot.stamp_ns])
+                compared += 1
+    assert compared >= len(samples) // CONTRACT.decision_skip > 10
+
+
+def test_a_step_is_the_last_of_the_rows_that_it_covers(bags, samples):
+    arm = [m.deserialise().points[0].positions for m in read_bag(bags[0], [ARM_COMMAND])]
+    grip = [m.deserialise().data for m in read_bag(bags[0], [GRIPPER_COMMAND])]
+    rows, space = np.hstack([arm, grip]), ActionSpace(CONTRACT, CONFIG)
+    for frame, sample in enumerate(samples):
+        targets = space.to_chunk(sample.actions, sample.observation).positions[sample.valid]
+        np.testing.assert_allclose(targets, rows[frame + 1 :: 2][: len(targets)], atol=1e-9)
+    assert samples[0].valid.all()
+    assert samples[-1].valid.tolist() == [True] + [False] * 7
+
+
+def test_training_learns_and_its_checkpoint_loads(bags, samples, tmp_path):
+    result = train(bags, CONFIG, tmp_path / "out", 120, 0, Progress(disable=True))
+    assert [path.name for path in tmp_path.iterdir()] == ["out"]
+    policy = load_policy("compact", tmp_path / "out")
+    errors = [np.abs(policy.predict(s.observation) - s.actions)[s.valid, :6] for s in samples]
+    hold_still = [np.abs(s.actions)[s.valid, :6] for s in samples]
+    assert result.episodes == 2
+    assert np.vstack(errors).mean() < 0.3 * np.vstack(hold_still).mean()
+
+
+@pytest.mark.parametrize("key", ["cameras.wrist.topic", "arm.command_topic"])
+def test_a_bag_without_a_topic_is_named_with_it(bags, key):
+    with pytest.raises(RecordingError, match=rf"{bags[0].name}: no \w+ on /elsewhere"):
+        read_samples(bags[0], CONTRACT, load_config(overrides={key: "/elsewhere"}))
