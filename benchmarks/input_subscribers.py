@@ -11,11 +11,13 @@ import numpy as np
 import rclpy
 from geometry_msgs.msg import WrenchStamped
 from input_load import CAMERAS, FORCE, JOINTS, MS, NAMES, RATE_HZ
+from rclpy.node import Node
 from sensor_msgs.msg import Image, JointState
 
 from vla_ros.config import load_config
 from vla_ros.contract import Action, Camera, Contract, Force
 from vla_ros.messages.inputs import nanoseconds
+from vla_ros.nodes.polling import PollingNode
 from vla_ros.nodes.runtime import spin
 from vla_ros.nodes.synchronizer import Synchronizer
 from vla_ros.timeline import Timeline
@@ -49,17 +51,20 @@ def our_node(node, used):
         action=Action(space="joint_absolute", joints=NAMES[:6], chunk_length=1),
     )
     config = load_config(overrides={"arm.joints": NAMES[:6]})
-    Synchronizer(node, Timeline(contract, config, every_frame=True), config, on_snapshot)
+    timeline = Timeline(contract, config, every_frame=True)
+    synchronizer = Synchronizer(node, timeline, config, on_snapshot)
+    node.create_timer(0.05, synchronizer.advance)  # as policy_node's heartbeat does
 
 
 def main():
     kind, seconds = sys.argv[1], int(sys.argv[2])
     rclpy.init()
-    node, used, marks = rclpy.create_node("subscriber"), [], []
+    node, used, marks = (Node if kind == "usual" else PollingNode)("subscriber"), [], []
     (usual_node if kind == "usual" else our_node)(node, used)
 
     def mark():
-        marks.append((time.time_ns(), time.process_time()))
+        if all(map(node.count_publishers, (*CAMERAS, JOINTS, FORCE))):  # discovery takes seconds
+            marks.append((time.time_ns(), time.process_time()))
 
     node.create_timer(1.0, mark)
     executor = "auto" if kind in ("filters", "wheels") else "default"

@@ -1,10 +1,11 @@
 """CPU of policy_node's input side, beside the node that one would usually write.
 
-    python benchmarks/inputs.py [--seconds 10] [--repeats 3]
+    python benchmarks/inputs.py [--seconds 10] [--repeats 3] [--one-publisher]
 
 The load is two 640x480 rgb8 cameras at 30 Hz, 11 ms out of phase, joints at 500 Hz and a wrench
-at 1 kHz, all reliable. Each subscriber runs alone in its own process, and makes an observation
-of every lead frame, without a model. The baseline needs ROS's message_filters.
+at 1 kHz, all reliable, from a camera driver and an arm driver. Each subscriber runs alone in its
+own process, and makes an observation of every lead frame, without a model.
+The baseline needs ROS's message_filters.
 """
 
 import argparse
@@ -27,22 +28,26 @@ SUBSCRIBERS = {
 }
 
 
-def measure(subscriber, late_ms, seconds):
-    load = subprocess.Popen([sys.executable, HERE / "input_load.py", str(late_ms)])
+def measure(subscriber, drivers, late_ms, seconds):
+    script = [sys.executable, HERE / "input_load.py"]
+    loads = [subprocess.Popen([*script, driver, str(late_ms)]) for driver in drivers]
     try:
         time.sleep(0.5)
         command = [sys.executable, HERE / "input_subscribers.py", subscriber, str(seconds)]
         return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
     finally:
-        load.kill()
-        load.wait()
+        for load in loads:
+            load.kill()
+            load.wait()
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=int, default=10)
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--one-publisher", action="store_true", help="not one for each driver")
     arguments = parser.parse_args()
+    drivers = ["both"] if arguments.one_publisher else ["cameras", "arm"]
     if find_spec("message_filters") is None:
         sys.exit("The baseline needs message_filters. Source a ROS 2 distribution.")
     isolate_this_process(claim_domain())
@@ -50,7 +55,7 @@ def main():
         runs = {name: [] for name in SUBSCRIBERS}
         for _ in range(arguments.repeats):
             for name in SUBSCRIBERS:
-                runs[name].append(measure(name, late_ms, arguments.seconds))
+                runs[name].append(measure(name, drivers, late_ms, arguments.seconds))
         print(f"Images {late_ms} ms late: CPU as median (range), the rest at its worst")
         usual = median(run["cpu"] for run in runs["usual"])
         for name, label in SUBSCRIBERS.items():

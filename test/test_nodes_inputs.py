@@ -54,6 +54,8 @@ def test_each_missing_or_bad_input_is_named_and_the_arm_stays_still(capfd):
         probe.wait_for_state("idle: no message on /my/image")
 
         def relay_image(image):
+            if camera is None:
+                return
             if camera.msg_type is Image:
                 image.encoding = "rgb9"
                 camera.publish(image)
@@ -72,6 +74,7 @@ def test_each_missing_or_bad_input_is_named_and_the_arm_stays_still(capfd):
 
         # Cured by a driver with another type and QoS, to which the node must adapt.
         node.destroy_publisher(camera)
+        camera = None
         probe.wait(1.0)
         camera = node.create_publisher(CompressedImage, "/my/image", qos_profile_sensor_data)
         probe.wait_for(lambda: probe.speed > 0.3)
@@ -111,8 +114,8 @@ def test_the_simulation_never_starts_beside_another_robot(capfd):
     ],
 )
 def test_a_node_given_a_parameter_file_refuses_a_bad_setting(node, parameter, message):
-    command = [sys.executable, "-m", f"vla_ros.nodes.{node}", "--ros-args", "-p", parameter]
-    command += ["--params-file", find_config("ur5e_sim")]
+    command = [sys.executable, "-m", f"vla_ros.nodes.{node}", "--ros-args"]
+    command += ["--params-file", find_config("ur5e_sim"), "-p", parameter]
     done = subprocess.run(
         command, env=os.environ, capture_output=True, text=True, timeout=PATIENCE_S
     )

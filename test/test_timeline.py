@@ -162,7 +162,7 @@ def test_a_missing_joint_is_named_with_the_nearest_published_one():
 
 def test_a_camera_that_is_always_too_late_is_named():
     topics, timeline = world(), make_timeline()
-    topics["/side"] = stream("/side", PERIOD, 1.8, delay_ns=200 * MS)
+    topics["/side"] = stream("/side", PERIOD, 1.6, delay_ns=400 * MS)
     assert observe(topics, timeline) == {}
     assert "max_wait_s" in timeline.problem(T0 + 2000 * MS)
 

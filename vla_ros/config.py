@@ -118,7 +118,7 @@ class Sampling(Schema):
     chunk_length: ChunkLength | None = None
     force_window_s: Seconds | None = None
 
-    max_wait_s: Seconds = 0.1
+    max_wait_s: Seconds = 0.25
     decision_jitter: Number = Field(default=0.0, ge=0, lt=1)
     jitter_seed: int = 0
 

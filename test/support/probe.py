@@ -16,6 +16,7 @@ from std_srvs.srv import Trigger
 from trajectory_msgs.msg import JointTrajectory
 
 from vla_ros import names
+from vla_ros.nodes.polling import PollingNode
 from vla_ros.nodes.runtime import latched
 from vla_ros.sim.pick import EpisodeReport
 from vla_ros.sim.robot import ARM_COMMAND, JOINT_STATES
@@ -34,7 +35,7 @@ class Probe:
     """Callbacks run only inside `wait_for`, so a test reads its fields without locks."""
 
     def __init__(self, context):
-        self.node = node = rclpy.create_node("probe", context=context)
+        self.node = node = PollingNode("probe", context=context)
         self.state, self.states, self.joints = "", [], None
         self.commands, self.chunks, self.episodes, self.diagnostics = [], [], [], {}
         self._executor = SingleThreadedExecutor(context=context)

@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from rclpy.node import Node
 from std_msgs.msg import Bool, Float64MultiArray, String
 from std_srvs.srv import Trigger
 from trajectory_msgs.msg import JointTrajectory
@@ -20,6 +19,7 @@ from vla_ros.motion.splicer import Command
 from vla_ros.motion.supervisor import UPDATE_PERIOD_NS, RefusedError, Supervisor
 from vla_ros.nodes import diagnostics
 from vla_ros.nodes.parameters import read_config
+from vla_ros.nodes.polling import PollingNode
 from vla_ros.nodes.runtime import clock_of, latched, run_node, spin
 from vla_ros.nodes.subscriptions import Subscriptions
 
@@ -27,7 +27,7 @@ _STATUS_REPEAT_NS = 200_000_000
 _PARTING_UPDATES = 5
 
 
-class MotionNode(Node):
+class MotionNode(PollingNode):
     def __init__(self) -> None:
         super().__init__("motion_node", automatically_declare_parameters_from_overrides=True)
         self.config = config = read_config(self)
@@ -48,7 +48,9 @@ class MotionNode(Node):
         self._statuses = self.create_publisher(String, names.MOTION_STATUS, 10)
         self._diagnostics = diagnostics.Diagnostics(self)
 
-        Subscriptions(self, arm_inputs(supervisor.sensors), self._after_sample)
+        # Joints can wait for the next update. Force cannot.
+        joints = config.joint_states.values()
+        Subscriptions(self, arm_inputs(supervisor.sensors), joints, self._after_sample)
         self.create_subscription(JointTrajectory, names.ACTION_CHUNK, self._on_chunk, 10)
         self.create_subscription(String, names.HEARTBEAT, self._on_heartbeat, 1)
         self.create_subscription(String, names.INSTRUCTION, self._on_instruction, 10)
@@ -70,7 +72,7 @@ class MotionNode(Node):
             self._update()
             time.sleep(UPDATE_PERIOD_NS / 1e9)
 
-    def _after_sample(self, now_ns: int) -> None:
+    def _after_sample(self) -> None:
         if self._supervisor.sensors.overload and self._supervisor.active:
             self._update()
 
@@ -106,6 +108,7 @@ class MotionNode(Node):
         return response
 
     def _update(self) -> None:
+        self.poll()
         now_ns = self._now_ns()
         self._send(self._supervisor.update(now_ns))
         status = self._supervisor.status()

@@ -18,6 +18,7 @@ from vla_ros.motion.scheduler import Scheduler
 from vla_ros.nodes import diagnostics
 from vla_ros.nodes.inference import InferenceThread
 from vla_ros.nodes.parameters import read_config
+from vla_ros.nodes.polling import PollingNode
 from vla_ros.nodes.runtime import clock_of, run_node, spin
 from vla_ros.nodes.subscriptions import Filters
 from vla_ros.nodes.synchronizer import Synchronizer
@@ -25,7 +26,7 @@ from vla_ros.policies import Policy, load_policy
 from vla_ros.timeline import Timeline
 
 
-class PolicyNode(LifecycleNode):
+class PolicyNode(LifecycleNode, PollingNode):
     """`configure` loads, checks and warms the model. `activate` subscribes and starts inferring."""
 
     def __init__(self, filters: Filters | None = None) -> None:
@@ -118,7 +119,7 @@ class PolicyNode(LifecycleNode):
         if not self._active:
             return Heartbeat(problem=self.failure or "policy_node is not active")
         synchronizer, inference = self._active
-        synchronizer.advance(self._now_ns())
+        synchronizer.advance()
         return inference.heartbeat()
 
     def _beat(self) -> None:

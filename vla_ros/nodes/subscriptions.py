@@ -1,16 +1,17 @@
 """Subscribes to sensor topics with the type and QoS that their publishers turn out to have."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from geometry_msgs.msg import WrenchStamped
-from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import CompressedImage, Image, JointState
 
+from vla_ros.config import Stream
 from vla_ros.errors import ConfigError, suggest
 from vla_ros.messages.inputs import COMPRESSED_IMAGE, IMAGE, JOINT_STATE, WRENCH, Inputs
+from vla_ros.nodes.polling import PollingNode
 from vla_ros.nodes.runtime import clock_of
 
 try:
@@ -34,20 +35,26 @@ _PATIENCE_S = 5.0
 
 
 class Subscriptions:
-    """Feeds each topic of `inputs` to its reader, and calls `after` with each arrival time.
+    """Feeds each topic of `inputs` to its reader, and then calls `after`.
 
     No one QoS suits every topic: a reliable subscription gets nothing from a best-effort
     publisher, and a best-effort one loses most large images.
+
+    The streams in `batched` wait for the node's `poll`, and do not call `after`. One that is timed
+    by its arrival cannot wait, and is read at once like the rest.
     """
 
     def __init__(
         self,
-        node: Node,
+        node: PollingNode,
         inputs: Inputs,
-        after: Callable[[int], None],
+        batched: Collection[Stream],
+        after: Callable[[], None],
         filters: Filters | None = None,
     ) -> None:
         self._node, self._inputs, self._after = node, inputs, after
+        self._batched = {stream.topic for stream in batched}
+        self._batched -= {stream.topic for stream in batched if stream.stamp == "arrival"}
         self._filters = filters or {}
         if self._filters and message_filters is None:
             raise ConfigError("Filters need ROS's message_filters. Source a ROS 2 distribution.")
@@ -62,8 +69,8 @@ class Subscriptions:
 
     def close(self) -> None:
         self._node.destroy_timer(self._timer)
-        for _, subscription in self._current.values():
-            self._node.destroy_subscription(subscription)
+        for topic in list(self._current):
+            self._unsubscribe(topic)
 
     def _match_publishers(self) -> None:
         for topic, readers in self._inputs.items():
@@ -77,19 +84,26 @@ class Subscriptions:
             if reliabilities == {ReliabilityPolicy.RELIABLE}:
                 reliability = ReliabilityPolicy.RELIABLE
             wanted = (usable[0].topic_type, reliability)
-            had, subscription = self._current.get(topic, (None, None))
-            if had != wanted:
-                if subscription is not None:
-                    self._node.destroy_subscription(subscription)
+            if topic in self._current and self._current[topic][0] != wanted:
+                self._unsubscribe(topic)
+            if topic not in self._current:
                 self._current[topic] = (wanted, self._subscribe(topic, *wanted))
+                if topic in self._batched:
+                    self._node.polled += (self._current[topic][1],)
+
+    def _unsubscribe(self, topic: str) -> None:
+        _, subscription = self._current.pop(topic)
+        self._node.polled = tuple(each for each in self._node.polled if each is not subscription)
+        self._node.destroy_subscription(subscription)
 
     def _subscribe(self, topic: str, type_name: str, reliability: ReliabilityPolicy) -> Any:
-        read, now_ns, after = self._inputs[topic][type_name], self._now_ns, self._after
+        read, now_ns = self._inputs[topic][type_name], self._now_ns
+        after = None if topic in self._batched else self._after
 
         def on_message(message: Any) -> None:
-            arrival_ns = now_ns()
-            read(message, arrival_ns)
-            after(arrival_ns)
+            read(message, now_ns())
+            if after is not None:
+                after()
 
         kind = MESSAGE_CLASSES[type_name]
         qos = QoSProfile(depth=_DEPTHS[type_name], reliability=reliability)

@@ -5,15 +5,17 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from rclpy.node import Node
 
 from vla_ros.config import Config
 from vla_ros.errors import ConfigError, MessageError
 from vla_ros.messages.images import decode_image
 from vla_ros.messages.inputs import ImageDecoder, timeline_inputs
+from vla_ros.nodes.polling import PollingNode
+from vla_ros.nodes.runtime import clock_of
 from vla_ros.nodes.subscriptions import Filters, Subscriptions, message_filters
 from vla_ros.timeline import Snapshot, Timeline
 
+_FIRST_RETRY_S, _LONGEST_RETRY_S = 0.001, 0.016
 _Base: Any = object if message_filters is None else message_filters.SimpleFilter
 
 
@@ -26,7 +28,7 @@ class Synchronizer(_Base):
 
     def __init__(
         self,
-        node: Node,
+        node: PollingNode,
         timeline: Timeline,
         config: Config,
         callback: Callable[[Snapshot], None],
@@ -40,16 +42,33 @@ class Synchronizer(_Base):
             self._emit = self.signalMessage
         decode = _cv_bridge_decoder() if config.image_decoder == "cv_bridge" else decode_image
         inputs = timeline_inputs(timeline, decode)
-        self._subscriptions = Subscriptions(node, inputs, self.advance, filters)
+        fast = [*config.joint_states.values(), *([config.force] if config.force else [])]
+        self._subscriptions = Subscriptions(node, inputs, fast, self.advance, filters)
+        self._node, self._now_ns = node, clock_of(node)
+        self._retry: Any = None
+        self._retry_s = _FIRST_RETRY_S
 
-    def advance(self, now_ns: int) -> None:
-        """Runs after each message. Call it from a timer too, so that waits end during silence."""
-        if self.timeline.waiting:
-            for snapshot in self.timeline.advance(now_ns):
-                self._emit(snapshot)
+    def advance(self) -> None:
+        """Runs after each image. Call it from a timer too, so that waits end during silence."""
+        self._node.poll()
+        for snapshot in self.timeline.advance(self._now_ns()):
+            self._emit(snapshot)
+        self._end_retry()
+        if self.timeline.awaits_only_arm:
+            # The last samples are usually a millisecond away, but their stream may have stalled.
+            self._retry = self._node.create_timer(self._retry_s, self.advance)
+            self._retry_s = min(2 * self._retry_s, _LONGEST_RETRY_S)
+        else:
+            self._retry_s = _FIRST_RETRY_S
 
     def close(self) -> None:
         self._subscriptions.close()
+        self._end_retry()
+
+    def _end_retry(self) -> None:
+        if self._retry is not None:
+            self._node.destroy_timer(self._retry)
+            self._retry = None
 
 
 def _cv_bridge_decoder() -> ImageDecoder:

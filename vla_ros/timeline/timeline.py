@@ -90,9 +90,9 @@ class Timeline:
             self.force.add_wrench(stamp_ns, wrench, arrival_ns)
 
     @property
-    def waiting(self) -> bool:
-        """Whether a decision has its lead frame and waits for other streams."""
-        return bool(self._pending)
+    def awaits_only_arm(self) -> bool:
+        """Whether the next decision has its frames, and waits for joints or force."""
+        return bool(self._pending) and self._has_frames(self._pending[min(self._pending)][0])
 
     def advance(self, now_ns: int) -> list[Snapshot]:
         """Close the decisions that have all they need or have waited long enough, oldest first."""
@@ -147,9 +147,12 @@ class Timeline:
             self._last_closed = self._refusal = None
         self._now_ns = now_ns
 
+    def _has_frames(self, time_ns: int) -> bool:
+        return all(camera.reached(time_ns) for camera in self._followers)
+
     def _complete(self, time_ns: int) -> bool:
         return (
-            all(camera.reached(time_ns) for camera in self._followers)
+            self._has_frames(time_ns)
             and (self.force is None or self.force.reached(time_ns + self._lookahead_ns))
             and self.joints.reached(time_ns)
         )

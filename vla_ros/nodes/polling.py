@@ -1,0 +1,33 @@
+"""Reads fast topics in batches. Waking an executor costs far more than handling a sample."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from rclpy.node import Node
+
+
+class PollingNode(Node):
+    """A node whose executor does not see the subscriptions in `polled`."""
+
+    polled: tuple[Any, ...] = ()
+
+    @property
+    def subscriptions(self) -> Iterator[Any]:
+        return (each for each in super().subscriptions if each not in self.polled)
+
+    @property
+    def waitables(self) -> Iterator[Any]:
+        # Waiting for a subscription's QoS events also wakes Fast DDS for each of its messages.
+        events = [event for each in self.polled for event in each.event_handlers]
+        return (each for each in super().waitables if each not in events)
+
+    def poll(self) -> None:
+        """Pass every message that waits in a polled subscription to its callback."""
+        for subscription in self.polled:
+            with subscription.handle:
+                take, kind = subscription.handle.take_message, subscription.msg_type
+                for _ in range(subscription.qos_profile.depth):
+                    taken = take(kind, subscription.raw)
+                    if taken is None:
+                        break
+                    subscription.callback(taken[0])
