@@ -1,8 +1,11 @@
 """Starts policy_node and motion_node, and the simulated cell if the config asks for it."""
 
+from functools import partial
+
 from launch import LaunchContext, LaunchDescription
 from launch.action import Action
 from launch.actions import DeclareLaunchArgument, ExecuteProcess, LogInfo, OpaqueFunction, Shutdown
+from launch.events.process import ProcessExited
 
 from vla_ros.launching.description import active_python, describe
 from vla_ros.launching.isolation import announcement
@@ -17,6 +20,13 @@ OVERRIDES = {
     "color": ("simulation.color", "In simulation, the colour of the target block"),
     "dry_run": ("dry_run", "true to do everything but command the arm"),
 }
+
+
+def _after_exit(name: str, event: ProcessExited, context: LaunchContext) -> list[Action]:
+    # If policy_node crashes, motion_node stays to brake and to say why. Status 2 is a bad setting.
+    if context.is_shutdown or (name == "policy_node" and event.returncode != 2):
+        return []
+    return [Shutdown(reason=f"{name} ended")]
 
 
 def _nodes(context: LaunchContext) -> list[Action]:
@@ -34,8 +44,7 @@ def _nodes(context: LaunchContext) -> list[Action]:
                 name=name,
                 env=description.environment,
                 output="screen",
-                # When policy_node dies, motion_node stays to brake and to say why.
-                on_exit=None if name == "policy_node" else Shutdown(reason=f"{name} ended"),
+                on_exit=partial(_after_exit, name),
             )
             for name, command in description.commands.items()
         ),
