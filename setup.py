@@ -15,6 +15,7 @@ setup(
         ("share/vla_ros", ["package.xml"]),
         ("share/vla_ros/launch", glob("launch/*.launch.py")),
         ("share/vla_ros/config", glob("config/*.yaml")),
+        ("share/vla_ros/config/controllers", glob("config/controllers/*.yaml")),
     ],
     zip_safe=False,
     install_requires=[
