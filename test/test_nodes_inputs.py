@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from contextlib import contextmanager
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -11,6 +12,7 @@ import pytest
 from rcl_interfaces.srv import GetParameters
 from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import CompressedImage, Image, JointState
+from std_msgs.msg import String
 from trajectory_msgs.msg import JointTrajectory
 
 from vla_ros import names
@@ -122,3 +124,29 @@ def test_a_node_given_a_parameter_file_refuses_a_bad_setting(node, parameter, me
     assert done.returncode == 2
     assert message in done.stderr
     assert "Traceback" not in done.stderr
+
+
+def test_a_node_refuses_the_simulations_config_outside_its_isolation():
+    environment = {**os.environ, "ROS_AUTOMATIC_DISCOVERY_RANGE": "OFF", "ROS_DISTRO": ""}
+    command = [sys.executable, "-m", "vla_ros.nodes.motion_node"]
+    done = subprocess.run(
+        command, env=environment, capture_output=True, text=True, timeout=PATIENCE_S
+    )
+    assert done.returncode == 2
+    assert "The config is for the simulation" in done.stderr
+
+
+def test_a_restarted_policy_node_takes_up_the_last_instruction():
+    description = describe("ur5e_sim", {"instruction": "", "simulation.episodes": 0})
+    policy_alone = replace(
+        description, commands={"policy_node": description.commands["policy_node"]}
+    )
+    with running(description) as processes, probing(description.isolated_domain) as probe:
+        probe.wait_for_state("idle: no instruction yet")
+        probe.publisher(String, names.INSTRUCTION, listeners=2).publish(String(data="take the red"))
+        probe.wait_for(lambda: probe.state == "idle")
+        processes["policy_node"].kill()
+        probe.wait_for_state("no heartbeat")
+        with running(policy_alone):
+            probe.wait_for(lambda: probe.state == "idle")
+        assert probe.commands == []

@@ -130,7 +130,7 @@ def test_the_gripper_follows_the_step_in_progress_within_its_range():
     start = bench.now
     bench.chunk([[0.2, 0, 0], [0.079, 0, 0], [-1, 0, 0]], joints=("g", "b", "a"))
     bench.run(1)
-    assert {value for _, value in bench.grips} == {0.08, 0.0}
+    assert {value for _, value in bench.grips} == {0.08, 0.079, 0.0}
     assert min(time for time, value in bench.grips if value == 0) == start + 200 * MS
 
 
@@ -143,3 +143,42 @@ def test_a_late_chunk_that_disagrees_with_the_command_is_joined_gently_and_still
     bench.run(1.2)
     assert bench.derivative(1)[0] < 0.35  # twice the mean speed of 0.1 rad in the 0.6 s left
     assert bench.path[-1][0] == pytest.approx(0.1, abs=0.005)
+
+
+@pytest.mark.parametrize("lost", range(1, 12))
+def test_losing_one_trajectory_keeps_the_velocity_limit(lost):
+    bench = Bench()
+    bench.lose = lambda: len(bench.sent) == lost
+    for direction in (1, -1, 1, -1):
+        bench.chunk([[direction * 0.08 * step, 0] for step in range(1, 9)])
+        bench.run(0.3)
+    assert bench.state == "running"
+    assert bench.derivative(1)[0] <= 1.0
+    assert bench.derivative(2)[0] <= 7.5
+
+
+@pytest.mark.parametrize("step_ms", [-150, 150])
+def test_stamps_are_given_up_when_the_controllers_clock_drifts_off(step_ms):
+    bench = Bench()
+    bench.clock_offset_ns = step_ms * MS
+    bench.run(0.2)
+    bench.start_moving()
+    assert {trajectory.stamp_ns for trajectory in bench.sent} == {0}
+    assert_within_limits(bench)
+
+
+def test_the_arm_stops_at_a_chunks_last_step_without_swinging_past():
+    bench = Bench()
+    bench.chunk([[0.06 * step, 0] for step in range(1, 5)])
+    bench.run(1.5)
+    assert np.max(bench.path) == pytest.approx(0.24, abs=0.01)
+
+
+def test_a_chunk_observed_while_the_arm_moved_is_not_replayed_from_rest():
+    bench = Bench(motion={"max_observation_age_s": 3})
+    rows = [[0.06 * step, 0] for step in range(1, 5)]
+    bench.chunk(rows)
+    bench.run(2)
+    sent = len(bench.sent)
+    bench.chunk(rows, age_ms=1900)
+    assert len(bench.sent) == sent

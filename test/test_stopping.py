@@ -173,11 +173,63 @@ def test_a_restart_begins_where_the_arm_now_is():
     np.testing.assert_allclose(bench.sent[-1].positions, [[-0.7, 0.3]] * 8, atol=1e-6)
 
 
-def test_a_clock_that_goes_backwards_holds_the_arm():
+@pytest.mark.parametrize("step_ms", [20, 10_000])
+def test_a_clock_that_goes_backwards_brakes_the_arm(step_ms):
     bench = Bench()
     bench.start_moving()
-    sent = len(bench.sent)
-    bench.now -= 10_000 * MS
+    bench.update()
+    bench.now -= step_ms * MS
+    bench.controller.postpone(-step_ms * MS)
     bench.update()
     assert bench.state.startswith("holding")
-    assert len(bench.sent) == sent
+    bench.run(0.2)
+    assert bench.speed < 0.02
+    bench.chunk([[0.5, 0.0]])
+    bench.run(0.5)
+    assert (bench.derivative(2) <= bench.config.arm.max_acceleration).all()
+
+
+def test_an_arm_that_does_not_follow_is_a_fault_and_is_not_sent_after_its_command():
+    bench = Bench()
+    bench.lose = lambda: bench.state == "running"  # an inactive controller
+    bench.chunk([[0.05 * step, 0] for step in range(1, 19)])
+    bench.run(1.5)
+    assert bench.state.startswith("fault: a is 0.1")
+    assert "max_tracking_error" in bench.state
+    assert bench.controller.rejections == []
+    assert np.abs(bench.path).max() == 0
+
+
+def test_a_contact_that_stopped_the_arm_is_not_tared_away_by_a_restart():
+    bench = Bench()
+    bench.wrench = (3.0, 0, 31.0, 0, 0, 0)
+    bench.run(0.3)
+    bench.supervisor.reset(bench.now)
+    with pytest.raises(RefusedError, match="still under load"):
+        bench.supervisor.start(bench.now)
+    bench.supervisor.tare(bench.now)
+    bench.supervisor.start(bench.now)
+    assert bench.state == "running"
+
+
+def test_the_arm_does_not_resume_outside_its_limits():
+    bench = Bench(position=(0.95, 0.0))
+    bench.heartbeat = None
+    bench.run(0.4)
+    bench.joints, bench.heartbeat = None, Heartbeat()
+    for _ in range(50):
+        bench.run(0.002)
+        bench.supervisor.sensors.add_joints("/joints", bench.now, "ab", (1.05, 0.0), bench.now)
+    assert bench.state.startswith("holding: a is at 1.05")
+
+
+def test_nodes_that_disagree_about_the_instruction_hold_the_arm():
+    bench = Bench()
+    bench.heartbeat = Heartbeat(instruction="go")
+    bench.supervisor.on_instruction("stay", bench.now)
+    bench.run(0.4)
+    assert bench.state.startswith("holding: the nodes have different instructions")
+    assert bench.supervisor.status().instruction == "stay"
+    bench.heartbeat = Heartbeat(instruction="stay")
+    bench.run(0.1)
+    assert bench.state == "running"

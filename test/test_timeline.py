@@ -204,3 +204,15 @@ def test_buffers_do_not_grow():
     for event in stream("/force", 2 * MS, seconds=60):
         deliver(timeline, event)
     assert len(timeline.force.times) < 1000
+
+
+def test_a_lead_frame_that_arrives_stale_is_no_decision():
+    topics = world()
+    topics["/lead"] = stream("/lead", PERIOD, 1.0, delay_ns=700 * MS)
+    assert observe(topics) == {}
+
+
+def test_a_slot_with_no_force_is_masked():
+    topics = world()
+    topics["/force"] = [event for event in topics["/force"] if event.stamp_ns > T - 8 * PERIOD]
+    assert observe(topics)[T].mask.tolist() == [False, True, True, True]

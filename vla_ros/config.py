@@ -79,6 +79,7 @@ class Arm(Schema):
     max_velocity: PositivePerJoint
     max_acceleration: PositivePerJoint
     max_jerk: PositivePerJoint
+    max_tracking_error: PositivePerJoint = (0.15,)
 
     def limit(self, key: str) -> tuple[float, ...]:
         """Return the limit called `key`, with one value for each joint."""
@@ -87,7 +88,7 @@ class Arm(Schema):
 
     @model_validator(mode="after")
     def _limits_fit_joints(self) -> "Arm":
-        for key in ("min_position", "max_position", "max_velocity", "max_acceleration", "max_jerk"):
+        for key in (key for key in Arm.model_fields if key.startswith(("min_", "max_"))):
             if len(self.limit(key)) != len(self.joints):
                 raise ValueError(
                     f"{key} has {len(self.limit(key))} values for {len(self.joints)} joints; "

@@ -24,8 +24,9 @@ class Bench:
         self.path = [np.array(position)]
         self.joints, self.wrench, self.heartbeat = True, (3.0, 0, -20.0, 0, 0, 0), Heartbeat()
         self.transport_ns = lambda: 0
+        self.lose = lambda: False
         self.sent, self.grips, self._in_flight = [], [], []
-        self._offset = clock_offset_ns
+        self.clock_offset_ns = clock_offset_ns
         self.run(0.3)
         if start:
             self.supervisor.start(self.now)
@@ -58,14 +59,15 @@ class Bench:
         if command.trajectory is not None:
             self.sent.append(self.supervisor.for_controller(command.trajectory))
             message = standard.joint_trajectory("", 0, self.sent[-1]).deserialise()
-            self._in_flight.append((self.now + self.transport_ns(), message))
+            if not self.lose():
+                self._in_flight.append((self.now + self.transport_ns(), message))
         if command.gripper is not None:
             self.grips.append((self.now, command.gripper))
 
     def run(self, seconds):
         sensors = self.supervisor.sensors
         for _ in range(round(seconds / 0.002)):
-            there = self.now + self._offset
+            there = self.now + self.clock_offset_ns
             while self._in_flight and self._in_flight[0][0] <= self.now:
                 self.controller.receive(self._in_flight.pop(0)[1], there)
             self.path.append(self.controller.update(there, CYCLE, self.path[-1], np.zeros(2)))

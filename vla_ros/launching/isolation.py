@@ -81,5 +81,11 @@ def isolate_this_process(domain_id: int) -> None:
     os.environ.update(environment)
 
 
+def on_loopback() -> bool:
+    if os.environ.get("ROS_DISTRO") == "humble":
+        return os.environ.get("ROS_LOCALHOST_ONLY") == "1"
+    return os.environ.get("ROS_AUTOMATIC_DISCOVERY_RANGE") == "LOCALHOST"
+
+
 def announcement(domain_id: int) -> str:
     return f"Simulation on loopback only, in ROS domain {domain_id}."

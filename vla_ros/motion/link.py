@@ -14,6 +14,7 @@ class Heartbeat(Schema):
     """The policy side is alive. `problem` says why it cannot give chunks, if it cannot."""
 
     problem: str = ""
+    instruction: str | None = None
 
 
 class MotionStatus(Schema):
@@ -24,6 +25,7 @@ class MotionStatus(Schema):
         fresh_after_ns: Chunks observed before this are dropped.
         busy: In synchronous mode, whether a chunk is still being executed.
         tare: The wrench offset of this episode, which the policy's force features share.
+        instruction: The last one published, for a policy_node that has restarted since.
     """
 
     state: State
@@ -31,6 +33,7 @@ class MotionStatus(Schema):
     fresh_after_ns: int = 0
     busy: bool = False
     tare: Wrench | None = None
+    instruction: str | None = None
 
     def __str__(self) -> str:
         return f"{self.state}: {self.reason}" if self.reason else self.state

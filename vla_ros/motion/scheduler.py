@@ -69,7 +69,7 @@ class Scheduler:
                 f"the model has taken over {self._max_age_ns / 1e9:g} s. If it is that slow, set "
                 "motion.mode to synchronous and raise motion.max_observation_age_s"
             )
-        return Heartbeat(problem=problem)
+        return Heartbeat(problem=problem, instruction=self._timeline.instruction)
 
     def _wanted(self, snapshot: Snapshot) -> bool:
         if not snapshot.instruction.strip() or snapshot.instruction != self._timeline.instruction:

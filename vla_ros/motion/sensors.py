@@ -47,18 +47,27 @@ class ArmSensors:
             self._stamp_delays_ns.append(arrival_ns - stamp_ns)
 
     def add_wrench(self, stamp_ns: int, wrench: Wrench, arrival_ns: int) -> None:
-        if self.force is None or self._limits is None:
+        if self.force is None:
             return
         self.force.add_wrench(stamp_ns, wrench, arrival_ns)
         # Checked whatever its stamp: a late or repeated sample of a collision is still one.
-        if self.tare is None or self.overload:
-            return
-        if (force := dist(wrench[:3], self.tare[:3])) > self._limits.max_force_n:
-            limit = self._limits.max_force_n
-            self.overload = f"a force of {force:.1f} N is over force.max_force_n ({limit:g})"
-        elif (torque := dist(wrench[3:], self.tare[3:])) > self._limits.max_torque_nm:
-            limit = self._limits.max_torque_nm
-            self.overload = f"a torque of {torque:.1f} N m is over force.max_torque_nm ({limit:g})"
+        if not self.overload:
+            self.overload = self._excess(wrench, 1.0)
+
+    def still_loaded(self) -> bool:
+        """Whether over half of the force or torque limit is acting now."""
+        return self.force is not None and bool(self._excess(self.force.values[-1], 0.5))
+
+    def _excess(self, wrench: Wrench, share: float) -> str:
+        limits = self._limits
+        if self.tare is None or limits is None:
+            return ""
+        if (force := dist(wrench[:3], self.tare[:3])) > share * limits.max_force_n:
+            return f"a force of {force:.1f} N is over force.max_force_n ({limits.max_force_n:g})"
+        if (torque := dist(wrench[3:], self.tare[3:])) > share * limits.max_torque_nm:
+            limit = limits.max_torque_nm
+            return f"a torque of {torque:.1f} N m is over force.max_torque_nm ({limit:g})"
+        return ""
 
     def take_tare(self) -> None:
         """Take the mean of the last 0.2 s of samples as zero. Needs `problem` to be None."""
@@ -70,6 +79,11 @@ class ArmSensors:
     def position(self) -> Array:
         """The newest position of each arm joint. Needs `problem` to be None."""
         return np.array([series.values[-1] for series in self.joints.series.values()])
+
+    @property
+    def position_ns(self) -> int:
+        """When the oldest value in `position` was measured."""
+        return min(series.times[-1] for series in self.joints.series.values())
 
     @property
     def shares_clock(self) -> bool:

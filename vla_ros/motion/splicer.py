@@ -1,5 +1,6 @@
 """Splices each chunk onto the commanded motion, and turns the result into controller commands."""
 
+from collections import deque
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,7 +14,8 @@ from vla_ros.motion.spline import Array, Plan, SplinePlanner
 _STOP_REPEATS = 5
 _FADE_PER_DELAY = 3
 _ARRIVED = 0.005
-_GRIPPER_CHANGE = 0.05  # share of its range
+_ECHO_NS = 10_000_000
+_PLANS_KEPT = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,66 +53,92 @@ class Splicer:
     """Keeps the plan that the controller is following. Every new plan starts on the old one."""
 
     def __init__(self, config: Config) -> None:
-        horizon_ns = to_ns(config.motion.horizon_s)
-        self.planner = SplinePlanner(config.arm, horizon_ns)
+        self._horizon_ns = to_ns(config.motion.horizon_s)
+        self.planner = SplinePlanner(config.arm, self._horizon_ns)
         self._joints = config.arm.joints
         self._gripper = config.gripper
-        self._replan_ns = int(0.3 * horizon_ns)
         self._overtime_ns = to_ns(config.motion.max_observation_age_s)
-        self._plan: Plan | None = None
+        self._plans: deque[Plan] = deque(maxlen=_PLANS_KEPT)
         self._steps: Steps | None = None
         self._stops_left = 0
+        self._abandoned = False
         self._next_plan_ns = 0
+        self._echo_due = False
         self._sent_gripper: float | None = None
 
     def stand_at(self, position: Array, now_ns: int) -> None:
         """Take `position` as the commanded one, unless the last command is still running."""
-        if self._plan is None or not self._plan.times_ns[0] <= now_ns < self._plan.times_ns[-1]:
-            self._plan = Plan.standing(position, now_ns)
+        if not self._plans or now_ns >= self._plans[-1].times_ns[-1]:
+            self._restart_from(position, now_ns)
 
-    def forget(self) -> None:
-        """Drop everything that is tied to the clock. The command in progress ends at rest."""
-        self._plan = self._steps = None
-        self._stops_left = 0
+    def shift_clock(self, step_ns: int) -> None:
+        """Keep the motion as it is, on a clock that has jumped by `step_ns`."""
+        shifted = [Plan(plan.times_ns + step_ns, plan.states) for plan in self._plans]
+        self._plans = deque(shifted, maxlen=_PLANS_KEPT)
 
-    def at_rest(self, now_ns: int) -> bool:
-        return self._steps is None and (self._plan is None or now_ns >= self._plan.rest_ns)
+    def at_rest(self, since_ns: int) -> bool:
+        """Whether no chunk is in progress, and the command has stood still since `since_ns`."""
+        return self._steps is None and (not self._plans or since_ns >= self._plans[-1].rest_ns)
+
+    def position_at(self, time_ns: int) -> Array:
+        """Return what was commanded for a recent time."""
+        begun = (plan for plan in reversed(self._plans) if plan.times_ns[0] <= time_ns)
+        return np.asarray(next(begun, self._plans[0]).state_at(time_ns)[0])
 
     def follow(self, steps: Steps, now_ns: int) -> None:
         steps = replace(steps, arm=np.clip(steps.arm, self.planner.low, self.planner.high))
-        if self._plan is not None and steps.due_ns[0] < now_ns < steps.due_ns[-1]:
-            steps = _faded_in(steps, self._plan.state_at(now_ns)[0], now_ns)
-        self._steps, self._stops_left, self._next_plan_ns = steps, 0, now_ns
+        if steps.due_ns[0] < now_ns < steps.due_ns[-1]:
+            steps = _faded_in(steps, self.position_at(now_ns), now_ns)
+        self._steps, self._stops_left, self._abandoned = steps, 0, False
+        self._next_plan_ns, self._echo_due = now_ns, False
 
     def brake(self, now_ns: int) -> None:
-        if self._plan is not None and not self.at_rest(now_ns):
+        if not self.at_rest(now_ns):
             self._stops_left = _STOP_REPEATS
         self._steps = None
 
+    def abandon(self, measured: Array, now_ns: int) -> None:
+        """Stop an arm that is not on the plan. Braking along the plan would make it jump there."""
+        self._restart_from(measured, now_ns)
+        self._steps, self._stops_left, self._abandoned = None, _STOP_REPEATS, True
+
     def update(self, now_ns: int) -> Command:
         """Return what is to be sent at `now_ns`, which is often nothing."""
-        if self._plan is None:
-            return Command()
         if self._stops_left:
-            stop = self.planner.brake(self._plan.state_at(now_ns), now_ns)
-            if stop is not None or now_ns >= self._plan.rest_ns:
-                self._stops_left -= 1
-            return Command(self._adopt(stop))
+            return Command(self._stop(now_ns))
         steps = self._steps
         if steps is None:
             return Command()
 
         trajectory = None
-        if now_ns >= self._next_plan_ns:
-            trajectory = self._adopt(self._plan_along(steps, self._plan.state_at(now_ns), now_ns))
+        if now_ns >= self._next_plan_ns and (plan := self._plan_along(steps, now_ns)):
+            trajectory = self._adopt(plan)
+            # A second plan soon after each new one, so that the loss of either does little.
+            self._echo_due = not self._echo_due
+            self._next_plan_ns = now_ns + (_ECHO_NS if self._echo_due else self._horizon_ns // 4)
         gripper = self._gripper_target(steps, now_ns, repeat=trajectory is not None)
-        if now_ns >= steps.due_ns[-1]:
-            arriving = np.abs(self._plan.states[-1, 0] - steps.arm[-1]).max() < _ARRIVED
+        if now_ns >= steps.due_ns[-1] and not self._echo_due:
+            arriving = np.abs(self._plans[-1].states[-1, 0] - steps.arm[-1]).max() < _ARRIVED
             if arriving or now_ns >= steps.due_ns[-1] + self._overtime_ns:
                 self._steps = None
         return Command(trajectory, gripper)
 
-    def _plan_along(self, steps: Steps, start: Array, now_ns: int) -> Plan | None:
+    def _restart_from(self, position: Array, now_ns: int) -> None:
+        self._plans.clear()
+        self._plans.append(Plan.standing(position, now_ns))
+
+    def _stop(self, now_ns: int) -> Trajectory | None:
+        state = self._plans[-1].state_at(now_ns)
+        if self._abandoned:
+            self._stops_left -= 1
+            return Trajectory(now_ns, self._joints, self.planner.offsets_ns[-1:], *state[:, None])
+        stop = self.planner.brake(state, now_ns)
+        if stop is not None or self.at_rest(now_ns):
+            self._stops_left -= 1
+        return self._adopt(stop) if stop else None
+
+    def _plan_along(self, steps: Steps, now_ns: int) -> Plan | None:
+        start = self._plans[-1].state_at(now_ns)
         ahead = steps.due_ns > now_ns
         if ahead.any():
             times = np.concatenate([[0], steps.due_ns[ahead] - now_ns])
@@ -118,16 +146,14 @@ class Splicer:
         else:
             times, path = np.zeros(1, np.int64), steps.arm[-1:]
         targets = [np.interp(self.planner.offsets_ns, times, joint) for joint in path.T]
-        return self.planner.follow(start, now_ns, np.transpose(targets))
+        return self.planner.follow(start, now_ns, np.transpose(targets), int(steps.due_ns[-1]))
 
-    def _adopt(self, plan: Plan | None) -> Trajectory | None:
-        if plan is None:
-            return None
-        self._plan = plan
-        start_ns = int(plan.times_ns[0])
-        self._next_plan_ns = start_ns + self._replan_ns
+    def _adopt(self, plan: Plan) -> Trajectory:
+        self._plans.append(plan)
         derivatives = plan.states[1:].transpose(1, 0, 2)
-        return Trajectory(start_ns, self._joints, self.planner.offsets_ns, *derivatives)
+        return Trajectory(
+            int(plan.times_ns[0]), self._joints, self.planner.offsets_ns, *derivatives
+        )
 
     def _gripper_target(self, steps: Steps, now_ns: int, repeat: bool) -> float | None:
         """Return the target of the step in progress, if it changed or is to be repeated."""
@@ -136,9 +162,7 @@ class Splicer:
         low, high = sorted((self._gripper.open, self._gripper.closed))
         step = min(int(np.searchsorted(steps.due_ns, now_ns, side="right")), len(steps.due_ns) - 1)
         target = float(np.clip(steps.gripper[step], low, high))
-        sent = self._sent_gripper
-        if sent is None or abs(target - sent) > _GRIPPER_CHANGE * (high - low):
-            self._sent_gripper = target
-        elif not repeat:
+        if target == self._sent_gripper and not repeat:
             return None
-        return self._sent_gripper
+        self._sent_gripper = target
+        return target

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from vla_ros.config import Arm
 
 Array = NDArray[np.float64]
+_Bounds = tuple[Array, Array]  # each constraint's (lower, upper) by joint; each joint's top speed
 
 # A command must reach the controller well before its first point is due.
 FIRST_POINT_NS = 80_000_000
@@ -26,6 +27,7 @@ _ACCELERATION_SHARE = 0.85
 _VELOCITY_SHARE, _POSITION_MARGIN = 0.98, 0.002
 _SMOOTHING_S3 = 4e-4  # a jerk of 10 costs as much as missing a target by 0.004
 _BRAKE_SMOOTHING_S2 = 1.5e-3
+_TAIL_WEIGHT, _END_WEIGHT = 0.15, 2.0
 _RESTING_SPEED = 0.01
 
 
@@ -103,7 +105,8 @@ class SplinePlanner:
         bulge = acceleration * _SAMPLED_S[0] ** 2 / 4  # twice what a path can gain between samples
         self.low = np.array(arm.limit("min_position")) + bulge
         self.high = np.array(arm.limit("max_position")) - bulge
-        self._bounds = []
+        self._position_rows = np.array(kinds) == "position"
+        self._bounds: list[_Bounds] = []
         for share, margin in ((_VELOCITY_SHARE, _POSITION_MARGIN), (1.0, 0.0)):
             ranges = {
                 "position": (self.low + margin, self.high - margin),
@@ -113,21 +116,36 @@ class SplinePlanner:
             }
             self._bounds.append((np.array([ranges[kind] for kind in kinds]), share * speed))
 
-        # The plan's tail is there to end at rest, and is replaced before it is reached.
-        self._follow_weights = np.where(self.offsets_ns <= 0.55 * horizon_ns, 1.0, 0.15)[:, None]
+    def follow(self, start: Array, now_ns: int, targets: Array, end_ns: int) -> Plan | None:
+        """Pass as near as the limits allow to `targets`, (points, joints), due at `offsets_ns`.
 
-    def follow(self, start: Array, now_ns: int, targets: Array) -> Plan | None:
-        """Pass as near as the limits allow to `targets`, (points, joints), due at `offsets_ns`."""
-        weights = self._follow_weights / _SMOOTHING_S3
-        return self._solve(start, now_ns, weights * self._maps[1:, 0], weights * targets)
+        From `end_ns` on, the targets are where the arm is to stay.
+        """
+        # Short of that, the plan's tail is there to end at rest, and is replaced before it is due.
+        offsets_ns = self.offsets_ns
+        weights = np.where(offsets_ns <= 0.55 * offsets_ns[-1], 1.0, _TAIL_WEIGHT)
+        weights[now_ns + offsets_ns >= end_ns] = _END_WEIGHT
+        weights = weights[:, None] / _SMOOTHING_S3
+        # A best fit would swing past a target where the path stops short, as at a table. So the
+        # first attempt stays between the start and the targets.
+        ranges, speeds = self._bounds[0]
+        path, narrow = np.vstack([start[0], targets]), ranges.copy()
+        rows = self._position_rows
+        narrow[rows, 0] = np.maximum(ranges[rows, 0], path.min(axis=0) - _POSITION_MARGIN)
+        narrow[rows, 1] = np.minimum(ranges[rows, 1], path.max(axis=0) + _POSITION_MARGIN)
+        bounds = [(narrow, speeds), *self._bounds]
+        return self._solve(start, now_ns, weights * self._maps[1:, 0], weights * targets, bounds)
 
     def brake(self, start: Array, now_ns: int) -> Plan | None:
         """Stop as soon as the limits allow."""
         speeds = self._maps[1:, 1] / _BRAKE_SMOOTHING_S2
-        return self._solve(start, now_ns, speeds, np.zeros((len(speeds), start.shape[1])))
+        rest = np.zeros((len(speeds), start.shape[1]))
+        return self._solve(start, now_ns, speeds, rest, self._bounds)
 
-    def _solve(self, start: Array, now_ns: int, cost: Array, wanted: Array) -> Plan | None:
-        """Minimise |cost @ (start, jerks) - wanted|² + |jerks|² for each joint."""
+    def _solve(
+        self, start: Array, now_ns: int, cost: Array, wanted: Array, bounds: list[_Bounds]
+    ) -> Plan | None:
+        """Minimise |cost @ (start, jerks) - wanted|² + |jerks|², in the first feasible bounds."""
         by_jerk = cost[:, 3:]
         hessian = by_jerk.T @ by_jerk + np.eye(by_jerk.shape[1])
         size = hessian.diagonal().mean()
@@ -135,7 +153,7 @@ class SplinePlanner:
         jerks = []
         for joint in range(start.shape[1]):
             solution = self._solve_joint(
-                joint, start[:, joint], hessian / size, gradients[:, joint]
+                joint, start[:, joint], hessian / size, gradients[:, joint], bounds
             )
             if solution is None:
                 return None
@@ -146,10 +164,10 @@ class SplinePlanner:
         return Plan(now_ns + self._knots_ns, states)
 
     def _solve_joint(
-        self, joint: int, start: Array, hessian: Array, gradient: Array
+        self, joint: int, start: Array, hessian: Array, gradient: Array, bounds: list[_Bounds]
     ) -> Array | None:
         offsets = (self._row_offsets @ start)[:, None]
-        for ranges, speeds in self._bounds:
+        for ranges, speeds in bounds:
             jerk_range = np.full((len(gradient), 2), self._jerk[joint]) * (-1, 1)
             if not _keep_first_speed(jerk_range[0], start[1], start[2], speeds[joint]):
                 continue

@@ -35,7 +35,9 @@ class Supervisor:
         self._reason = ""
         self._now_ns = self._fresh_after_ns = self._holding_since_ns = 0
         self._heartbeat: tuple[int, Heartbeat] | None = None
-        self._instruction = config.instruction
+        self._instruction: str | None = None
+        self._instruction_ns = 0
+        self._collided = False
         self._chunk_problem = ""
         self._busy = False
         self._stamped = False
@@ -51,6 +53,7 @@ class Supervisor:
             fresh_after_ns=self._fresh_after_ns,
             busy=self._busy,
             tare=self.sensors.tare,
+            instruction=self._instruction,
         )
 
     def start(self, now_ns: int) -> None:
@@ -61,7 +64,7 @@ class Supervisor:
             return
         if obstacle := self._obstacle_to_start(now_ns):
             raise RefusedError(obstacle)
-        self.sensors.take_tare()
+        self._take_tare()
         self._splicer.stand_at(self.sensors.position, now_ns)
         self._stamped = self.sensors.shares_clock
         self._enter("running", "", now_ns)
@@ -83,17 +86,19 @@ class Supervisor:
             raise RefusedError("the config has no force section")
         if problem := self.sensors.force.problem(now_ns):
             raise RefusedError(problem)
-        if not self._splicer.at_rest(now_ns):
-            raise RefusedError("the arm is moving; call vla/stop first")
-        self.sensors.take_tare()
+        if self.active or not self._splicer.at_rest(now_ns):
+            raise RefusedError("the arm may be moving; call vla/stop first")
+        self._take_tare()
 
     def on_heartbeat(self, heartbeat: Heartbeat, now_ns: int) -> None:
         self._tick(now_ns)
         self._heartbeat = (now_ns, heartbeat)
 
     def on_instruction(self, instruction: str, now_ns: int) -> None:
-        if instruction != self._instruction:
-            self._instruction, self._fresh_after_ns = instruction, now_ns
+        previous = self._config.instruction if self._instruction is None else self._instruction
+        self._instruction = instruction
+        if instruction != previous:
+            self._instruction_ns = self._fresh_after_ns = now_ns
             self._splicer.brake(now_ns)
 
     def on_chunk(self, chunk: Trajectory, now_ns: int) -> None:
@@ -117,7 +122,7 @@ class Supervisor:
         self._chunk_problem = ""
         if self.state == "holding":
             return
-        if self._splicer.at_rest(now_ns):
+        if self._splicer.at_rest(min(chunk.stamp_ns, now_ns)):
             # Nothing has moved since the observation, so no step has been missed.
             steps = replace(steps, due_ns=steps.due_ns + age_ns)
         elif steps.due_ns[-1] <= now_ns:
@@ -137,13 +142,14 @@ class Supervisor:
             self._reason = self._obstacle_to_start(now_ns)
         elif self.active:
             self._apply_stop_rules(now_ns)
+        self._stamped = self._stamped and self.sensors.shares_clock
         command = self._splicer.update(now_ns)
         if self._busy and self._splicer.at_rest(now_ns):
             self._busy, self._fresh_after_ns = False, now_ns
         return command
 
     def for_controller(self, trajectory: Trajectory) -> Trajectory:
-        """Keep the stamp only if the controller's clock was seen to agree with ours.
+        """Keep the stamp only while the controller's clock is seen to agree with ours.
 
         A stamp takes transport jitter out of the seams, but on another clock it makes the
         reference jump. A zero stamp means "start on arrival".
@@ -151,9 +157,14 @@ class Supervisor:
         return trajectory if self._stamped else replace(trajectory, stamp_ns=0)
 
     def _apply_stop_rules(self, now_ns: int) -> None:
-        problem = self._problem(now_ns) or self._chunk_problem
+        check = self._problem if self.state == "running" else self._obstacle_to_start
+        problem = check(now_ns) or self._chunk_problem
         max_hold_s = self._config.motion.max_hold_s
-        if self.sensors.overload:
+        self._collided = self._collided or bool(self.sensors.overload)
+        if astray := self._tracking_problem(now_ns):
+            self.fault(self.sensors.overload or astray, now_ns)
+            self._splicer.abandon(self.sensors.position, now_ns)
+        elif self.sensors.overload:
             self.fault(self.sensors.overload, now_ns)
         elif not problem:
             if self.state == "holding":
@@ -178,8 +189,8 @@ class Supervisor:
     def _tick(self, now_ns: int) -> None:
         if now_ns < self._now_ns:
             self.sensors.clear()
-            self._splicer.forget()
-            self._heartbeat = None
+            self._splicer.shift_clock(now_ns - self._now_ns)
+            self._heartbeat, self._instruction_ns = None, now_ns
             if self.active:
                 self._holding_since_ns = now_ns
                 self._enter("holding", "the clock went backwards", now_ns)
@@ -194,11 +205,35 @@ class Supervisor:
         timeout_s = self._config.motion.heartbeat_timeout_s
         if now_ns - heard_ns > to_ns(timeout_s):
             return heartbeat.problem or f"no heartbeat from policy_node for over {timeout_s:g} s"
+        instructions = {self._instruction, heartbeat.instruction} - {None}
+        if len(instructions) > 1 and now_ns - self._instruction_ns > to_ns(timeout_s):
+            return heartbeat.problem or "the nodes have different instructions; publish it again"
         return heartbeat.problem
+
+    def _tracking_problem(self, now_ns: int) -> str:
+        if self._config.dry_run or self.sensors.joints.problem(now_ns):
+            return ""
+        errors = np.abs(self.sensors.position - self._splicer.position_at(self.sensors.position_ns))
+        arm = self._config.arm
+        for index in np.flatnonzero(errors > arm.limit("max_tracking_error")):
+            return (
+                f"{arm.joints[index]} is {errors[index]:.2f} from its command, over "
+                "arm.max_tracking_error. Is the controller active, and the arm free and unpaused?"
+            )
+        return ""
+
+    def _take_tare(self) -> None:
+        self.sensors.take_tare()
+        self._collided = False
 
     def _obstacle_to_start(self, now_ns: int) -> str:
         if problem := self._problem(now_ns):
             return problem
+        if self._collided and self.sensors.still_loaded():
+            return (
+                "the tool is still under load, which a start would take for zero. Move it clear, "
+                "or call vla/tare if it is free"
+            )
         planner = self._splicer.planner
         position = self.sensors.position
         for index in np.flatnonzero((position < planner.low) | (position > planner.high)):

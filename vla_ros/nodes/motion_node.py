@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 
+from rclpy.qos import qos_profile_sensor_data
 from std_msgs.msg import Bool, Float64MultiArray, String
 from std_srvs.srv import Trigger
 from trajectory_msgs.msg import JointTrajectory
@@ -54,7 +55,9 @@ class MotionNode(PollingNode):
         self.create_subscription(JointTrajectory, names.ACTION_CHUNK, self._on_chunk, 10)
         self.create_subscription(String, names.HEARTBEAT, self._on_heartbeat, 1)
         self.create_subscription(String, names.INSTRUCTION, self._on_instruction, 10)
-        self.create_subscription(Bool, names.HALT, self._on_halt, 10)
+        # Reliable so that none is lost, and best-effort so that no publisher goes unheard.
+        for qos in (10, qos_profile_sensor_data):
+            self.create_subscription(Bool, names.HALT, self._on_halt, qos)
         requests = {
             names.START: supervisor.start,
             names.STOP: supervisor.stop,

@@ -8,6 +8,8 @@ from rclpy.node import Node
 from rclpy.parameter import Parameter
 
 from vla_ros.config import Config, load_config, parse_config
+from vla_ros.errors import ConfigError
+from vla_ros.launching.isolation import on_loopback
 from vla_ros.parameter_file import DEFAULT_CONFIG
 
 _ROS_OWN = ("use_sim_time", "start_type_description_service", "qos_overrides.")
@@ -29,6 +31,12 @@ def read_config(node: Node) -> Config:
         config = parse_config(overrides, f"Bad parameter for {node.get_name()}")
     else:
         config = load_config(str(overrides.pop("config", DEFAULT_CONFIG)), overrides)
+
+    if config.sim and not on_loopback():
+        raise ConfigError(
+            "The config is for the simulation, but this node could reach a real robot. Start it "
+            "with grasp.launch.py or `vla-ros run`, or give a robot's file: -p config:=FILE."
+        )
 
     for name, value in _dotted(config.model_dump(mode="json")):
         if not node.has_parameter(name):

@@ -35,7 +35,7 @@ class PolicyNode(LifecycleNode, PollingNode):
         self.failure = ""
         self._filters = filters
         self._now_ns = clock_of(self)
-        self._instruction = self.config.instruction
+        self._instruction: str | None = None
         self._policy: Policy | None = None
         self._active: tuple[Synchronizer, InferenceThread] | None = None
         self._while_active = ExitStack()
@@ -95,7 +95,8 @@ class PolicyNode(LifecycleNode, PollingNode):
         assert self._policy is not None
         timeline = Timeline(self._policy.contract, self.config)
         scheduler = Scheduler(timeline, self.config)
-        timeline.instruction = self._instruction
+        if self._instruction is not None:
+            timeline.instruction = self._instruction
         space = ActionSpace(self._policy.contract, self.config)
         inference = InferenceThread(self._policy, space, scheduler, self._now_ns, self._publish)
         self._while_active.callback(inference.close)
@@ -112,8 +113,11 @@ class PolicyNode(LifecycleNode, PollingNode):
             self._active[0].timeline.instruction = message.data
 
     def _on_status(self, message: String) -> None:
+        status = MotionStatus.model_validate_json(message.data)
+        if self._instruction is None and status.instruction is not None:
+            self._on_instruction(String(data=status.instruction))
         if self._active:
-            self._active[1].on_status(MotionStatus.model_validate_json(message.data))
+            self._active[1].on_status(status)
 
     def _heartbeat(self) -> Heartbeat:
         if not self._active:

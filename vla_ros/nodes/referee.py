@@ -14,7 +14,7 @@ from vla_ros.config import Config
 from vla_ros.errors import VlaRosError
 from vla_ros.nodes.runtime import latched
 from vla_ros.sim import pick
-from vla_ros.sim.robot import FRAME_PERIOD_NS, JOINT_STATES, Robot
+from vla_ros.sim.robot import FRAME_PERIOD_NS, Robot
 from vla_ros.sim.scene import evaluation_scene
 
 _RETRY_NS = 200_000_000
@@ -69,11 +69,6 @@ class Referee:
     def _begin(self, instruction: str) -> Iterator[None]:
         deadline_ns = self._robot.now_ns + _GIVE_UP_NS
         while True:
-            if self._node.count_publishers(JOINT_STATES) > 1:
-                raise VlaRosError(
-                    f"something else publishes {JOINT_STATES} in this ROS domain, and it may be a "
-                    "real robot. Leave out the domain, and a free one is picked."
-                )
             self._instructions.publish(String(data=instruction))
             response = yield from self._call(self._start)
             if response.success:

@@ -11,6 +11,7 @@ from rclpy.utilities import remove_ros_args
 from std_msgs.msg import Float64MultiArray
 from trajectory_msgs.msg import JointTrajectory
 
+from vla_ros.errors import VlaRosError
 from vla_ros.launching.isolation import announcement, claim_domain, isolate_this_process
 from vla_ros.nodes import diagnostics
 from vla_ros.nodes.parameters import read_config
@@ -18,11 +19,13 @@ from vla_ros.nodes.referee import Referee
 from vla_ros.nodes.runtime import run_node, spin
 from vla_ros.nodes.subscriptions import MESSAGE_CLASSES
 from vla_ros.sim.cell import STEP_NS
-from vla_ros.sim.robot import ARM_COMMAND, GRIPPER_COMMAND, SENSOR_TYPES, Robot
+from vla_ros.sim.robot import ARM_COMMAND, GRIPPER_COMMAND, JOINT_STATES, SENSOR_TYPES, Robot
 from vla_ros.sim.scene import evaluation_scene
 
 # Further behind than this, time is skipped: catching up would only starve the other nodes.
 _MAX_LAG_NS = 200_000_000
+# Time to discover a robot in a domain that the user chose, before anything is published there.
+_LISTEN_NS, _LOOK_PERIOD_S = 3_500_000_000, 0.1
 
 
 class SimNode(Node):
@@ -46,11 +49,22 @@ class SimNode(Node):
         self.create_subscription(JointTrajectory, ARM_COMMAND, self._on_arm, as_the_real_one)
         self.create_subscription(Float64MultiArray, GRIPPER_COMMAND, self._on_grip, as_the_real_one)
         self._diagnostics = diagnostics.Diagnostics(self)
+        self._silent_until_ns = time.time_ns() + _LISTEN_NS
+        self.create_timer(_LOOK_PERIOD_S, self._refuse_company)
         self.create_timer(STEP_NS / 1e9, self._catch_up)
         self.create_timer(diagnostics.PERIOD_S, self._report)
 
+    def _refuse_company(self) -> None:
+        if self.count_publishers(JOINT_STATES) > 1:
+            raise VlaRosError(
+                f"something else publishes {JOINT_STATES} in this ROS domain, and it may be a "
+                "real robot. Leave out the domain, and a free one is picked."
+            )
+
     def _catch_up(self) -> None:
         robot, now_ns = self._robot, time.time_ns()
+        if now_ns < self._silent_until_ns:
+            return
         if abs(now_ns - robot.now_ns) > _MAX_LAG_NS:
             robot.skip_to(now_ns)
         while robot.now_ns + STEP_NS <= now_ns:

@@ -15,7 +15,7 @@ from vla_ros.nodes.runtime import clock_of
 from vla_ros.nodes.subscriptions import Filters, Subscriptions, message_filters
 from vla_ros.timeline import Snapshot, Timeline
 
-_FIRST_RETRY_S, _LONGEST_RETRY_S = 0.001, 0.016
+_RETRY_S, _MAX_RETRIES = 0.001, 30
 _Base: Any = object if message_filters is None else message_filters.SimpleFilter
 
 
@@ -45,30 +45,24 @@ class Synchronizer(_Base):
         fast = [*config.joint_states.values(), *([config.force] if config.force else [])]
         self._subscriptions = Subscriptions(node, inputs, fast, self.advance, filters)
         self._node, self._now_ns = node, clock_of(node)
-        self._retry: Any = None
-        self._retry_s = _FIRST_RETRY_S
+        self._retry = node.create_timer(_RETRY_S, self.advance)
+        self._retries = 0
 
     def advance(self) -> None:
         """Runs after each image. Call it from a timer too, so that waits end during silence."""
         self._node.poll()
         for snapshot in self.timeline.advance(self._now_ns()):
             self._emit(snapshot)
-        self._end_retry()
-        if self.timeline.awaits_only_arm:
-            # The last samples are usually a millisecond away, but their stream may have stalled.
-            self._retry = self._node.create_timer(self._retry_s, self.advance)
-            self._retry_s = min(2 * self._retry_s, _LONGEST_RETRY_S)
-        else:
-            self._retry_s = _FIRST_RETRY_S
+        # The last samples are usually a millisecond away, but their stream may have stalled.
+        self._retries = self._retries + 1 if self.timeline.awaits_only_arm else 0
+        if 0 < self._retries <= _MAX_RETRIES:
+            self._retry.reset()
+        elif not self._retry.is_canceled():
+            self._retry.cancel()
 
     def close(self) -> None:
         self._subscriptions.close()
-        self._end_retry()
-
-    def _end_retry(self) -> None:
-        if self._retry is not None:
-            self._node.destroy_timer(self._retry)
-            self._retry = None
+        self._node.destroy_timer(self._retry)
 
 
 def _cv_bridge_decoder() -> ImageDecoder:

@@ -19,7 +19,7 @@ class Observation:
         instruction: The task, as the user gave it.
         images: For each camera, (H, height, width, 3) RGB.
         state: (H, joints), in the order of the contract's `state_joints`.
-        mask: (H,), false where a slot had no frame and repeats the next newer one.
+        mask: (H,), false where a slot lacked frames or force, and repeats the next newer one's.
         force: (H, features, 6) after tare, or None if the contract has no force.
         tare: The wrench that was subtracted from `force`.
     """

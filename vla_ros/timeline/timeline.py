@@ -67,6 +67,8 @@ class Timeline:
         time_ns = series.add(stamp_ns, frame, arrival_ns)
         if time_ns is None or series is not self._lead:
             return
+        if arrival_ns - time_ns - series.latency_ns > series.stale_ns:
+            return
         n = self._grid.index(time_ns)
         if self._last_closed is not None and n <= self._last_closed:
             return
@@ -174,10 +176,12 @@ class Timeline:
         if self.force is not None:
             length_ns = contract.force_window_ns
             windows.append(self.force.window(time_ns + self._lookahead_ns, length_ns))
-            for aim_ns in aims[1:]:
-                windows.append(windows[-1])
-                with suppress(InputError):
-                    windows[-1] = self.force.window(aim_ns + self._lookahead_ns, length_ns)
+            for age, aim_ns in enumerate(aims[1:], start=1):
+                try:
+                    windows.append(self.force.window(aim_ns + self._lookahead_ns, length_ns))
+                except InputError:
+                    windows.append(windows[-1])
+                    mask[age] = False
             if self.tare is None:
                 self.tare = self.force.tare_before(time_ns)
 
