@@ -20,8 +20,10 @@ for verb in (demo.demo, rollout.rollout, run.run, collect.collect, train.train):
 
 
 def main() -> None:
-    # Like Ctrl-C, so that child processes and scratch folders are cleaned up.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Both end like Ctrl-C, so that child processes and scratch folders are cleaned up. A shell
+    # script's background job would otherwise ignore SIGINT.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
     try:
         with naming_missing_extras():
             app()
