@@ -9,7 +9,7 @@ setup(
     license="Apache-2.0",
     python_requires=">=3.10",
     packages=find_packages(include=["vla_ros*"]),
-    package_data={"vla_ros": ["py.typed", "checkpoints/*/*"], "vla_ros.sim": ["*.xml"]},
+    package_data={"vla_ros": ["py.typed", "checkpoints/*/*"], "vla_ros.sim": ["*.xml", "*.urdf"]},
     data_files=[
         ("share/ament_index/resource_index/packages", ["resource/vla_ros"]),
         ("share/vla_ros", ["package.xml"]),
@@ -23,14 +23,16 @@ setup(
         "numpy>=1.26",
         "opencv-python-headless>=4.9",
         "pillow>=10.1",
+        "pin>=3",
         "pydantic>=2.7",
         "pyyaml>=5.4",
         "rich>=13",
         "rosbags>=0.11",
+        "scipy>=1.11",
         "typer>=0.15",
     ],
     extras_require={
-        "models": ["huggingface-hub", "safetensors", "tokenizers", "torch>=2.7", "transformers>=5"],
+        "models": ["huggingface-hub", "safetensors", "simplejpeg", "tokenizers", "torch>=2.7", "transformers>=5"],
         "sim": ["av>=14", "mujoco>=3.17"],
         # Real rclpy and Fast DDS from ROS 2 Kilted, in a community build. Not for use beside a
         # sourced distribution.

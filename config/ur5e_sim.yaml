@@ -36,6 +36,9 @@
       max_velocity: 1.5
       max_acceleration: 8.0
       max_jerk: 100.0
+      urdf: package://vla_ros/sim/ur5e.urdf
+      base_link: base_link
+      tool_link: tcp
 
     gripper:
       joint: finger_joint

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, model_validator
 
-from vla_ros.contract import ChunkLength, Contract, History, Skip
+from vla_ros.contract import ChunkLength, Contract, History, Mode, Skip
 from vla_ros.contract import Gripper as GripperRange
 from vla_ros.errors import ConfigError
 from vla_ros.parameter_file import DEFAULT_CONFIG, find_config, nest, read_parameters
@@ -80,6 +80,9 @@ class Arm(Schema):
     max_acceleration: PositivePerJoint
     max_jerk: PositivePerJoint
     max_tracking_error: PositivePerJoint = (0.15,)
+    urdf: str = ""
+    base_link: str = ""
+    tool_link: str = ""
 
     def limit(self, key: str) -> tuple[float, ...]:
         """Return the limit called `key`, with one value for each joint."""
@@ -125,7 +128,7 @@ class Sampling(Schema):
 
 
 class Motion(Schema):
-    mode: Literal["asynchronous", "synchronous"] = "asynchronous"
+    mode: Mode | None = None
     horizon_s: Number = Field(default=0.5, ge=0.3, le=2)
     max_observation_age_s: Seconds = 1.0
     heartbeat_timeout_s: Number = Field(default=0.25, ge=0.1, le=5)
@@ -150,6 +153,8 @@ class Config(Schema):
     sim: bool = False
     policy: str = "compact"
     checkpoint: str = ""
+    preset: str = ""
+    options: dict[str, str | int | float] = Field(default_factory=dict)
     device: str = "auto"
     instruction: str = ""
     dry_run: bool = False
@@ -181,6 +186,15 @@ class Config(Schema):
             if topics.count(topic) > 1:
                 raise ValueError(f"the topic {topic} is given to two inputs")
         return self
+
+    def bind(self, contract: Contract) -> Contract:
+        """Return the contract with this robot's joints where it names none, and check it."""
+        if not contract.action.joints:
+            action = contract.action.model_copy(update={"joints": self.arm.joints})
+            update = {"action": action, "state_joints": contract.state_joints or self.joints}
+            contract = contract.model_copy(update=update)
+        self.check_against(contract)
+        return contract
 
     def check_against(self, contract: Contract) -> None:
         """Raise ConfigError, with both values, where this robot contradicts a checkpoint."""

@@ -13,17 +13,19 @@ MAX_IMAGE_SIDE = 8192
 MAX_HISTORY_NS = 30_000_000_000
 
 ForceFeature = Literal["mean", "deviation", "minimum", "maximum", "last"]
+Mode = Literal["asynchronous", "synchronous"]
 Skip = Annotated[int, Field(ge=1, le=1000)]
 History = Annotated[int, Field(ge=1, le=64)]
 ChunkLength = Annotated[int, Field(ge=1, le=1000)]
 
 
 class Camera(Schema):
-    """One view. Frames reach the policy as RGB, stretched to this size by area averaging."""
+    """One view. Frames reach the policy as RGB, stretched to this size if one is given."""
 
     name: str
-    width: int = Field(ge=1, le=MAX_IMAGE_SIDE)
-    height: int = Field(ge=1, le=MAX_IMAGE_SIDE)
+    width: int | None = Field(default=None, ge=1, le=MAX_IMAGE_SIDE)
+    height: int | None = Field(default=None, ge=1, le=MAX_IMAGE_SIDE)
+    resize: Literal["area", "bicubic"] = "area"
 
 
 class Force(Schema):
@@ -50,18 +52,33 @@ class Gripper(Schema):
 
 
 class Action(Schema):
-    """A chunk has `chunk_length` rows: a value for each joint, then one for the gripper."""
+    """A chunk has `chunk_length` rows: the arm's values, then one for the gripper.
 
-    space: Literal["joint_absolute", "joint_delta"]
-    delta_from: Literal["observation"] = "observation"
+    The arm has a value for each joint, or in a Cartesian space three for translation and three
+    for rotation. docs/actions.md defines each field.
+    """
+
+    space: Literal[
+        "joint_absolute", "joint_delta", "joint_velocity", "cartesian_absolute", "cartesian_delta"
+    ]
+    delta_from: Literal["observation", "previous_target", "measured"] = "observation"
+    frame: Literal["base", "tool"] = "base"
+    rotation: Literal["euler", "rotation_vector"] = "rotation_vector"
     units: Literal["si"] = "si"
-    joints: JointNames = Field(min_length=1)
+    scale: float = Field(default=1.0, gt=0)
+    rotation_scale: float = Field(default=1.0, gt=0)
+    joints: JointNames = ()
     gripper: Gripper | None = None
+    binary_gripper: bool = False
     chunk_length: ChunkLength
 
     @property
+    def cartesian(self) -> bool:
+        return self.space.startswith("cartesian")
+
+    @property
     def dimensions(self) -> int:
-        return len(self.joints) + (self.gripper is not None)
+        return (6 if self.cartesian else len(self.joints)) + (self.gripper is not None)
 
 
 class Statistics(Schema):
@@ -82,12 +99,14 @@ class Contract(Schema):
     """How the world is sampled for a policy, and what its output means.
 
     The first camera leads: its frames set the times at which everything else is read.
-    Skips count frame periods.
+    Skips count frame periods. A contract that names no joints suits any arm, and
+    `Config.bind` fills in the robot's.
     """
 
     version: Literal[1] = 1
     cameras: tuple[Camera, ...] = Field(min_length=1, max_length=32)
-    state_joints: JointNames
+    state_joints: JointNames = ()
+    state: Literal["joints", "tool_pose"] = "joints"
     frame_period_ns: int = Field(ge=1_000_000, le=10_000_000_000)
     history: History = 1
     history_skip: Skip = 1
@@ -96,6 +115,7 @@ class Contract(Schema):
     frame_tolerance: float = Field(default=0.75, gt=0, le=10)
     force: Force | None = None
     action: Action
+    mode: Mode = "asynchronous"
     statistics: dict[str, Statistics] = Field(default_factory=dict)
     encoders: dict[str, Encoder] = Field(default_factory=dict)
 
@@ -109,8 +129,8 @@ class Contract(Schema):
                 f"the limit is {MAX_HISTORY_NS / 1e9:g} s"
             )
         unread = [name for name in self.action.joints if name not in self.state_joints]
-        if self.action.space == "joint_delta" and unread:
-            raise ValueError(f"deltas are added to the state, but state_joints lacks {unread[0]}")
+        if self.action.space != "joint_absolute" and unread:
+            raise ValueError(f"actions start from the state, but state_joints lacks {unread[0]}")
         return self
 
     @property

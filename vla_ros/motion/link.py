@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from vla_ros.contract import Mode
 from vla_ros.schema import Schema
 from vla_ros.timeline.force import Wrench
 
@@ -15,6 +16,7 @@ class Heartbeat(Schema):
 
     problem: str = ""
     instruction: str | None = None
+    mode: Mode = "asynchronous"
 
 
 class MotionStatus(Schema):
@@ -22,6 +24,7 @@ class MotionStatus(Schema):
 
     Attributes:
         reason: Why it holds or has a fault; when idle, why it could not start.
+        since_ns: When the state or the instruction last changed.
         fresh_after_ns: Chunks observed before this are dropped.
         busy: In synchronous mode, whether a chunk is still being executed.
         tare: The wrench offset of this episode, which the policy's force features share.
@@ -30,6 +33,7 @@ class MotionStatus(Schema):
 
     state: State
     reason: str = ""
+    since_ns: int = 0
     fresh_after_ns: int = 0
     busy: bool = False
     tare: Wrench | None = None

@@ -17,7 +17,7 @@ class Scheduler:
         self.skipped = 0
         self.uncovered_force_ns = 0
         self._timeline = timeline
-        self._synchronous = config.motion.mode == "synchronous"
+        self._mode = config.motion.mode or timeline.contract.mode
         self._max_age_ns = to_ns(config.motion.max_observation_age_s)
         self._status: MotionStatus | None = None
         self._newest: Snapshot | None = None
@@ -30,6 +30,12 @@ class Scheduler:
         self._status = status
         if status.tare is not None:
             self._timeline.tare = status.tare
+
+    @property
+    def running_since_ns(self) -> int | None:
+        """Since when the arm has been following chunks for this instruction, if it is."""
+        status = self._status
+        return status.since_ns if status and status.state == "running" else None
 
     def offer(self, snapshot: Snapshot) -> None:
         self.skipped += self._newest is not None
@@ -55,7 +61,7 @@ class Scheduler:
         """End the inference in progress, and return whether its chunk is to be published."""
         assert self._running is not None
         snapshot, self._running, self._failure = self._running[0], None, failure
-        if self._synchronous and self._newest is not None:
+        if self._mode == "synchronous" and self._newest is not None:
             # It shows the arm before this chunk has moved it.
             self.skipped, self._newest = self.skipped + 1, None
         return not failure and snapshot.instruction == self._timeline.instruction
@@ -69,7 +75,7 @@ class Scheduler:
                 f"the model has taken over {self._max_age_ns / 1e9:g} s. If it is that slow, set "
                 "motion.mode to synchronous and raise motion.max_observation_age_s"
             )
-        return Heartbeat(problem=problem, instruction=self._timeline.instruction)
+        return Heartbeat(problem=problem, instruction=self._timeline.instruction, mode=self._mode)
 
     def _wanted(self, snapshot: Snapshot) -> bool:
         if not snapshot.instruction.strip() or snapshot.instruction != self._timeline.instruction:

@@ -30,10 +30,10 @@ class Supervisor:
         self.state: State = "idle"
         self._config = config
         self._splicer = Splicer(config)
-        self._synchronous = config.motion.mode == "synchronous"
+        self._mode = config.motion.mode
         self._max_age_ns = to_ns(config.motion.max_observation_age_s)
         self._reason = ""
-        self._now_ns = self._fresh_after_ns = self._holding_since_ns = 0
+        self._now_ns = self._since_ns = self._fresh_after_ns = 0
         self._heartbeat: tuple[int, Heartbeat] | None = None
         self._instruction: str | None = None
         self._instruction_ns = 0
@@ -50,6 +50,7 @@ class Supervisor:
         return MotionStatus(
             state=self.state,
             reason=self._reason,
+            since_ns=max(self._since_ns, self._instruction_ns),
             fresh_after_ns=self._fresh_after_ns,
             busy=self._busy,
             tare=self.sensors.tare,
@@ -93,6 +94,7 @@ class Supervisor:
     def on_heartbeat(self, heartbeat: Heartbeat, now_ns: int) -> None:
         self._tick(now_ns)
         self._heartbeat = (now_ns, heartbeat)
+        self._mode = self._config.motion.mode or heartbeat.mode
 
     def on_instruction(self, instruction: str, now_ns: int) -> None:
         previous = self._config.instruction if self._instruction is None else self._instruction
@@ -128,7 +130,7 @@ class Supervisor:
         elif steps.due_ns[-1] <= now_ns:
             return
         self._fresh_after_ns = chunk.stamp_ns + 1
-        self._busy = self._synchronous
+        self._busy = self._mode == "synchronous"
         self._splicer.follow(steps, now_ns)
 
     def on_bad_chunk(self, error: MessageError, now_ns: int) -> None:
@@ -171,15 +173,14 @@ class Supervisor:
                 self._splicer.stand_at(self.sensors.position, now_ns)
                 self._enter("running", "", now_ns)
         elif self.state == "running":
-            self._holding_since_ns = now_ns
             self._enter("holding", problem, now_ns)
-        elif now_ns - self._holding_since_ns > to_ns(max_hold_s):
+        elif now_ns - self._since_ns > to_ns(max_hold_s):
             self.fault(f"held for over {max_hold_s:g} s: {problem}", now_ns)
         else:
             self._reason = problem
 
     def _enter(self, state: State, reason: str, now_ns: int) -> None:
-        self.state, self._reason = state, reason
+        self.state, self._reason, self._since_ns = state, reason, now_ns
         self._fresh_after_ns, self._busy = now_ns, False
         if state != "holding":
             self._chunk_problem = ""
@@ -192,7 +193,6 @@ class Supervisor:
             self._splicer.shift_clock(now_ns - self._now_ns)
             self._heartbeat, self._instruction_ns = None, now_ns
             if self.active:
-                self._holding_since_ns = now_ns
                 self._enter("holding", "the clock went backwards", now_ns)
         self._now_ns = now_ns
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import cv2
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 from vla_ros.contract import Camera
 
@@ -22,8 +23,10 @@ class Frame:
         """Return the frame at the contract's size. It is decoded once, however often used."""
         if self._pixels is None:
             image = self._decode()
-            if image.shape[:2] != (camera.height, camera.width):
-                size = (camera.width, camera.height)
+            size = (camera.width or image.shape[1], camera.height or image.shape[0])
+            if size != image.shape[1::-1] and camera.resize == "bicubic":
+                image = np.asarray(Image.fromarray(image).resize(size, Image.Resampling.BICUBIC))
+            elif size != image.shape[1::-1]:
                 image = np.asarray(cv2.resize(image, size, interpolation=cv2.INTER_AREA))
             self._pixels = image
         return self._pixels
