@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from vla_ros.config import Config
-from vla_ros.errors import ConfigError
+from vla_ros.errors import ConfigError, VlaRosError
 from vla_ros.messages import standard
 from vla_ros.messages.inputs import arm_inputs, timeline_inputs
 from vla_ros.messages.trajectory import Trajectory
@@ -17,7 +17,7 @@ from vla_ros.policies import Policy
 from vla_ros.sim import pick
 from vla_ros.sim.robot import ARM_COMMAND, Robot
 from vla_ros.sim.scene import Scene, evaluation_scene
-from vla_ros.timeline import Timeline
+from vla_ros.timeline import Snapshot, Timeline
 
 
 class LockStep:
@@ -28,14 +28,33 @@ class LockStep:
     ) -> None:
         """With `blind`, the policy's force features are zero."""
         self.robot = Robot(scene, 1_000_000_000, config.simulation.interpolate_from_desired_state)
-        self.timeline = Timeline(policy.contract, config)
+        contract = config.bind(policy.contract)
+        self.timeline = Timeline(contract, config)
         self.supervisor = Supervisor(config)
         self.scheduler = Scheduler(self.timeline, config)
         self._policy, self._delay_ns, self._blind = policy, delay_ns, blind
         self._dry_run = config.dry_run
-        self._space = ActionSpace(policy.contract, config)
+        self._space = ActionSpace(contract, config)
         self._inputs = (timeline_inputs(self.timeline), arm_inputs(self.supervisor.sensors))
-        self._inferring: tuple[int, Trajectory] | None = None
+        self._inferring: tuple[int, Trajectory | None, str] | None = None  # due, chunk, failure
+
+    def play(self, instruction: str) -> pick.Outcome:
+        """Let the cell settle, start the arm, and run until the judge has a verdict."""
+        robot, supervisor = self.robot, self.supervisor
+        self.timeline.instruction = instruction
+        start_ns = robot.now_ns + pick.SETTLE_NS
+        while robot.now_ns < start_ns:
+            self.tick()
+        try:
+            supervisor.start(robot.now_ns)
+        except RefusedError as error:
+            raise ConfigError(f"The simulated arm cannot start: {error}.") from error
+        judge = pick.Judge(robot, instruction)
+        while True:
+            self.tick()
+            fault = supervisor.status().reason if supervisor.state == "fault" else ""
+            if outcome := judge.verdict(fault):
+                return outcome
 
     def tick(self) -> None:
         """Advance by one control cycle."""
@@ -55,17 +74,24 @@ class LockStep:
     def _infer(self, now_ns: int) -> bool:
         """Start or finish an inference, and return whether motion got a chunk."""
         if snapshot := self.scheduler.take(now_ns):
-            observation = snapshot.observation()
-            if self._blind and observation.force is not None:
-                observation = replace(observation, force=np.zeros_like(observation.force))
-            chunk = self._space.to_chunk(self._policy.predict(observation), observation)
-            self._inferring = (now_ns + self._delay_ns, chunk)
+            try:
+                self._inferring = (now_ns + self._delay_ns, self._chunk(snapshot), "")
+            except VlaRosError as error:
+                self._inferring = (now_ns + self._delay_ns, None, str(error))
         if self._inferring is None or now_ns < self._inferring[0]:
             return False
-        chunk, self._inferring = self._inferring[1], None
-        if wanted := self.scheduler.finish():
-            self.supervisor.on_chunk(chunk, now_ns)
-        return wanted
+        (_, chunk, failure), self._inferring = self._inferring, None
+        if not self.scheduler.finish(failure) or chunk is None:
+            return False
+        self.supervisor.on_chunk(chunk, now_ns)
+        return True
+
+    def _chunk(self, snapshot: Snapshot) -> Trajectory:
+        observation = snapshot.observation()
+        if self._blind and observation.force is not None:
+            observation = replace(observation, force=np.zeros_like(observation.force))
+        actions = self._policy.predict(self._space.observe(observation))
+        return self._space.to_chunk(actions, observation, self.scheduler.running_since_ns)
 
     def _command(self, now_ns: int) -> None:
         command = self.supervisor.update(now_ns)
@@ -87,19 +113,4 @@ def run_episode(
     settings = config.simulation
     scene = evaluation_scene(settings.seed, episode, settings.color, settings.light)
     instruction = pick.instruction_for(scene, config.instruction)
-    loop = LockStep(policy, config, scene, delay_ns, blind)
-    robot, supervisor = loop.robot, loop.supervisor
-    loop.timeline.instruction = instruction
-    start_ns = robot.now_ns + pick.SETTLE_NS
-    while robot.now_ns < start_ns:
-        loop.tick()
-    try:
-        supervisor.start(robot.now_ns)
-    except RefusedError as error:
-        raise ConfigError(f"The simulated arm cannot start: {error}.") from error
-    judge = pick.Judge(robot, instruction)
-    while True:
-        loop.tick()
-        fault = supervisor.status().reason if supervisor.state == "fault" else ""
-        if outcome := judge.verdict(fault):
-            return outcome
+    return LockStep(policy, config, scene, delay_ns, blind).play(instruction)
