@@ -21,12 +21,21 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def shared(name):
+    folder = Path(__file__).parents[2] / "shared" / name
+    if not folder.is_dir():
+        pytest.skip(f"the third-party files in ../shared/{name} are absent")
+    return folder
+
+
 @pytest.fixture(scope="session")
 def recordings():
-    folder = Path(__file__).parents[2] / "shared" / "recordings"
-    if not folder.is_dir():
-        pytest.skip("the third-party files in ../shared/recordings are absent")
-    return folder
+    return shared("recordings")
+
+
+@pytest.fixture(scope="session")
+def vectors():
+    return shared("vectors")
 
 
 @pytest.fixture(scope="session")

@@ -11,8 +11,8 @@ import torch
 from vla_ros import VlaRosError, load_policy
 from vla_ros.config import load_config
 from vla_ros.evaluation.lockstep import LockStep, run_episode
+from vla_ros.policies.checkpoints import find_checkpoint
 from vla_ros.policies.compact.network import Architecture, Batch, CompactNetwork
-from vla_ros.policies.loading import find_checkpoint
 from vla_ros.policies.policy import blank_observation
 from vla_ros.sim.scene import evaluation_scene
 

@@ -189,6 +189,11 @@ class Config(Schema):
 
     def bind(self, contract: Contract) -> Contract:
         """Return the contract with this robot's joints where it names none, and check it."""
+        if contract.action.space == "undeclared":
+            raise ConfigError(
+                "The checkpoint does not say what its actions mean. Give a preset: bridge, libero, "
+                "aloha, or a contract file."
+            )
         if not contract.action.joints:
             action = contract.action.model_copy(update={"joints": self.arm.joints})
             update = {"action": action, "state_joints": contract.state_joints or self.joints}

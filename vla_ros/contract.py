@@ -59,7 +59,12 @@ class Action(Schema):
     """
 
     space: Literal[
-        "joint_absolute", "joint_delta", "joint_velocity", "cartesian_absolute", "cartesian_delta"
+        "joint_absolute",
+        "joint_delta",
+        "joint_velocity",
+        "cartesian_absolute",
+        "cartesian_delta",
+        "undeclared",
     ]
     delta_from: Literal["observation", "previous_target", "measured"] = "observation"
     frame: Literal["base", "tool"] = "base"
@@ -163,8 +168,8 @@ class Contract(Schema):
 
     @classmethod
     def load(cls, folder: Path | str) -> "Contract":
-        """Read contract.json from `folder`."""
-        path = Path(folder) / CONTRACT_FILE
+        """Read contract.json from `folder`, or the file of that path."""
+        path = Path(folder) if Path(folder).is_file() else Path(folder) / CONTRACT_FILE
         try:
             return cls.model_validate_json(path.read_text(encoding="utf-8-sig"))
         except ValidationError as error:

@@ -6,7 +6,10 @@ from contextlib import contextmanager
 
 _EXTRA_OF_MODULE = {
     "av": "sim",
+    "huggingface_hub": "models",
     "mujoco": "sim",
+    "simplejpeg": "models",
+    "tokenizers": "models",
     "rclpy": "standalone",
     "safetensors": "models",
     "torch": "models",
@@ -42,6 +45,7 @@ def suggest(name: str, valid: Iterable[str]) -> str:
     """Return a sentence that offers the valid name nearest to `name`, or else all of them."""
     choices = sorted(valid)
     nearest = difflib.get_close_matches(name, choices, n=1)
+    choices = choices[:40] + ["..."] * (len(choices) > 40)
     return f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(choices)}."
 
 

@@ -1,43 +1,65 @@
-"""Finds a checkpoint and loads it with the right back end."""
+"""Loads a checkpoint with a back end: one of ours, or a user's own."""
 
-from importlib import import_module
+from collections.abc import Mapping
+from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 
-from vla_ros.contract import CONTRACT_FILE
-from vla_ros.errors import CheckpointError, ConfigError, naming_missing_extras, suggest
+from vla_ros.config import Config
+from vla_ros.errors import ConfigError, naming_missing_extras, suggest
 from vla_ros.policies.policy import Policy
 
-_BACK_ENDS = {"compact": "vla_ros.policies.compact.policy"}
-_SHIPPED = Path(__file__).parents[1] / "checkpoints"
+ENTRY_POINT_GROUP = "vla_ros.policies"
+_BUILT_IN = {
+    "compact": "vla_ros.policies.compact.policy:load",
+    "openvla": "vla_ros.policies.openvla.loading:load_autoregressive",
+    "openvla-oft": "vla_ros.policies.openvla.loading:load_parallel",
+}
+
+Options = Mapping[str, str | int | float]
 
 
-def find_checkpoint(name_or_path: str | Path) -> Path:
-    """Return the folder that a path, or the name of a shipped checkpoint, stands for."""
-    shipped = {folder.name: folder for folder in _SHIPPED.iterdir()}
-    if not name_or_path:
-        raise ConfigError(f"No checkpoint is set. Give a folder, or one of: {', '.join(shipped)}.")
-    path = Path(name_or_path).expanduser()
-    if str(name_or_path) in shipped and not (path / CONTRACT_FILE).is_file():
-        return shipped[str(name_or_path)]
-    if path.is_dir():
-        return path
-    raise CheckpointError(
-        f"The checkpoint '{name_or_path}' is neither a folder nor a shipped one. "
-        + suggest(path.name, shipped)
-    )
-
-
-def load_policy(kind: str, checkpoint: str | Path, *, device: str = "auto") -> Policy:
+def load_policy(
+    kind: str,
+    checkpoint: str | Path,
+    *,
+    device: str = "auto",
+    preset: str = "",
+    options: Options | None = None,
+) -> Policy:
     """Load a policy.
 
     Args:
-        kind: The back end: `compact`.
-        checkpoint: A folder, or the name of a shipped checkpoint such as `pick`.
+        kind: `compact`, `openvla`, `openvla-oft`, or an entry point in `vla_ros.policies`.
+        checkpoint: A folder, a name on the Hugging Face hub, or the shipped `pick`.
         device: A torch device, or `auto` for CUDA where there is one.
+        preset: For a checkpoint with no contract: `bridge`, `libero`, `aloha` or a contract file.
+        options: The back end's own settings.
     """
-    if kind not in _BACK_ENDS:
-        raise ConfigError(f"There is no policy '{kind}'. {suggest(kind, _BACK_ENDS)}")
-    folder = find_checkpoint(checkpoint)
+    back_ends = {point.name: point for point in entry_points(group=ENTRY_POINT_GROUP)}
+    back_ends |= {name: EntryPoint(name, at, ENTRY_POINT_GROUP) for name, at in _BUILT_IN.items()}
+    if kind not in back_ends:
+        raise ConfigError(f"There is no policy '{kind}'. {suggest(kind, back_ends)}")
     with naming_missing_extras():
-        policy: Policy = import_module(_BACK_ENDS[kind]).load(folder, device)
+        load = back_ends[kind].load()
+        policy = load(str(checkpoint), device=device, preset=preset, options=dict(options or {}))
+    if not isinstance(policy, Policy):
+        raise ConfigError(f"{back_ends[kind].value} returned {policy!r}, not a vla_ros.Policy.")
+    return policy
+
+
+def load_configured(config: Config) -> Policy:
+    return load_policy(
+        config.policy,
+        config.checkpoint,
+        device=config.device,
+        preset=config.preset,
+        options=config.options,
+    )
+
+
+def load_for_robot(config: Config) -> Policy:
+    """Return the config's policy, warm, with its contract bound to the robot and checked."""
+    policy = load_configured(config)
+    policy.contract = config.bind(policy.contract)
+    policy.warm_up()
     return policy

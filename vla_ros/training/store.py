@@ -36,10 +36,8 @@ class SampleStore:
             np.array(column, dtype=np.float32) for column in columns
         )
         self.images = [
-            np.memmap(
-                path, np.uint8, "r", shape=(len(rows), contract.history, c.height, c.width, 3)
-            )
-            for c, path in zip(cameras, paths, strict=True)
+            np.memmap(path, np.uint8, "r").reshape(len(rows), *seen.images[camera.name].shape)
+            for camera, path in zip(cameras, paths, strict=True)
         ]
 
     def __len__(self) -> int:

@@ -31,13 +31,16 @@ class SentenceEncoder:
                 "It is downloaded from huggingface.co once, and then works offline."
             ) from error
         transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call, unused-ignore]
-        self._device = device
         self._tokenizer = Tokenizer.from_file(paths[1])
         self._tokenizer.no_padding()
         self._tokenizer.enable_truncation(_MAX_TOKENS)
         self._model = transformers.AutoModel.from_pretrained(
             Path(paths[0]).parent, trust_remote_code=False, use_safetensors=True
         )
+        self.move(device)
+
+    def move(self, device: torch.device) -> None:
+        self._device = device
         self._model.to(device).eval()
 
     @torch.no_grad()

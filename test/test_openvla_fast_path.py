@@ -1,0 +1,111 @@
+"""What a CUDA graph needs, proved without a GPU; and the graph itself where there is one."""
+
+import numpy as np
+import pytest
+import torch
+
+from vla_ros import VlaRosError
+from vla_ros.policies.openvla import fast
+
+from support.vectors import Case
+
+MODELS = [("openvla", {}), ("oft_film_aloha", {}), ("verl_discrete", {"attention": "causal"})]
+INSTRUCTIONS = ["Put the Carrot on the plate", "open the top drawer and put the bowl inside it"]
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+
+
+@pytest.fixture
+def graphs():
+    """Collects each graph that torch.compile traces, and runs it as it is."""
+    traced = []
+    torch.compiler.reset()
+    with torch.compiler.set_stance(force_backend=lambda graph, _: traced.append(graph) or graph):
+        yield traced
+    torch.compiler.reset()
+
+
+def inputs(case, policy, instruction):
+    views = [case.image(file) for file in case.files[: len(policy.contract.cameras)]]
+    return policy._batch([views], [instruction], [case.input.get("proprio", [])], policy._decoding)
+
+
+def halve_the_projector(policy):
+    name = "projector.fc3.weight"
+    policy.update_weights([(name, policy._named_weights()[name] / 2)], partial=True)
+
+
+@pytest.mark.parametrize(("name", "options"), [*MODELS, ("verl_discrete", {"temperature": 1.6})])
+def test_the_whole_step_is_one_graph_for_any_instruction_and_weights(
+    vectors, graphs, name, options
+):
+    case = Case(vectors, name)
+    policy = case.load(**options)
+    whole = torch.compile(policy._network.step, fullgraph=True, dynamic=False)
+    for instruction in INSTRUCTIONS:
+        given = inputs(case, policy, instruction)
+        found = whole(fast.padded(given), policy._decoding)
+        expected = policy._plain_step(given, policy._decoding)
+        np.testing.assert_allclose(found.hidden, expected.hidden, atol=2e-5)
+        np.testing.assert_allclose(found.choices, expected.choices, atol=2e-5)
+        halve_the_projector(policy)
+    assert len(graphs) == 1
+
+
+@pytest.mark.parametrize(("name", "options"), MODELS)
+def test_the_step_reads_nothing_back_to_the_host(vectors, name, options):
+    # Tensors on the meta device hold no values: a read, or a tensor left on the CPU, raises.
+    case = Case(vectors, name)
+    policy = case.load(dtype="bfloat16", **options)
+    given = fast.padded(inputs(case, policy, "go"))
+    policy._move(torch.device("meta"))
+    output = policy._network.step(type(given)(*(t.to("meta") for t in given)), policy._decoding)
+    assert output.choices.shape == (1, policy._decoding.values)
+
+
+@pytest.mark.parametrize(("name", "options"), MODELS)
+def test_after_warm_up_nothing_is_compiled_again(vectors, graphs, name, options):
+    case = Case(vectors, name)
+    quick, plain = case.load(fast_path="always", **options), case.load(**options)
+    quick.warm_up()
+    # One graph for each tower, one for Llama, and one more for its cached steps
+    assert len(graphs) == (4 if name == "openvla" else 3)
+    graphs.clear()
+    for instruction in (*INSTRUCTIONS, "move it " * 40):
+        observation = case.observation(instruction)
+        np.testing.assert_allclose(
+            quick.predict(observation), plain.predict(observation), atol=1e-4
+        )
+        for policy in (quick, plain):
+            halve_the_projector(policy)
+    quick.release()
+    quick.resume()
+    assert quick._fast is not None
+    assert graphs == []
+
+
+@pytest.mark.usefixtures("graphs")
+def test_a_fast_path_that_disagrees_with_the_plain_one_is_caught_at_warm_up(vectors, monkeypatch):
+    pad = fast.padded
+    monkeypatch.setattr(
+        fast, "padded", lambda given: pad(given._replace(lengths=given.lengths - 1))
+    )
+    with pytest.raises(VlaRosError, match="away from the plain path's"):
+        Case(vectors, "openvla").load(fast_path="always").warm_up()
+
+
+@needs_gpu
+def test_the_cuda_graph_follows_inputs_and_weights_and_release_frees_it(vectors):
+    case = Case(vectors, "oft_l1")
+    on_gpu, on_cpu = case.load(device="cuda", dtype="float32", fast_path="always"), case.load()
+    on_gpu.warm_up()
+    for instruction in INSTRUCTIONS:
+        observation = case.observation(instruction)
+        np.testing.assert_allclose(
+            on_gpu.predict(observation), on_cpu.predict(observation), atol=2e-3
+        )
+        for policy in (on_gpu, on_cpu):
+            halve_the_projector(policy)
+        held = torch.cuda.memory_allocated()
+        on_gpu.release()
+        assert torch.cuda.memory_allocated() < held
+        on_gpu.resume()

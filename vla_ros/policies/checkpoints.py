@@ -1,0 +1,37 @@
+"""Finds a checkpoint: a folder, a shipped one, or a name on the Hugging Face hub."""
+
+import re
+from pathlib import Path
+
+from huggingface_hub import snapshot_download
+
+from vla_ros.contract import CONTRACT_FILE
+from vla_ros.errors import CheckpointError, ConfigError, suggest
+
+_SHIPPED = Path(__file__).parents[1] / "checkpoints"
+_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+# No code is ever fetched, and OFT's adapter is already merged into its shards.
+_WANTED, _UNWANTED = ["*.json", "*.safetensors", "*.pt"], ["*/*"]
+
+
+def find_checkpoint(name_or_path: str | Path) -> Path:
+    """Return the checkpoint's folder, downloading it first if it is on the hub."""
+    shipped = {folder.name: folder for folder in _SHIPPED.iterdir()}
+    name, path = str(name_or_path), Path(name_or_path).expanduser()
+    if not name:
+        raise ConfigError(f"No checkpoint is set. Give a folder, or one of: {', '.join(shipped)}.")
+    if name in shipped and not (path / CONTRACT_FILE).is_file():
+        return shipped[name]
+    if path.is_dir():
+        return path
+    if not _HUB_NAME.fullmatch(name):
+        raise CheckpointError(
+            f"The checkpoint '{name}' is neither a folder nor a shipped one. "
+            + suggest(path.name, shipped)
+        )
+    try:
+        return Path(snapshot_download(name, allow_patterns=_WANTED, ignore_patterns=_UNWANTED))
+    except Exception as error:
+        raise CheckpointError(
+            f"The checkpoint '{name}' is not a folder, and the hub did not give it: {error}"
+        ) from error

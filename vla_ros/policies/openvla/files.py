@@ -1,0 +1,196 @@
+"""Reads a checkpoint's folder as it was published. No code in it is run, and nothing unpickled."""
+
+import json
+import pickle
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, fields
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError, safe_open
+
+from vla_ros.errors import CheckpointError
+from vla_ros.policies.openvla.layout import DINO, HEAD, PROPRIO, SIGLIP, Layout, Llama, Tower
+from vla_ros.policies.openvla.vision import Normalisation
+
+_SUPPORTED = {
+    "model_type": "openvla",
+    "vision_backbone_id": "dinosiglip-vit-so-224px",
+    "image_resize_strategy": "resize-naive",
+    "n_action_bins": 256,
+}
+_MAX_LORA_ALPHA = 16
+
+
+@dataclass(frozen=True)
+class _Stored:
+    shape: tuple[int, ...]
+    read: Callable[[], torch.Tensor]
+
+
+class CheckpointFiles:
+    """Checks every tensor's name and shape on opening, before any of the 15 GB is read."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.config = self.read_json("config.json")
+        for key, value in _SUPPORTED.items():
+            if self.config.get(key) != value:
+                raise CheckpointError(
+                    f"{folder}/config.json has {key} {self.config.get(key)!r}; "
+                    f"only {value!r} is supported."
+                )
+        if self._side_file("noisy_action_projector"):
+            raise CheckpointError(f"{folder} has a diffusion head; only the L1 head is supported.")
+        self._stored = self._shards()
+        for component in ("action_head", "proprio_projector"):
+            state = self._side_state(component)
+            self._stored |= {f"{component}.{name}": _in_memory(t) for name, t in state.items()}
+        if vision := self._side_state("vision_backbone"):
+            # FiLM's file replaces the towers in the shards.
+            kept = {n: s for n, s in self._stored.items() if not n.startswith((DINO, SIGLIP))}
+            self._stored = kept | _merge_lora(vision)
+        self.layout = self._layout(film=bool(vision))
+        self._check_tensors()
+
+    def tensors(self) -> Iterator[tuple[str, torch.Tensor]]:
+        """Yield each tensor that the model uses, one at a time."""
+        for name in self.layout.shapes():
+            yield name, self._stored[name].read()
+
+    def read_json(self, name: str) -> dict[str, Any]:
+        try:
+            return dict(json.loads((self.folder / name).read_bytes()))
+        except (OSError, ValueError, TypeError) as error:
+            raise CheckpointError(
+                f"{self.folder} is not a whole OpenVLA checkpoint: cannot read {name} ({error})."
+            ) from error
+
+    def statistics(self) -> dict[str, Any]:
+        """A fine-tuned model's own statistics replace those of pre-training in its config."""
+        if (self.folder / "dataset_statistics.json").exists():
+            return self.read_json("dataset_statistics.json")
+        return dict(self.config.get("norm_stats") or {})
+
+    def normalisation(self) -> Normalisation:
+        """The file also has textbook means and deviations, but upstream uses these rounded ones."""
+        try:
+            dino, siglip = self.read_json("preprocessor_config.json")["tvf_normalize_params"]
+            return (*dino["mean"], *siglip["mean"]), (*dino["std"], *siglip["std"])
+        except (KeyError, TypeError, ValueError) as error:
+            raise CheckpointError(
+                f"{self.folder}/preprocessor_config.json lacks the towers' tvf_normalize_params."
+            ) from error
+
+    def _shards(self) -> dict[str, _Stored]:
+        files = ["model.safetensors"]
+        if not (self.folder / files[0]).exists():
+            index = self.read_json("model.safetensors.index.json").get("weight_map", {})
+            files = sorted({Path(file).name for file in index.values()})
+        stored = {}
+        for path in (self.folder / file for file in files):
+            try:
+                with safe_open(path, "pt") as shard:
+                    for name in shard.keys():  # noqa: SIM118
+                        shape = tuple(shard.get_slice(name).get_shape())
+                        stored[name] = _Stored(shape, partial(_read_tensor, path, name))
+            except (OSError, SafetensorError) as error:
+                raise CheckpointError(f"Cannot read the shard {path}: {error}") from error
+        return stored
+
+    def _side_file(self, component: str) -> Path | None:
+        found = sorted(self.folder.glob(f"{component}*checkpoint*.pt"))
+        if len(found) > 1:
+            raise CheckpointError(
+                f"{self.folder} has {' and '.join(path.name for path in found)}. Keep only the one "
+                "that belongs to its shards."
+            )
+        return found[0] if found else None
+
+    def _side_state(self, component: str) -> dict[str, torch.Tensor]:
+        path = self._side_file(component)
+        if path is None:
+            return {}
+        try:
+            state = torch.load(path, map_location="cpu", weights_only=True)
+        except (OSError, RuntimeError, EOFError, pickle.UnpicklingError) as error:
+            raise CheckpointError(f"{path} is damaged, or holds more than tensors.") from error
+        if not isinstance(state, dict) or not all(map(torch.is_tensor, state.values())):
+            raise CheckpointError(f"{path} is not a state dict.")
+        return {name.removeprefix("module."): tensor for name, tensor in state.items()}
+
+    def _shape(self, name: str) -> tuple[int, ...]:
+        if name not in self._stored:
+            raise CheckpointError(f"{self.folder} lacks the tensor '{name}'.")
+        return self._stored[name].shape or (0,)
+
+    def _has(self, prefix: str) -> bool:
+        return any(name.startswith(prefix) for name in self._stored)
+
+    def _tower(self, prefix: str, published: Tower) -> Tower:
+        width = self._shape(f"{prefix}pos_embed")[-1]
+        if width == published.width:  # counting its blocks would hide the loss of the last ones
+            return published
+        mlp_width = self._shape(f"{prefix}blocks.0.mlp.fc1.weight")[0]
+        blocks = (re.match(rf"{prefix}blocks\.(\d{{1,3}})\.", name) for name in self._stored)
+        return Tower(width, mlp_width, 1 + max(int(block[1]) for block in blocks if block))
+
+    def _layout(self, film: bool) -> Layout:
+        text = self.config.get("text_config") or {}
+        text = {**text, **(text.get("rope_parameters") or {})}
+        if text.get("rope_scaling") or text.get("rope_type", "default") != "default":
+            raise CheckpointError(f"{self.folder}/config.json scales RoPE, which is not supported.")
+        return Layout(
+            dino=self._tower(DINO, Layout.dino),
+            siglip=self._tower(SIGLIP, Layout.siglip),
+            llama=Llama(**{f.name: text[f.name] for f in fields(Llama) if f.name in text}),
+            film=film,
+            head_dimensions=self._shape(f"{HEAD}fc2.weight")[0] if self._has("action_head") else 0,
+            proprio_width=self._shape(f"{PROPRIO}fc1.weight")[-1] if self._has(PROPRIO) else 0,
+        )
+
+    def _check_tensors(self) -> None:
+        shapes = self.layout.shapes()
+        for name, shape in shapes.items():
+            if (found := self._shape(name)) != shape:
+                raise CheckpointError(
+                    f"In {self.folder}, '{name}' has the shape {[*found]}, not {[*shape]}."
+                )
+        for name in self._stored:
+            if name not in shapes and not self.layout.is_unused(name):
+                raise CheckpointError(f"{self.folder} has the unexpected tensor '{name}'.")
+
+
+def _read_tensor(path: Path, name: str) -> torch.Tensor:
+    # Opened for each tensor: the mapped pages of a whole shard would count as our memory.
+    with safe_open(path, "pt") as shard:
+        tensor: torch.Tensor = shard.get_tensor(name)
+    return tensor
+
+
+def _in_memory(tensor: torch.Tensor) -> _Stored:
+    return _Stored(tuple(tensor.shape), lambda: tensor)
+
+
+def _merge_lora(state: dict[str, torch.Tensor]) -> dict[str, _Stored]:
+    """Return FiLM's towers under the shards' names, each adapter added to its layer."""
+
+    def merged(name: str) -> torch.Tensor:
+        layer, base = name.removesuffix("base_layer.weight"), state[name]
+        try:
+            a, b = (state[f"{layer}lora_{part}.default.weight"].float().flatten(1) for part in "AB")
+            return base + (min(len(a), _MAX_LORA_ALPHA) / len(a) * b @ a).view(base.shape)
+        except (KeyError, RuntimeError) as error:
+            raise CheckpointError(f"The adapter of '{layer}' is missing or misshapen.") from error
+
+    stored = {}
+    for name, tensor in state.items():
+        plain = name.replace(".block.", ".").replace(".base_layer.", ".")
+        if name.endswith("base_layer.weight"):
+            stored[plain] = _Stored(tuple(tensor.shape), partial(merged, name))
+        elif ".lora_" not in name:
+            stored[plain] = _in_memory(tensor)
+    return stored

@@ -1,0 +1,100 @@
+"""The blocks of the towers and of Llama, as functions of their weights.
+
+Each weight is cast to its input's dtype where it is used. On a GPU that does nothing; on a CPU it
+lets 16-bit weights be computed with in 32 bits without doubling their memory.
+"""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from vla_ros.policies.openvla.layout import TOWER_HEADS
+from vla_ros.policies.openvla.weights import Group
+
+_TOWER_EPSILON = 1e-6
+
+
+def linear(x: Tensor, weights: Group, name: str) -> Tensor:
+    bias = weights.get(f"{name}.bias")
+    matrix = weights[f"{name}.weight"].to(x.dtype).flatten(1)
+    return functional.linear(x, matrix, None if bias is None else bias.to(x.dtype))
+
+
+def layer_norm(x: Tensor, weights: Group, name: str, epsilon: float) -> Tensor:
+    gain, bias = weights[f"{name}.weight"].to(x.dtype), weights[f"{name}.bias"].to(x.dtype)
+    return functional.layer_norm(x, gain.shape, gain, bias, epsilon)
+
+
+def rms_norm(x: Tensor, gain: Tensor, epsilon: float) -> Tensor:
+    wide = x.float()
+    unit = wide * torch.rsqrt(wide.square().mean(dim=-1, keepdim=True) + epsilon)
+    return gain.to(x.dtype) * unit.to(x.dtype)
+
+
+def _split_heads(qkv: Tensor, heads: int) -> tuple[Tensor, ...]:
+    """Map (B, T, 3 * width) to queries, keys and values of (B, heads, T, head width)."""
+    return qkv.view(*qkv.shape[:2], 3, heads, -1).permute(2, 0, 3, 1, 4).unbind()
+
+
+def _layer_scale(x: Tensor, weights: Group, name: str) -> Tensor:
+    factor = weights.get(f"{name}.scale_factor")
+    return x if factor is None else x * factor.to(x.dtype)
+
+
+def tower_block(x: Tensor, weights: Group, condition: Tensor | None) -> Tensor:
+    """`x` is (N, tokens, width), and FiLM's `condition` (N, 1, Llama's width)."""
+    qkv = linear(layer_norm(x, weights, "norm1", _TOWER_EPSILON), weights, "attn.qkv")
+    q, k, v = _split_heads(qkv, TOWER_HEADS)
+    attended = functional.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2)
+    x = x + _layer_scale(linear(attended, weights, "attn.proj"), weights, "ls1")
+    if condition is not None:
+        x = x * (1 + linear(condition, weights, "scale")) + linear(condition, weights, "shift")
+    inner = functional.gelu(
+        linear(layer_norm(x, weights, "norm2", _TOWER_EPSILON), weights, "mlp.fc1")
+    )
+    return x + _layer_scale(linear(inner, weights, "mlp.fc2"), weights, "ls2")
+
+
+def _rotate(x: Tensor, turn: tuple[Tensor, Tensor]) -> Tensor:
+    first, second = x.chunk(2, dim=-1)
+    return x * turn[0] + torch.cat([-second, first], dim=-1) * turn[1]
+
+
+def llama_layer(
+    x: Tensor,
+    weights: Group,
+    turn: tuple[Tensor, Tensor],
+    mask: Tensor | None,
+    cache: tuple[Tensor, Tensor] | None,
+    positions: Tensor,
+    epsilon: float,
+) -> Tensor:
+    """One decoder layer.
+
+    Args:
+        x: (B, T, width).
+        weights: This layer's.
+        turn: RoPE's cosines and sines, each (B, 1, T, head width).
+        mask: (B, 1, 1, keys), true where a key may be seen; None for causal attention within `x`.
+        cache: Keys and values, (B, heads, slots, head width), which `x` is written into. With a
+            mask, attention is over the cache.
+        positions: (B, T), which are also the slots of the cache.
+        epsilon: Of the norms.
+    """
+    heads = x.shape[2] // turn[0].shape[3]
+    qkv = linear(
+        rms_norm(x, weights["input_layernorm.weight"], epsilon), weights, "self_attn.qkv_proj"
+    )
+    q, k, v = _split_heads(qkv, heads)
+    q, k = _rotate(q, turn), _rotate(k, turn)
+    if cache is not None:
+        rows = torch.arange(len(x), device=x.device)[:, None]
+        cache[0][rows, :, positions] = k.transpose(1, 2)
+        cache[1][rows, :, positions] = v.transpose(1, 2)
+        if mask is not None:
+            k, v = cache
+    attended = functional.scaled_dot_product_attention(q, k, v, mask, is_causal=mask is None)
+    x = x + linear(attended.transpose(1, 2).flatten(2), weights, "self_attn.o_proj")
+    normed = rms_norm(x, weights["post_attention_layernorm.weight"], epsilon)
+    gate, up = linear(normed, weights, "mlp.gate_up_proj").chunk(2, dim=-1)
+    return x + linear(functional.silu(gate) * up, weights, "mlp.down_proj")

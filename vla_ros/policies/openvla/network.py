@@ -1,0 +1,188 @@
+"""One whole step, from pixels to tokens or actions.
+
+No shape and no branch depends on a tensor's value, and nothing is read back to the host, so a step
+can be captured once and replayed.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from vla_ros.policies.openvla import layers
+from vla_ros.policies.openvla.actions import ACTION_TOKENS
+from vla_ros.policies.openvla.layout import HEAD, HEAD_BLOCKS, LLAMA, LM_HEAD, PROPRIO, Layout
+from vla_ros.policies.openvla.prompts import END_TOKEN
+from vla_ros.policies.openvla.vision import Normalisation, Vision
+from vla_ros.policies.openvla.weights import Weights
+
+_HEAD_EPSILON = 1e-5
+
+
+@dataclass(frozen=True)
+class Decoding:
+    """`causal` and `bidirectional` decode every value of the chunk in one pass."""
+
+    kind: Literal["autoregressive", "causal", "bidirectional"]
+    chunk: int
+    dimensions: int
+    temperature: float = 0.0
+
+    @property
+    def values(self) -> int:
+        return self.chunk * self.dimensions
+
+
+class StepInput(NamedTuple):
+    images: Tensor  # (B, views, 224, 224, 3), uint8
+    ids: Tensor  # (B, P): each prompt, padded on the right
+    lengths: Tensor  # (B,)
+    proprio: Tensor  # (B, proprio width), normalised
+    noise: Tensor  # (B, values, 256): Gumbel noise, which makes an argmax a sample
+
+
+class StepOutput(NamedTuple):
+    """`choices` is token ids, or with an L1 head normalised actions, which have no logits."""
+
+    hidden: Tensor  # (B, values, width), after the final norm
+    choices: Tensor  # (B, values)
+    logits: Tensor | None = None  # (B, values, tokens chosen among)
+
+
+class Blocks(NamedTuple):
+    """The two functions that nearly all the time goes into, plain or compiled."""
+
+    tower: Callable[..., Tensor] = layers.tower_block
+    llama: Callable[..., Tensor] = layers.llama_layer
+
+
+class Network:
+    def __init__(
+        self, layout: Layout, weights: Weights, normalisation: Normalisation, dtype: torch.dtype
+    ) -> None:
+        self.vision = Vision(layout, weights, normalisation)
+        self._layout, self._dtype = layout, dtype
+        self._llama, self._head = weights.under(LLAMA), weights.under(HEAD)
+        self._proprio, self._lm_head = weights.under(PROPRIO), weights.under("")[LM_HEAD]
+        depth = layout.llama.num_hidden_layers
+        self._layers = [weights.under(f"{LLAMA}layers.{index}.") for index in range(depth)]
+        self._head_width = layout.llama.hidden_size // layout.llama.num_attention_heads
+        exponents = torch.arange(0, self._head_width, 2).float() / self._head_width
+        self._frequencies = (1 / layout.llama.rope_theta**exponents).to(self._lm_head.device)
+
+    def step(self, given: StepInput, decoding: Decoding, blocks: Blocks = Blocks()) -> StepOutput:  # noqa: B008
+        if decoding.kind == "autoregressive":
+            return self._autoregressive(given, decoding, blocks)
+        return self._parallel(given, decoding, blocks)
+
+    def _autoregressive(self, given: StepInput, decoding: Decoding, blocks: Blocks) -> StepOutput:
+        x, last = self._sequence(given, self._embed(given.ids), None, blocks)
+        slots = torch.arange(x.shape[1] + decoding.values, device=x.device)
+        shape = (len(x), self._layout.llama.num_attention_heads, len(slots), self._head_width)
+        caches = [(x.new_zeros(shape), x.new_zeros(shape)) for _ in self._layers]
+        x = self._decoder(x, slots[None, : x.shape[1]].repeat(len(x), 1), None, caches, blocks)
+        hidden = self._read(x, last)
+
+        steps = []
+        for index in range(decoding.values):
+            noise = given.noise[:, index : index + 1]
+            steps.append(self._choose(hidden, noise, decoding, anywhere=not decoding.temperature))
+            if index + 1 < decoding.values:
+                # Each token takes the next slot after its own prompt, over the padding.
+                position = last + 1 + index
+                mask = (slots <= position)[:, None, None]
+                x = self._decoder(self._embed(steps[-1].choices), position, mask, caches, blocks)
+                hidden = self._final_norm(x)
+        return StepOutput(*(torch.cat(parts, dim=1) for parts in zip(*steps, strict=True)))
+
+    def _parallel(self, given: StepInput, decoding: Decoding, blocks: Blocks) -> StepOutput:
+        # After each prompt come zero vectors for the values, the end token, and only then padding.
+        count, lengths = decoding.values, given.lengths[:, None]
+        ids = functional.pad(given.ids, (0, count + 1))
+        columns = torch.arange(ids.shape[1], device=ids.device)
+        is_end = columns == lengths + count
+        text = (
+            self._embed(ids.masked_fill(is_end, END_TOKEN))
+            * (is_end | (columns < lengths))[..., None]
+        )
+        condition = None
+        if self._layout.film:
+            condition = (text.float().sum(dim=1) / (lengths + 1)).to(self._dtype)
+        x, last = self._sequence(given, text, condition, blocks)
+
+        positions = torch.arange(x.shape[1], device=x.device)[None].repeat(len(x), 1)
+        mask = None
+        if decoding.kind == "bidirectional":
+            mask = (positions <= last + count + 1)[:, None, None]
+        x = self._decoder(x, positions, mask, None, blocks)
+        # The read-out starts on the prompt's last token, one place before the first zero vector.
+        hidden = self._read(x, last + columns[:count])
+        if self._head:
+            return StepOutput(hidden, self._regress(hidden, decoding))
+        return self._choose(hidden, given.noise, decoding, anywhere=False)
+
+    def _sequence(
+        self, given: StepInput, text: Tensor, condition: Tensor | None, blocks: Blocks
+    ) -> tuple[Tensor, Tensor]:
+        """Put patches and proprioception after the first token. Also return each prompt's end."""
+        pixels = self.vision.pixel_values(given.images).to(self._dtype)
+        inserted = [self.vision(pixels, condition, blocks.tower)]
+        if self._proprio:
+            inner = functional.gelu(
+                layers.linear(given.proprio.to(self._dtype), self._proprio, "fc1")
+            )
+            inserted.append(layers.linear(inner, self._proprio, "fc2")[:, None])
+        x = torch.cat([text[:, :1], *inserted, text[:, 1:]], dim=1)
+        return x, given.lengths[:, None] - 1 + (x.shape[1] - text.shape[1])
+
+    def _decoder(
+        self,
+        x: Tensor,
+        positions: Tensor,
+        mask: Tensor | None,
+        caches: list[tuple[Tensor, Tensor]] | None,
+        blocks: Blocks,
+    ) -> Tensor:
+        angles = (positions[:, None, :, None] * self._frequencies).repeat(1, 1, 1, 2)
+        turn = (angles.cos().to(x.dtype), angles.sin().to(x.dtype))
+        epsilon = self._layout.llama.rms_norm_eps
+        for index, weights in enumerate(self._layers):
+            cache = caches[index] if caches else None
+            x = blocks.llama(x, weights, turn, mask, cache, positions, epsilon)
+        return x
+
+    def _embed(self, ids: Tensor) -> Tensor:
+        return functional.embedding(ids, self._llama["embed_tokens.weight"]).to(self._dtype)
+
+    def _read(self, x: Tensor, positions: Tensor) -> Tensor:
+        return self._final_norm(x.gather(1, positions[..., None].expand(-1, -1, x.shape[2])))
+
+    def _final_norm(self, x: Tensor) -> Tensor:
+        return layers.rms_norm(x, self._llama["norm.weight"], self._layout.llama.rms_norm_eps)
+
+    def _choose(
+        self, hidden: Tensor, noise: Tensor, decoding: Decoding, anywhere: bool
+    ) -> StepOutput:
+        """Pick among the action tokens or, if `anywhere`, in the whole vocabulary."""
+        rows = (
+            self._lm_head if anywhere else self._lm_head[ACTION_TOKENS.start : ACTION_TOKENS.stop]
+        )
+        logits = functional.linear(hidden, rows.to(hidden.dtype)).float()
+        scores = logits / decoding.temperature + noise if decoding.temperature else logits
+        tokens = scores.argmax(dim=2) + (0 if anywhere else ACTION_TOKENS.start)
+        return StepOutput(hidden, tokens, logits)
+
+    def _regress(self, hidden: Tensor, decoding: Decoding) -> Tensor:
+        def layer(x: Tensor, norm: str, name: str) -> Tensor:
+            return layers.linear(
+                layers.layer_norm(x, self._head, norm, _HEAD_EPSILON), self._head, name
+            )
+
+        x = layer(hidden.reshape(len(hidden), decoding.chunk, -1), "layer_norm1", "fc1").relu()
+        for block in range(HEAD_BLOCKS):
+            at = f"mlp_resnet_blocks.{block}.ffn"
+            x = x + layer(x, f"{at}.0", f"{at}.1").relu()
+        return layer(x, "layer_norm2", "fc2").flatten(1).float()

@@ -1,0 +1,227 @@
+"""The policy: one observation for a robot, or a batch for a trainer."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike, NDArray
+from torch.nn.utils.rnn import pad_sequence
+
+from vla_ros.errors import CheckpointError, ConfigError, InputError
+from vla_ros.policies.checkpoints import find_checkpoint
+from vla_ros.policies.device import upload
+from vla_ros.policies.openvla import images as pipelines
+from vla_ros.policies.openvla.actions import ACTION_TOKENS, Array, token_values
+from vla_ros.policies.openvla.fast import FastStep
+from vla_ros.policies.openvla.files import CheckpointFiles
+from vla_ros.policies.openvla.network import Decoding, Network, StepInput, StepOutput
+from vla_ros.policies.openvla.prompts import PAD_TOKEN, Prompter
+from vla_ros.policies.openvla.settings import Settings, check_dimensions
+from vla_ros.policies.openvla.weights import Weights
+from vla_ros.policies.policy import state_width
+from vla_ros.policies.torch_policy import TorchPolicy
+from vla_ros.timeline import Observation
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, eq=False)
+class Rollout:
+    """A batch of B decisions. Tensors are on the policy's device.
+
+    Attributes:
+        tokens: (B, steps * dimensions).
+        actions: (B, steps, dimensions), un-normalised.
+        log_probs: Like `tokens`: of each, under the distribution that it was chosen from. Greedy
+            decoding counts as temperature 1.
+        input_ids: (B, prompt length), padded on the left; `attention_mask` is 0 on the padding.
+        pixel_values: (B, views * 6, 224, 224).
+    """
+
+    tokens: torch.Tensor
+    actions: Array
+    log_probs: torch.Tensor
+    input_ids: torch.Tensor
+    attention_mask: torch.Tensor
+    pixel_values: torch.Tensor
+
+
+class OpenVlaPolicy(TorchPolicy):
+    def __init__(self, files: CheckpointFiles, settings: Settings, device: torch.device) -> None:
+        super().__init__(device)
+        self._layout, self._settings = files.layout, settings
+        self._scaling = settings.scaling(files.statistics(), files.layout)
+        self._decoding = settings.decoding(files.layout, len(self._scaling.action.low))
+        self.contract = settings.contract(files.layout, self._decoding)
+        self._prompt, self._normalisation = Prompter(files.folder), files.normalisation()
+        stored_as, self._dtype = settings.options.dtypes(device)
+        self._weights = Weights(files.layout.shapes(), files.tensors(), device, stored_as)
+        self._network = Network(self._layout, self._weights, self._normalisation, self._dtype)
+        self._fast: FastStep | None = None
+        self._warm = False
+
+    def warm_up(self) -> None:
+        """Check the contract against the model, and on CUDA compile, capture and check the step."""
+        if self.contract.action.joints:
+            check_dimensions(self.contract.action, self._decoding)
+            self._check_state_width(state_width(self.contract))
+        wanted = self._settings.options.fast_path
+        shape = (1, len(self.contract.cameras), 256, 256, 3)
+        noise = np.random.default_rng(0).integers(0, 256, shape, dtype=np.uint8)
+        state = np.zeros((1, self._layout.proprio_width))
+        with self._lock, torch.no_grad():
+            self._check_present()
+            self._warm, self._fast = True, None
+            example = self._batch(noise, ["warm up"], state, self._decoding)
+            if wanted == "always" or (wanted == "auto" and self.device.type == "cuda"):
+                try:
+                    self._fast = FastStep(self._network, self._decoding, example, self.device)
+                except Exception as error:  # compilers fail in many ways
+                    if wanted == "always":
+                        raise CheckpointError(f"The fast path failed: {error}") from error
+                    _log.warning("The fast path failed, so the slower plain one runs: %s", error)
+            if self._fast is None and self.device.type == "cuda":
+                self._plain_step(example, self._decoding)
+
+    def resume(self) -> None:
+        with self._lock:
+            if self._released:
+                super().resume()
+                if self._warm:
+                    self.warm_up()
+
+    def update_from(self, checkpoint: str | Path) -> None:
+        files = CheckpointFiles(find_checkpoint(checkpoint))
+        if files.layout != self._layout or files.normalisation() != self._normalisation:
+            raise CheckpointError(
+                f"{checkpoint} is another model; restart the node to change to it."
+            )
+        scaling = self._settings.scaling(files.statistics(), files.layout)
+        if len(scaling.action.low) != self._decoding.dimensions:
+            raise CheckpointError(f"The actions of {checkpoint} have another number of dimensions.")
+        self._update(files.tensors(), False, lambda: setattr(self, "_scaling", scaling))
+
+    def rollout(
+        self,
+        images: Sequence[Sequence[NDArray[np.uint8]]],
+        instructions: Sequence[str],
+        states: ArrayLike | None = None,
+        *,
+        temperature: float | None = None,
+        prompt_length: int = 0,
+        generator: torch.Generator | None = None,
+    ) -> Rollout:
+        """Decide for a batch, and return what an RL trainer needs to score it again.
+
+        Args:
+            images: For each instruction, its views as (height, width, 3) RGB.
+            instructions: Of any lengths.
+            states: (B, width), for a model with proprioception.
+            temperature: In place of the option; 0 is greedy.
+            prompt_length: Pad `input_ids` to at least this. Prompts are never cut.
+            generator: A CPU generator, for repeatable samples.
+        """
+        if self._layout.head_dimensions:
+            raise ConfigError("An L1 head gives no tokens or probabilities; use predict().")
+        decoding = self._decoding
+        if temperature is not None:
+            if not 0 <= temperature < float("inf"):
+                raise ConfigError(f"The temperature is {temperature}; it must be 0 or more.")
+            decoding = replace(decoding, temperature=temperature)
+        with self._lock, torch.no_grad():
+            self._check_present()
+            given = self._batch(images, instructions, states, decoding, generator)
+            output = self._plain_step(given, decoding)
+            actions = self._actions(output)
+            pixel_values = self._network.vision.pixel_values(given.images.to(self.device))
+        assert output.logits is not None
+        first = ACTION_TOKENS.start if output.logits.shape[2] == len(ACTION_TOKENS) else 0
+        log_probs = (output.logits / (decoding.temperature or 1)).log_softmax(dim=2)
+        log_probs = log_probs.gather(2, output.choices[..., None] - first)[..., 0]
+
+        width = max(prompt_length, given.ids.shape[1])
+        mask = torch.arange(width) >= width - given.lengths[:, None]
+        ids = torch.full(mask.shape, PAD_TOKEN)
+        ids[mask] = given.ids[torch.arange(given.ids.shape[1]) < given.lengths[:, None]]
+        ids, mask = ids.to(self.device), mask.long().to(self.device)
+        return Rollout(output.choices, actions, log_probs, ids, mask, pixel_values)
+
+    def _infer(self, observation: Observation) -> Array:
+        views = [observation.images[camera.name][-1] for camera in self.contract.cameras]
+        given = self._batch(
+            [views], [observation.instruction], observation.state[-1:], self._decoding
+        )
+        if self._fast is not None and self._fast.accepts(given):
+            return np.asarray(self._actions(self._fast(given))[0])
+        return np.asarray(self._actions(self._plain_step(given, self._decoding))[0])
+
+    def _plain_step(self, given: StepInput, decoding: Decoding) -> StepOutput:
+        uploaded = (upload(tensor.numpy(), self.device) for tensor in given)
+        return self._network.step(StepInput(*uploaded), decoding)
+
+    def _batch(
+        self,
+        images: Sequence[Sequence[NDArray[np.uint8]]] | NDArray[np.uint8],
+        instructions: Sequence[str],
+        states: ArrayLike | None,
+        decoding: Decoding,
+        generator: torch.Generator | None = None,
+    ) -> StepInput:
+        size, count = len(instructions), len(self.contract.cameras)
+        if not size or [len(views) for views in images] != [count] * size:
+            raise InputError(f"each of the {size} instructions needs a list of {count} images")
+        pipeline, as_oft = self._settings.image_pipeline, bool(self._layout.head_dimensions)
+        pixels = [[pipelines.prepare(view, pipeline, as_oft) for view in views] for views in images]
+        prompts = [torch.tensor(self._prompt(text)) for text in instructions]
+
+        proprio = np.zeros((size, 0))
+        if self._scaling.proprio is not None:
+            proprio = np.array([] if states is None else states, dtype=np.float64).reshape(size, -1)
+            self._check_state_width(proprio.shape[1])
+            proprio = self._scaling.proprio.normalise(proprio)
+        noise = torch.zeros(
+            size, decoding.values, len(ACTION_TOKENS) if decoding.temperature else 0
+        )
+        return StepInput(
+            images=torch.from_numpy(np.array(pixels)),
+            ids=pad_sequence(prompts, batch_first=True, padding_value=PAD_TOKEN),
+            lengths=torch.tensor([len(prompt) for prompt in prompts]),
+            proprio=torch.from_numpy(proprio).float(),
+            noise=-noise.exponential_(generator=generator).log(),
+        )
+
+    def _check_state_width(self, width: int) -> None:
+        if self._layout.proprio_width not in (0, width):
+            raise InputError(
+                f"the model takes a state of {self._layout.proprio_width} values, but gets {width}"
+            )
+
+    def _actions(self, output: StepOutput) -> Array:
+        choices = output.choices.cpu().numpy()
+        if not output.hidden.isfinite().all():  # an argmax of NaN would still be a token
+            raise CheckpointError("the model's output is NaN or infinite")
+        values = choices.astype(np.float64) if output.logits is None else token_values(choices)
+        return self._scaling.action.unnormalise(
+            values.reshape(len(values), self._decoding.chunk, -1)
+        )
+
+    def _named_weights(self) -> Mapping[str, torch.Tensor]:
+        return self._weights.named()
+
+    def _is_unused(self, name: str) -> bool:
+        return self._layout.is_unused(name)
+
+    def _move(self, device: torch.device) -> None:
+        # The graph and the network hold on to the tensors where they are now.
+        self._fast = None
+        del self._network
+        try:
+            self._weights.move(device)
+        except torch.OutOfMemoryError:
+            self._weights.move(torch.device("cpu"))
+            raise
+        finally:
+            self._network = Network(self._layout, self._weights, self._normalisation, self._dtype)

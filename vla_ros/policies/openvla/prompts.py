@@ -1,0 +1,32 @@
+"""Turns an instruction into the token ids that the model was trained on."""
+
+from pathlib import Path
+
+from tokenizers import Tokenizer
+
+from vla_ros.errors import CheckpointError, InputError
+
+END_TOKEN, PAD_TOKEN = 2, 32000
+# SentencePiece's lone space. In training it stood between "Out:" and the first action token.
+_SPACE_TOKEN = 29871
+_MAX_CHARACTERS = 1000
+
+
+class Prompter:
+    def __init__(self, folder: Path) -> None:
+        try:
+            self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        except Exception as error:  # the library raises nothing narrower
+            raise CheckpointError(f"Cannot read {folder / 'tokenizer.json'}: {error}") from error
+        # A trainer may have saved its own settings; and "</s>" in an instruction is only text.
+        self._tokenizer.no_padding()
+        self._tokenizer.no_truncation()
+        self._tokenizer.encode_special_tokens = True
+
+    def __call__(self, instruction: str) -> list[int]:
+        if len(instruction) > _MAX_CHARACTERS:
+            raise InputError(
+                f"the instruction has {len(instruction)} characters; the limit is {_MAX_CHARACTERS}"
+            )
+        prompt = f"In: What action should the robot take to {instruction.lower()}?\nOut:"
+        return [*self._tokenizer.encode(prompt).ids, _SPACE_TOKEN]

@@ -1,0 +1,147 @@
+"""What a checkpoint's files do not say, settled from the options, the preset and the files."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+import torch
+from pydantic import BeforeValidator, Field, ValidationError
+
+from vla_ros.contract import Action, Camera, ChunkLength, Contract
+from vla_ros.errors import CheckpointError, ConfigError
+from vla_ros.policies.loading import Options
+from vla_ros.policies.openvla.actions import Bounds, choose_key
+from vla_ros.policies.openvla.layout import Layout
+from vla_ros.policies.openvla.network import Decoding
+from vla_ros.policies.presets import Preset
+from vla_ros.schema import Schema, explain
+
+_DTYPE_NAMES = {"fp32": "float32", "bf16": "bfloat16", "fp16": "float16"}
+_VERL_CHUNK = 8
+
+
+class OpenVlaOptions(Schema):
+    """docs/policies.md describes each."""
+
+    unnorm_key: str = ""
+    image_pipeline: Literal["plain", "resize", "crop", "verl"] | None = None
+    images: int | None = Field(default=None, ge=1, le=6)
+    chunk: ChunkLength | None = None
+    bounds: Literal["quantile", "minmax"] | None = None
+    attention: Literal["causal", "bidirectional"] | None = None
+    temperature: float = Field(default=0.0, ge=0)
+    dtype: Annotated[
+        Literal["auto", "float32", "bfloat16", "float16"],
+        BeforeValidator(lambda name: _DTYPE_NAMES.get(name, name)),
+    ] = "auto"
+    fast_path: Literal["auto", "always", "never"] = "auto"
+
+    @classmethod
+    def parse(cls, options: Options) -> "OpenVlaOptions":
+        try:
+            return cls.model_validate(dict(options))
+        except ValidationError as error:
+            raise ConfigError(f"Bad option for the policy:\n{explain(error)}") from error
+
+    def dtypes(self, device: torch.device) -> tuple[torch.dtype | None, torch.dtype]:
+        """Return the dtype to store in (None: as in the files), and the one to compute in."""
+        if self.dtype == "auto" and device.type == "cpu":
+            return None, torch.float32
+        dtype = torch.bfloat16 if self.dtype == "auto" else getattr(torch, self.dtype)
+        return dtype, dtype
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """One dataset's bounds. `proprio` is None for a model without proprioception."""
+
+    action: Bounds
+    proprio: Bounds | None
+
+
+@dataclass(frozen=True)
+class Settings:
+    options: OpenVlaOptions
+    preset: Preset | None
+    parallel: bool
+
+    @property
+    def image_pipeline(self) -> str:
+        return self._setting("image_pipeline", "crop" if self.parallel else "plain")
+
+    def scaling(self, statistics: dict[str, Any], layout: Layout) -> Scaling:
+        preferred = self.preset.options.get("unnorm_key", "") if self.preset else ""
+        key = choose_key(statistics, self.options.unnorm_key, preferred)
+        kind = self._setting("bounds", "quantile")
+        action = Bounds.read(statistics, key, "action", kind)
+        proprio = Bounds.read(statistics, key, "proprio", kind) if layout.proprio_width else None
+        for bounds, width in ((action, layout.head_dimensions), (proprio, layout.proprio_width)):
+            if bounds and width and len(bounds.low) != width:
+                raise CheckpointError(
+                    f"The statistics of '{key}' have {len(bounds.low)} values where the model has "
+                    f"{width}. Check unnorm_key."
+                )
+        return Scaling(action, proprio)
+
+    def decoding(self, layout: Layout, dimensions: int) -> Decoding:
+        options = self.options
+        if not self.parallel:
+            if layout.head_dimensions or layout.proprio_width or layout.film:
+                raise ConfigError(
+                    "This checkpoint has OFT's extra files; use the policy openvla-oft."
+                )
+            if (options.chunk or 1, options.images or 1) != (
+                1,
+                1,
+            ) or options.attention == "bidirectional":
+                raise ConfigError(
+                    "openvla takes one image and gives one step, with causal attention. "
+                    "For more, use the policy openvla-oft."
+                )
+            return Decoding("autoregressive", 1, dimensions, options.temperature)
+        if layout.head_dimensions and options.temperature:
+            raise ConfigError("An L1 head has no tokens to sample; remove the option temperature.")
+        if layout.head_dimensions and not (options.chunk or self.preset):
+            raise ConfigError(
+                "An OFT checkpoint does not record its chunk length, and a wrong one runs without "
+                "an error. Give a preset, or the option chunk."
+            )
+        usual = self.preset.contract.action.chunk_length if self.preset else _VERL_CHUNK
+        chunk = int(self._setting("chunk", str(usual)))
+        return Decoding(
+            options.attention or "bidirectional", chunk, dimensions, options.temperature
+        )
+
+    def contract(self, layout: Layout, decoding: Decoding) -> Contract:
+        """Return the preset's contract, cut to what this model takes and gives."""
+        if self.preset is None:
+            return Contract(
+                cameras=tuple(Camera(name=f"image_{i}") for i in range(self.options.images or 1)),
+                frame_period_ns=1_000_000_000,
+                action=Action(space="undeclared", chunk_length=decoding.chunk),
+            )
+        contract = self.preset.contract
+        # Without an L1 head, the published models see only the first camera.
+        views = self.options.images or (len(contract.cameras) if layout.head_dimensions else 1)
+        if views > len(contract.cameras):
+            raise ConfigError(
+                f"{views} images are asked for; the preset has {len(contract.cameras)}."
+            )
+        action = contract.action.model_copy(update={"chunk_length": decoding.chunk})
+        if action.cartesian:
+            check_dimensions(action, decoding)
+        update = {"cameras": contract.cameras[:views], "action": action}
+        return contract.model_copy(
+            update=update | ({} if layout.proprio_width else {"state": "joints"})
+        )
+
+    def _setting(self, name: str, default: str) -> str:
+        from_preset = self.preset.options.get(name) if self.preset else None
+        return str(getattr(self.options, name) or from_preset or default)
+
+
+def check_dimensions(action: Action, decoding: Decoding) -> None:
+    if action.dimensions != decoding.dimensions:
+        raise ConfigError(
+            f"The checkpoint gives {decoding.dimensions} values a step, but the preset's "
+            f"{action.space} actions have {action.dimensions} on this robot."
+        )

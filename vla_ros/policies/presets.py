@@ -1,0 +1,82 @@
+"""What published checkpoints do not record about the robots that they were trained on."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from vla_ros.contract import Action, Camera, Contract, Gripper
+from vla_ros.errors import ConfigError, suggest
+
+
+@dataclass(frozen=True)
+class Preset:
+    """A contract for any arm, and defaults for the back end's options."""
+
+    contract: Contract
+    options: dict[str, str] = field(default_factory=dict)
+
+
+_OPEN_IS_ONE = Gripper(open=1, closed=0)
+
+# LIBERO and ALOHA finish each chunk in their own evaluations. Bridge's single step does not wait
+# there, but on all but the fastest GPUs it would be overdue before it came.
+PRESETS = {
+    "bridge": Preset(
+        Contract(
+            cameras=(Camera(name="scene"),),
+            frame_period_ns=200_000_000,
+            action=Action(
+                space="cartesian_delta",
+                delta_from="previous_target",
+                rotation="euler",
+                gripper=_OPEN_IS_ONE,
+                chunk_length=1,
+            ),
+            mode="synchronous",
+        ),
+        {"unnorm_key": "bridge_orig", "image_pipeline": "resize", "chunk": "5"},
+    ),
+    "libero": Preset(
+        Contract(
+            cameras=(Camera(name="scene"), Camera(name="wrist")),
+            state="tool_pose",
+            frame_period_ns=50_000_000,
+            frame_tolerance=1.5,
+            action=Action(
+                space="cartesian_delta",
+                delta_from="measured",
+                scale=0.05,
+                rotation_scale=0.5,
+                gripper=_OPEN_IS_ONE,
+                binary_gripper=True,
+                chunk_length=8,
+            ),
+            mode="synchronous",
+        ),
+        {"image_pipeline": "crop"},
+    ),
+    "aloha": Preset(
+        Contract(
+            cameras=tuple(
+                Camera(name=name, width=256, height=256, resize="bicubic")
+                for name in ("scene", "left_wrist", "right_wrist")
+            ),
+            frame_period_ns=40_000_000,
+            action=Action(space="joint_absolute", chunk_length=25),
+            mode="synchronous",
+        ),
+        {"image_pipeline": "crop", "bounds": "minmax"},
+    ),
+}
+
+
+def find_preset(name_or_path: str) -> Preset:
+    """Return a named preset, or one made of a contract file of the user's own."""
+    if name_or_path in PRESETS:
+        return PRESETS[name_or_path]
+    path = Path(name_or_path).expanduser()
+    if path.exists():
+        return Preset(Contract.load(path))
+    raise ConfigError(
+        f"The preset '{name_or_path}' is neither a known one nor a contract file. "
+        + suggest(name_or_path, PRESETS)
+    )
