@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from vla_ros.cli import collect, demo, rollout, run, train
+from vla_ros.cli import collect, demo, predict, rollout, run, train
 from vla_ros.errors import VlaRosError, naming_missing_extras
 
 app = typer.Typer(
@@ -15,7 +15,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for verb in (demo.demo, rollout.rollout, run.run, collect.collect, train.train):
+for verb in (demo.demo, rollout.rollout, run.run, predict.predict, collect.collect, train.train):
     app.command()(verb)
 
 

@@ -30,6 +30,8 @@ def demo(
     config: options.ConfigName = DEFAULT_CONFIG,
     policy: options.PolicyKind = None,
     checkpoint: options.Checkpoint = None,
+    preset: options.Preset = None,
+    option: options.PolicyOptions = None,
     device: options.Device = None,
     domain_id: options.DomainId = None,
     as_json: options.Json = False,
@@ -45,9 +47,7 @@ def demo(
 
     overrides: Overrides = {
         "sim": True,
-        "policy": policy,
-        "checkpoint": checkpoint,
-        "device": device,
+        **options.policy_overrides(policy, checkpoint, preset, option, device),
         "instruction": instruction,
         "simulation.task": task,
         "simulation.episodes": episodes,

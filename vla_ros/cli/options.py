@@ -2,15 +2,17 @@
 
 from typing import Annotated
 
-from typer import Option
+from typer import BadParameter, Option
 
 ConfigName = Annotated[
     str, Option("--config", help="A robot's file, or the name of a shipped one.")
 ]
-PolicyKind = Annotated[str | None, Option("--policy", help="The kind of policy: compact.")]
-Checkpoint = Annotated[
-    str | None, Option(help="A checkpoint folder, or the name of a shipped one.")
+PolicyKind = Annotated[
+    str | None, Option("--policy", help="compact, openvla, openvla-oft, or a plug-in.")
 ]
+Checkpoint = Annotated[str | None, Option(help="A folder, a hub name, or the shipped pick.")]
+Preset = Annotated[str | None, Option(help="bridge, libero, aloha, or a contract file.")]
+PolicyOptions = Annotated[list[str] | None, Option(help="KEY=VALUE for the policy; repeatable.")]
 Device = Annotated[str | None, Option(help="auto, cpu, cuda or cuda:N.")]
 Task = Annotated[str | None, Option(help="The simulated task: pick.")]
 Episodes = Annotated[int, Option(min=1, help="How many episodes.")]
@@ -22,3 +24,20 @@ Color = Annotated[str | None, Option(help="The target block's colour. Default: a
 Light = Annotated[float | None, Option(help="The lamp's brightness; 1 is normal.")]
 DomainId = Annotated[int | None, Option(help="The ROS domain. A simulation picks a free one.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object; the rest goes to stderr.")]
+
+
+def policy_overrides(
+    policy: str | None,
+    checkpoint: str | None,
+    preset: str | None,
+    pairs: list[str] | None,
+    device: str | None,
+) -> dict[str, str | None]:
+    """Return the options of a verb that loads a policy, under the config's keys."""
+    overrides = {"policy": policy, "checkpoint": checkpoint, "preset": preset, "device": device}
+    for pair in pairs or ():
+        key, _, value = (part.strip() for part in pair.partition("="))
+        if not key.isidentifier() or not value:
+            raise BadParameter(f"'{pair}' is not KEY=VALUE.", param_hint="--option")
+        overrides[f"options.{key}"] = value
+    return overrides

@@ -27,19 +27,19 @@ def rollout(
     config: options.ConfigName = DEFAULT_CONFIG,
     policy: options.PolicyKind = None,
     checkpoint: options.Checkpoint = None,
+    preset: options.Preset = None,
+    option: options.PolicyOptions = None,
     device: options.Device = None,
     as_json: options.Json = False,
 ) -> None:
     """Run the demo's episodes in lock step: without ROS, faster than real time, repeatably."""
     from vla_ros.config import load_config
     from vla_ros.evaluation.lockstep import run_episode
-    from vla_ros.policies import load_policy
+    from vla_ros.policies.loading import load_for_robot
     from vla_ros.sim import pick
 
     overrides: Overrides = {
-        "policy": policy,
-        "checkpoint": checkpoint,
-        "device": device,
+        **options.policy_overrides(policy, checkpoint, preset, option, device),
         "instruction": instruction,
         "simulation.task": task,
         "simulation.seed": seed,
@@ -47,7 +47,7 @@ def rollout(
         "simulation.light": light,
     }
     settings = load_config(config, given(overrides))
-    model = load_policy(settings.policy, settings.checkpoint, device=settings.device)
+    model = load_for_robot(settings)
     output = Output(as_json)
     if pick.target_is_unnamed(settings):
         output.say(pick.UNNAMED_TARGET)

@@ -17,6 +17,8 @@ def run(
     config: options.ConfigName = DEFAULT_CONFIG,
     policy: options.PolicyKind = None,
     checkpoint: options.Checkpoint = None,
+    preset: options.Preset = None,
+    option: options.PolicyOptions = None,
     device: options.Device = None,
     instruction: options.Instruction = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Do all but command the arm.")] = False,
@@ -27,9 +29,7 @@ def run(
     from vla_ros.config import load_config
 
     overrides: Overrides = {
-        "policy": policy,
-        "checkpoint": checkpoint,
-        "device": device,
+        **options.policy_overrides(policy, checkpoint, preset, option, device),
         "instruction": instruction,
         "dry_run": dry_run or None,
     }

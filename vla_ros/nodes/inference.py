@@ -97,7 +97,8 @@ class InferenceThread:
         started = time.perf_counter()
         observation = snapshot.observation()
         decoded = time.perf_counter()
-        chunk = self._space.to_chunk(self._policy.predict(observation), observation)
+        actions = self._policy.predict(self._space.observe(observation))
+        chunk = self._space.to_chunk(actions, observation, self._scheduler.running_since_ns)
         timing = (waited_ms, 1e3 * (decoded - started), 1e3 * (time.perf_counter() - decoded))
         with self._lock:
             self._timings.append(timing)

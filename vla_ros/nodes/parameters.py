@@ -1,6 +1,7 @@
 """A node's config: the file named by its `config` parameter, with other parameters laid over it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 from rcl_interfaces.msg import SetParametersResult
@@ -8,14 +9,17 @@ from rclpy.node import Node
 from rclpy.parameter import Parameter
 
 from vla_ros.config import Config, load_config, parse_config
-from vla_ros.errors import ConfigError
+from vla_ros.errors import ConfigError, VlaRosError
 from vla_ros.launching.isolation import on_loopback
 from vla_ros.parameter_file import DEFAULT_CONFIG
+
+Setters = Mapping[str, Callable[[str], None]]
+"""For each text parameter that may change, what applies it or raises VlaRosError."""
 
 _ROS_OWN = ("use_sim_time", "start_type_description_service", "qos_overrides.")
 
 
-def read_config(node: Node) -> Config:
+def read_config(node: Node, setters: Setters | None = None) -> Config:
     """Needs a node made with `automatically_declare_parameters_from_overrides`."""
     overrides = {
         name: parameter.value
@@ -41,7 +45,7 @@ def read_config(node: Node) -> Config:
     for name, value in _dotted(config.model_dump(mode="json")):
         if not node.has_parameter(name):
             node.declare_parameter(name, value)
-    node.add_on_set_parameters_callback(_refuse_changes)
+    node.add_on_set_parameters_callback(partial(_change, setters or {}))
     return config
 
 
@@ -53,6 +57,12 @@ def _dotted(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, An
             yield f"{prefix}{key}", value
 
 
-def _refuse_changes(parameters: list[Parameter]) -> SetParametersResult:
-    reason = f"{parameters[0].name} is read at start-up. Change the config and restart the node."
-    return SetParametersResult(successful=False, reason=reason)
+def _change(setters: Setters, parameters: list[Parameter]) -> SetParametersResult:
+    try:
+        if fixed := [parameter.name for parameter in parameters if parameter.name not in setters]:
+            raise ConfigError(f"{fixed[0]} is read at start-up. Change the config and restart.")
+        for parameter in parameters:
+            setters[parameter.name](str(parameter.value))
+    except VlaRosError as error:
+        return SetParametersResult(successful=False, reason=str(error))
+    return SetParametersResult(successful=True)

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
 
 from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
@@ -9,29 +10,36 @@ from std_msgs.msg import String
 from trajectory_msgs.msg import JointTrajectory
 
 from vla_ros import names
-from vla_ros.errors import VlaRosError
+from vla_ros.errors import CheckpointError, VlaRosError
 from vla_ros.messages import standard
 from vla_ros.messages.trajectory import Trajectory
-from vla_ros.motion.action_space import ActionSpace
+from vla_ros.motion.action_space import ActionSpace, needs_urdf
 from vla_ros.motion.link import HEARTBEAT_PERIOD_NS, Heartbeat, MotionStatus
 from vla_ros.motion.scheduler import Scheduler
 from vla_ros.nodes import diagnostics
 from vla_ros.nodes.inference import InferenceThread
 from vla_ros.nodes.parameters import read_config
 from vla_ros.nodes.polling import PollingNode
+from vla_ros.nodes.robot_description import wait_for_robot_description
 from vla_ros.nodes.runtime import clock_of, run_node, spin
 from vla_ros.nodes.subscriptions import Filters
 from vla_ros.nodes.synchronizer import Synchronizer
-from vla_ros.policies import Policy, load_policy
+from vla_ros.policies import Policy
+from vla_ros.policies.loading import load_for_robot
 from vla_ros.timeline import Timeline
+
+_SERVING_PERIOD_S = 0.02
 
 
 class PolicyNode(LifecycleNode, PollingNode):
-    """`configure` loads, checks and warms the model. `activate` subscribes and starts inferring."""
+    """`configure` loads, checks and warms the model, and `activate` starts inferring.
+
+    `deactivate` frees the GPU, and the next `activate` retakes it.
+    """
 
     def __init__(self, filters: Filters | None = None) -> None:
         super().__init__("policy_node", automatically_declare_parameters_from_overrides=True)
-        self.config = read_config(self)
+        self.config = read_config(self, {"checkpoint": self._swap_checkpoint})
         self.failure = ""
         self._filters = filters
         self._now_ns = clock_of(self)
@@ -55,11 +63,12 @@ class PolicyNode(LifecycleNode, PollingNode):
         return self._attempt(self._activate)
 
     def on_deactivate(self, state: LifecycleState) -> TransitionCallbackReturn:
-        return self._attempt(self.stop_inferring)
+        return self._attempt(self._release)
 
     def on_cleanup(self, state: LifecycleState) -> TransitionCallbackReturn:
+        result = self._attempt(self._release)
         self._policy = None
-        return self._attempt(self.stop_inferring)
+        return result
 
     def on_shutdown(self, state: LifecycleState) -> TransitionCallbackReturn:
         return self.on_cleanup(state)
@@ -84,25 +93,47 @@ class PolicyNode(LifecycleNode, PollingNode):
     def _load(self) -> None:
         config = self.config
         self.get_logger().info(f"Loading the {config.policy} policy '{config.checkpoint}'")
-        policy = load_policy(config.policy, config.checkpoint, device=config.device)
-        config.check_against(policy.contract)
-        policy.warm_up()
+        self._policy = load_for_robot(config)
         standard.prepare()
-        self._policy = policy
         self.get_logger().info("The model is warm")
 
     def _activate(self) -> None:
         assert self._policy is not None
+        space = ActionSpace(self._policy.contract, self.config, self._urdf(self._policy))
+        self._policy.resume()
         timeline = Timeline(self._policy.contract, self.config)
         scheduler = Scheduler(timeline, self.config)
         if self._instruction is not None:
             timeline.instruction = self._instruction
-        space = ActionSpace(self._policy.contract, self.config)
         inference = InferenceThread(self._policy, space, scheduler, self._now_ns, self._publish)
         self._while_active.callback(inference.close)
         synchronizer = Synchronizer(self, timeline, self.config, inference.offer, self._filters)
         self._while_active.callback(synchronizer.close)
         self._active = (synchronizer, inference)
+
+    def _release(self) -> None:
+        self.stop_inferring()
+        if self._policy is not None:
+            self._policy.release()
+
+    def _urdf(self, policy: Policy) -> str | None:
+        if self.config.arm.urdf or not needs_urdf(policy.contract):
+            return None
+        return wait_for_robot_description(self)
+
+    def _swap_checkpoint(self, checkpoint: str) -> None:
+        """Load on another thread while this one goes on serving, so that the reply is the truth."""
+        if self._policy is not None:
+            with ThreadPoolExecutor(1) as loader:
+                loading = loader.submit(self._policy.update_from, checkpoint)
+                while wait([loading], _SERVING_PERIOD_S).not_done:
+                    self.poll(everything=True)
+                    self._beat()
+            if error := loading.exception():
+                self.get_logger().error(f"The old weights go on serving: {error}")
+                raise CheckpointError(f"{error} The old weights go on serving.") from error
+            self.get_logger().info(f"Now serving '{checkpoint}'")
+        self.config = self.config.model_copy(update={"checkpoint": checkpoint})
 
     def _publish(self, chunk: Trajectory) -> None:
         self._chunks.publish(standard.joint_trajectory(names.ACTION_CHUNK, 0, chunk).data)

@@ -21,9 +21,12 @@ class PollingNode(Node):
         events = [event for each in self.polled for event in each.event_handlers]
         return (each for each in super().waitables if each not in events)
 
-    def poll(self) -> None:
-        """Pass every message that waits in a polled subscription to its callback."""
-        for subscription in self.polled:
+    def poll(self, everything: bool = False) -> None:
+        """Pass every message that waits in a polled subscription to its callback.
+
+        With `everything` the other subscriptions are read too, for a callback that must block.
+        """
+        for subscription in (*self.polled, *(self.subscriptions if everything else ())):
             with subscription.handle:
                 take, kind = subscription.handle.take_message, subscription.msg_type
                 for _ in range(subscription.qos_profile.depth):

@@ -1,0 +1,96 @@
+"""A tiny OpenVLA checkpoint, with random weights, on the simulated arm through the real nodes."""
+
+from pathlib import Path
+
+import numpy as np
+from lifecycle_msgs.msg import Transition
+from lifecycle_msgs.srv import ChangeState
+from rcl_interfaces.srv import GetParameters, SetParameters
+from rclpy.parameter import Parameter
+from std_msgs.msg import String
+
+import vla_ros
+from vla_ros import names
+from vla_ros.config import load_config
+from vla_ros.launching.description import describe
+from vla_ros.launching.processes import running
+from vla_ros.nodes.runtime import latched
+from vla_ros.parameter_file import find_config
+
+from support.probe import probing
+from support.vectors import Case
+
+LM_HEAD = "language_model.lm_head.weight"
+
+
+def always_zero(weights):
+    """Make every token 31872, which is the middle of each range: all but standing still."""
+    if LM_HEAD in weights:
+        weights[LM_HEAD].zero_()[31872, 0] = 1
+    for name in weights:
+        if name.endswith(("embed_tokens.weight", "model.norm.weight")):
+            weights[name].fill_(100 if "embed" in name else 1)
+
+
+def test_it_drives_the_arm_and_survives_swaps_release_and_resume(vectors, tmp_path):
+    case = Case(vectors, "openvla")
+    still, corrupt = case.copy(tmp_path / "still", always_zero), case.copy(tmp_path / "corrupt")
+    shard = max(corrupt.glob("*.safetensors"))
+    shard.write_bytes(shard.read_bytes()[:-100])
+    config = tmp_path / "no_urdf.yaml"
+    config.write_text(find_config("ur5e_sim").read_text().replace("urdf: ", "# urdf: "))
+    overrides = {
+        "policy": "openvla",
+        "checkpoint": str(case.checkpoint),
+        "preset": "bridge",
+        "instruction": "put the carrot on the plate",
+        "simulation.episodes": 0,
+    }
+    description = describe(str(config), overrides)
+    with running(description), probing(description.isolated_domain) as probe:
+        urdf = probe.node.create_publisher(String, "robot_description", latched())
+        urdf.publish(String(data=(Path(vla_ros.__file__).parent / "sim/ur5e.urdf").read_text()))
+
+        def swap(folder):
+            change = Parameter("checkpoint", value=str(folder)).to_parameter_msg()
+            request = SetParameters.Request(parameters=[change])
+            return probe.call("policy_node/set_parameters", request, SetParameters).results[0]
+
+        def travel(chunks=3):
+            """Return how far the arm's joints go while it is given some more chunks."""
+            probe.wait(0.8)
+            start, seen = np.array(probe.joints.position), len(probe.chunks)
+            probe.wait_for(lambda: len(probe.chunks) >= seen + chunks)
+            assert probe.state == "running"
+            return np.delete(np.abs(probe.joints.position - start), 1).max()  # without the finger
+
+        def transition(number):
+            request = ChangeState.Request(transition=Transition(id=number))
+            assert probe.call("policy_node/change_state", request, ChangeState).success
+
+        probe.wait_for(lambda: probe.call(names.START).success)
+        assert travel() > 0.03
+
+        assert swap(still).successful
+        assert travel() < 0.03
+        refusal = swap(corrupt)
+        assert not refusal.successful
+        assert shard.name in refusal.reason
+        assert travel() < 0.03
+        request = GetParameters.Request(names=["checkpoint"])
+        (value,) = probe.call("policy_node/get_parameters", request, GetParameters).values
+        assert value.string_value == str(still)
+        assert set(probe.states[probe.states.index("running") :]) == {"running"}
+
+        transition(Transition.TRANSITION_DEACTIVATE)
+        probe.wait_for_state("holding: policy_node is not active")
+        assert swap(case.checkpoint).successful
+        transition(Transition.TRANSITION_ACTIVATE)
+        probe.wait_for_state("running")
+        assert travel() > 0.03
+
+        arm, figures = load_config().arm, probe.diagnostics["sim_node: status"]
+        points = [point for command in probe.commands for point in command.points]
+        assert figures["rejected"] == 0
+        assert np.abs([point.velocities for point in points]).max() <= arm.max_velocity[0]
+        assert np.abs([point.accelerations for point in points]).max() <= arm.max_acceleration[0]
