@@ -32,7 +32,14 @@ setup(
         "typer>=0.15",
     ],
     extras_require={
-        "models": ["huggingface-hub", "safetensors", "simplejpeg", "tokenizers", "torch>=2.7", "transformers>=5"],
+        "models": [
+            "huggingface-hub",
+            "safetensors",
+            "simplejpeg",
+            "tokenizers",
+            "torch>=2.7",
+            "transformers>=5",
+        ],
         "sim": ["av>=14", "mujoco>=3.17"],
         # Real rclpy and Fast DDS from ROS 2 Kilted, in a community build. Not for use beside a
         # sourced distribution.
