@@ -4,10 +4,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 
 ifdef ROS_DISTRO
-EXTRAS := models,sim,test
+EXTRAS := datasets,models,report,sim,test
 VENV_FLAGS := --system-site-packages
 else
-EXTRAS := models,sim,test,standalone
+EXTRAS := datasets,models,report,sim,test,standalone
 endif
 READY := .venv/ready-$(or $(ROS_DISTRO),standalone)
 

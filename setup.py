@@ -9,7 +9,11 @@ setup(
     license="Apache-2.0",
     python_requires=">=3.10",
     packages=find_packages(include=["vla_ros*"]),
-    package_data={"vla_ros": ["py.typed", "checkpoints/*/*"], "vla_ros.sim": ["*.xml", "*.urdf"]},
+    package_data={
+        "vla_ros": ["py.typed", "checkpoints/*/*"],
+        "vla_ros.sim": ["*.xml", "*.urdf"],
+        "vla_ros.evaluation": ["*/*.html"],
+    },
     data_files=[
         ("share/ament_index/resource_index/packages", ["resource/vla_ros"]),
         ("share/vla_ros", ["package.xml"]),
@@ -20,6 +24,7 @@ setup(
     zip_safe=False,
     install_requires=[
         "daqp>=0.7",
+        "mcap>=1.2",
         "numpy>=1.26",
         "opencv-python-headless>=4.9",
         "pillow>=10.1",
@@ -32,7 +37,9 @@ setup(
         "typer>=0.15",
     ],
     extras_require={
+        "datasets": ["av>=14", "pyarrow>=15"],
         "models": [
+            "accelerate>=1.1",
             "huggingface-hub",
             "safetensors",
             "simplejpeg",
@@ -40,6 +47,7 @@ setup(
             "torch>=2.7",
             "transformers>=5",
         ],
+        "report": ["jinja2>=3.1", "matplotlib>=3.8"],
         "sim": ["av>=14", "mujoco>=3.17"],
         # Real rclpy and Fast DDS from ROS 2 Kilted, in a community build. Not for use beside a
         # sourced distribution.

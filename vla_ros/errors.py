@@ -5,9 +5,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 _EXTRA_OF_MODULE = {
+    "accelerate": "models",
     "av": "sim",
     "huggingface_hub": "models",
+    "jinja2": "report",
+    "matplotlib": "report",
     "mujoco": "sim",
+    "pyarrow": "datasets",
     "simplejpeg": "models",
     "tokenizers": "models",
     "rclpy": "standalone",

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 
+from geometry_msgs.msg import WrenchStamped
 from rclpy.qos import qos_profile_sensor_data
 from std_msgs.msg import Bool, Float64MultiArray, String
 from std_srvs.srv import Trigger
@@ -46,6 +47,7 @@ class MotionNode(PollingNode):
             )
         self._commanded = self.create_publisher(JointTrajectory, names.COMMANDED_TRAJECTORY, 10)
         self._states = self.create_publisher(String, names.STATE, latched())
+        self._offsets = self.create_publisher(WrenchStamped, names.FORCE_OFFSET, latched())
         self._statuses = self.create_publisher(String, names.MOTION_STATUS, 10)
         self._diagnostics = diagnostics.Diagnostics(self)
 
@@ -115,6 +117,8 @@ class MotionNode(PollingNode):
         now_ns = self._now_ns()
         self._send(self._supervisor.update(now_ns))
         status = self._supervisor.status()
+        if status.tare is not None and (self._status is None or status.tare != self._status.tare):
+            self._offsets.publish(standard.wrench("", now_ns, "", status.tare).data)
         if str(status) != str(self._status):
             self._states.publish(String(data=str(status)))
             if status.state in ("holding", "fault"):

@@ -7,7 +7,7 @@ import numpy as np
 from vla_ros import names
 from vla_ros.messages import standard
 from vla_ros.messages.trajectory import Trajectory
-from vla_ros.recordings.bags import write_bag
+from vla_ros.recordings.writer import write_bag
 from vla_ros.sim import pick
 from vla_ros.sim.cell import ARM_JOINTS
 from vla_ros.sim.expert import PickExpert
