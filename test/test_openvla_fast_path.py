@@ -1,5 +1,7 @@
 """What a CUDA graph needs, proved without a GPU; and the graph itself where there is one."""
 
+from unittest.mock import MagicMock, call
+
 import numpy as np
 import pytest
 import torch
@@ -91,6 +93,58 @@ def test_a_fast_path_that_disagrees_with_the_plain_one_is_caught_at_warm_up(vect
     )
     with pytest.raises(VlaRosError, match="away from the plain path's"):
         Case(vectors, "openvla").load(fast_path="always").warm_up()
+
+
+@pytest.mark.usefixtures("graphs")
+@pytest.mark.parametrize(("name", "options"), MODELS)
+@pytest.mark.parametrize("tolerance", [1e-3, float("inf")])
+def test_a_fast_path_that_ignores_its_inputs_is_caught_at_warm_up(
+    vectors, monkeypatch, name, options, tolerance
+):
+    monkeypatch.setattr(fast.FastStep, "__call__", lambda self, given: self._run())
+    monkeypatch.setitem(fast._TOLERANCE, torch.float32, tolerance)
+    with pytest.raises(VlaRosError, match=r"away from the plain path's|same output"):
+        Case(vectors, name).load(fast_path="always", **options).warm_up()
+
+
+def test_without_a_compiler_the_fast_path_runs_plain_blocks_and_says_why(vectors, caplog):
+    def no_compiler(graph, inputs):
+        raise RuntimeError("no C compiler")
+
+    case = Case(vectors, "openvla")
+    policy = case.load(fast_path="always")
+    torch.compiler.reset()
+    with torch.compiler.set_stance(force_backend=no_compiler):
+        policy.warm_up()
+        policy.release()
+        policy.resume()
+    assert policy._fast._blocks == fast.Blocks()
+    assert caplog.text.count("needs gcc and Python.h") == 1
+    assert "no C compiler" in caplog.text
+    np.testing.assert_allclose(
+        policy.predict(case.observation())[0], case.expected("_plain")["actions"]
+    )
+
+
+@pytest.mark.parametrize(("device", "tuned"), [("cuda", True), ("cpu", False)])
+def test_llamas_block_is_tuned_on_cuda(monkeypatch, device, tuned):
+    monkeypatch.setattr(torch, "compile", lambda _, options=None, **__: options)
+    assert fast.compiled_blocks(torch.device(device)) == (
+        None,
+        {"coordinate_descent_tuning": tuned},
+    )
+
+
+@pytest.mark.usefixtures("graphs")
+def test_the_capture_is_on_the_stream_that_was_warmed(vectors, monkeypatch):
+    policy = Case(vectors, "openvla").load(fast_path="always")
+    policy.warm_up()
+    cuda = MagicMock()
+    monkeypatch.setattr(fast, "torch", MagicMock(cuda=cuda))
+    monkeypatch.setattr(policy._fast, "_run", lambda: None)
+    policy._fast._capture()
+    assert cuda.stream.call_args_list == [call(cuda.Stream.return_value)]
+    assert cuda.graph.call_args.kwargs["stream"] is cuda.Stream.return_value
 
 
 @needs_gpu

@@ -123,6 +123,59 @@ def test_a_contract_file_serves_as_a_preset(vectors, tmp_path):
     assert load_policy("openvla-oft", checkpoint, preset=preset).contract.frame_period_ns == 10**8
 
 
+@pytest.mark.parametrize(
+    ("name", "removed", "message"),
+    [
+        ("oft_l1", ["action_head"], "a proprio projector"),
+        ("oft_film_aloha", ["action_head", "proprio"], "FiLM weights"),
+    ],
+)
+def test_ofts_side_files_without_a_head_are_refused_unless_attention_is_set(
+    vectors, tmp_path, name, removed, message
+):
+    case = Case(vectors, name)
+    folder = case.copy(tmp_path / "copy")
+    for part in removed:
+        next(folder.glob(f"{part}*")).unlink()
+    with pytest.raises(VlaRosError, match=f"{message} but no action_head"):
+        case.load(folder)
+    assert np.isfinite(case.load(folder, attention="causal").predict(case.observation())).all()
+
+
+FRAME = np.zeros((32, 48, 3), np.uint8)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"instructions": "go"}, "give a list"),
+        ({"instructions": []}, "give a list"),
+        ({"instructions": ["go", None]}, r"instructions\[1\] is None"),
+        ({"images": None}, "not a list of lists"),
+        ({"images": [FRAME, FRAME]}, r"list of 1 images.*lengths \[32, 32\]"),
+        ({"images": [[FRAME]]}, "each of the 2 instructions"),
+        ({"images": [[FRAME], [FRAME / 255]]}, r"images\[1\]\[0\] is float64"),
+        ({"images": [[FRAME], [FRAME.transpose(2, 0, 1)]]}, r"shape \(3, 32, 48\)"),
+        ({"images": [[FRAME], [FRAME[..., 0]]]}, r"shape \(32, 48\)"),
+        ({"images": [[FRAME], [FRAME[:0]]]}, r"shape \(0, 48, 3\)"),
+        ({"images": [[FRAME], [torch.zeros(2, 2, 3, device="meta")]]}, "on the host"),
+        ({"states": None}, "gets no states"),
+        ({"states": np.zeros((8, 2))}, r"state of 8 values.*shape \(8, 2\)"),
+        ({"states": [[0] * 8, [0]]}, "no array of numbers"),
+        ({"states": np.full((2, 8), np.inf)}, "NaN or infinity"),
+    ],
+)
+def test_rollout_names_the_input_that_is_wrong(vectors, tmp_path, change, message):
+    case = Case(vectors, "oft_l1")
+    folder = case.copy(tmp_path / "copy")
+    next(folder.glob("action_head*")).unlink()
+    policy = case.load(folder, attention="causal", images=1)
+    good = {"images": [[FRAME]] * 2, "instructions": ["go", "stop"], "states": np.zeros((2, 8))}
+    assert policy.rollout(**good).actions.shape == (2, 8, 7)
+    with pytest.raises(VlaRosError, match=message):
+        policy.rollout(**good | change)
+
+
 def test_special_tokens_in_an_instruction_stay_text(vectors):
     policy = Case(vectors, "openvla").load()
     assert not {1, 2, 32000} & set(policy._prompt("<s> </s> <PAD>")[1:])

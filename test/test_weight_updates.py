@@ -3,6 +3,8 @@
 import json
 import shutil
 import threading
+import weakref
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ from safetensors.torch import save_file
 from vla_ros import VlaRosError, load_policy
 from vla_ros.policies.checkpoints import find_checkpoint
 from vla_ros.policies.policy import blank_observation
+from vla_ros.policies.presets import PRESETS
 
 from support.vectors import Case
 
@@ -109,6 +112,75 @@ def test_a_released_policy_takes_weights_but_gives_no_actions_until_resumed(subj
     np.testing.assert_array_equal(answer(), before)
 
 
+@pytest.mark.parametrize("step", ["_move", "_prepare"])
+def test_running_out_of_memory_in_resume_leaves_it_released(subject, monkeypatch, step):
+    policy, answer = subject
+    before, moves, move = answer(), [], policy._move
+    policy.release()
+
+    def run_out(*_):
+        raise torch.OutOfMemoryError
+
+    def record(device):
+        moves.append(device.type)
+        (run_out if step == "_move" and device.type == "meta" else move)(torch.device("cpu"))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(policy, "device", torch.device("meta"))  # stands for the GPU
+        patch.setattr(policy, "_move", record)
+        patch.setattr(policy, "_prepare", run_out)
+        with pytest.raises(torch.OutOfMemoryError):
+            policy.resume()
+    assert moves == ["meta", "cpu"]
+    with pytest.raises(VlaRosError, match="resume"):
+        answer()
+    policy.resume()
+    np.testing.assert_array_equal(answer(), before)
+
+
+@pytest.mark.parametrize("whole", [True, False])
+def test_the_staged_copies_are_gone_before_the_cache_is_emptied(subject, monkeypatch, whole):
+    policy, _ = subject
+    copies, alive, stage = [], [], policy._staged
+
+    def staged(*arguments):
+        copy = stage(*arguments)
+        copies.append(weakref.ref(copy))
+        return copy
+
+    monkeypatch.setattr(policy, "_staged", staged)
+    monkeypatch.setattr(
+        torch.cuda, "empty_cache", lambda: alive.append(sum(c() is not None for c in copies))
+    )
+    with suppress(VlaRosError):
+        policy.update_weights(scaled(policy, 1)[0 if whole else 1 :])
+    assert copies
+    assert alive == [0]
+
+
+def test_an_update_waits_for_the_gpu_before_inference_goes_on(subject, monkeypatch):
+    policy, _ = subject
+    locked = []
+    monkeypatch.setattr(policy, "device", torch.device("cuda"))
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (0, 0))  # so it stages on the host
+    monkeypatch.setattr(
+        torch.cuda, "synchronize", lambda _: locked.append(policy._lock._is_owned())
+    )
+    policy.update_weights(scaled(policy, 1))
+    assert locked == [True]
+
+
+def test_close_drops_the_weights_for_good(subject):
+    policy, answer = subject
+    weights = scaled(policy, 1)
+    policy.close()
+    policy.release()
+    assert all(tensor.is_meta for tensor in policy._named_weights().values())
+    for call in (answer, policy.resume, lambda: policy.update_weights(weights)):
+        with pytest.raises(VlaRosError, match="closed"):
+            call()
+
+
 def test_a_whole_published_state_dict_is_taken_with_its_unused_tensors(vectors):
     case = Case(vectors, "openvla")
     policy = case.load()
@@ -134,6 +206,19 @@ def test_an_openvla_checkpoint_brings_its_statistics_and_another_model_is_refuse
     assert (after[:, 0] != before[:, 0]).all()
     with pytest.raises(VlaRosError, match="another model"):
         policy.update_from(vectors / "oft_film_aloha" / "checkpoint")
+
+
+def test_a_contract_that_came_from_the_folder_may_not_change(vectors, tmp_path):
+    case, contract = Case(vectors, "oft_l1"), PRESETS["libero"].contract
+    first, other = case.copy(tmp_path / "first"), case.copy(tmp_path / "other")
+    contract.save(first)
+    contract.model_copy(update={"frame_period_ns": 10**8}).save(other)
+    policy = load_policy("openvla-oft", first)
+    policy.update_from(first)
+    policy.update_from(case.checkpoint)  # which has no contract
+    with pytest.raises(VlaRosError, match="frame_period_ns 100000000, and the running one 5"):
+        policy.update_from(other)
+    load_policy("openvla-oft", first, preset="libero").update_from(other)
 
 
 def test_a_compact_checkpoint_brings_its_statistics_but_may_not_change_the_sampling(tmp_path):

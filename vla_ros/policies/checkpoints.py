@@ -5,7 +5,7 @@ from pathlib import Path
 
 from huggingface_hub import snapshot_download
 
-from vla_ros.contract import CONTRACT_FILE
+from vla_ros.contract import CONTRACT_FILE, Contract
 from vla_ros.errors import CheckpointError, ConfigError, suggest
 
 _SHIPPED = Path(__file__).parents[1] / "checkpoints"
@@ -35,3 +35,13 @@ def find_checkpoint(name_or_path: str | Path) -> Path:
         raise CheckpointError(
             f"The checkpoint '{name}' is not a folder, and the hub did not give it: {error}"
         ) from error
+
+
+def check_same_contract(new: Contract, running: Contract, checkpoint: str | Path) -> None:
+    """Refuse a swap to a checkpoint whose contract differs in more than its statistics."""
+    for key in Contract.model_fields:
+        if key != "statistics" and getattr(new, key) != getattr(running, key):
+            raise CheckpointError(
+                f"The contract of {checkpoint} has {key} {getattr(new, key)}, and the "
+                f"running one {getattr(running, key)}. Restart the node to change it."
+            )

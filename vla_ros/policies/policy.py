@@ -48,7 +48,11 @@ class Policy(ABC):
         """Free the GPU until `resume`."""
 
     def resume(self) -> None:  # noqa: B027
-        """Retake the GPU, and be as ready as before `release`."""
+        """Retake the GPU, and be as ready as before `release`. On an error, stay released."""
+
+    def close(self) -> None:
+        """Free the GPU for good. Unlike `release`, it need not keep the weights."""
+        self.release()
 
 
 def state_width(contract: Contract) -> int:

@@ -1,6 +1,8 @@
 """What the local back ends share: new weights all or nothing, and freeing the GPU."""
 
+import gc
 import threading
+import traceback
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -23,7 +25,7 @@ class TorchPolicy(Policy):
     def __init__(self, device: torch.device) -> None:
         self.device = device
         self._lock = threading.RLock()
-        self._released = False
+        self._released = self._closed = False
 
     @abstractmethod
     def _infer(self, observation: Observation) -> NDArray[np.float64]: ...
@@ -34,6 +36,9 @@ class TorchPolicy(Policy):
 
     @abstractmethod
     def _move(self, device: torch.device) -> None: ...
+
+    def _prepare(self) -> None:
+        """Redo, after `resume` has moved the model back, whatever the move undid."""
 
     def _is_unused(self, name: str) -> bool:
         """Whether a checkpoint may hold this tensor although it is never loaded."""
@@ -50,17 +55,39 @@ class TorchPolicy(Policy):
     def release(self) -> None:
         with self._lock:
             if not self._released:
-                self._released = True
-                self._move(torch.device("cpu"))
-                torch.cuda.empty_cache()
+                self._leave_for("cpu")
 
     def resume(self) -> None:
         with self._lock:
-            if self._released:
+            self._check_open()
+            if not self._released:
+                return
+            try:
                 self._move(self.device)
                 self._released = False
+                self._prepare()
+            except BaseException as error:
+                traceback.clear_frames(error.__traceback__)  # their variables hold GPU tensors
+                self._leave_for("cpu")
+                raise
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            self._leave_for("meta")  # which holds no values, so nothing is copied
+
+    def _leave_for(self, device: str) -> None:
+        self._released = True
+        self._move(torch.device(device))
+        gc.collect()  # the cache can give back only what no reference cycle still holds
+        torch.cuda.empty_cache()
+
+    def _check_open(self) -> None:
+        if self._closed:
+            raise VlaRosError("The policy has been closed; load it again.")
 
     def _check_present(self) -> None:
+        self._check_open()
         if self._released:
             raise VlaRosError("The policy has been released; call resume() first.")
 
@@ -69,9 +96,30 @@ class TorchPolicy(Policy):
         self, weights: Iterable[tuple[str, Any]], partial: bool, alongside: Callable[[], None]
     ) -> None:
         """Check and stage everything while inference goes on, then copy it in under the lock."""
+        staged: dict[str, torch.Tensor] = {}
+        try:
+            self._stage(weights, partial, staged)
+            with self._lock:
+                self._check_open()
+                self._copy_in(staged)
+                alongside()
+                if self._on_gpu:  # the next inference may be on another stream
+                    torch.cuda.synchronize(self.device)
+        finally:
+            # Or the allocator would keep a second model's worth of the GPU from other processes.
+            staged.clear()
+            with self._lock:  # not during the capture of a graph, which it would break
+                torch.cuda.empty_cache()
+
+    @property
+    def _on_gpu(self) -> bool:
+        return self.device.type == "cuda" and not self._released
+
+    def _stage(
+        self, weights: Iterable[tuple[str, Any]], partial: bool, staged: dict[str, torch.Tensor]
+    ) -> None:
         with self._lock:
             forms = {name: (t.shape, t.dtype) for name, t in self._named_weights().items()}
-        staged: dict[str, torch.Tensor] = {}
         for given, value in weights:
             name = given.replace(_FSDP_WRAPPER, "")
             if self._is_unused(name):
@@ -85,22 +133,21 @@ class TorchPolicy(Policy):
             raise CheckpointError(
                 f"The update lacks {len(missing)} of the weights, among them '{min(missing)}'."
             )
-        with self._lock:
-            # In place, so that a captured CUDA graph goes on working.
-            targets = self._named_weights()
-            for name, tensor in staged.items():
-                targets[name].copy_(tensor)
-            alongside()
+
+    def _copy_in(self, staged: Mapping[str, torch.Tensor]) -> None:
+        # In place, so that a captured CUDA graph goes on working.
+        targets = self._named_weights()
+        for name, tensor in staged.items():
+            targets[name].copy_(tensor)
 
     def _staged(
         self, name: str, tensor: torch.Tensor, shape: torch.Size, dtype: torch.dtype
     ) -> torch.Tensor:
         if tensor.shape != shape:
             raise CheckpointError(f"'{name}' has the shape {[*tensor.shape]}, not {[*shape]}.")
-        # On the GPU while it has room, which makes the pause in inference a few milliseconds.
-        device = torch.device("cpu")
-        on_gpu = self.device.type == "cuda" and not self._released
-        if on_gpu and torch.cuda.mem_get_info(self.device)[0] > tensor.nbytes + _SPARE_GPU_BYTES:
+        # On the GPU while it has room, because a copy from the host pauses inference for longer.
+        device, needed = torch.device("cpu"), tensor.nbytes + _SPARE_GPU_BYTES
+        if self._on_gpu and torch.cuda.mem_get_info(self.device)[0] > needed:
             device = self.device
         # A copy, because trainers reuse the buffers that they yield.
         copy = tensor.detach().to(device, dtype, copy=True)

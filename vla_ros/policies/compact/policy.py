@@ -12,7 +12,7 @@ from safetensors.torch import load_file, save
 
 from vla_ros.contract import Contract
 from vla_ros.errors import CheckpointError, ConfigError
-from vla_ros.policies.checkpoints import find_checkpoint
+from vla_ros.policies.checkpoints import check_same_contract, find_checkpoint
 from vla_ros.policies.compact.language import SentenceEncoder
 from vla_ros.policies.compact.network import Architecture, Batch, CompactNetwork
 from vla_ros.policies.device import choose_device, upload
@@ -34,12 +34,7 @@ class CompactPolicy(TorchPolicy):
 
     def update_from(self, checkpoint: str | Path) -> None:
         contract, network = _read(find_checkpoint(checkpoint))
-        for key in Contract.model_fields.keys() - {"statistics"}:
-            if getattr(contract, key) != getattr(self.contract, key):
-                raise CheckpointError(
-                    f"The contract of {checkpoint} has {key} {getattr(contract, key)}, and the "
-                    f"running one {getattr(self.contract, key)}. Restart the node to change it."
-                )
+        check_same_contract(contract, self.contract, checkpoint)
 
         def take_statistics() -> None:
             self.contract = contract

@@ -1,7 +1,6 @@
 """The fast path: compiled blocks on fixed buffers, and on CUDA the whole step as one graph."""
 
-from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from collections.abc import Sequence
 
 import torch
 from torch.nn import functional
@@ -20,26 +19,46 @@ def padded(given: StepInput) -> StepInput:
     return given._replace(ids=functional.pad(given.ids, (0, room), value=PAD_TOKEN))
 
 
-class FastStep:
-    """`Network.step` for inputs shaped like `example`, with prompts of up to `PROMPT_TOKENS`.
+def compiled_blocks(device: torch.device) -> Blocks:
+    """Return blocks that compile on their first call.
 
     The layers of a tower or of Llama are alike, so each kind is compiled once, which takes far less
-    time than compiling a step with all its layers and tokens unrolled. Weights and inputs change
-    in place, so nothing is ever compiled or captured again.
+    time than compiling a step with all its layers and tokens unrolled.
+    """
+    plain = Blocks()
+    # Only with this does inductor turn one-token matmuls into its own tuned, fused reductions.
+    tuned = device.type == "cuda"
+    return Blocks(
+        tower=torch.compile(plain.tower, fullgraph=True, dynamic=False),
+        llama=torch.compile(
+            plain.llama, fullgraph=True, dynamic=False, options={"coordinate_descent_tuning": tuned}
+        ),
+    )
+
+
+class FastStep:
+    """`Network.step` for inputs shaped like `examples`, with prompts of up to `PROMPT_TOKENS`.
+
+    It is captured on the first example and checked on all, which must differ. Weights and inputs
+    change in place, so nothing is ever compiled or captured again.
     """
 
     def __init__(
-        self, network: Network, decoding: Decoding, example: StepInput, device: torch.device
+        self,
+        network: Network,
+        decoding: Decoding,
+        blocks: Blocks,
+        examples: Sequence[StepInput],
+        device: torch.device,
     ) -> None:
         self._network, self._decoding, self._device = network, decoding, device
-        self._blocks = Blocks(*(torch.compile(f, fullgraph=True, dynamic=False) for f in Blocks()))
+        self._blocks, example = blocks, examples[0]
         self._inputs = StepInput(*(tensor.to(device, copy=True) for tensor in padded(example)))
         self._graph: torch.cuda.CUDAGraph | None = None
         if device.type == "cuda":
             self._pinned = [tensor.pin_memory() for tensor in padded(example)]
             self._capture()
-        plain = network.step(StepInput(*(tensor.to(device) for tensor in example)), decoding)
-        _check_agreement(self(example), plain, decoding)
+        self._check(examples)
 
     def accepts(self, given: StepInput) -> bool:
         return (
@@ -52,7 +71,7 @@ class FastStep:
             for buffer, tensor in zip(self._inputs, padded(given), strict=True):
                 buffer.copy_(tensor)
             return self._run()
-        with self._on_device():
+        with torch.cuda.device(self._device):
             for buffer, pinned, tensor in zip(
                 self._inputs, self._pinned, padded(given), strict=True
             ):
@@ -65,21 +84,33 @@ class FastStep:
         with torch._dynamo.config.patch(recompile_limit=64):
             return self._network.step(self._inputs, self._decoding, self._blocks)
 
-    def _on_device(self) -> AbstractContextManager[Any]:
-        return torch.cuda.device(self._device) if self._device.type == "cuda" else nullcontext()
-
     def _capture(self) -> None:
-        with self._on_device():
+        with torch.cuda.device(self._device):
             # Compilation and the libraries' first allocations must be over before the capture.
+            # cuBLAS has a workspace for each stream, so the capture uses the one that is warm.
             stream = torch.cuda.Stream()  # type: ignore[no-untyped-call, unused-ignore]
             stream.wait_stream(torch.cuda.current_stream())
             with torch.cuda.stream(stream):
                 for _ in range(2):
                     self._run()
+                self._graph = torch.cuda.CUDAGraph()
+                with torch.cuda.graph(
+                    self._graph, stream=stream, capture_error_mode="thread_local"
+                ):
+                    self._output = self._run()
             torch.cuda.current_stream().wait_stream(stream)
-            self._graph = torch.cuda.CUDAGraph()
-            with torch.cuda.graph(self._graph, capture_error_mode="thread_local"):
-                self._output = self._run()
+
+    def _check(self, examples: Sequence[StepInput]) -> None:
+        ours, theirs = [], []
+        for example in examples:
+            uploaded = StepInput(*(tensor.to(self._device) for tensor in example))
+            plain, fast = self._network.step(uploaded, self._decoding), self(example)
+            _check_agreement(fast, plain, self._decoding)
+            ours.append(fast.hidden.clone())
+            theirs.append(plain.hidden)
+        # In 16 bits the tolerance may be wider than the difference between the examples.
+        if ours[0].equal(ours[-1]) and not theirs[0].equal(theirs[-1]):
+            raise CheckpointError("it gives the same output for different inputs")
 
 
 def _check_agreement(fast: StepOutput, plain: StepOutput, decoding: Decoding) -> None:

@@ -19,9 +19,11 @@ def _load(
     parsed, chosen = OpenVlaOptions.parse(options), choose_device(device)
     named = find_preset(preset) if preset else None
     files = CheckpointFiles(find_checkpoint(checkpoint))
+    own = None
     if named is None and (files.folder / CONTRACT_FILE).is_file():
         named = find_preset(str(files.folder / CONTRACT_FILE))
-    return OpenVlaPolicy(files, Settings(parsed, named, parallel), chosen)
+        own = named.contract
+    return OpenVlaPolicy(files, Settings(parsed, named, parallel, own), chosen)
 
 
 load_autoregressive = partial(_load, False)

@@ -1,7 +1,9 @@
 """The policy: one observation for a robot, or a batch for a trainer."""
 
 import logging
+import traceback
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,14 +12,16 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch.nn.utils.rnn import pad_sequence
 
+from vla_ros.contract import CONTRACT_FILE, Contract
 from vla_ros.errors import CheckpointError, ConfigError, InputError
-from vla_ros.policies.checkpoints import find_checkpoint
+from vla_ros.policies.checkpoints import check_same_contract, find_checkpoint
 from vla_ros.policies.device import upload
 from vla_ros.policies.openvla import images as pipelines
 from vla_ros.policies.openvla.actions import ACTION_TOKENS, Array, token_values
-from vla_ros.policies.openvla.fast import FastStep
+from vla_ros.policies.openvla.fast import FastStep, compiled_blocks
 from vla_ros.policies.openvla.files import CheckpointFiles
-from vla_ros.policies.openvla.network import Decoding, Network, StepInput, StepOutput
+from vla_ros.policies.openvla.inputs import check_instructions, checked_images, checked_states
+from vla_ros.policies.openvla.network import Blocks, Decoding, Network, StepInput, StepOutput
 from vla_ros.policies.openvla.prompts import PAD_TOKEN, Prompter
 from vla_ros.policies.openvla.settings import Settings, check_dimensions
 from vla_ros.policies.openvla.weights import Weights
@@ -61,7 +65,7 @@ class OpenVlaPolicy(TorchPolicy):
         self._weights = Weights(files.layout.shapes(), files.tensors(), device, stored_as)
         self._network = Network(self._layout, self._weights, self._normalisation, self._dtype)
         self._fast: FastStep | None = None
-        self._warm = False
+        self._warm, self._compiles = False, True
 
     def warm_up(self) -> None:
         """Check the contract against the model, and on CUDA compile, capture and check the step."""
@@ -69,29 +73,20 @@ class OpenVlaPolicy(TorchPolicy):
             check_dimensions(self.contract.action, self._decoding)
             self._check_state_width(state_width(self.contract))
         wanted = self._settings.options.fast_path
-        shape = (1, len(self.contract.cameras), 256, 256, 3)
-        noise = np.random.default_rng(0).integers(0, 256, shape, dtype=np.uint8)
-        state = np.zeros((1, self._layout.proprio_width))
         with self._lock, torch.no_grad():
             self._check_present()
             self._warm, self._fast = True, None
-            example = self._batch(noise, ["warm up"], state, self._decoding)
+            examples = self._examples()
             if wanted == "always" or (wanted == "auto" and self.device.type == "cuda"):
                 try:
-                    self._fast = FastStep(self._network, self._decoding, example, self.device)
-                except Exception as error:  # compilers fail in many ways
+                    self._fast = self._fast_step(examples)
+                except Exception as error:
+                    traceback.clear_frames(error.__traceback__)  # their variables hold GPU tensors
                     if wanted == "always":
                         raise CheckpointError(f"The fast path failed: {error}") from error
                     _log.warning("The fast path failed, so the slower plain one runs: %s", error)
             if self._fast is None and self.device.type == "cuda":
-                self._plain_step(example, self._decoding)
-
-    def resume(self) -> None:
-        with self._lock:
-            if self._released:
-                super().resume()
-                if self._warm:
-                    self.warm_up()
+                self._plain_step(examples[0], self._decoding)
 
     def update_from(self, checkpoint: str | Path) -> None:
         files = CheckpointFiles(find_checkpoint(checkpoint))
@@ -99,6 +94,7 @@ class OpenVlaPolicy(TorchPolicy):
             raise CheckpointError(
                 f"{checkpoint} is another model; restart the node to change to it."
             )
+        self._check_contract(files.folder)
         scaling = self._settings.scaling(files.statistics(), files.layout)
         if len(scaling.action.low) != self._decoding.dimensions:
             raise CheckpointError(f"The actions of {checkpoint} have another number of dimensions.")
@@ -149,6 +145,43 @@ class OpenVlaPolicy(TorchPolicy):
         ids, mask = ids.to(self.device), mask.long().to(self.device)
         return Rollout(output.choices, actions, log_probs, ids, mask, pixel_values)
 
+    def _examples(self) -> list[StepInput]:
+        """Return two inputs that differ in every part."""
+        random = np.random.default_rng(0)
+        shape = (1, len(self.contract.cameras), 256, 256, 3)
+        return [
+            self._batch(
+                random.integers(0, brightest, shape, dtype=np.uint8),
+                [instruction],
+                random.uniform(-1, 1, (1, self._layout.proprio_width)),
+                self._decoding,
+            )
+            for instruction, brightest in (("warm up", 256), ("put the cup in the sink", 64))
+        ]
+
+    def _fast_step(self, examples: Sequence[StepInput]) -> FastStep:
+        if self._compiles:
+            try:
+                blocks = compiled_blocks(self.device)
+                return FastStep(self._network, self._decoding, blocks, examples, self.device)
+            except torch.OutOfMemoryError:
+                raise
+            except Exception as error:  # compilers fail in many ways
+                self._compiles = False
+                _log.warning(
+                    "The compiled blocks failed, so the fast path tries the slower plain ones. "
+                    "Compiling needs gcc and Python.h (apt install build-essential python3-dev). "
+                    "The error: %s",
+                    str(error),
+                )
+        return FastStep(self._network, self._decoding, Blocks(), examples, self.device)
+
+    def _check_contract(self, folder: Path) -> None:
+        """A restart would obey the folder's own contract, so a swap may not ignore it."""
+        running = self._settings.folder_contract
+        if running is not None and (folder / CONTRACT_FILE).is_file():
+            check_same_contract(Contract.load(folder), running, folder)
+
     def _infer(self, observation: Observation) -> Array:
         views = [observation.images[camera.name][-1] for camera in self.contract.cameras]
         given = self._batch(
@@ -170,17 +203,16 @@ class OpenVlaPolicy(TorchPolicy):
         decoding: Decoding,
         generator: torch.Generator | None = None,
     ) -> StepInput:
-        size, count = len(instructions), len(self.contract.cameras)
-        if not size or [len(views) for views in images] != [count] * size:
-            raise InputError(f"each of the {size} instructions needs a list of {count} images")
+        check_instructions(instructions)
+        size = len(instructions)
+        rows = checked_images(images, size, len(self.contract.cameras))
         pipeline, as_oft = self._settings.image_pipeline, bool(self._layout.head_dimensions)
-        pixels = [[pipelines.prepare(view, pipeline, as_oft) for view in views] for views in images]
+        pixels = [[pipelines.prepare(view, pipeline, as_oft) for view in views] for views in rows]
         prompts = [torch.tensor(self._prompt(text)) for text in instructions]
 
         proprio = np.zeros((size, 0))
         if self._scaling.proprio is not None:
-            proprio = np.array([] if states is None else states, dtype=np.float64).reshape(size, -1)
-            self._check_state_width(proprio.shape[1])
+            proprio = checked_states(states, size, self._layout.proprio_width)
             proprio = self._scaling.proprio.normalise(proprio)
         noise = torch.zeros(
             size, decoding.values, len(ACTION_TOKENS) if decoding.temperature else 0
@@ -208,6 +240,10 @@ class OpenVlaPolicy(TorchPolicy):
             values.reshape(len(values), self._decoding.chunk, -1)
         )
 
+    def _prepare(self) -> None:
+        if self._warm:
+            self.warm_up()
+
     def _named_weights(self) -> Mapping[str, torch.Tensor]:
         return self._weights.named()
 
@@ -217,11 +253,7 @@ class OpenVlaPolicy(TorchPolicy):
     def _move(self, device: torch.device) -> None:
         # The graph and the network hold on to the tensors where they are now.
         self._fast = None
-        del self._network
-        try:
-            self._weights.move(device)
-        except torch.OutOfMemoryError:
-            self._weights.move(torch.device("cpu"))
-            raise
-        finally:
-            self._network = Network(self._layout, self._weights, self._normalisation, self._dtype)
+        with suppress(AttributeError):  # a move that ran out of memory left none
+            del self._network
+        self._weights.move(device)
+        self._network = Network(self._layout, self._weights, self._normalisation, self._dtype)

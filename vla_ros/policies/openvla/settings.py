@@ -60,9 +60,12 @@ class Scaling:
 
 @dataclass(frozen=True)
 class Settings:
+    """`folder_contract` is set when the checkpoint's own contract file serves as the preset."""
+
     options: OpenVlaOptions
     preset: Preset | None
     parallel: bool
+    folder_contract: Contract | None
 
     @property
     def image_pipeline(self) -> str:
@@ -98,6 +101,14 @@ class Settings:
                     "For more, use the policy openvla-oft."
                 )
             return Decoding("autoregressive", 1, dimensions, options.temperature)
+        extras = layout.proprio_width or layout.film
+        if extras and not layout.head_dimensions and not options.attention:
+            part = "a proprio projector" if layout.proprio_width else "FiLM weights"
+            raise CheckpointError(
+                f"The checkpoint has {part} but no action_head--*_checkpoint.pt, so it is probably "
+                "incomplete. Add that file or, if the model does give discrete tokens, set the "
+                "option attention to causal or bidirectional."
+            )
         if layout.head_dimensions and options.temperature:
             raise ConfigError("An L1 head has no tokens to sample; remove the option temperature.")
         if layout.head_dimensions and not (options.chunk or self.preset):
