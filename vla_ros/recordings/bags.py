@@ -1,33 +1,169 @@
-"""ROS 2 bags, read without ROS."""
+"""ROS 2 and ROS 1 bags in any form, read without ROS and never written to."""
 
-from collections.abc import Collection, Iterable, Iterator
+import errno
+from collections import Counter
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-
-from rosbags import rosbag2
+from tempfile import TemporaryDirectory
 
 from vla_ros.errors import RecordingError
 from vla_ros.messages.standard import Message
+from vla_ros.recordings.bag_folders import METADATA, find_bags, storage_files
+from vla_ros.recordings.payloads import converter, topic_name, type_name
+from vla_ros.recordings.storage import mcap, ros1, sqlite
+from vla_ros.recordings.storage.base import DamageError, Storage, Warn
+from vla_ros.recordings.storage.compression import ZSTD_MAGIC, unpack_file
+from vla_ros.recordings.storage.order import in_order
 
-_METADATA = "metadata.yaml"
+__all__ = ["Bag", "Topic", "find_bags", "open_bag", "read_bag"]
 
-
-def find_bags(paths: Iterable[Path]) -> list[Path]:
-    """Return the bags among `paths`, each of which is a bag or a folder of them."""
-    bags = []
-    for path in paths:
-        found = [*path.glob(_METADATA)] or sorted(path.glob(f"*/{_METADATA}"))
-        if not found:
-            raise RecordingError(f"{path} is not a bag or a folder of bags: no {_METADATA} found.")
-        bags += [metadata.parent for metadata in found]
-    return bags
+_MAX_WARNINGS = 50
 
 
-def read_bag(path: Path, topics: Collection[str]) -> Iterator[Message]:
+@dataclass(frozen=True)
+class Topic:
+    """`name` starts with a slash, and `type` is pkg/msg/Name."""
+
+    name: str
+    type: str
+    count: int
+
+
+class Bag:
+    """An open bag. `start_ns` and `end_ns` are log times, and both 0 if it has no messages.
+
+    Damage becomes one of the `warnings` as soon as it is met, and the rest is still read.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path = path.parent if path.name == METADATA else path
+        self.warnings: list[str] = []
+        self._scratch: TemporaryDirectory[str] | None = None
+        try:
+            with self._naming_the_bag():
+                self._files = self._open_files(storage_files(path, self._warn))
+        except BaseException:
+            self.close()
+            raise
+        counts: Counter[tuple[str, str]] = Counter()
+        for file in self._files:
+            for number, channel in file.channels.items():
+                counts[topic_name(channel.topic), type_name(channel)] += file.counts[number]
+            if orphans := sum(file.counts[n] for n in file.counts.keys() - file.channels.keys()):
+                file.warn(f"has {orphans} messages whose topic is lost, which are left out")
+        self.topics = [Topic(*names, count) for names, count in sorted(counts.items())]
+        spans = [file.span_ns for file in self._files if file.span_ns]
+        self.start_ns = min((start_ns for start_ns, _ in spans), default=0)
+        self.end_ns = max((end_ns for _, end_ns in spans), default=0)
+
+    def messages(self, topics: Collection[str] | None = None) -> Iterator[Message]:
+        """Yield the messages on `topics`, or all, by log time and then by place in the files."""
+        wanted = {topic.name for topic in self.topics} if topics is None else topics
+        wanted = {topic_name(name) for name in wanted}
+        routes = [
+            {
+                number: (topic_name(channel.topic), type_name(channel), converter(channel))
+                for number, channel in file.channels.items()
+                if topic_name(channel.topic) in wanted
+            }
+            for file in self._files
+        ]
+        skipped = [
+            (file.counts.keys() | file.channels.keys()) - route.keys()
+            for file, route in zip(self._files, routes, strict=True)
+        ]
+        expected, found = sum(topic.count for topic in self.topics if topic.name in wanted), 0
+        with self._naming_the_bag():
+            for number, records in in_order(self._files, skipped):
+                route = routes[number]
+                for time_ns, channel, data in records:
+                    if channel in route:
+                        topic, type_, convert = route[channel]
+                        try:
+                            data = convert(data)
+                        except DamageError as error:
+                            self._warn(f"A message on {topic} is left out: {error}")
+                        else:
+                            found += 1
+                            yield Message(topic, type_, time_ns, data)
+        if expected and not found:
+            cause = " ".join(self.warnings[:3]) or "Its index leads to none of them."
+            raise RecordingError(f"None of {expected} messages in {self.path} can be read. {cause}")
+        if found != expected:
+            self._warn(f"{found} messages were read where the storage counts {expected}")
+
+    def close(self) -> None:
+        if self._scratch:
+            self._scratch.cleanup()
+
+    def __enter__(self) -> "Bag":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _open_files(self, paths: list[Path]) -> list[Storage]:
+        """Open each file. One bad file, such as a crash leaves last, does not lose the others."""
+        files, faults = [], []
+        for number, path in enumerate(paths):
+            warn = partial(self._warn, subject=f"{path.name} ")
+            try:
+                files.append(self._open_file(path, str(number), warn))
+            except DamageError as error:
+                faults.append(f"{path.name} {error}.")
+                self._warn(f"{faults[-1]} It is left out")
+        if not files:
+            raise RecordingError(f"Cannot read the bag {self.path}: {' '.join(faults[:3])}")
+        return files
+
+    def _open_file(self, path: Path, key: str, warn: Warn, packed: bool = True) -> Storage:
+        if not path.is_file():
+            raise DamageError("is not a file, or is a link to nothing")
+        with path.open("rb") as file:
+            head = file.read(16)
+        if head.startswith(mcap.MAGIC):
+            return mcap.McapFile(path, warn)
+        if head.startswith(ros1.MAGIC):
+            return ros1.Ros1File(path, warn)
+        if head.startswith(sqlite.MAGIC):
+            return sqlite.open_sqlite(path.resolve(), self._scratch_file(f"{key}.db3"), warn)
+        if head.startswith(ZSTD_MAGIC) and packed:
+            unpack_file(path, copy := self._scratch_file(key), warn)
+            return self._open_file(copy, key, warn, packed=False)
+        if not head:
+            raise DamageError("is empty" if packed else "was cut short, and unpacks to nothing")
+        raise DamageError(f"is not an MCAP, sqlite3 or ROS 1 bag: it starts with {head!r}")
+
+    def _scratch_file(self, name: str) -> Path:
+        self._scratch = self._scratch or TemporaryDirectory(prefix="vla_ros_bag_")
+        return Path(self._scratch.name) / name
+
+    def _warn(self, text: str, subject: str = "") -> None:
+        warning = f"{subject}{text}."
+        if len(self.warnings) >= _MAX_WARNINGS:
+            warning = "There are more warnings than these."
+        if warning not in self.warnings:
+            self.warnings.append(warning)
+
+    @contextmanager
+    def _naming_the_bag(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            full = error.errno == errno.ENOSPC
+            hint = " It needs a temporary copy: set TMPDIR to a folder with room." * full
+            raise RecordingError(f"Cannot read the bag {self.path}: {error}.{hint}") from error
+
+
+def open_bag(path: Path) -> Bag:
+    """Open a bag's folder, its metadata.yaml or a bare file, for use in a `with` statement."""
+    return Bag(path)
+
+
+def read_bag(path: Path, topics: Collection[str] | None = None) -> Iterator[Message]:
     """Yield the messages on `topics`, in recorded order."""
-    try:
-        with rosbag2.Reader(path) as reader:
-            for connection, time_ns, data in reader.messages():
-                if connection.topic in topics:
-                    yield Message(connection.topic, connection.msgtype, time_ns, bytes(data))
-    except (rosbag2.ReaderError, OSError) as error:
-        raise RecordingError(f"Cannot read the bag {path}: {error}") from error
+    with open_bag(path) as bag:
+        yield from bag.messages(topics)

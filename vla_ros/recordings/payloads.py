@@ -1,0 +1,60 @@
+"""Brings each channel's names and payloads into one form: that of ROS 2, in CDR."""
+
+import struct
+from collections.abc import Callable
+from functools import partial
+
+from rosbags.serde import SerdeError
+
+from vla_ros.messages.inputs import COMPRESSED_IMAGE, IMAGE, JOINT_STATE, WRENCH
+from vla_ros.messages.standard import FLOAT_ARRAY, JOINT_TRAJECTORY, STRING, typestore
+from vla_ros.recordings.storage.base import Channel, DamageError
+from vla_ros.recordings.storage.compression import ZSTD_MAGIC, unpack_message
+
+UNKNOWN_TYPE = "unknown"
+_ALWAYS_CDR = {
+    *(IMAGE, COMPRESSED_IMAGE, JOINT_STATE, WRENCH, JOINT_TRAJECTORY, FLOAT_ARRAY, STRING),
+    *("std_msgs/msg/Float64", "std_msgs/msg/Bool"),
+}
+# The packages whose messages kept their layout from ROS 1 to ROS 2, all but a few.
+_COMMON_PACKAGES = ("geometry_msgs/", "nav_msgs/", "sensor_msgs/", "std_msgs/", "trajectory_msgs/")
+
+
+def topic_name(name: str) -> str:
+    return name if name.startswith("/") else f"/{name}"
+
+
+def type_name(channel: Channel) -> str:
+    """Return pkg/msg/Name. A ROS type in another format is marked, so that nobody parses it."""
+    name = channel.type.replace("/", "/msg/") if channel.type.count("/") == 1 else channel.type
+    if name in typestore().fielddefs and not (_is_cdr(channel) or channel.encoding == "ros1"):
+        return f"{name} ({channel.encoding})"
+    return name or UNKNOWN_TYPE
+
+
+def converter(channel: Channel) -> Callable[[bytes], bytes]:
+    """Return the function that makes `Message.data` of a payload, or raises DamageError."""
+    name = type_name(channel)
+    common = name.startswith(_COMMON_PACKAGES) and name in typestore().fielddefs
+    if channel.encoding == "ros1" and common:
+        return partial(_from_ros1, name)
+    return _unpacked if _is_cdr(channel) else bytes
+
+
+def _is_cdr(channel: Channel) -> bool:
+    # The first bags named the middleware in place of the format.
+    return channel.encoding.lower() in ("cdr", "") or channel.encoding.startswith("rmw_")
+
+
+def _unpacked(data: bytes) -> bytes:
+    # Only metadata.yaml announces message compression, and it may be lost. CDR starts with a zero.
+    return unpack_message(data) if data.startswith(ZSTD_MAGIC) else data
+
+
+def _from_ros1(name: str, data: bytes) -> bytes:
+    try:
+        return bytes(typestore().ros1_to_cdr(data, name))
+    except (SerdeError, struct.error, ValueError, AssertionError) as error:
+        if name in _ALWAYS_CDR:
+            raise DamageError(f"it does not have the layout of {name}") from error
+        return data

@@ -1,0 +1,1 @@
+"""The files inside a bag: one small interface, and a module for each format."""

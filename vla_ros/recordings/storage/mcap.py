@@ -1,0 +1,166 @@
+"""MCAP files, by their summary where it is sound, and else from the front.
+
+The mcap package reads nothing of a chunk that was cut, keeps an object for each chunk, and builds
+several for each message.
+"""
+
+import struct
+import zlib
+from collections.abc import Set
+from pathlib import Path
+from typing import BinaryIO
+
+from vla_ros.recordings.storage.base import (
+    BLOCK_BYTES,
+    MAX_BYTES,
+    Channel,
+    DamageError,
+    EndError,
+    Record,
+    RecordFile,
+    Warn,
+)
+from vla_ros.recordings.storage.compression import unpack
+
+MAGIC = b"\x89MCAP0\r\n"
+_HEADER, _FOOTER, _SCHEMA, _CHANNEL, _MESSAGE, _CHUNK = range(1, 7)
+_CHUNK_INDEX, _STATISTICS = 8, 11
+
+# Times are unsigned in the format. Read as signed they fit the index, and last until 2262.
+_PREFIX = struct.Struct("<BQ")  # opcode, length
+_MESSAGE_HEAD = struct.Struct("<H4xq8x")  # channel, log time
+_CHUNK_HEAD = struct.Struct("<16xQII")  # unpacked size, CRC, length of the compression's name
+_CHUNK_INDEX_HEAD = struct.Struct("<q8xQ8xI")  # start time, offset, length of the channels' map
+_STATISTICS_HEAD = struct.Struct("<Q14xIqqI")  # messages, chunks, start, end, length of the counts
+_TAIL = struct.Struct("<BQQ8xI8s")  # the footer's prefix, the summary's offset and CRC, the magic
+
+
+def _texts(body: bytes, offset: int, count: int) -> list[str]:
+    texts = []
+    for _ in range(count):
+        (length,) = struct.unpack_from("<I", body, offset)
+        offset += 4 + length
+        if offset > len(body):
+            raise struct.error("a name runs past its record")
+        texts.append(body[offset - length : offset].decode(errors="replace"))
+    return texts
+
+
+def _by_channel(body: bytes, offset: int, length: int) -> dict[int, int]:
+    return dict(struct.iter_unpack("<HQ", body[offset : offset + length]))
+
+
+class McapFile(RecordFile):
+    def __init__(self, path: Path, warn: Warn) -> None:
+        super().__init__(path, warn)
+        self._types: dict[int, str] = {}
+        self._lacks_schemas = False
+        with path.open("rb") as file:
+            head = file.read(len(MAGIC) + _PREFIX.size)
+            if head[len(MAGIC) : len(MAGIC) + 1] != bytes([_HEADER]):
+                raise DamageError("starts as an MCAP file, but its header is missing")
+            try:
+                self._read_summary(file)
+            except (DamageError, EndError, struct.error, OverflowError):
+                self.channels.clear()
+                self._types.clear()
+                end = self.scan(file, len(MAGIC))
+                file.seek(end)
+                if file.read(1) != bytes([_FOOTER]) or self.size - end != _TAIL.size:
+                    warn(f"was cut short or is damaged at byte {end}, and is read up to there")
+
+    def _read_summary(self, file: BinaryIO) -> None:
+        footer = file.seek(max(0, self.size - _TAIL.size))
+        opcode, _, start, crc, magic = _TAIL.unpack(file.read())
+        if (opcode, magic) != (_FOOTER, MAGIC) or not 0 < start < footer:
+            raise DamageError("no summary")
+        file.seek(start)
+        found_crc, messages, chunks = 0, None, None
+        while file.tell() < footer:
+            opcode, length = _PREFIX.unpack(prefix := self.take(file, _PREFIX.size))
+            if not opcode or length > 64 * BLOCK_BYTES:
+                raise DamageError("not a summary")
+            body = self.take(file, length)
+            found_crc = zlib.crc32(body, zlib.crc32(prefix, found_crc))
+            if opcode == _CHUNK_INDEX:
+                start_ns, offset, size = _CHUNK_INDEX_HEAD.unpack_from(body)
+                channels = _by_channel(body, _CHUNK_INDEX_HEAD.size, size)
+                self.blocks.add(offset, offset + 1, start_ns, channels)
+            elif opcode == _STATISTICS:
+                messages, chunks, start_ns, end_ns, size = _STATISTICS_HEAD.unpack_from(body)
+                self.counts.update(_by_channel(body, _STATISTICS_HEAD.size, size))
+                self.cover(start_ns, end_ns)
+            else:
+                self._define(opcode, body)
+        # The CRC covers the footer too, up to its own field.
+        found_crc = zlib.crc32(file.read(_TAIL.size - 4 - len(MAGIC)), found_crc)
+        if not (
+            crc in (0, found_crc)
+            and 0 < len(self.blocks.begins) == chunks
+            and 0 < self.counts.total() == messages
+            and all(number in self.channels for number in self.counts)
+            and not self._lacks_schemas
+        ):
+            raise DamageError("an incomplete summary")
+
+    def _define(self, opcode: int, body: bytes) -> None:
+        if opcode == _SCHEMA:
+            self._types[struct.unpack_from("<H", body)[0]] = _texts(body, 2, 1)[0]
+        elif opcode == _CHANNEL:
+            number, schema = struct.unpack_from("<HH", body)
+            topic, encoding = _texts(body, 4, 2)
+            known = self.channels.get(number)
+            if known is None or not known.type:
+                self.channels[number] = Channel(topic, self._types.get(schema, ""), encoding)
+            if schema and schema not in self._types:
+                self._lacks_schemas = True
+
+    def read_record(self, file: BinaryIO, skipped: Set[int], into: list[Record]) -> None:
+        opcode, length = _PREFIX.unpack(self.take(file, _PREFIX.size))
+        end = file.tell() + length
+        # A crash of the whole machine can leave zeros at a file's end.
+        if opcode in (0, _FOOTER) or (end > self.size and opcode != _CHUNK):
+            raise EndError
+        try:
+            if opcode == _CHUNK:
+                into += self._read_chunk(file, skipped, cut=end > self.size)
+            elif opcode == _MESSAGE and length >= _MESSAGE_HEAD.size:
+                channel, time_ns = _MESSAGE_HEAD.unpack(file.read(_MESSAGE_HEAD.size))
+                if channel not in skipped:
+                    into.append((time_ns, channel, self.take(file, length - _MESSAGE_HEAD.size)))
+            elif opcode in (_SCHEMA, _CHANNEL):
+                self._define(opcode, self.take(file, length))
+        except struct.error as error:
+            raise DamageError("a record is malformed") from error
+        finally:
+            file.seek(min(end, self.size))
+        if end > self.size:
+            raise EndError
+
+    def _read_chunk(self, file: BinaryIO, skipped: Set[int], cut: bool) -> list[Record]:
+        size, crc, name_length = _CHUNK_HEAD.unpack(self.take(file, _CHUNK_HEAD.size))
+        compression = self.take(file, min(name_length, 32)).decode(errors="replace")
+        (length,) = struct.unpack("<Q", self.take(file, 8))
+        data = file.read(min(length, MAX_BYTES, self.size - file.tell()))
+        data = unpack(compression, data, size)
+        if not cut and (len(data) != size or (crc and crc != zlib.crc32(data))):
+            raise DamageError("a chunk does not match its size or its checksum")
+
+        records = []
+        offset, size = 0, len(data)
+        prefix, head = _PREFIX.unpack_from, _MESSAGE_HEAD.unpack_from
+        while offset + _PREFIX.size <= size:
+            opcode, length = prefix(data, offset)
+            body = offset + _PREFIX.size
+            if body + length > size or not opcode:
+                break
+            offset = body + length
+            if opcode == _MESSAGE:
+                channel, time_ns = head(data, body)
+                if channel not in skipped:
+                    records.append((time_ns, channel, data[body + _MESSAGE_HEAD.size : offset]))
+            else:
+                self._define(opcode, data[body:offset])
+        if offset != size and not cut:
+            raise DamageError("a record does not fit its chunk")
+        return records
