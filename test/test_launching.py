@@ -1,5 +1,6 @@
 import os
 import socket
+from pathlib import Path
 
 import pytest
 
@@ -7,6 +8,8 @@ from vla_ros.config import load_config
 from vla_ros.errors import ConfigError
 from vla_ros.launching import isolation
 from vla_ros.launching.description import describe
+from vla_ros.launching.replay import describe_replay
+from vla_ros.sim.robot import SENSOR_TYPES
 
 ROUTES_OUT = {
     "ROS_DOMAIN_ID": "42",
@@ -66,3 +69,26 @@ def test_a_domain_that_is_claimed_or_in_use_is_passed_over(monkeypatch):
 def test_a_bad_domain_is_refused(domain):
     with pytest.raises(ConfigError, match="0 to 232"):
         describe("ur5e_sim", {}, domain)
+
+
+@pytest.mark.usefixtures("lab_network")
+@pytest.mark.parametrize("rosbag2", [False, True])
+@pytest.mark.parametrize("sim", [False, True])
+def test_a_replay_is_an_isolated_dry_run_whatever_it_is_told(sim, rosbag2):
+    overrides = {"sim": sim, "dry_run": False}
+    replay = describe_replay("ur5e_sim", overrides, Path("bag"), rosbag2=rosbag2)
+    commands, environment = replay.nodes.commands, replay.nodes.environment
+    assert environment["ROS_DOMAIN_ID"] == str(replay.domain) != "42"
+    assert environment["ROS_AUTOMATIC_DISCOVERY_RANGE"] == "LOCALHOST"
+    assert not ROUTES_OUT.items() & environment.items()
+    assert "sim_node" not in commands
+    assert {"dry_run:=true", "use_sim_time:=true"} <= set(commands["motion_node"])
+    assert "dry_run:=false" not in commands["motion_node"]
+
+
+@pytest.mark.parametrize(("instruction", "extra"), [("", {"/vla/instruction"}), ("lift", set())])
+def test_rosbag2_is_given_only_the_inputs(instruction, extra):
+    replay = describe_replay("ur5e_sim", {"instruction": instruction}, Path("-l"), rosbag2=True)
+    command = replay.nodes.commands["rosbag2_player"]
+    assert command[:4] == ["ros2", "bag", "play", str(Path.cwd() / "-l")]
+    assert set(command[command.index("--topics") + 1 :]) == {*SENSOR_TYPES, *extra}

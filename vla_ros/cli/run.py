@@ -2,14 +2,17 @@
 
 import sys
 import time
+from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import BadParameter, Option
 
 from vla_ros.cli import options
 from vla_ros.launching.description import Overrides, describe, given
-from vla_ros.launching.isolation import announcement
+from vla_ros.launching.isolation import announcement, isolate_this_process
+from vla_ros.launching.keyboard import TOGGLE_PAUSE, space_bar
 from vla_ros.launching.processes import any_finished, running
+from vla_ros.launching.replay import PLAYER, describe_replay
 from vla_ros.parameter_file import DEFAULT_CONFIG
 
 
@@ -22,6 +25,10 @@ def run(
     device: options.Device = None,
     instruction: options.Instruction = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Do all but command the arm.")] = False,
+    bag: Annotated[
+        Path | None, Option(help="Replay this bag through the nodes, away from any robot.")
+    ] = None,
+    loop: Annotated[bool, Option("--loop", help="Play the bag again and again.")] = False,
     domain_id: options.DomainId = None,
 ) -> None:
     """Start the nodes, as grasp.launch.py does. A real arm moves only after vla/start."""
@@ -33,6 +40,11 @@ def run(
         "instruction": instruction,
         "dry_run": dry_run or None,
     }
+    if bag is not None:
+        _replay(config, overrides, bag.expanduser(), loop, domain_id)
+        return
+    if loop:
+        raise BadParameter("there is no bag to play. Give one with --bag.", param_hint="--loop")
     load_config(config, given(overrides))
     description = describe(config, overrides, domain_id)
     if description.isolated_domain is not None:
@@ -40,3 +52,23 @@ def run(
     with running(description) as processes:
         while not any_finished(processes):
             time.sleep(0.1)
+
+
+def _replay(
+    config: str, overrides: Overrides, bag: Path, loop: bool, domain_id: int | None
+) -> None:
+    from vla_ros.config import load_config
+    from vla_ros.nodes.replay_check import check_replay
+    from vla_ros.nodes.runtime import ros_context
+
+    settings = load_config(config, given(overrides))
+    replay = describe_replay(config, overrides, bag, loop, domain_id)
+    isolate_this_process(replay.domain)
+    with ros_context():
+        check_replay(settings, bag, listen=domain_id is not None)
+    print(announcement(replay.domain, "Replay"), file=sys.stderr)
+    with running(replay.nodes) as processes, space_bar() as pressed:
+        while not any_finished(processes):
+            time.sleep(0.1)
+            if pressed():
+                processes[PLAYER].send_signal(TOGGLE_PAUSE)

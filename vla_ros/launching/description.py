@@ -3,7 +3,7 @@
 import json
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -39,13 +39,7 @@ def describe(
     parameters = {"sim": read_parameters(path).get("sim", False), **given(overrides)}
     # Read as the config's own validation will read it, so that no spelling of "true" escapes.
     sim = str(parameters["sim"]).lower() in ("true", "t", "yes", "y", "on", "1", "1.0")
-    arguments = ["--ros-args", "--log-level", log_level]
-    for key, value in {**given(overrides), "config": str(path)}.items():
-        # As JSON, text stays text when ROS parses it as YAML.
-        arguments += ["-p", f"{key}:={json.dumps(value, ensure_ascii=False)}"]
-
-    # Idle threads of numerical libraries would spin on the cores that the control loop needs.
-    environment = {"OMP_WAIT_POLICY": "PASSIVE", "OPENBLAS_NUM_THREADS": "1", **os.environ}
+    environment = node_environment()
     nodes: dict[str, list[str]] = {"policy_node": [], "motion_node": []}
     domain = None if domain_id is None else checked_domain(domain_id)
     if sim:
@@ -54,11 +48,27 @@ def describe(
         nodes["sim_node"] = ["--domain-id", str(domain)]
     elif domain is not None:
         environment["ROS_DOMAIN_ID"] = str(domain)
+    settings = {**overrides, "config": str(path)}
     commands = {
-        name: [python, "-m", f"vla_ros.nodes.{name}", *own, *arguments]
-        for name, own in nodes.items()
+        name: node_command(python, name, own, settings, log_level) for name, own in nodes.items()
     }
     return Description(commands, environment, domain if sim else None)
+
+
+def node_command(
+    python: str, name: str, own: Sequence[str], parameters: Overrides, log_level: str = "info"
+) -> list[str]:
+    """Return the command for a module of `vla_ros.nodes`, with its `own` arguments."""
+    command = [python, "-m", f"vla_ros.nodes.{name}", *own, "--ros-args", "--log-level", log_level]
+    for key, value in given(parameters).items():
+        # As JSON, text stays text when ROS parses it as YAML.
+        command += ["-p", f"{key}:={json.dumps(value, ensure_ascii=False)}"]
+    return command
+
+
+def node_environment() -> dict[str, str]:
+    # Idle threads of numerical libraries would spin on the cores that the control loop needs.
+    return {"OMP_WAIT_POLICY": "PASSIVE", "OPENBLAS_NUM_THREADS": "1", **os.environ}
 
 
 def active_python() -> str:

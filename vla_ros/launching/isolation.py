@@ -1,4 +1,4 @@
-"""Keeps a simulation away from real robots, whose topic names it shares."""
+"""Keeps a simulation or a replay away from real robots, whose topic names it shares."""
 
 import os
 import random
@@ -87,5 +87,5 @@ def on_loopback() -> bool:
     return os.environ.get("ROS_AUTOMATIC_DISCOVERY_RANGE") == "LOCALHOST"
 
 
-def announcement(domain_id: int) -> str:
-    return f"Simulation on loopback only, in ROS domain {domain_id}."
+def announcement(domain_id: int, what: str = "Simulation") -> str:
+    return f"{what} on loopback only, in ROS domain {domain_id}."

@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 
 from vla_ros.errors import VlaRosError
 from vla_ros.launching.description import Description
+from vla_ros.launching.keyboard import TOGGLE_PAUSE
 
 _GRACE_S = 4.0
 _PR_SET_PDEATHSIG = 1
@@ -22,6 +23,11 @@ def running(description: Description) -> Iterator[Processes]:
     """Start the nodes, with their output on standard error, and stop them on leaving."""
     prctl = ctypes.CDLL(None).prctl
     processes: dict[str, subprocess.Popen[bytes]] = {}
+
+    def prepare() -> None:
+        prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
+        signal.signal(TOGGLE_PAUSE, signal.SIG_IGN)  # it would end a player that is still starting
+
     try:
         for name, command in description.commands.items():
             processes[name] = subprocess.Popen(
@@ -31,7 +37,7 @@ def running(description: Description) -> Iterator[Processes]:
                 stdout=sys.__stderr__,
                 # Ctrl-C reaches only this process. If it is killed, the kernel stops the nodes.
                 start_new_session=True,
-                preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGTERM),
+                preexec_fn=prepare,
             )
         yield processes
     finally:

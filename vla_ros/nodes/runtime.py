@@ -1,5 +1,6 @@
 """Starts, spins and stops a node."""
 
+import argparse
 import signal
 import sys
 import threading
@@ -16,6 +17,7 @@ from rclpy.signals import SignalHandlerOptions
 from vla_ros.errors import VlaRosError, naming_missing_extras
 
 _TIMEOUT_S = 0.1
+_STANDSTILL_S = 0.2
 
 
 def latched(depth: int = 1) -> QoSProfile:
@@ -25,7 +27,8 @@ def latched(depth: int = 1) -> QoSProfile:
 def clock_of(node: Node) -> Callable[[], int]:
     """Return the node's clock in nanoseconds. rclpy's own is too slow to read for every sample."""
     if node.get_parameter("use_sim_time").value:
-        return lambda: int(node.get_clock().now().nanoseconds)
+        now = node.get_clock().handle.get_now
+        return lambda: int(now().nanoseconds)
     return time.time_ns
 
 
@@ -54,12 +57,44 @@ def ros_context() -> Iterator[None]:
 def spin(node: Node, executor_kind: str, until: Callable[[], bool]) -> None:
     executor = make_executor(executor_kind)
     executor.add_node(node)
+    standstill = _Standstill(node) if node.get_parameter("use_sim_time").value else None
     try:
         # The EventsExecutor's own spin() never returns to Python to see a signal.
         while not until():
             executor.spin_once(timeout_sec=_TIMEOUT_S)
+            if standstill is not None:
+                standstill.serve_timers()
     finally:
         executor.remove_node(node)
+
+
+class _Standstill:
+    """Runs a node's timers now and then while simulated time stands still, as in a paused bag.
+
+    The node then still finds its publishers and says how it is. No time passes for its rules.
+    """
+
+    def __init__(self, node: Node) -> None:
+        self._node, self._now_ns = node, clock_of(node)
+        self._seen_ns, self._look_at_s = -1, 0.0
+
+    def serve_timers(self) -> None:
+        if time.monotonic() < self._look_at_s:
+            return
+        self._look_at_s = time.monotonic() + _STANDSTILL_S
+        before_ns, self._seen_ns = self._seen_ns, self._now_ns()
+        if before_ns == self._seen_ns:
+            for timer in list(self._node.timers):
+                if not timer.is_canceled():
+                    timer.callback()
+
+
+def own_arguments(parser: argparse.ArgumentParser) -> argparse.Namespace:
+    """Parse what comes before --ros-args, and hide it from ROS, which might find a rule in it."""
+    end = [*sys.argv, "--ros-args"].index("--ros-args")
+    arguments = parser.parse_args(sys.argv[1:end])
+    del sys.argv[1:end]
+    return arguments
 
 
 def run_node(name: str, body: Callable[[threading.Event], None]) -> None:
