@@ -1,8 +1,10 @@
 """policy_node: sensor topics in, action chunks out."""
 
+import os
+import sys
 import threading
+import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
 
 from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
@@ -29,19 +31,22 @@ from vla_ros.policies.loading import load_for_robot
 from vla_ros.timeline import Timeline
 
 _SERVING_PERIOD_S = 0.02
+_LOADER_THREAD = "checkpoint loader"
 
 
 class PolicyNode(LifecycleNode, PollingNode):
     """`configure` loads, checks and warms the model, and `activate` starts inferring.
 
-    `deactivate` frees the GPU, and the next `activate` retakes it.
+    `deactivate` frees the GPU, and the next `activate` retakes it. `cleanup` drops the model.
+    Setting `stop` ends the wait for a checkpoint swap.
     """
 
-    def __init__(self, filters: Filters | None = None) -> None:
+    def __init__(self, filters: Filters | None = None, stop: threading.Event | None = None) -> None:
         super().__init__("policy_node", automatically_declare_parameters_from_overrides=True)
         self.config = read_config(self, {"checkpoint": self._swap_checkpoint})
         self.failure = ""
         self._filters = filters
+        self._stop = stop or threading.Event()
         self._now_ns = clock_of(self)
         self._instruction: str | None = None
         self._policy: Policy | None = None
@@ -66,9 +71,7 @@ class PolicyNode(LifecycleNode, PollingNode):
         return self._attempt(self._release)
 
     def on_cleanup(self, state: LifecycleState) -> TransitionCallbackReturn:
-        result = self._attempt(self._release)
-        self._policy = None
-        return result
+        return self._attempt(self._unload)
 
     def on_shutdown(self, state: LifecycleState) -> TransitionCallbackReturn:
         return self.on_cleanup(state)
@@ -99,13 +102,20 @@ class PolicyNode(LifecycleNode, PollingNode):
 
     def _activate(self) -> None:
         assert self._policy is not None
-        space = ActionSpace(self._policy.contract, self.config, self._urdf(self._policy))
-        self._policy.resume()
-        timeline = Timeline(self._policy.contract, self.config)
+        try:
+            self._start_inferring(self._policy)
+        except Exception:
+            self._release()  # the node stays inactive, and an inactive one holds no GPU
+            raise
+
+    def _start_inferring(self, policy: Policy) -> None:
+        space = ActionSpace(policy.contract, self.config, self._urdf(policy))
+        policy.resume()
+        timeline = Timeline(policy.contract, self.config)
         scheduler = Scheduler(timeline, self.config)
         if self._instruction is not None:
             timeline.instruction = self._instruction
-        inference = InferenceThread(self._policy, space, scheduler, self._now_ns, self._publish)
+        inference = InferenceThread(policy, space, scheduler, self._now_ns, self._publish)
         self._while_active.callback(inference.close)
         synchronizer = Synchronizer(self, timeline, self.config, inference.offer, self._filters)
         self._while_active.callback(synchronizer.close)
@@ -116,24 +126,51 @@ class PolicyNode(LifecycleNode, PollingNode):
         if self._policy is not None:
             self._policy.release()
 
+    def _unload(self) -> None:
+        self.stop_inferring()
+        policy, self._policy = self._policy, None
+        if policy is not None:
+            policy.close()
+
     def _urdf(self, policy: Policy) -> str | None:
         if self.config.arm.urdf or not needs_urdf(policy.contract):
             return None
         return wait_for_robot_description(self)
 
     def _swap_checkpoint(self, checkpoint: str) -> None:
-        """Load on another thread while this one goes on serving, so that the reply is the truth."""
         if self._policy is not None:
-            with ThreadPoolExecutor(1) as loader:
-                loading = loader.submit(self._policy.update_from, checkpoint)
-                while wait([loading], _SERVING_PERIOD_S).not_done:
-                    self.poll(everything=True)
-                    self._beat()
-            if error := loading.exception():
+            if error := self._update_while_serving(self._policy, checkpoint):
                 self.get_logger().error(f"The old weights go on serving: {error}")
                 raise CheckpointError(f"{error} The old weights go on serving.") from error
             self.get_logger().info(f"Now serving '{checkpoint}'")
         self.config = self.config.model_copy(update={"checkpoint": checkpoint})
+
+    def _update_while_serving(self, policy: Policy, checkpoint: str) -> Exception | None:
+        """Load on another thread and wait for it, so that the reply is the truth.
+
+        The executor is blocked meanwhile, so its subscriptions and timers are served from here.
+        """
+        errors: list[Exception] = []
+
+        def update() -> None:
+            try:
+                policy.update_from(checkpoint)
+            except Exception as error:
+                errors.append(error)
+
+        loader = threading.Thread(target=update, name=_LOADER_THREAD, daemon=True)
+        loader.start()
+        next_report_s = 0.0
+        while loader.is_alive():
+            if self._stop.is_set():
+                raise CheckpointError(f"The node was stopped while it loaded '{checkpoint}'.")
+            self.poll(everything=True)
+            self._beat()
+            if time.monotonic() >= next_report_s:
+                next_report_s = time.monotonic() + diagnostics.PERIOD_S
+                self._report()
+            loader.join(_SERVING_PERIOD_S)
+        return errors.pop() if errors else None
 
     def _publish(self, chunk: Trajectory) -> None:
         self._chunks.publish(standard.joint_trajectory(names.ACTION_CHUNK, 0, chunk).data)
@@ -174,7 +211,7 @@ def main(filters: Filters | None = None) -> None:
     """Run the node. `filters` puts message_filters of your own before the synchroniser."""
 
     def body(stop: threading.Event) -> None:
-        node = PolicyNode(filters)
+        node = PolicyNode(filters, stop)
         if node.config.autostart:
             for transition in (node.trigger_configure, node.trigger_activate):
                 if transition() != TransitionCallbackReturn.SUCCESS:
@@ -183,6 +220,10 @@ def main(filters: Filters | None = None) -> None:
         node.stop_inferring()
 
     run_node("policy_node", body)
+    if any(thread.name == _LOADER_THREAD for thread in threading.enumerate()):
+        # Python's own shutdown aborts the process if a daemon thread is inside torch.
+        sys.stdout.flush()
+        os._exit(0)
 
 
 if __name__ == "__main__":
