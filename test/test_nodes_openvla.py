@@ -1,12 +1,20 @@
 """A tiny OpenVLA checkpoint, with random weights, on the simulated arm through the real nodes."""
 
+import json
+import os
+import signal
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pytest
+import rclpy
 from lifecycle_msgs.msg import Transition
 from lifecycle_msgs.srv import ChangeState
 from rcl_interfaces.srv import GetParameters, SetParameters
+from rclpy.lifecycle import TransitionCallbackReturn
 from rclpy.parameter import Parameter
+from rclpy.signals import SignalHandlerOptions
 from std_msgs.msg import String
 
 import vla_ros
@@ -14,6 +22,7 @@ from vla_ros import names
 from vla_ros.config import load_config
 from vla_ros.launching.description import describe
 from vla_ros.launching.processes import running
+from vla_ros.nodes import policy_node
 from vla_ros.nodes.runtime import latched
 from vla_ros.parameter_file import find_config
 
@@ -24,7 +33,7 @@ LM_HEAD = "language_model.lm_head.weight"
 
 
 def always_zero(weights):
-    """Make every token 31872, which is the middle of each range: all but standing still."""
+    """Make every token 31872, which is the middle of each range."""
     if LM_HEAD in weights:
         weights[LM_HEAD].zero_()[31872, 0] = 1
     for name in weights:
@@ -32,9 +41,74 @@ def always_zero(weights):
             weights[name].fill_(100 if "embed" in name else 1)
 
 
+def swap_request(folder):
+    change = Parameter("checkpoint", value=str(folder)).to_parameter_msg()
+    return SetParameters.Request(parameters=[change])
+
+
+@pytest.fixture
+def configured(vectors):
+    """Return a configured node in this process, which nothing spins."""
+    checkpoint = Case(vectors, "openvla").checkpoint
+    settings = ["policy:=openvla", f"checkpoint:={checkpoint}", "preset:=bridge"]
+    rclpy.init(
+        args=["--ros-args", *(word for each in settings for word in ("-p", each))],
+        signal_handler_options=SignalHandlerOptions.NO,
+    )
+    try:
+        node = policy_node.PolicyNode()
+        assert node.trigger_configure() == TransitionCallbackReturn.SUCCESS
+        yield node
+        node.stop_inferring()
+        node.destroy_node()
+    finally:
+        rclpy.shutdown()
+
+
+@pytest.mark.parametrize("part", ["ActionSpace", "Synchronizer"])
+def test_a_failed_activate_leaves_the_model_released(configured, monkeypatch, part):
+    with monkeypatch.context() as patch:
+        patch.setattr(policy_node, part, None)
+        assert configured.trigger_activate() == TransitionCallbackReturn.FAILURE
+    assert configured._policy._released
+    assert configured.trigger_activate() == TransitionCallbackReturn.SUCCESS
+    assert not configured._policy._released
+
+
+@pytest.mark.parametrize("transition", ["trigger_cleanup", "trigger_shutdown"])
+def test_cleanup_and_shutdown_drop_the_model_without_a_copy(configured, monkeypatch, transition):
+    moves = []
+    monkeypatch.setattr(configured._policy, "_move", lambda device: moves.append(device.type))
+    assert getattr(configured, transition)() == TransitionCallbackReturn.SUCCESS
+    assert moves == ["meta"]
+    assert configured._policy is None
+
+
+def test_during_a_swap_that_hangs_it_reports_and_obeys_a_signal(vectors, tmp_path):
+    os.mkfifo(tmp_path / "config.json")  # reading it never ends
+    checkpoint = str(Case(vectors, "openvla").checkpoint)
+    overrides = {"policy": "openvla", "checkpoint": checkpoint, "preset": "bridge"}
+    description = describe("ur5e_sim", overrides)
+    alone = replace(description, commands={"policy_node": description.commands["policy_node"]})
+    with running(alone) as processes, probing(description.isolated_domain) as probe:
+        client = probe.node.create_client(SetParameters, "policy_node/set_parameters")
+        probe.wait_for(lambda: probe.diagnostics and client.service_is_ready())
+        reply = client.call_async(swap_request(tmp_path))
+        probe.wait(0.5)
+        for _ in range(2):
+            probe.diagnostics.clear()
+            probe.wait_for(lambda: "policy_node: status" in probe.diagnostics, 5)
+        assert not reply.done()
+        processes["policy_node"].send_signal(signal.SIGINT)
+        assert processes["policy_node"].wait(5) == 0
+
+
 def test_it_drives_the_arm_and_survives_swaps_release_and_resume(vectors, tmp_path):
     case = Case(vectors, "openvla")
     still, corrupt = case.copy(tmp_path / "still", always_zero), case.copy(tmp_path / "corrupt")
+    # The middle of Bridge's own ranges is 7 mm up a step.
+    bounds = {"q01": [-0.03] * 6 + [0], "q99": [0.03] * 6 + [1]}
+    (still / "dataset_statistics.json").write_text(json.dumps({"bridge_orig": {"action": bounds}}))
     shard = max(corrupt.glob("*.safetensors"))
     shard.write_bytes(shard.read_bytes()[:-100])
     config = tmp_path / "no_urdf.yaml"
@@ -52,8 +126,7 @@ def test_it_drives_the_arm_and_survives_swaps_release_and_resume(vectors, tmp_pa
         urdf.publish(String(data=(Path(vla_ros.__file__).parent / "sim/ur5e.urdf").read_text()))
 
         def swap(folder):
-            change = Parameter("checkpoint", value=str(folder)).to_parameter_msg()
-            request = SetParameters.Request(parameters=[change])
+            request = swap_request(folder)
             return probe.call("policy_node/set_parameters", request, SetParameters).results[0]
 
         def travel(chunks=3):
@@ -72,11 +145,11 @@ def test_it_drives_the_arm_and_survives_swaps_release_and_resume(vectors, tmp_pa
         assert travel() > 0.03
 
         assert swap(still).successful
-        assert travel() < 0.03
+        assert travel() < 0.01
         refusal = swap(corrupt)
         assert not refusal.successful
         assert shard.name in refusal.reason
-        assert travel() < 0.03
+        assert travel() < 0.01
         request = GetParameters.Request(names=["checkpoint"])
         (value,) = probe.call("policy_node/get_parameters", request, GetParameters).values
         assert value.string_value == str(still)
