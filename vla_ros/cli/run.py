@@ -64,7 +64,7 @@ def _replay(
     settings = load_config(config, given(overrides))
     replay = describe_replay(config, overrides, bag, loop, domain_id)
     isolate_this_process(replay.domain)
-    with ros_context():
+    with ros_context(arguments=[]):  # the bag's name is not for ROS to parse
         check_replay(settings, bag, listen=domain_id is not None)
     print(announcement(replay.domain, "Replay"), file=sys.stderr)
     with running(replay.nodes) as processes, space_bar() as pressed:

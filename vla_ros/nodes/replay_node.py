@@ -42,7 +42,7 @@ class ReplayNode(PollingNode):
         self.config = read_config(self)
         self._bag_ns: int | None = None
         self._pass_began_ns = self._played_ns = 0
-        self._passes = self._starts = self._chunks = self._holds = 0
+        self._passes = self._started_pass = self._chunks = self._holds = 0
         self._faults: list[str] = []
         self._state = self._refusal = ""
 
@@ -61,7 +61,7 @@ class ReplayNode(PollingNode):
             return None
         passes = f" in {self._passes} passes" if self._passes > 1 else ""
         text = f"Replayed {self._played_ns / 1e9:.1f} s{passes}: action chunks {self._chunks}"
-        if not self._starts:
+        if not self._started_pass:
             return f"{text}; motion never started: {self._refusal or 'the bag was over too soon'}."
         last = f" (the last: {self._faults[-1]})" if self._faults else ""
         return f"{text}, holds {self._holds}, faults {len(self._faults)}{last}."
@@ -83,8 +83,10 @@ class ReplayNode(PollingNode):
         state, _, reason = message.data.partition(": ")
         if state == "fault":
             self._faults.append(reason)
-        # Motion holds whenever the bag starts again, which says nothing about the bag.
-        self._holds += state == "holding" != self._state and reason != "the clock went backwards"
+        elif state == "holding" and self._state != "holding":
+            # Motion also holds whenever the bag starts again, which says nothing about the bag.
+            self.poll()
+            self._holds += self._started_pass == self._passes
         self._state = state
 
     def _on_chunk(self, _: bytes) -> None:
@@ -136,7 +138,7 @@ class ReplayNode(PollingNode):
             if (response := (yield from self._call(self._start))) is None:
                 continue
             if response.success:
-                self._starts += 1
+                self._started_pass = number
                 return
             self._refusal = response.message
 

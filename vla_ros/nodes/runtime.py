@@ -45,9 +45,9 @@ def make_executor(kind: str = "auto") -> Executor:
 
 
 @contextmanager
-def ros_context() -> Iterator[None]:
+def ros_context(arguments: list[str] | None = None) -> Iterator[None]:
     """Initialise rclpy, leaving signals alone so that a node can still publish as it stops."""
-    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    rclpy.init(args=arguments, signal_handler_options=SignalHandlerOptions.NO)
     try:
         yield
     finally:

@@ -1,6 +1,7 @@
 """The recent samples of one stream, in time order whatever order they came in."""
 
 from bisect import bisect_left, bisect_right
+from collections import Counter
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -11,6 +12,7 @@ T = TypeVar("T")
 # A stamp further ahead of its arrival than this is from another clock. Kept, it would make every
 # true sample after it look old.
 MAX_STAMP_LEAD_NS = 500_000_000
+_MAX_REASONS = 16
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,11 @@ class StreamReport:
 
 
 class Series(Generic[T]):
-    """Samples by time in nanoseconds, back to at least `span_ns` before the newest."""
+    """Samples by time in nanoseconds, back to at least `span_ns` before the newest.
+
+    Attributes:
+        drops: How many samples were dropped, for each reason.
+    """
 
     def __init__(self, name: str, stream: Stream, span_ns: int) -> None:
         self.name = name
@@ -34,10 +40,10 @@ class Series(Generic[T]):
         self.latency_ns = to_ns(stream.latency_s)
         self.times: list[int] = []
         self.values: list[T] = []
+        self.drops: Counter[str] = Counter()
         self._by_arrival = stream.stamp == "arrival"
         self._span_ns = span_ns
         self._received = 0
-        self._dropped = 0
         self._last_drop = ""
 
     def add(self, stamp_ns: int, value: T, arrival_ns: int) -> int | None:
@@ -73,12 +79,14 @@ class Series(Generic[T]):
     def drop(self, why: str) -> None:
         """Count a sample that cannot be used. `why` explains the stream's silence, if it lasts."""
         self._received += 1
-        self._dropped += 1
+        known = why in self.drops or len(self.drops) < _MAX_REASONS
+        self.drops[why if known else "other reasons"] += 1
         self._last_drop = why
 
     def clear(self) -> None:
         self.times.clear()
         self.values.clear()
+        self._last_drop = ""
 
     def reached(self, time_ns: int) -> bool:
         return bool(self.times) and self.times[-1] >= time_ns
@@ -112,4 +120,4 @@ class Series(Generic[T]):
         rate_hz = (len(times) - 1) * 1e9 / (times[-1] - times[0]) if len(times) > 1 else 0.0
         age_s = (now_ns - times[-1]) / 1e9 if times else None
         problem = self.problem(now_ns) or ""
-        return StreamReport(self.name, rate_hz, age_s, self._received, self._dropped, problem)
+        return StreamReport(self.name, rate_hz, age_s, self._received, self.drops.total(), problem)
