@@ -1,8 +1,7 @@
 """Unpacks chunks, messages and files, without trusting the sizes that they declare."""
 
 import bz2
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import lz4.frame  # type: ignore[import-untyped]
@@ -13,6 +12,11 @@ from vla_ros.recordings.storage.base import MAX_BYTES, DamageError, Warn
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 _PIECE_BYTES = 16 << 20
 _DECOMPRESSORS = {"bz2": bz2.BZ2Decompressor, "lz4": lz4.frame.LZ4FrameDecompressor}
+
+
+def packed_limit(size: int) -> int:
+    """Return more than `size` bytes can take up when packed, to bound a length that is corrupt."""
+    return min(size + size // 8 + 1024, MAX_BYTES)
 
 
 def unpack(compression: str, data: bytes, size: int) -> bytes:
@@ -48,17 +52,14 @@ def unpack_file(source: Path, target: Path, warn: Warn) -> None:
 
 
 def _pieces(compression: str, data: bytes, size: int) -> Iterator[bytes]:
-    if compression == "zstd":
-        read = zstandard.ZstdDecompressor().stream_reader(data, read_across_frames=True).read
-    else:
-        decompressor = _DECOMPRESSORS[compression]()
-        yield (piece := decompressor.decompress(data, min(size, _PIECE_BYTES)))
-        if decompressor.eof:
-            return
-        size -= len(piece)
-        read = partial(decompressor.decompress, b"")
+    read = _reader(compression, data)
     while size > 0 and (piece := read(min(size, _PIECE_BYTES))):
         size -= len(piece)
         yield piece
-        if compression != "zstd" and decompressor.eof:
-            return
+
+
+def _reader(compression: str, data: bytes) -> Callable[[int], bytes]:
+    if compression == "zstd":
+        return zstandard.ZstdDecompressor().stream_reader(data, read_across_frames=True).read
+    decompressor, inputs = _DECOMPRESSORS[compression](), iter([data])
+    return lambda n: b"" if decompressor.eof else decompressor.decompress(next(inputs, b""), n)

@@ -7,12 +7,12 @@ several for each message.
 import struct
 import zlib
 from collections.abc import Set
+from io import SEEK_CUR, BytesIO
 from pathlib import Path
 from typing import BinaryIO
 
 from vla_ros.recordings.storage.base import (
     BLOCK_BYTES,
-    MAX_BYTES,
     Channel,
     DamageError,
     EndError,
@@ -20,7 +20,7 @@ from vla_ros.recordings.storage.base import (
     RecordFile,
     Warn,
 )
-from vla_ros.recordings.storage.compression import unpack
+from vla_ros.recordings.storage.compression import packed_limit, unpack
 
 MAGIC = b"\x89MCAP0\r\n"
 _HEADER, _FOOTER, _SCHEMA, _CHANNEL, _MESSAGE, _CHUNK = range(1, 7)
@@ -141,26 +141,33 @@ class McapFile(RecordFile):
         size, crc, name_length = _CHUNK_HEAD.unpack(self.take(file, _CHUNK_HEAD.size))
         compression = self.take(file, min(name_length, 32)).decode(errors="replace")
         (length,) = struct.unpack("<Q", self.take(file, 8))
-        data = file.read(min(length, MAX_BYTES, self.size - file.tell()))
-        data = unpack(compression, data, size)
-        if not cut and (len(data) != size or (crc and crc != zlib.crc32(data))):
-            raise DamageError("a chunk does not match its size or its checksum")
+        length = min(length, packed_limit(size), self.size - file.tell())
+        if compression:
+            data = unpack(compression, file.read(length), size)
+            file, length = BytesIO(data), len(data)
+        if not cut and length != size:
+            raise DamageError("a chunk does not have the size that it declares")
 
-        records = []
-        offset, size = 0, len(data)
-        prefix, head = _PREFIX.unpack_from, _MESSAGE_HEAD.unpack_from
-        while offset + _PREFIX.size <= size:
-            opcode, length = prefix(data, offset)
-            body = offset + _PREFIX.size
-            if body + length > size or not opcode:
+        # Plain chunks are read straight from the file, so that an image is copied only once.
+        records, found_crc, read = [], 0, file.read
+        while length >= _PREFIX.size:
+            opcode, size = _PREFIX.unpack(head := read(_PREFIX.size))
+            if size > length - _PREFIX.size or not opcode:
                 break
-            offset = body + length
-            if opcode == _MESSAGE:
-                channel, time_ns = head(data, body)
+            length -= _PREFIX.size + size
+            if opcode == _MESSAGE and size >= _MESSAGE_HEAD.size:
+                head += read(_MESSAGE_HEAD.size)
+                channel, time_ns = _MESSAGE_HEAD.unpack_from(head, _PREFIX.size)
+                if channel in skipped and not crc:
+                    file.seek(size - _MESSAGE_HEAD.size, SEEK_CUR)
+                    continue
+                body = read(size - _MESSAGE_HEAD.size)
                 if channel not in skipped:
-                    records.append((time_ns, channel, data[body + _MESSAGE_HEAD.size : offset]))
+                    records.append((time_ns, channel, body))
             else:
-                self._define(opcode, data[body:offset])
-        if offset != size and not cut:
-            raise DamageError("a record does not fit its chunk")
+                self._define(opcode, body := read(size))
+            if crc:
+                found_crc = zlib.crc32(body, zlib.crc32(head, found_crc))
+        if not cut and (length or found_crc != crc):
+            raise DamageError("a chunk does not match its records' lengths or its checksum")
         return records

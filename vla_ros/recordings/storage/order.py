@@ -38,9 +38,10 @@ def in_order(
             given = 0
             if turn := next(unopened[number], None):
                 heapq.heappush(turns, turn)
-        records, size = held.pop((number, block), None) or _load(
-            files[number], block, skipped[number]
-        )
+        if (number, block) in held:
+            records, size = held.pop((number, block))
+        else:
+            records, size = _load(files[number], block, skipped[number])
         end = len(records)
         if turns:
             wins_ties = (number, block) < turns[0][1:3]

@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Set
-from io import BytesIO
+from io import SEEK_CUR, BytesIO
 from pathlib import Path
 from typing import BinaryIO
 
@@ -16,7 +16,7 @@ from vla_ros.recordings.storage.base import (
     RecordFile,
     Warn,
 )
-from vla_ros.recordings.storage.compression import unpack
+from vla_ros.recordings.storage.compression import packed_limit, unpack
 
 MAGIC = b"#ROSBAG V"
 _VERSION_LINE = b"#ROSBAG V2.0\n"
@@ -113,7 +113,9 @@ class Ros1File(RecordFile):
         # follow, as they are or as one compressed stream.
         if not length and compression != "none":
             length, size = room + 1, MAX_BYTES
-        data = unpack(compression, file.read(min(length, room, MAX_BYTES)), size)
+        packed = file.read(min(length, room, packed_limit(size)))
+        file.seek(min(length, room) - len(packed), SEEK_CUR)
+        data = unpack(compression, packed, size)
         stream, records, whole = BytesIO(data), list[Record](), len(data) == size
         try:
             while stream.tell() < len(data):

@@ -31,7 +31,7 @@ def _varint(data: bytes, offset: int) -> tuple[int, int]:
 def _message(row: bytes) -> Record:
     """Read a row of the form (id, topic_id, timestamp, data), which no other table's rows have."""
     offset, at = _varint(row, 0)
-    kinds = []
+    kinds: list[int] = []
     while at < offset and len(kinds) < 5:
         kind, at = _varint(row, at)
         kinds.append(kind)

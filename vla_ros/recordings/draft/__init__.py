@@ -1,0 +1,1 @@
+"""Drafts a robot's file from what a bag holds."""
