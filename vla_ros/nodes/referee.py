@@ -32,6 +32,7 @@ class Referee:
         self._state = ""
         self._policy_heard = False
         self._instructions = node.create_publisher(String, names.INSTRUCTION, 10)
+        self._outcomes = node.create_publisher(String, names.OUTCOME, 10)
         self._reports = node.create_publisher(String, names.EPISODE, latched(10))
         self._start = node.create_client(Trigger, names.START)
         self._reset = node.create_client(Trigger, names.RESET)
@@ -88,6 +89,7 @@ class Referee:
             if robot.now_ns - start_ns >= len(poses) * FRAME_PERIOD_NS:
                 poses.append(robot.cell.data.qpos.round(4).tolist())
             yield
+        self._outcomes.publish(String(data=f"{outcome.result}: {outcome.detail}"))
         report = pick.EpisodeReport(number=number, outcome=outcome, start_ns=start_ns, poses=poses)
         self._reports.publish(String(data=report.model_dump_json()))
         self._node.get_logger().info(f"Episode {number + 1} {outcome}")

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import yaml
-from mcap.writer import Writer
+from mcap.writer import CompressionType, Writer
 
 from vla_ros import names
 from vla_ros.errors import RecordingError
@@ -30,10 +30,12 @@ class BagWriter:
     """Streams messages into an MCAP bag in the new folder `folder`.
 
     Whatever was written before the last `flush` can be read even if the bag is never closed.
+    A `live` bag is larger, because LZ4 keeps up with raw cameras where zstd does not.
     """
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, live: bool = False) -> None:
         self._folder = folder
+        self._compression = CompressionType.LZ4 if live else CompressionType.ZSTD
         self._path = folder / f"{folder.name}_0.mcap"
         self._schemas: dict[str, int] = {}
         self._channels: dict[tuple[str, str], int] = {}
@@ -45,7 +47,7 @@ class BagWriter:
         with self._explaining():
             self._folder.mkdir(parents=True)
             self._file = self._path.open("xb")
-            self._mcap = Writer(self._file)
+            self._mcap = Writer(self._file, compression=self._compression)
             self._mcap.start(profile="ros2", library="vla_ros")
             self._mcap.add_metadata("vla_ros", _OUR_FORMAT)
         return self

@@ -58,6 +58,8 @@ def _demonstrate(rng: np.random.Generator) -> list[standard.Message] | None:
         if end_ns is None and (outcome := judge.verdict()):
             if outcome.result != "success":
                 return None
+            text = f"{outcome.result}: {outcome.detail}"
+            messages.append(standard.string(f"/{names.OUTCOME}", robot.now_ns, text))
             end_ns = robot.now_ns + _TAIL_NS
     return [*messages, standard.string(f"/{names.STATE}", robot.now_ns, "idle")]
 

@@ -1,0 +1,329 @@
+"""The bag writer, the rules that cut episodes, and `vla-ros record` as a process on real DDS."""
+
+import json
+import os
+import resource
+import signal
+import subprocess
+import sys
+import threading
+import time
+import tracemalloc
+from contextlib import closing, contextmanager
+
+import numpy as np
+import pytest
+import yaml
+from geometry_msgs.msg import WrenchStamped
+from mcap.reader import make_reader
+from rclpy.qos import qos_profile_sensor_data
+from rosbags.highlevel import AnyReader
+from sensor_msgs.msg import Image, JointState
+from std_msgs.msg import Float64MultiArray, String
+
+from vla_ros import names
+from vla_ros.launching.isolation import claim_domain
+from vla_ros.messages import standard
+from vla_ros.messages.inputs import WRENCH
+from vla_ros.motion.link import MotionStatus
+from vla_ros.nodes.runtime import latched
+from vla_ros.recordings import spool as spooling
+from vla_ros.recordings.bags import open_bag, read_bag
+from vla_ros.recordings.cutter import FORCE_OFFSET, INSTRUCTION, OUTCOME, STATE, Cutter
+from vla_ros.recordings.reach import pre_roll_ns
+from vla_ros.recordings.writer import BagWriter, write_bag
+
+from support.probe import PATIENCE_S, probing
+from support.streams import MS, T0, make_config, make_contract
+
+S = 1000 * MS
+NOISE = np.random.default_rng(0).integers(0, 256, (100, 64, 64, 3), np.uint8)
+
+
+def said(bag, *topics):
+    topics = topics or (INSTRUCTION, STATE, OUTCOME)
+    return [message.deserialise().data for message in read_bag(bag, topics)]
+
+
+def test_other_readers_accept_a_bag_and_find_the_state_latched(tmp_path):
+    messages = [
+        standard.string(STATE, T0, "running"),
+        standard.rgb_image("/lead", T0 + 1, "camera", NOISE[0]),
+        standard.wrench(FORCE_OFFSET, T0 + 5, "", range(6)),
+    ]
+    write_bag(bag := tmp_path / "bag", messages)
+    with AnyReader([bag]) as reader:  # with the bag's own definitions
+        image = [reader.deserialize(data, c.msgtype) for c, _, data in reader.messages()][1]
+        kinds = [c.ext.offered_qos_profiles[0].durability.name for c in reader.connections]
+        assert (reader.start_time, reader.end_time - 1) == (T0, T0 + 5)
+    np.testing.assert_array_equal(image.data, NOISE[0].ravel())
+    assert kinds == ["TRANSIENT_LOCAL", "VOLATILE", "TRANSIENT_LOCAL"]
+    with (bag / "bag_0.mcap").open("rb") as file:
+        reader = make_reader(file, validate_crcs=True)
+        assert reader.get_header().profile == "ros2"
+        assert [m.metadata for m in reader.iter_metadata()] == [{"vla_ros_format": "1"}]
+        found = [(c.topic, s.name, m.log_time, m.data) for s, c, m in reader.iter_messages()]
+    assert [standard.Message(*fields) for fields in found] == messages
+
+
+def test_the_writer_keeps_no_message_in_memory(tmp_path):
+    data = standard.wrench("/force", 0, "", range(6)).data
+    held = []
+    with BagWriter(tmp_path / "bag") as writer:
+        tracemalloc.start()
+        for second in range(20):
+            for sample in range(1000):
+                writer.write(standard.Message("/force", WRENCH, second * S + sample, data))
+            writer.flush()
+            held.append(tracemalloc.get_traced_memory()[0])
+        tracemalloc.stop()
+    assert held[-1] - held[1] < 18 * 2000
+
+
+def cut(folder, events, seconds, silent=lambda topic, t: False, on_saved=None, **options):
+    """Pass (second, topic, text) events through a cutter, among inputs at 20 Hz."""
+    messages = [standard.string(topic, T0 + round(t * S), text) for t, topic, text in events]
+    for now in range(T0, T0 + seconds * S, 50 * MS):
+        inputs = [standard.rgb_image(topic, now, "", NOISE[0, :8]) for topic in ("/lead", "/side")]
+        inputs.append(standard.joint_state("/joints", now, "abg", [0, 0, 0]))
+        inputs.append(standard.wrench("/force", now, "", [(now - T0) / S, 0, 0, 0, 0, 0]))
+        messages += [m for m in inputs if not silent(m.topic, (now - T0) / S)]
+    takes, remarks = [], []
+    spool = spooling.Spool(folder, on_saved or takes.append)
+    with closing(spool), closing(Cutter(make_config(), spool, remarks.append, **options)) as cutter:
+        for message in sorted(messages, key=lambda message: message.time_ns):
+            cutter.add(message)
+    return takes, remarks
+
+
+def test_each_bag_has_its_own_states_a_pre_roll_and_a_tail(tmp_path):
+    events = [
+        (0, STATE, "idle"),
+        (3, STATE, "running"),
+        (3.5, STATE, "holding: late"),
+        (3.6, "/grip", "first command"),
+        (3.7, STATE, "running"),
+        (4, STATE, "idle"),
+        (4.1, OUTCOME, "success: lifted"),
+        (4.2, INSTRUCTION, "again"),
+        (4.3, STATE, "running"),
+        (5, INSTRUCTION, "and again"),
+        (6, STATE, "fault: force"),
+        (9, STATE, "running"),
+    ]
+    takes, _ = cut(tmp_path, events, 10)
+    assert [said(take.bag) for take in takes] == [
+        ["go", "running", "holding: late", "running", "idle", "success: lifted"],
+        ["again", "running", "and again", "fault: force", "fault: force"],
+        ["and again", "running", "unknown"],
+    ]
+    assert [said(take.bag, "/grip") for take in takes] == [["first command"], [], []]
+    assert [take.warnings for take in takes[:2]] == [[], []]
+    assert takes[2].warnings == ["recording stopped before the episode ended"]
+    times = [message.time_ns - T0 for message in read_bag(takes[1].bag, ["/joints"])]
+    assert times == list(range(1800 * MS, 6501 * MS, 50 * MS))
+
+
+def test_an_episode_already_under_way_is_left_out_and_a_silent_input_is_named(tmp_path):
+    events = [(0, STATE, "running"), (1, STATE, "idle"), (3, STATE, "running"), (5, STATE, "idle")]
+    events += [(6, STATE, "running")]
+    (take,), remarks = cut(tmp_path, events, 7, lambda on, t: on == "/side" and t > 4, limit=1)
+    assert "already under way" in remarks[0]
+    assert take.warnings == ["no message on /side for 1.5 s"]
+
+
+def test_a_manual_bag_waits_for_its_outcome_with_a_measured_tare_and_the_last_grip(tmp_path):
+    events = [(0, "/grip", "held"), (4.01, STATE, "running"), (5, STATE, "idle"), (9, OUTCOME, "x")]
+    (take,), _ = cut(tmp_path, events, 10, manual=True)
+    assert said(take.bag, "/grip", STATE, OUTCOME) == ["held", "running", "idle", "x"]
+    (offset,) = read_bag(take.bag, [FORCE_OFFSET])
+    assert offset.deserialise().wrench.force.x == pytest.approx(np.mean([3.85, 3.9, 3.95, 4]))
+    assert max(message.time_ns for message in read_bag(take.bag)) == T0 + 5500 * MS
+
+
+def test_times_never_decrease_when_the_clock_is_set_back(tmp_path):
+    spool = spooling.Spool(tmp_path, print)
+    with closing(spool), closing(Cutter(make_config(), spool, print)) as cutter:
+        for second, state in ((5, "idle"), (6, "running"), (2, "idle")):
+            cutter.add(standard.string(STATE, second * S, state))
+    assert said(tmp_path / "episode_00000", STATE) == ["running", "idle"]
+
+
+def test_a_disk_that_stalls_drops_samples_and_says_how_many(tmp_path, monkeypatch):
+    monkeypatch.setattr(spooling, "_MAX_WAITING_BYTES", 20_000)
+    takes, resume = [], threading.Event()
+
+    def stall(take):
+        takes.append(take)
+        assert resume.wait(PATIENCE_S)
+
+    close = spooling.Spool.close
+    monkeypatch.setattr(spooling.Spool, "close", lambda spool: (resume.set(), close(spool)))
+    states = [(2.5, "running"), (2.6, "idle"), (4.01, "running"), (6.01, "idle")]
+    cut(tmp_path, [(t, STATE, text) for t, text in states], 7, on_saved=stall)
+    take, inputs = takes[1], ["/lead", "/side", "/joints", "/force"]
+    kept = [message for message in read_bag(take.bag, inputs) if message.time_ns > T0 + 4010 * MS]
+    assert take.dropped == 4 * 50 - len(kept) > 0
+    assert f"{take.dropped} messages were dropped" in take.warnings[0]
+    assert said(take.bag) == ["go", "running", "idle", "unknown"]
+
+
+def test_the_pre_roll_covers_a_long_history_in_the_config_or_the_checkpoint(tmp_path):
+    make_contract(history=50).save(tmp_path)
+    assert pre_roll_ns(make_config(checkpoint="pick")) == 2 * S
+    assert pre_roll_ns(make_config(checkpoint=str(tmp_path))) > (49 * 3 + 5) * 40 * MS
+    sampling = {"sampling.history": 11, "sampling.force_window_s": 3}
+    assert pre_roll_ns(make_config(**sampling)) > 5 * S
+
+
+class Rig:
+    """A robot that numbers its samples, and `vla-ros record` beside it."""
+
+    def __init__(self, folder, probe, domain):
+        self.probe, self.out, self.sent = probe, folder / "bags", 0
+        self._folder, self._domain, self.process = folder, domain, None
+        parameters = make_config(sim=True).model_dump(mode="json", exclude_defaults=True)
+        (folder / "robot.yaml").write_text(yaml.dump({"/**": {"ros__parameters": parameters}}))
+        advertise = probe.node.create_publisher
+        self.state = advertise(String, STATE, latched())
+        self.offset = advertise(WrenchStamped, FORCE_OFFSET, latched())
+        self.outcome = advertise(String, OUTCOME, 10)
+        self.status = advertise(String, names.MOTION_STATUS, 10)
+        self._cameras = [advertise(Image, topic, 10) for topic in ("/lead", "/side")]
+        self._joints = advertise(JointState, "/joints", qos_profile_sensor_data)
+        self._force = advertise(WrenchStamped, "/force", 1000)
+        self._arm = advertise(Float64MultiArray, "/command", qos_profile_sensor_data)
+        self.state.publish(String(data="idle"))
+        self.sensors = probe.node.create_timer(0.04, self._publish)
+
+    def _publish(self):
+        now = time.time_ns()
+        for camera in self._cameras:
+            camera.publish(standard.rgb_image("", now, "", NOISE[self.sent // 20 % 100]).data)
+        self._joints.publish(standard.joint_state("", now, "abg", [0, 0, 0]).data)
+        self._arm.publish(Float64MultiArray(data=[0.1, 0.2]))
+        for sample in range(20):
+            self._force.publish(standard.wrench("", now + sample, "", [self.sent, *[0] * 5]).data)
+            self.sent += 1
+
+    def start(self, *options):
+        command = [sys.executable, "-m", "vla_ros.cli", "record", "--out", self.out, "--json"]
+        command += ["--config", self._folder / "robot.yaml", "--domain-id", str(self._domain)]
+        with (self._folder / "log").open("w") as log:
+            self.process = subprocess.Popen(
+                [*command, *options], stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log
+            )
+
+    @property
+    def log(self):
+        return (self._folder / "log").read_text()
+
+    def wait_for(self, text):
+        self.probe.wait_for(lambda: text in self.log or self.process.poll() is not None)
+        assert text in self.log
+
+    def answer(self, question, text=""):
+        self.wait_for(question)
+        os.write(self.process.stdin.fileno(), f"{text}\n".encode())
+
+    def finish(self):
+        self.probe.wait_for(lambda: self.process.poll() is not None)
+        return self.process.returncode, json.loads(self.process.communicate()[0] or "null")
+
+
+@contextmanager
+def recording(folder, *options):
+    with probing(domain := claim_domain()) as probe:
+        rig = Rig(folder, probe, domain)
+        rig.start(*options)
+        try:
+            yield rig
+        finally:
+            rig.process.kill()
+            rig.process.wait()
+
+
+def numbers(bag):
+    """Return the numbers of the force samples, of which none may be missing."""
+    found = [int(message.deserialise().wrench.force.x) for message in read_bag(bag, ["/force"])]
+    assert found == list(range(found[0], found[-1] + 1))
+    return found
+
+
+def test_an_episode_is_recorded_whole_and_a_kill_leaves_the_next_readable(tmp_path):
+    with recording(tmp_path) as rig:
+        rig.wait_for("Ready")
+        rig.status.publish(
+            String(data=MotionStatus(state="idle", instruction="<b>").model_dump_json())
+        )
+        rig.probe.wait(0.2)
+        rig.offset.publish(standard.wrench("", 0, "", range(6)).data)
+        rig.state.publish(String(data="running"))
+        rig.probe.wait(0.3)
+        rig.outcome.publish(String(data="success: lifted"))
+        rig.state.publish(String(data="idle"))
+        sent = rig.sent
+        rig.wait_for("Saved")
+        first = rig.out / "episode_00000"
+        assert said(first) == ["<b>", "running", "success: lifted", "idle"]
+        assert numbers(first)[-1] >= sent - 1
+        messages = list(read_bag(first))
+        topics = [message.topic for message in messages]
+        start = topics.index(STATE)
+        assert {FORCE_OFFSET, "/lead", "/side", "/joints", "/command"} <= set(topics[:start])
+        assert messages[start].time_ns - messages[topics.index("/force")].time_ns >= 2 * S
+
+        # Too little follows to fill a chunk, so only a flush can put it on the disk.
+        rig.state.publish(String(data="running"))
+        second, sent = rig.out / "episode_00001", rig.sent
+        rig.probe.wait_for(lambda: any(file.stat().st_size > 10**5 for file in second.glob("*")))
+        rig.probe.wait_for(lambda: rig.sent > sent + 100)
+        rig.sensors.cancel()
+        rig.probe.wait_for(lambda: numbers(second)[-1] == rig.sent - 1)
+        rig.process.kill()
+        assert rig.finish() == (-signal.SIGKILL, None)
+        assert numbers(second)[-1] == rig.sent - 1
+        with open_bag(second) as bag:
+            assert "cut short" in " ".join(bag.warnings)
+
+        rig.start()
+        rig.wait_for("Waiting for every input")
+        rig.process.terminate()
+        assert rig.finish()[1]["cut_short"] == [str(second)]
+        assert f"{second} was cut short" in rig.log
+
+
+def test_a_full_disk_stops_the_recording_and_what_fitted_is_readable(tmp_path):
+    with recording(tmp_path) as rig:
+        rig.wait_for("Ready")
+        resource.prlimit(rig.process.pid, resource.RLIMIT_FSIZE, (1_500_000, 1_500_000))
+        rig.state.publish(String(data="running"))
+        assert rig.finish() == (2, None)
+        assert "File too large" in rig.log
+        assert "cut short" in rig.log
+        assert "Traceback" not in rig.log
+    with open_bag(bag := rig.out / "episode_00000") as opened:
+        assert "cut short" in " ".join(opened.warnings)
+    assert said(bag) == ["go", "running"]
+    assert len(numbers(bag)) > 100
+
+
+def test_enter_marks_an_episode_and_numbering_continues(tmp_path):
+    (tmp_path / "bags").mkdir()
+    write_bag(tmp_path / "bags/episode_00041", [standard.string(STATE, T0, "older")])
+    with recording(tmp_path, "--manual", "--episodes", "1", "--instruction", "pour") as rig:
+        rig.answer("Enter to start")
+        rig.answer("Enter to end")
+        rig.answer("Did it succeed", "N: spilled")
+        status, figures = rig.finish()
+    assert (status, figures["episodes"], figures["cut_short"]) == (0, 1, [])
+    assert figures["bags"][0]["bag"] == str(rig.out / "episode_00042")
+    assert said(rig.out / "episode_00042") == ["pour", "running", "idle", "failure: spilled"]
+    assert said(rig.out / "episode_00041") == ["older"]
+
+
+def test_a_simulation_is_not_recorded_without_its_domain(tmp_path):
+    command = [sys.executable, "-m", "vla_ros.cli", "record", "--out", tmp_path / "bags"]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert (done.returncode, list(tmp_path.iterdir())) == (2, [])
+    assert "--domain-id" in done.stderr

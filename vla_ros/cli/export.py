@@ -1,0 +1,59 @@
+"""`vla-ros export`."""
+
+import os
+import sys
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from vla_ros.cli import options
+from vla_ros.cli.output import Output, progress
+from vla_ros.errors import RecordingError
+from vla_ros.parameter_file import DEFAULT_CONFIG
+
+
+def export(
+    paths: Annotated[list[Path], Argument(help="Bags, or folders of bags.")],
+    out: Annotated[Path, Option(help="A new folder for the dataset.")],
+    config: options.ConfigName = DEFAULT_CONFIG,
+    as_json: options.Json = False,
+) -> None:
+    """Convert recorded episodes into a LeRobot v3.0 dataset."""
+    from vla_ros.config import load_config
+    from vla_ros.recordings.bags import find_bags
+    from vla_ros.training import export as exporting
+
+    settings = load_config(config)
+    if os.path.lexists(out):
+        raise RecordingError(f"{out} exists already. Give a new folder as --out.")
+    bags, unfound = [], {}
+    for path in paths:
+        try:
+            bags += find_bags([path])
+        except RecordingError as error:
+            unfound[str(path)] = str(error)
+    if not bags:
+        raise RecordingError(exporting.describe_skipped(unfound))
+
+    with progress() as bars:
+        track = partial(bars.track, description="Exporting")
+        try:
+            result = exporting.export(bags, settings, out, track)
+        except OSError as error:
+            raise RecordingError(
+                f"Cannot write {out}: {error.strerror or error}. Nothing of it was kept."
+            ) from error
+    result.skipped |= unfound
+    if result.skipped:
+        print(f"Skipped:\n{exporting.describe_skipped(result.skipped)}", file=sys.stderr)
+    outcomes = ", ".join(f"{count} {word!r}" for word, count in result.outcomes.items())
+    output = Output(as_json)
+    output.say(
+        f"Wrote {out}: episodes {result.episodes} ({outcomes}), skipped {len(result.skipped)}; "
+        f"{result.frames} frames at {result.fps} Hz, {result.repeated} of them repeats of the one "
+        "before."
+    )
+    output.figures({**asdict(result), "out": str(out)})

@@ -1,0 +1,208 @@
+"""Bags to a LeRobot dataset, whose rows are the samples that training would see."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import groupby, islice, starmap
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+from pydantic import ValidationError
+
+from vla_ros import names
+from vla_ros.config import Config, Sampling, Stream, to_ns
+from vla_ros.contract import Action, Camera, Contract, Force, Gripper
+from vla_ros.errors import ConfigError, MessageError, RecordingError
+from vla_ros.messages import cdr
+from vla_ros.messages.inputs import COMPRESSED_IMAGE, IMAGE
+from vla_ros.messages.standard import STRING
+from vla_ros.recordings.bags import open_bag, read_bag
+from vla_ros.recordings.lerobot_writer import DatasetWriter, Row
+from vla_ros.recordings.playback import Playback
+from vla_ros.recordings.reach import force_window_ns
+from vla_ros.schema import explain
+from vla_ros.timeline import Timeline
+from vla_ros.training.samples import Sample, read_samples
+
+_STATE, _ACTION, _FORCE, _REPEATED = "observation.state", "action", "observation.force", "repeated"
+_AXES = ("fx", "fy", "fz", "tx", "ty", "tz")
+_IMAGE_READERS = {IMAGE: cdr.read_image, COMPRESSED_IMAGE: cdr.read_compressed_image}
+_FRAMES_FOR_RATE = 100
+
+
+@dataclass
+class ExportResult:
+    """`repeated` counts rows that stand in for a lost frame; `skipped` is each bad bag's fault."""
+
+    fps: int
+    episodes: int = 0
+    frames: int = 0
+    repeated: int = 0
+    outcomes: dict[str, int] = field(default_factory=dict)
+    skipped: dict[str, str] = field(default_factory=dict)
+
+
+def export(
+    bags: Sequence[Path],
+    config: Config,
+    out: Path,
+    track: Callable[[Sequence[Path]], Iterable[Path]] = iter,
+) -> ExportResult:
+    """Write the new folder `out`, which appears whole or not at all."""
+    result = ExportResult(_fps(bags, config))
+    contract = _contract(config, result.fps)
+    # Skips and history are for whoever trains on the dataset, and would contradict this contract.
+    waiting = Sampling(max_wait_s=config.sampling.max_wait_s)
+    config = config.model_copy(update={"sampling": waiting})
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=out.parent, prefix=".") as scratch:
+        draft = Path(scratch) / out.name
+        writer = DatasetWriter(draft, result.fps, _names(contract, config))
+        for bag in track(bags):
+            before = result.episodes
+            try:
+                for outcome, rows in _episodes(bag, contract, config):
+                    columns = writer.add_episode(rows, {"bag": bag.name, "outcome": outcome})
+                    word = outcome.partition(":")[0]
+                    result.outcomes[word] = result.outcomes.get(word, 0) + 1
+                    result.episodes += 1
+                    result.repeated += int(columns[_REPEATED].sum())
+            except (RecordingError, MessageError) as error:
+                kept = result.episodes - before
+                result.skipped[str(bag)] = str(error) + f" Episodes kept: {kept}." * (kept > 0)
+        if not result.episodes:
+            raise RecordingError(f"No bag can be exported.\n{describe_skipped(result.skipped)}")
+        writer.finish()
+        contract.save(draft / "meta")
+        draft.rename(out)
+    result.frames = writer.frames
+    return result
+
+
+def describe_skipped(skipped: Mapping[str, str]) -> str:
+    return "\n".join(why if bag in why else f"{bag}: {why}" for bag, why in skipped.items())
+
+
+def _episodes(
+    path: Path, contract: Contract, config: Config
+) -> Iterator[tuple[str, Iterator[Row]]]:
+    """Yield the outcome and the rows of each episode in a bag."""
+    with open_bag(path) as bag:
+        playback = Playback(bag, Timeline(contract, config), config, config.joints, "")
+        starts_ns = [start_ns for start_ns, _ in playback.episodes]
+        # An outcome may be told after its episode has ended.
+        outcomes = {
+            bisect_right(starts_ns, message.time_ns): str(message.deserialise().data)
+            for message in bag.messages({names.OUTCOME})
+            if message.type == STRING
+        }
+    samples = read_samples(path, contract, config)
+    for number, own in groupby(samples, lambda s: bisect_right(starts_ns, s.observation.stamp_ns)):
+        even = _on_even_times(own, contract, to_ns(config.motion.max_hold_s))
+        yield outcomes.get(number, "unknown"), starmap(_row, even)
+
+
+def _on_even_times(
+    samples: Iterable[Sample], contract: Contract, max_gap_ns: int
+) -> Iterator[tuple[Sample, bool]]:
+    """Yield a sample for each period from the first on, and whether it repeats the one before.
+
+    That is the nearest sample, the earlier on a tie, or with none in tolerance the last one given.
+    """
+    period_ns, remaining = contract.frame_period_ns, iter(samples)
+    nearest = next(remaining)
+    following, given = next(remaining, None), None
+    aim_ns = nearest.observation.stamp_ns
+
+    def ahead_ns(sample: Sample) -> int:
+        return sample.observation.stamp_ns - aim_ns
+
+    while True:
+        while following is not None and abs(ahead_ns(following)) < abs(ahead_ns(nearest)):
+            nearest, following = following, next(remaining, None)
+        if following is None and ahead_ns(nearest) < -period_ns // 2:
+            return
+        gap_ns = ahead_ns(following or nearest) - ahead_ns(nearest)
+        if gap_ns > max_gap_ns + period_ns:
+            raise RecordingError(f"An episode has no usable frame for {gap_ns / 1e9:.1f} s.")
+        chosen = nearest
+        if given is not None and abs(ahead_ns(nearest)) > contract.frame_tolerance_ns:
+            chosen = given
+        yield chosen, chosen is given
+        given, aim_ns = chosen, aim_ns + period_ns
+
+
+def _row(sample: Sample, repeated: bool) -> Row:
+    seen = sample.observation
+    vectors = {_STATE: seen.state[0], _ACTION: sample.actions[0]}
+    if seen.force is not None:
+        vectors[_FORCE] = seen.force[0].ravel()
+    values = {key: vector.astype(np.float32) for key, vector in vectors.items()}
+    for key, vector in values.items():
+        if not np.isfinite(vector).all():
+            raise RecordingError(f"{key} has values that are not finite.")
+    images = {f"observation.images.{name}": frames[0] for name, frames in seen.images.items()}
+    return Row(seen.instruction, images, {**values, _REPEATED: np.array(repeated)})
+
+
+def _names(contract: Contract, config: Config) -> dict[str, Sequence[str]]:
+    features = contract.force.features if contract.force else ()
+    force = [f"{feature}.{axis}" for feature in features for axis in _AXES]
+    return {_STATE: config.joints, _ACTION: config.joints, _FORCE: force}
+
+
+def _contract(config: Config, fps: int) -> Contract:
+    for name in config.cameras:
+        if "/" in name or not name.isprintable():
+            raise ConfigError(f"The camera name {name!r} cannot name a folder. Rename it.")
+    period_ns, gripper = to_ns(1 / fps), config.gripper
+    window_ns = force_window_ns(config.sampling, period_ns)
+    try:
+        return Contract(
+            cameras=tuple(Camera(name=name) for name in config.cameras),
+            state_joints=config.joints,
+            frame_period_ns=period_ns,
+            force=Force(window_ns=window_ns) if config.force else None,
+            action=Action(
+                space="joint_absolute",
+                joints=config.arm.joints,
+                # In the driver's units, like the state.
+                gripper=Gripper(open=gripper.open, closed=gripper.closed) if gripper else None,
+                chunk_length=1,
+            ),
+        )
+    except ValidationError as error:
+        raise ConfigError(f"The sampling settings make no contract:\n{explain(error)}") from error
+
+
+def _fps(bags: Sequence[Path], config: Config) -> int:
+    if (rate_hz := config.sampling.frame_rate_hz) is not None:
+        if abs(round(rate_hz) - rate_hz) > 0.002 * rate_hz:
+            raise ConfigError(
+                f"sampling.frame_rate_hz is {rate_hz:g}, but a LeRobot dataset's rate is a whole "
+                "number. Set it to one."
+            )
+        return round(rate_hz)
+    lead, problem = next(iter(config.cameras.values())), ""
+    for bag in bags:
+        try:
+            times_ns = list(islice(_frame_times(bag, lead), _FRAMES_FOR_RATE))
+        except RecordingError as error:
+            problem = f"\n{error}"
+            continue
+        if len(gaps_ns := np.diff(np.unique(times_ns))):
+            # Lost frames are left out, and jitter averages away.
+            return max(1, round(1e9 / gaps_ns[gaps_ns < 1.5 * np.median(gaps_ns)].mean()))
+    raise RecordingError(
+        f"No bag has images on {lead.topic} to take a frame rate from. Give the robot's file as "
+        f"--config; `vla-ros inspect` lists a bag's topics.{problem}"
+    )
+
+
+def _frame_times(bag: Path, camera: Stream) -> Iterator[int]:
+    for message in read_bag(bag, {camera.topic}):
+        if read := _IMAGE_READERS.get(message.type):
+            with suppress(MessageError):
+                yield message.time_ns if camera.stamp == "arrival" else read(message.data)[0]
