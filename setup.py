@@ -24,6 +24,7 @@ setup(
     zip_safe=False,
     install_requires=[
         "daqp>=0.7",
+        "lz4>=4",
         "mcap>=1.2",
         "numpy>=1.26",
         "opencv-python-headless>=4.9",
@@ -35,6 +36,7 @@ setup(
         "rosbags>=0.11",
         "scipy>=1.11",
         "typer>=0.15",
+        "zstandard>=0.20",
     ],
     extras_require={
         "datasets": ["av>=14", "pyarrow>=15"],
@@ -68,6 +70,7 @@ setup(
             "vla-ros = vla_ros.cli:main",
             "policy_node = vla_ros.nodes.policy_node:main",
             "motion_node = vla_ros.nodes.motion_node:main",
+            "player_node = vla_ros.nodes.player_node:main",
             "sim_node = vla_ros.nodes.sim_node:main",
         ]
     },

@@ -30,7 +30,7 @@ def bags(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def samples(bags):
-    return read_samples(bags[0], CONTRACT, CONFIG)
+    return list(read_samples(bags[0], CONTRACT, CONFIG))
 
 
 def test_training_sees_what_deployment_would_see(bags, samples):
@@ -71,7 +71,17 @@ def test_training_learns_and_its_checkpoint_loads(bags, samples, tmp_path):
     assert np.vstack(errors).mean() < 0.3 * np.vstack(hold_still).mean()
 
 
-@pytest.mark.parametrize("key", ["cameras.wrist.topic", "arm.command_topic"])
-def test_a_bag_without_a_topic_is_named_with_it(bags, key):
-    with pytest.raises(RecordingError, match=rf"{bags[0].name}: no \w+ on /elsewhere"):
-        read_samples(bags[0], CONTRACT, load_config(overrides={key: "/elsewhere"}))
+def test_a_bag_without_a_topic_is_named_with_it(bags):
+    config = load_config(overrides={"cameras.wrist.topic": "/wrist/image"})
+    with pytest.raises(RecordingError, match=f"{bags[0].name}: no message on /wrist/image. Did"):
+        list(read_samples(bags[0], CONTRACT, config))
+
+
+def test_without_commands_the_later_joint_states_are_the_actions(bags, caplog):
+    config = load_config(overrides={"arm.command_topic": "/elsewhere"})
+    samples = list(read_samples(bags[0], CONTRACT, config))
+    assert "no command on /elsewhere" in caplog.text
+    now, later = samples[10], samples[10 + CONTRACT.action_skip]
+    moved = later.observation.state[-1, :6] - now.observation.state[-1, :6]
+    np.testing.assert_allclose(now.actions[0, :6], moved, atol=2e-3)
+    assert np.abs(moved).max() > 0.02

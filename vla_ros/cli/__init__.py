@@ -2,10 +2,22 @@
 
 import signal
 import sys
+from collections.abc import Callable
 
 import typer
 
-from vla_ros.cli import collect, demo, predict, rollout, run, train
+from vla_ros.cli import (
+    collect,
+    demo,
+    evaluate,
+    export,
+    inspect,
+    predict,
+    record,
+    rollout,
+    run,
+    train,
+)
 from vla_ros.errors import VlaRosError, naming_missing_extras
 
 app = typer.Typer(
@@ -15,8 +27,20 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for verb in (demo.demo, rollout.rollout, run.run, predict.predict, collect.collect, train.train):
-    app.command()(verb)
+_VERBS: dict[str, Callable[..., None]] = {
+    "demo": demo.demo,
+    "rollout": rollout.rollout,
+    "run": run.run,
+    "predict": predict.predict,
+    "record": record.record,
+    "inspect": inspect.inspect,
+    "eval": evaluate.evaluate,
+    "export": export.export,
+    "collect": collect.collect,
+    "train": train.train,
+}
+for name, verb in _VERBS.items():
+    app.command(name)(verb)
 
 
 def main() -> None:

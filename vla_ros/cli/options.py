@@ -22,6 +22,7 @@ Instruction = Annotated[
 ]
 Color = Annotated[str | None, Option(help="The target block's colour. Default: a random one.")]
 Light = Annotated[float | None, Option(help="The lamp's brightness; 1 is normal.")]
+DelayMs = Annotated[int, Option(min=0, max=600_000, help="How long each inference takes.")]
 DomainId = Annotated[int | None, Option(help="The ROS domain. A simulation picks a free one.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object; the rest goes to stderr.")]
 

@@ -22,7 +22,7 @@ def rollout(
     instruction: options.Instruction = None,
     color: options.Color = None,
     light: options.Light = None,
-    delay_ms: Annotated[int, Option(min=0, help="How long each inference takes.")] = 0,
+    delay_ms: options.DelayMs = 0,
     without: Annotated[Withheld | None, Option(help="Give the policy zeros for this.")] = None,
     config: options.ConfigName = DEFAULT_CONFIG,
     policy: options.PolicyKind = None,

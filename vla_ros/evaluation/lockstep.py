@@ -5,14 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from vla_ros.config import Config
-from vla_ros.errors import ConfigError, VlaRosError
+from vla_ros.errors import ConfigError
+from vla_ros.evaluation.loop import Loop
 from vla_ros.messages import standard
 from vla_ros.messages.inputs import arm_inputs, timeline_inputs
 from vla_ros.messages.trajectory import Trajectory
 from vla_ros.motion.action_space import ActionSpace
-from vla_ros.motion.link import HEARTBEAT_PERIOD_NS
-from vla_ros.motion.scheduler import Scheduler
-from vla_ros.motion.supervisor import UPDATE_PERIOD_NS, RefusedError, Supervisor
+from vla_ros.motion.splicer import Command
+from vla_ros.motion.supervisor import RefusedError
 from vla_ros.policies import Policy
 from vla_ros.sim import pick
 from vla_ros.sim.robot import ARM_COMMAND, Robot
@@ -21,7 +21,7 @@ from vla_ros.timeline import Snapshot, Timeline
 
 
 class LockStep:
-    """Wires the parts together as the nodes do. Each inference takes `delay_ns`."""
+    """Closes the loop through the simulated cell. Each inference takes `delay_ns`."""
 
     def __init__(
         self, policy: Policy, config: Config, scene: Scene, delay_ns: int = 0, blind: bool = False
@@ -30,13 +30,11 @@ class LockStep:
         self.robot = Robot(scene, 1_000_000_000, config.simulation.interpolate_from_desired_state)
         contract = config.bind(policy.contract)
         self.timeline = Timeline(contract, config)
-        self.supervisor = Supervisor(config)
-        self.scheduler = Scheduler(self.timeline, config)
-        self._policy, self._delay_ns, self._blind = policy, delay_ns, blind
-        self._dry_run = config.dry_run
+        self._loop = Loop(self.timeline, config, self._chunk, delay_ns)
+        self.supervisor, self.scheduler = self._loop.supervisor, self._loop.scheduler
+        self._policy, self._blind, self._dry_run = policy, blind, config.dry_run
         self._space = ActionSpace(contract, config)
         self._inputs = (timeline_inputs(self.timeline), arm_inputs(self.supervisor.sensors))
-        self._inferring: tuple[int, Trajectory | None, str] | None = None  # due, chunk, failure
 
     def play(self, instruction: str) -> pick.Outcome:
         """Let the cell settle, start the arm, and run until the judge has a verdict."""
@@ -59,32 +57,14 @@ class LockStep:
     def tick(self) -> None:
         """Advance by one control cycle."""
         messages = self.robot.tick()
-        now_ns, supervisor = self.robot.now_ns, self.supervisor
+        now_ns = self.robot.now_ns
         for message in messages:
             for inputs in self._inputs:
                 if read := inputs.get(message.topic, {}).get(message.type):
                     read(message.data, now_ns)
-        for snapshot in self.timeline.advance(now_ns):
-            self.scheduler.offer(snapshot)
-        if now_ns % HEARTBEAT_PERIOD_NS == 0:
-            supervisor.on_heartbeat(self.scheduler.heartbeat(now_ns), now_ns)
-        if self._infer(now_ns) or now_ns % UPDATE_PERIOD_NS == 0 or supervisor.sensors.overload:
-            self._command(now_ns)
-
-    def _infer(self, now_ns: int) -> bool:
-        """Start or finish an inference, and return whether motion got a chunk."""
-        if snapshot := self.scheduler.take(now_ns):
-            try:
-                self._inferring = (now_ns + self._delay_ns, self._chunk(snapshot), "")
-            except VlaRosError as error:
-                self._inferring = (now_ns + self._delay_ns, None, str(error))
-        if self._inferring is None or now_ns < self._inferring[0]:
-            return False
-        (_, chunk, failure), self._inferring = self._inferring, None
-        if not self.scheduler.finish(failure) or chunk is None:
-            return False
-        self.supervisor.on_chunk(chunk, now_ns)
-        return True
+        command = self._loop.tick(now_ns)
+        if command is not None and not self._dry_run:
+            self._send(command, now_ns)
 
     def _chunk(self, snapshot: Snapshot) -> Trajectory:
         observation = snapshot.observation()
@@ -93,11 +73,7 @@ class LockStep:
         actions = self._policy.predict(self._space.observe(observation))
         return self._space.to_chunk(actions, observation, self.scheduler.running_since_ns)
 
-    def _command(self, now_ns: int) -> None:
-        command = self.supervisor.update(now_ns)
-        self.scheduler.on_status(self.supervisor.status())
-        if self._dry_run:
-            return
+    def _send(self, command: Command, now_ns: int) -> None:
         if command.trajectory is not None:
             trajectory = self.supervisor.for_controller(command.trajectory)
             message = standard.joint_trajectory(ARM_COMMAND, now_ns, trajectory)

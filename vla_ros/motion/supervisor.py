@@ -10,6 +10,7 @@ from vla_ros.messages.trajectory import Trajectory
 from vla_ros.motion.link import Heartbeat, MotionStatus, State
 from vla_ros.motion.sensors import ArmSensors
 from vla_ros.motion.splicer import Command, Splicer, Steps
+from vla_ros.motion.spline import Array
 
 UPDATE_PERIOD_NS = 20_000_000
 _MAX_CHUNK_NS = 600_000_000_000
@@ -56,6 +57,10 @@ class Supervisor:
             tare=self.sensors.tare,
             instruction=self._instruction,
         )
+
+    def commanded_position(self, now_ns: int) -> Array:
+        """Needs an earlier `start`."""
+        return self._splicer.position_at(now_ns)
 
     def start(self, now_ns: int) -> None:
         self._tick(now_ns)

@@ -202,7 +202,8 @@ class PolicyNode(LifecycleNode, PollingNode):
         if self._active:
             timeline = self._active[0].timeline
             figures = self._active[1].figures()
-            figures |= {"decisions": timeline.decisions, "decisions_refused": timeline.refused}
+            figures["decisions"] = timeline.decisions
+            figures["decisions_refused"] = timeline.refusals.total()
             streams = timeline.reports(self._now_ns())
         self._diagnostics.publish(self._heartbeat().problem, figures, streams)
 

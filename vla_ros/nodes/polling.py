@@ -27,10 +27,16 @@ class PollingNode(Node):
         With `everything` the other subscriptions are read too, for a callback that must block.
         """
         for subscription in (*self.polled, *(self.subscriptions if everything else ())):
-            with subscription.handle:
-                take, kind = subscription.handle.take_message, subscription.msg_type
-                for _ in range(subscription.qos_profile.depth):
-                    taken = take(kind, subscription.raw)
-                    if taken is None:
-                        break
-                    subscription.callback(taken[0])
+            for message, _ in self.waiting_in(subscription):
+                subscription.callback(message)
+
+    @staticmethod
+    def waiting_in(subscription: Any) -> Iterator[tuple[Any, Any]]:
+        """Take each message that waits, with what the middleware knows of it."""
+        with subscription.handle:
+            take, kind = subscription.handle.take_message, subscription.msg_type
+            for _ in range(subscription.qos_profile.depth):
+                taken = take(kind, subscription.raw)
+                if taken is None:
+                    break
+                yield taken

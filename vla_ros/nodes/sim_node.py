@@ -5,7 +5,6 @@ import sys
 import threading
 import time
 
-from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from rclpy.utilities import remove_ros_args
 from std_msgs.msg import Float64MultiArray
@@ -15,6 +14,7 @@ from vla_ros.errors import VlaRosError
 from vla_ros.launching.isolation import announcement, claim_domain, isolate_this_process
 from vla_ros.nodes import diagnostics
 from vla_ros.nodes.parameters import read_config
+from vla_ros.nodes.polling import PollingNode
 from vla_ros.nodes.referee import Referee
 from vla_ros.nodes.runtime import run_node, spin
 from vla_ros.nodes.subscriptions import MESSAGE_CLASSES
@@ -23,12 +23,12 @@ from vla_ros.sim.robot import ARM_COMMAND, GRIPPER_COMMAND, JOINT_STATES, SENSOR
 from vla_ros.sim.scene import evaluation_scene
 
 # Further behind than this, time is skipped: catching up would only starve the other nodes.
-_MAX_LAG_NS = 200_000_000
+_MAX_LAG_NS = 1_000_000_000
 # Time to discover a robot in a domain that the user chose, before anything is published there.
 _LISTEN_NS, _LOOK_PERIOD_S = 3_500_000_000, 0.1
 
 
-class SimNode(Node):
+class SimNode(PollingNode):
     def __init__(self) -> None:
         super().__init__("sim_node", automatically_declare_parameters_from_overrides=True)
         self.config = read_config(self)
@@ -45,8 +45,11 @@ class SimNode(Node):
             topic: self.create_publisher(MESSAGE_CLASSES[type_name], topic, 100)
             for topic, type_name in SENSOR_TYPES.items()
         }
-        as_the_real_one = QoSProfile(depth=10, reliability=ReliabilityPolicy.BEST_EFFORT)
-        self.create_subscription(JointTrajectory, ARM_COMMAND, self._on_arm, as_the_real_one)
+        as_the_real_one = QoSProfile(depth=50, reliability=ReliabilityPolicy.BEST_EFFORT)
+        self._arm = self.create_subscription(
+            JointTrajectory, ARM_COMMAND, lambda _: None, as_the_real_one
+        )
+        self.polled = (self._arm,)
         self.create_subscription(Float64MultiArray, GRIPPER_COMMAND, self._on_grip, as_the_real_one)
         self._diagnostics = diagnostics.Diagnostics(self)
         self._silent_until_ns = time.time_ns() + _LISTEN_NS
@@ -67,15 +70,20 @@ class SimNode(Node):
             return
         if abs(now_ns - robot.now_ns) > _MAX_LAG_NS:
             robot.skip_to(now_ns)
-        while robot.now_ns + STEP_NS <= now_ns:
+        # A real controller is never late. So when this process is, a command still takes effect
+        # at the time it was sent.
+        for command, info in self.waiting_in(self._arm):
+            self._run_until(info["source_timestamp"])
+            self._count(robot.command_arm(command))
+        self._run_until(now_ns)
+
+    def _run_until(self, time_ns: int) -> None:
+        robot = self._robot
+        while robot.now_ns + STEP_NS <= time_ns:
             for message in robot.tick():
                 self._sensors[message.topic].publish(message.data)
             if self._script is not None and next(self._script, "ended") == "ended":
                 self.finished = True
-
-    def _on_arm(self, message: JointTrajectory) -> None:
-        self._catch_up()
-        self._count(self._robot.command_arm(message))
 
     def _on_grip(self, message: Float64MultiArray) -> None:
         self._count(self._robot.command_gripper(message.data))

@@ -28,6 +28,10 @@ class Policy(ABC):
     def predict(self, observation: Observation) -> NDArray[np.float64]:
         """Return (steps, dimensions), un-normalised, in the contract's action space."""
 
+    def images_seen(self, observation: Observation) -> dict[str, NDArray[np.uint8]]:
+        """Return each camera's slots after the back end's own resizing and cropping."""
+        return observation.images
+
     def warm_up(self) -> None:
         """Pay for lazy initialisation now, so that the first real chunk is not late."""
         for _ in range(3):

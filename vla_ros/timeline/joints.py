@@ -80,9 +80,9 @@ class JointHistory:
 
     def at(self, time_ns: int, tolerance_ns: int) -> list[float]:
         """Return each joint's position at `time_ns`, or raise InputError."""
-        return [self._position(name, time_ns, tolerance_ns) for name in self.series]
+        return [self.position(name, time_ns, tolerance_ns) for name in self.series]
 
-    def _position(self, name: str, time_ns: int, tolerance_ns: int) -> float:
+    def position(self, name: str, time_ns: int, tolerance_ns: int) -> float:
         series = self.series[name]
         times, values = series.times, series.values
         if name in self._slow_lag_ns:

@@ -83,6 +83,10 @@ class Series(Generic[T]):
         self.drops[why if known else "other reasons"] += 1
         self._last_drop = why
 
+    def keep(self, span_ns: int) -> None:
+        """Remember at least this far back from now on."""
+        self._span_ns = max(self._span_ns, span_ns)
+
     def clear(self) -> None:
         self.times.clear()
         self.values.clear()

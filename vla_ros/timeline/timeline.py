@@ -1,5 +1,6 @@
 """Synchronisation and FrameSkip: chooses frames by time, then reads every stream at those times."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
@@ -25,7 +26,7 @@ class Timeline:
         instruction: Applies to every decision that closes after it is set.
         tare: Subtracted from the force. If unset, it is measured before the first decision.
         decisions: How many decisions have closed.
-        refused: How many of those gave no snapshot.
+        refusals: How many of those gave no snapshot, for each reason.
     """
 
     def __init__(self, contract: Contract, config: Config, every_frame: bool = False) -> None:
@@ -34,7 +35,7 @@ class Timeline:
         self.instruction = ""
         self.tare: Wrench | None = None
         self.decisions = 0
-        self.refused = 0
+        self.refusals: Counter[str] = Counter()
 
         sampling = config.sampling
         self._grid = DecisionGrid(1)
@@ -115,7 +116,7 @@ class Timeline:
                 snapshots.append(self._snapshot(time_ns))
                 self._refusal = None
             except InputError as error:
-                self.refused += 1
+                self.refusals[str(error)] += 1
                 self._refusal = (self._refusal[0] if self._refusal else now_ns, str(error))
         return snapshots
 

@@ -78,7 +78,7 @@ def train(
     encode = SentenceEncoder(contract.encoders["text"], device)
     with TemporaryDirectory(dir=out.parent, prefix=".") as scratch:
         reading = progress.track(bags, description="Reading bags")
-        episodes = (read_samples(bag, contract, config) for bag in reading)
+        episodes = (list(read_samples(bag, contract, config)) for bag in reading)
         store = SampleStore(episodes, contract, Path(scratch))
         if not np.isfinite(store.actions).all():
             raise RecordingError("The recorded commands hold values that are not finite.")

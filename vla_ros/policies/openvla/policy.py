@@ -182,6 +182,13 @@ class OpenVlaPolicy(TorchPolicy):
         if running is not None and (folder / CONTRACT_FILE).is_file():
             check_same_contract(Contract.load(folder), running, folder)
 
+    def images_seen(self, observation: Observation) -> dict[str, NDArray[np.uint8]]:
+        return {name: self._prepared(slots[-1])[None] for name, slots in observation.images.items()}
+
+    def _prepared(self, view: NDArray[np.uint8]) -> NDArray[np.uint8]:
+        as_oft = bool(self._layout.head_dimensions)
+        return pipelines.prepare(view, self._settings.image_pipeline, as_oft)
+
     def _infer(self, observation: Observation) -> Array:
         views = [observation.images[camera.name][-1] for camera in self.contract.cameras]
         given = self._batch(
@@ -206,8 +213,7 @@ class OpenVlaPolicy(TorchPolicy):
         check_instructions(instructions)
         size = len(instructions)
         rows = checked_images(images, size, len(self.contract.cameras))
-        pipeline, as_oft = self._settings.image_pipeline, bool(self._layout.head_dimensions)
-        pixels = [[pipelines.prepare(view, pipeline, as_oft) for view in views] for views in rows]
+        pixels = [[self._prepared(view) for view in views] for views in rows]
         prompts = [torch.tensor(self._prompt(text)) for text in instructions]
 
         proprio = np.zeros((size, 0))

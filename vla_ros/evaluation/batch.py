@@ -1,0 +1,100 @@
+"""Evaluates many bags, spread over the processes of `accelerate launch` where there are several."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from rich.progress import Progress
+
+from vla_ros.config import Config
+from vla_ros.errors import VlaRosError
+from vla_ros.evaluation.offline import Conditions, evaluate_bag
+from vla_ros.evaluation.results import BagResult
+from vla_ros.policies.loading import load_for_robot
+
+T = TypeVar("T")
+
+_BAGS_WITH_IMAGES = 8
+
+
+@dataclass(frozen=True)
+class Failure:
+    path: str
+    error: str
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """One checkpoint on all the bags, in their order."""
+
+    checkpoint: str
+    results: list[BagResult]
+    failures: list[Failure]
+
+
+class Team:
+    """The processes of this job. Each takes every `size`-th bag, from its `rank`."""
+
+    def __init__(self) -> None:
+        self.rank, self.size, self._device = 0, 1, "auto"
+        if int(os.environ.get("WORLD_SIZE", "1")) > 1:
+            import torch
+            from accelerate import PartialState
+
+            # One process may have hours more work than another.
+            state = PartialState(not torch.cuda.is_available(), timeout=timedelta(days=7))
+            self.rank, self.size = state.process_index, state.num_processes
+            self._device = str(state.device) if state.device.type == "cuda" else "auto"
+
+    def device_for(self, setting: str) -> str:
+        return self._device if setting in ("auto", "cuda") and self._device != "auto" else setting
+
+    def gather(self, own: list[T]) -> list[T]:
+        if self.size == 1:
+            return own
+        from accelerate.utils import gather_object
+
+        return list(gather_object(own))
+
+
+def evaluate_all(
+    bags: Sequence[Path], config: Config, conditions: Conditions, team: Team, progress: Progress
+) -> Evaluation:
+    policy = load_for_robot(config.model_copy(update={"device": team.device_for(config.device)}))
+    own = range(team.rank, len(bags), team.size)
+    bar = progress.add_task("Evaluating", total=len(own))
+
+    def advance(done: int, share: float) -> None:
+        progress.update(bar, completed=done + share)
+
+    outcomes: dict[int, BagResult | Failure] = {}
+    for done, index in enumerate(own):
+        try:
+            on_progress = partial(advance, done)
+            outcomes[index] = evaluate_bag(bags[index], policy, config, conditions, on_progress)
+        except Exception as error:  # whatever one bag does to a reader or a model, the rest count
+            text = str(error) if isinstance(error, VlaRosError) else repr(error)
+            outcomes[index] = Failure(str(bags[index]), text)
+        _keep_worst_images(outcomes)
+        advance(done, 1)
+
+    outcomes = dict(team.gather(list(outcomes.items())))
+    _keep_worst_images(outcomes)
+    ordered = [outcomes[index] for index in sorted(outcomes)]
+    return Evaluation(
+        config.checkpoint,
+        [outcome for outcome in ordered if isinstance(outcome, BagResult)],
+        [outcome for outcome in ordered if isinstance(outcome, Failure)],
+    )
+
+
+def _keep_worst_images(outcomes: dict[int, BagResult | Failure]) -> None:
+    """The report shows the worst moments of all, so memory need not hold the images of each bag."""
+    held = {i: o for i, o in outcomes.items() if isinstance(o, BagResult) and o.moments}
+    ranked = sorted(held, key=lambda index: (-held[index].moments[0].error, index))
+    for index in ranked[_BAGS_WITH_IMAGES:]:
+        outcomes[index] = replace(held[index], moments=[])

@@ -1,0 +1,91 @@
+"""Finds the instants that decide a task: gripper changes, and contact made or broken."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vla_ros.config import Config
+from vla_ros.evaluation.results import Array, BagResult
+
+KEY_WINDOW_S = 0.25
+_CONTACT_SHARE = 0.1  # of force.max_force_n
+_ABOVE_QUIET = 6
+_LEAST_GRIP = 0.2  # of the gripper's stroke
+_MATCH_S = 1.0
+
+Change = tuple[float, bool]
+"""When a signal changed, and whether it rose."""
+
+
+@dataclass(frozen=True)
+class GripperTiming:
+    """`errors_s` are commanded less recorded times, for the recorded changes that were matched."""
+
+    errors_s: list[float]
+    missed: int
+    extra: int
+
+
+def changes(time_s: Array, values: Array, low: float, high: float) -> list[Change]:
+    """Return the crossings from below `low` to above `high` and back. NaN is skipped."""
+    clear = np.flatnonzero((values < low) | (values > high))
+    above = values[clear] > high
+    flips = np.flatnonzero(above[1:] != above[:-1]) + 1
+    return list(zip(time_s[clear[flips]].tolist(), above[flips].tolist(), strict=True))
+
+
+def closure(result: BagResult, config: Config, positions: Array) -> Array:
+    """Return the gripper's column of `positions` as 0 when open and 1 when closed, or NaN."""
+    gripper = config.gripper
+    if gripper is None or gripper.joint not in result.joints:
+        return np.full(positions.shape[:-1], np.nan)
+    return (positions[..., -1] - gripper.open) / (gripper.closed - gripper.open)
+
+
+def gripper_changes(result: BagResult, config: Config, positions: Array) -> list[Change]:
+    """Return the changes within each episode, for the trace's commanded or recorded `positions`."""
+    # By the recording's own range: closing on an object never reaches the end of the stroke.
+    recorded = closure(result, config, result.trace.recorded)
+    recorded = recorded[np.isfinite(recorded)]
+    low, span = 0.0, 1.0
+    if len(recorded) and np.ptp(recorded) >= _LEAST_GRIP:
+        low, span = recorded.min(), np.ptp(recorded)
+    shares = (closure(result, config, positions) - low) / span
+    return [
+        change
+        for rows in result.trace.episodes()
+        for change in changes(result.trace.time_s[rows], shares[rows], 0.4, 0.6)
+    ]
+
+
+def gripper_timing(result: BagResult, config: Config) -> GripperTiming:
+    commanded = gripper_changes(result, config, result.trace.commanded)
+    errors_s, missed = [], 0
+    for time_s, closing in gripper_changes(result, config, result.trace.recorded):
+        near = [c for c in commanded if c[1] == closing and abs(c[0] - time_s) <= _MATCH_S]
+        if near:
+            match = near[int(np.argmin([abs(c[0] - time_s) for c in near]))]
+            commanded.remove(match)
+            errors_s.append(match[0] - time_s)
+        else:
+            missed += 1
+    return GripperTiming(errors_s, missed, len(commanded))
+
+
+def key_times_s(result: BagResult, config: Config) -> Array:
+    found = gripper_changes(result, config, result.trace.recorded)
+    force_n = result.trace.force_n
+    if config.force and np.isfinite(force_n).any():
+        # Well above what noise and the tool's own inertia give.
+        quiet_n = float(np.nanpercentile(force_n, 25))
+        contact_n = max(_CONTACT_SHARE * config.force.max_force_n, _ABOVE_QUIET * quiet_n)
+        found += changes(result.trace.time_s, force_n, contact_n / 2, contact_n)
+    return np.sort([time_s for time_s, _ in found])
+
+
+def key_steps(result: BagResult, config: Config) -> NDArray[np.bool_]:
+    """Return (N, S): whether each step is due within `KEY_WINDOW_S` of a key moment."""
+    keys_s, due_s = key_times_s(result, config), result.time_s[:, None] + result.steps_ns / 1e9
+    before, after = (np.searchsorted(keys_s, due_s + side * KEY_WINDOW_S) for side in (-1, 1))
+    return np.asarray(after > before)

@@ -1,0 +1,200 @@
+"""Runs one bag through the nodes' timeline, policy and motion code, on the bag's own clock."""
+
+import random
+from array import array
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vla_ros.config import Config
+from vla_ros.errors import RecordingError, VlaRosError
+from vla_ros.evaluation.examiner import Examiner
+from vla_ros.evaluation.loop import Loop
+from vla_ros.evaluation.results import BagResult
+from vla_ros.evaluation.tracer import Tracer
+from vla_ros.messages.inputs import arm_inputs
+from vla_ros.messages.standard import STRING, Message
+from vla_ros.messages.trajectory import Trajectory
+from vla_ros.motion.action_space import ActionSpace
+from vla_ros.motion.link import MotionStatus
+from vla_ros.motion.supervisor import RefusedError
+from vla_ros.policies import Policy
+from vla_ros.recordings.bags import Bag, open_bag
+from vla_ros.recordings.playback import Playback, absolute
+from vla_ros.timeline import Snapshot, Timeline
+
+# Of a longer silence only the end is stepped through. Every timeout has run out by then.
+_MAX_SILENCE_NS = 120_000_000_000
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """Each inference takes `delay_ns`, and `frame_loss` is the share of camera frames lost."""
+
+    instruction: str = ""
+    delay_ns: int = 0
+    frame_loss: float = 0.0
+    seed: int = 0
+
+
+def evaluate_bag(
+    path: Path,
+    policy: Policy,
+    config: Config,
+    conditions: Conditions,
+    on_progress: Callable[[float], None] = lambda share: None,
+) -> BagResult:
+    """`policy` must have its contract bound to `config`."""
+    with open_bag(path) as bag:
+        update: dict[str, object] = {"dry_run": True}
+        recorded = {topic.name for topic in bag.topics if topic.count}
+        force = config.force
+        if force and not policy.contract.force and absolute(force.topic) not in recorded:
+            bag.warnings.append(f"no message on {force.topic}, so force is not checked")
+            update["force"] = None
+        return _Run(bag, policy, config.model_copy(update=update), conditions).run(on_progress)
+
+
+class _RecordedTareLoop(Loop):
+    """Live, motion tares and the timeline follows. Here the bag says what the tare was."""
+
+    def _report(self, status: MotionStatus) -> None:
+        sensors = self.supervisor.sensors
+        sensors.tare = self.timeline.tare or sensors.tare
+        super()._report(status.model_copy(update={"tare": None}))
+
+
+class _Run:
+    def __init__(self, bag: Bag, policy: Policy, config: Config, conditions: Conditions) -> None:
+        self._bag, self._config, self._conditions = bag, config, conditions
+        self._timeline = timeline = Timeline(policy.contract, config)
+        self._space = space = ActionSpace(policy.contract, config)
+        self._loop = _RecordedTareLoop(timeline, config, self._infer, conditions.delay_ns)
+        joints = [name for name in config.joints if name in space.joints]
+        self._playback = Playback(bag, timeline, config, joints, conditions.instruction)
+        self._playback.listen(arm_inputs(self._loop.supervisor.sensors))
+        self._examiner = Examiner(policy, config, space, self._playback, conditions.seed)
+        self._tracer = Tracer(self._loop.supervisor, self._playback, bag.start_ns)
+        self._cameras = {absolute(topic): series for topic, series in timeline.cameras.items()}
+        self._frames_ns = {topic: array("q") for topic in self._cameras}
+        self._injected: Counter[str] = Counter()
+        self._lost: Counter[str] = Counter()
+        self._started: int | None = None
+        self._instruction = self._problem = ""
+
+    def run(self, on_progress: Callable[[float], None]) -> BagResult:
+        bag, loop, progress_ns = self._bag, self._loop, 0
+        for message in self._playback.messages():
+            now_ns = message.time_ns
+            while (due_ns := loop.next_timer_ns) < now_ns:
+                self._tick(max(due_ns, now_ns - _MAX_SILENCE_NS, bag.start_ns))
+            if message.topic in self._cameras:
+                self._feed_frame(message)
+            else:
+                self._playback.feed(message)
+            self._tick(now_ns)
+            if message.type == STRING:
+                self._operate(now_ns)
+            if now_ns >= progress_ns:
+                on_progress((now_ns - bag.start_ns) / max(bag.end_ns - bag.start_ns, 1))
+                progress_ns = now_ns + 200_000_000
+        self._examiner.score(None)
+        self._tracer.score(None)
+        return self._result()
+
+    def _feed_frame(self, message: Message) -> None:
+        loss, topic = self._conditions.frame_loss, message.topic
+        seed = f"{self._conditions.seed}{topic}{message.time_ns}"
+        if loss and random.Random(seed).random() < loss:
+            self._injected[topic] += 1
+            return
+        self._playback.feed(message)
+        self._frames_ns[topic].extend(self._cameras[topic].times[-1:])
+
+    def _tick(self, now_ns: int) -> None:
+        command = self._loop.tick(now_ns)
+        if command is not None:
+            self._tracer.note(command, now_ns)
+            self._examiner.score(now_ns)
+            self._tracer.score(now_ns)
+            self._operate(now_ns)
+
+    def _operate(self, now_ns: int) -> None:
+        """Start motion in each episode, and again after a fault, so that no stop hides the next."""
+        supervisor, episode = self._loop.supervisor, self._playback.episode_at(now_ns)
+        if self._timeline.instruction != self._instruction:
+            self._instruction = self._timeline.instruction
+            supervisor.on_instruction(self._instruction, now_ns)
+        if episode is None:
+            supervisor.stop(now_ns)
+        elif supervisor.state == "fault":
+            supervisor.reset(now_ns)
+        elif not supervisor.active:
+            tare = supervisor.sensors.tare
+            try:
+                supervisor.start(now_ns)
+            except RefusedError as refusal:
+                self._problem = str(refusal)
+                return
+            if self._started == episode:
+                supervisor.sensors.tare = tare
+            self._started = episode
+
+    def _infer(self, snapshot: Snapshot) -> Trajectory | None:
+        try:
+            return self._examiner.infer(snapshot)
+        except VlaRosError as error:
+            self._problem = str(error)
+            self._lost[f"decisions with no chunk: {error}"] += 1
+            raise
+
+    def _result(self) -> BagResult:
+        bag, decisions, targets = self._bag, self._examiner.decisions(), self._playback.targets
+        if not self._timeline.instruction.strip() and not len(decisions.stamp_ns):
+            raise RecordingError("it holds no instruction. Give one with --instruction.")
+        if not np.isfinite(decisions.recorded).any():
+            why = self._problem or self._timeline.problem(bag.end_ns) or "it is too short"
+            raise RecordingError(f"no decision can be scored: {why}.")
+        if self._started is None:
+            bag.warnings.append(f"motion would not have started: {self._problem}")
+        measured = [name for name in targets.names if not targets.commanded(name)]
+        truth = "commands" + f", and joint states for {', '.join(measured)}" * bool(measured)
+        return BagResult(
+            path=str(bag.path),
+            start_ns=bag.start_ns,
+            duration_s=(bag.end_ns - bag.start_ns) / 1e9,
+            instruction=self._timeline.instruction,
+            truth="joint states" if len(measured) == len(targets.names) else truth,
+            joints=targets.names,
+            steps_ns=self._space.times_ns,
+            decisions=decisions,
+            trace=self._tracer.trace(),
+            states=self._tracer.states,
+            lost=self._losses(),
+            moments=self._examiner.moments(),
+            warnings=bag.warnings,
+        )
+
+    def _losses(self) -> dict[str, int]:
+        lost = self._lost.copy()
+        for topic, series in self._cameras.items():
+            missing = _missing(np.unique(self._frames_ns[topic])) - self._injected[topic]
+            lost[f"frames of {topic} missing from the bag"] = missing
+            lost[f"frames of {topic} dropped on request"] = self._injected[topic]
+            for why, count in series.drops.items():
+                lost[f"frames of {topic} unusable: {why}"] = count
+        lost.update({f"decisions refused: {why}": n for why, n in self._timeline.refusals.items()})
+        lost["decisions skipped: busy, or just started"] = self._loop.scheduler.skipped
+        return dict(+lost)
+
+
+def _missing(times_ns: NDArray[np.int64]) -> int:
+    """Count the frames that would fill a stream's gaps at its usual rate."""
+    intervals = np.diff(times_ns)
+    if not len(intervals):
+        return 0
+    return int(np.maximum(np.floor(intervals / np.median(intervals) + 0.25) - 1, 0).sum())

@@ -1,0 +1,79 @@
+"""An evaluation in words and rows, for the terminal and the report alike."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from vla_ros.evaluation.metrics import Figure, Figures
+
+# JSON key: label, and the key of what it stands beside
+_ROWS = {
+    "decisions": ("Decisions", ""),
+    "mae": ("Error of the arm's targets", "hold_still_mae"),
+    "key_mae": ("Error at key moments", "key_hold_still_mae"),
+    "command_mae": ("Error of what motion would have sent", ""),
+    "smoothness": ("Smoothness, RMS increment", "recorded_smoothness"),
+    "seam_jump_mean": ("Jump at a chunk seam, mean", ""),
+    "seam_jump_max": ("Jump at a chunk seam, largest", ""),
+    "gripper_changes": ("Gripper changes recorded", ""),
+    "gripper_missed": ("Gripper changes missed", ""),
+    "gripper_extra": ("Gripper changes added", ""),
+    "gripper_timing_ms": ("Gripper timing error, ms", ""),
+    "gripper_lateness_ms": ("Gripper lateness, ms", ""),
+    "limited_chunks": ("Chunks beyond the limits", ""),
+    "stops": ("Holds and faults", ""),
+    "force_stops": ("Force stops among them", ""),
+}
+_BASELINES = {"recorded_smoothness": "recorded"}
+
+
+@dataclass(frozen=True)
+class Row:
+    """`values` has one entry for each checkpoint."""
+
+    label: str
+    key: str
+    values: list[str]
+
+
+def number(value: Figure) -> str:
+    if value is None:
+        return "none"
+    return f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def rows(runs: Sequence[Figures]) -> list[Row]:
+    table = []
+    for key, (label, baseline) in _ROWS.items():
+        values = [number(getattr(run, key)) for run in runs]
+        for index, run in enumerate(runs):
+            if baseline and getattr(run, baseline) is not None:
+                name = _BASELINES.get(baseline, "hold still")
+                values[index] += f" ({name} {number(getattr(run, baseline))})"
+        table.append(Row(label, key, values))
+    late = [f"{number(r.latency.p95_ms)} (horizon {number(r.latency.horizon_ms)})" for r in runs]
+    return [*table, Row("Model latency, 95% within, ms", "latency.p95_ms", late)]
+
+
+def findings(run: Figures) -> list[tuple[bool, str]]:
+    """Return what a reader should know first, each with whether it is good news."""
+    found = []
+    if run.mae_ratio is not None:
+        verdict = "" if run.mae_ratio < 1 else ", so it is no better than doing nothing"
+        text = f"The error is {run.mae_ratio:.0%} of that of holding still{verdict}."
+        found.append((run.mae_ratio < 1, text))
+    concerns = {
+        f"The gripper misses {run.gripper_missed} of {run.gripper_changes} recorded changes.": (
+            run.gripper_missed
+        ),
+        f"{run.limited_chunks} of {run.decisions} chunks ask for more than the limits allow.": (
+            run.limited_chunks
+        ),
+        f"Stops that motion would have made: {run.stops}; on force: {run.force_stops}.": run.stops,
+        "Here the model is slower than its horizon. Set motion.mode to synchronous.": (
+            (run.latency.p95_ms or 0) > run.latency.horizon_ms
+        ),
+    }
+    for name, influence in run.influence.items():
+        text = f"Withholding {name} hardly moves the actions: the policy may ignore it."
+        concerns[text] = influence.ignored
+    return found + [(False, text) for text, applies in concerns.items() if applies]

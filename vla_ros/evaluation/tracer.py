@@ -1,0 +1,72 @@
+"""Follows motion through a bag: what it would have commanded, and when it would have stopped."""
+
+from collections import deque
+from math import dist, nan
+
+import numpy as np
+
+from vla_ros.evaluation.results import Event, Rows, Trace
+from vla_ros.motion.splicer import Command
+from vla_ros.motion.supervisor import Supervisor
+from vla_ros.recordings.playback import Playback
+
+_PERIOD_NS = 40_000_000
+
+
+class Tracer:
+    def __init__(self, supervisor: Supervisor, playback: Playback, start_ns: int) -> None:
+        self.states: list[Event] = []
+        self._supervisor, self._playback, self._start_ns = supervisor, playback, start_ns
+        self._width = len(playback.targets.names)
+        self._gripper = nan
+        self._state = "idle"
+        self._sampled = self._force_ns = 0
+        self._waiting_ns: deque[int] = deque()
+        self._time_s, self._episode, self._force_n = Rows(), Rows(), Rows()
+        self._commanded, self._recorded = Rows(self._width), Rows(self._width)
+
+    def note(self, command: Command, now_ns: int) -> None:
+        """Call after each of motion's updates."""
+        supervisor, time_s = self._supervisor, (now_ns - self._start_ns) / 1e9
+        if supervisor.state != self._state:
+            self._state = supervisor.state
+            self.states.append(Event(time_s, str(supervisor.status())))
+        if command.gripper is not None:
+            self._gripper = command.gripper
+        if now_ns // _PERIOD_NS == self._sampled:
+            return
+        self._sampled = now_ns // _PERIOD_NS
+        force_n, episode = self._peak_force(), self._playback.episode_at(now_ns)
+        if episode is None:
+            return
+        commanded = np.full(self._width, nan)
+        if supervisor.active:
+            commanded[:] = [*supervisor.commanded_position(now_ns), self._gripper][: self._width]
+        else:
+            self._gripper = nan
+        self._time_s.append(time_s)
+        self._episode.append(episode)
+        self._commanded.append(commanded)
+        self._force_n.append(force_n)
+        self._waiting_ns.append(now_ns)
+
+    def score(self, now_ns: int | None) -> None:
+        """Look up the instants that the bag has been read past; with None, all that are left."""
+        targets, waiting = self._playback.targets, self._waiting_ns
+        while waiting and (now_ns is None or targets.ready(waiting[0], now_ns)):
+            self._recorded.append(targets.at(waiting.popleft()))
+
+    def trace(self) -> Trace:
+        tables = (self._time_s, self._episode, self._commanded, self._recorded, self._force_n)
+        return Trace(*(table.array() for table in tables))
+
+    def _peak_force(self) -> float:
+        force, tare = self._supervisor.sensors.force, self._supervisor.sensors.tare
+        if force is None or not force.times:
+            return nan
+        samples = force.values[force.between(self._force_ns, force.times[-1])]
+        self._force_ns = force.times[-1]
+        if tare is None:
+            return nan
+        offset = tare[:3]
+        return max((dist(sample[:3], offset) for sample in samples), default=nan)

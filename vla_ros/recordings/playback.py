@@ -1,0 +1,131 @@
+"""Drives a timeline from a bag, as the live node drives it from topics."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from vla_ros import names
+from vla_ros.config import Config
+from vla_ros.errors import InputError, RecordingError, suggest
+from vla_ros.messages import cdr, standard
+from vla_ros.messages.inputs import WRENCH, Inputs, Reader, arm_inputs, timeline_inputs
+from vla_ros.recordings.bags import Bag
+from vla_ros.recordings.targets import COMMAND_TYPES, Targets
+from vla_ros.timeline import Timeline
+
+
+def absolute(topic: str) -> str:
+    """Return the name that a topic of a config has in a bag."""
+    return f"/{topic.removeprefix('/')}"
+
+
+class Playback:
+    """Give each of `messages` to `feed`, and advance the timeline to its time.
+
+    Attributes:
+        episodes: The start and end of each. They run from `running` on vla/state to `idle` or
+            `fault`. A bag that marks none is one episode.
+        targets: What the arm was meant to do.
+    """
+
+    def __init__(
+        self, bag: Bag, timeline: Timeline, config: Config, joints: Sequence[str], instruction: str
+    ) -> None:
+        """`joints` are those whose targets are wanted. `instruction` overrides the bag's."""
+        self._bag, self._timeline = bag, timeline
+        self._types: dict[str, set[str]] = defaultdict(set)
+        for topic in bag.topics:
+            if topic.count:
+                self._types[topic.name].add(topic.type)
+        self._readers: dict[tuple[str, str], list[Reader]] = defaultdict(list)
+        self.targets = Targets(timeline, config, joints)
+        self.listen(timeline_inputs(timeline))
+        if self.targets.joints is not timeline.joints:
+            self.listen(arm_inputs(self.targets))
+
+        controllers = {config.arm.command_topic: config.arm.joints}
+        if config.gripper:
+            controllers.setdefault(config.gripper.command_topic, (config.gripper.joint,))
+        for command_topic, unnamed in controllers.items():
+            for kind in self._types.get(absolute(command_topic), set()) & set(COMMAND_TYPES):
+                reader = partial(self._on_command, command_topic, kind, unnamed)
+                self._readers[absolute(command_topic), kind].append(reader)
+
+        timeline.instruction = instruction or config.instruction
+        if not instruction:
+            self._listen_if_there(names.INSTRUCTION, standard.STRING, self._on_instruction)
+        self._tare_recorded = self._listen_if_there(names.FORCE_OFFSET, WRENCH, self._on_offset)
+        marked = self._listen_if_there(names.STATE, standard.STRING, self._on_state)
+        self.episodes = (self._find_episodes() if marked else []) or [(bag.start_ns, bag.end_ns)]
+        self._starts = [start for start, _ in self.episodes]
+
+    def has(self, topic: str) -> bool:
+        return absolute(topic) in self._types
+
+    def listen(self, inputs: Inputs) -> None:
+        """Feed these readers too. Raises RecordingError if the bag lacks one of their topics."""
+        for topic, readers in inputs.items():
+            found = self._types.get(absolute(topic), set())
+            if found and not found & readers.keys():
+                raise RecordingError(
+                    f"{topic} has the type {', '.join(found)}; it must be {' or '.join(readers)}."
+                )
+            if not found:
+                alike = [name for name, kinds in self._types.items() if kinds & readers.keys()]
+                hint = suggest(topic, alike) if alike else f"No topic is a {next(iter(readers))}."
+                raise RecordingError(
+                    f"no message on {topic}. {hint} "
+                    "`vla-ros inspect --draft-config` writes a config for a bag."
+                )
+            for kind in found & readers.keys():
+                self._readers[absolute(topic), kind].append(readers[kind])
+
+    def messages(self) -> Iterator[standard.Message]:
+        return self._bag.messages({topic for topic, _ in self._readers})
+
+    def feed(self, message: standard.Message) -> None:
+        for read in self._readers.get((message.topic, message.type), ()):
+            read(message.data, message.time_ns)
+
+    def episode_at(self, time_ns: int) -> int | None:
+        """Return the index of the episode that `time_ns` lies in, if any."""
+        index = bisect_right(self._starts, time_ns) - 1
+        return index if index >= 0 and time_ns <= self.episodes[index][1] else None
+
+    def _listen_if_there(self, topic: str, kind: str, reader: Reader) -> bool:
+        there = kind in self._types.get(absolute(topic), ())
+        if there:
+            self._readers[absolute(topic), kind].append(reader)
+        return there
+
+    def _find_episodes(self) -> list[tuple[int, int]]:
+        episodes, start_ns = [], None
+        for message in self._bag.messages({absolute(names.STATE)}):
+            state = str(message.deserialise().data).partition(":")[0]
+            if state == "running" and start_ns is None:
+                start_ns = message.time_ns
+            elif state in ("idle", "fault") and start_ns is not None:
+                episodes.append((start_ns, message.time_ns))
+                start_ns = None
+        return episodes if start_ns is None else [*episodes, (start_ns, self._bag.end_ns)]
+
+    def _on_command(
+        self, topic: str, kind: str, unnamed: Sequence[str], data: bytes, now_ns: int
+    ) -> None:
+        self.targets.add_command(standard.Message(topic, kind, now_ns, data), unnamed)
+
+    def _on_instruction(self, data: bytes, now_ns: int) -> None:
+        message = standard.Message(names.INSTRUCTION, standard.STRING, now_ns, data)
+        self._timeline.instruction = message.deserialise().data
+
+    def _on_offset(self, data: bytes, now_ns: int) -> None:
+        self._timeline.tare = cdr.read_wrench(data)[1]
+
+    def _on_state(self, data: bytes, now_ns: int) -> None:
+        force = self._timeline.force
+        if force is not None and not self._tare_recorded and now_ns in self._starts:
+            try:
+                self._timeline.tare = force.tare_before(now_ns)
+            except InputError:  # the timeline then measures it before the next decision
+                self._timeline.tare = None
