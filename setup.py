@@ -25,7 +25,7 @@ setup(
     install_requires=[
         "daqp>=0.7",
         "lz4>=4",
-        "mcap>=1.2",
+        "mcap>=1.6",
         "numpy>=1.26",
         "opencv-python-headless>=4.9",
         "pillow>=10.1",

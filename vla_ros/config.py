@@ -126,6 +126,16 @@ class Sampling(Schema):
     decision_jitter: Number = Field(default=0.0, ge=0, lt=1)
     jitter_seed: int = 0
 
+    def for_new_contract(self) -> dict[str, Any]:
+        """Return the contract's timing fields, with a default for each key that is left out."""
+        return {
+            "frame_period_ns": to_ns(1 / (self.frame_rate_hz or 15)),
+            "history": self.history or 2,
+            "history_skip": self.history_skip or 3,
+            "decision_skip": self.decision_skip or 2,
+            "action_skip": self.action_skip or 2,
+        }
+
 
 class Motion(Schema):
     mode: Mode | None = None

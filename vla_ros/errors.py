@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 _EXTRA_OF_MODULE = {
     "accelerate": "models",
-    "av": "sim",
+    "av": "datasets",
     "huggingface_hub": "models",
     "jinja2": "report",
     "matplotlib": "report",

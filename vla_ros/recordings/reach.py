@@ -8,23 +8,21 @@ from vla_ros.contract import CONTRACT_FILE, Contract
 
 _LEAST_PRE_ROLL_NS = 2_000_000_000
 _SHIPPED = Path(__file__).parents[1] / "checkpoints"
-# What `vla-ros train` takes for a key that the config leaves out.
-_RATE_HZ, _HISTORY, _HISTORY_SKIP, _DECISION_SKIP = 15, 2, 3, 2
 
 
 def force_window_ns(sampling: Sampling, period_ns: int) -> int:
     if sampling.force_window_s:
         return to_ns(sampling.force_window_s)
-    skips = (sampling.history_skip or _HISTORY_SKIP, sampling.decision_skip or _DECISION_SKIP)
-    return (max(skips) + 2) * period_ns
+    timing = sampling.for_new_contract()
+    return int(max(timing["history_skip"], timing["decision_skip"]) + 2) * period_ns
 
 
 def pre_roll_ns(config: Config) -> int:
     """Return how much input must precede an episode, for the config and for its checkpoint."""
     sampling = config.sampling
-    period_ns = to_ns(1 / (sampling.frame_rate_hz or _RATE_HZ))
-    frames = ((sampling.history or _HISTORY) - 1) * (sampling.history_skip or _HISTORY_SKIP)
-    reaches_ns = [(frames + 1) * period_ns + force_window_ns(sampling, period_ns)]
+    timing = sampling.for_new_contract()
+    period_ns, frames = timing["frame_period_ns"], (timing["history"] - 1) * timing["history_skip"]
+    reaches_ns: list[int] = [(frames + 1) * period_ns + force_window_ns(sampling, period_ns)]
     for contract in map(Contract.load, _contract_files(config)):
         span_ns = contract.history_span_ns + contract.frame_tolerance_ns
         reaches_ns.append(span_ns + contract.force_window_ns)

@@ -52,11 +52,7 @@ def contract_for(config: Config) -> Contract:
                 Camera(name=n, width=_IMAGE_SIDE, height=_IMAGE_SIDE) for n in config.cameras
             ),
             state_joints=config.joints,
-            frame_period_ns=to_ns(1 / (sampling.frame_rate_hz or 15)),
-            history=sampling.history or 2,
-            history_skip=sampling.history_skip or 3,
-            decision_skip=sampling.decision_skip or 2,
-            action_skip=sampling.action_skip or 2,
+            **sampling.for_new_contract(),
             force=Force(window_ns=window_ns) if config.force else None,
             action=Action(
                 space="joint_delta",
