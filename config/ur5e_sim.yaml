@@ -39,6 +39,10 @@
       urdf: package://vla_ros/sim/ur5e.urdf
       base_link: base_link
       tool_link: tcp
+      workspace_min_m: [0.15, -0.45, 0.0]
+      workspace_max_m: [0.8, 0.45, 0.6]
+      floor_m: 0.0
+      home: [-0.29, -1.67, 2.0, -1.9, -1.57, -1.86]
 
     gripper:
       joint: finger_joint

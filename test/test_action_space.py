@@ -11,9 +11,9 @@ from vla_ros.config import load_config
 from vla_ros.contract import Action, Camera, Contract, Gripper
 from vla_ros.errors import CheckpointError, ConfigError
 from vla_ros.motion.action_space import ActionSpace, needs_urdf
-from vla_ros.motion.urdf import read_urdf
 from vla_ros.motion.waypoint import UnreachableError
 from vla_ros.policies.policy import blank_observation
+from vla_ros.robot_files import read_urdf
 from vla_ros.timeline import Observation
 
 from support.arms import READY, tcp_pose, vectors
@@ -189,7 +189,7 @@ def test_an_unreachable_target_is_named_with_its_miss():
     [(2.0, "elbow_joint at its limit"), (1.5, "elbow_joint is at 1.90, outside")],
 )
 def test_a_limit_that_is_in_the_way_is_named(highest, message):
-    config = load_config(overrides={"arm.max_position": highest})
+    config = load_config(overrides={"arm.max_position": highest, "arm.home": []})
     space = ActionSpace(ur5e_contract("cartesian_delta"), config)
     with pytest.raises(UnreachableError, match=message):
         space.to_chunk(np.eye(6)[[0, 0]] * -0.15, seen())
@@ -249,7 +249,7 @@ def test_a_urdf_is_asked_for_only_where_it_is_needed():
     ActionSpace(ur5e_contract("joint_velocity"), config)
     for contract in (ur5e_contract("cartesian_delta"), ur5e_contract("joint_delta", "tool_pose")):
         assert needs_urdf(contract)
-        ActionSpace(contract, config, read_urdf(UR5E.arm))
+        ActionSpace(contract, config, read_urdf(UR5E.arm.urdf))
         with pytest.raises(ConfigError, match="robot_description"):
             ActionSpace(contract, config)
 

@@ -46,7 +46,7 @@ def test_a_file_as_people_save_it_loads_the_same(tmp_path, content):
             "max_velocty",
             "arm: unknown key 'max_velocty'. Did you mean 'max_velocity'",
         ),
-        ("max_jerk: 100.0", "", "arm.max_jerk: this key is required"),
+        ("max_force_n: 80.0", "", "force.max_force_n: this key is required"),
         ("max_velocity: 1.5", "max_velocity: 1,5", "arm.max_velocity.*found '1,5'"),
         ("max_velocity: 1.5", "max_velocity: [1, 2]", "2 values for 6 joints"),
         ("max_velocity: 1.5", "max_velocity: -1", "greater than 0"),

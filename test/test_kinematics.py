@@ -9,13 +9,13 @@ from vla_ros.config import load_config
 from vla_ros.errors import ConfigError
 from vla_ros.motion.inverse_kinematics import Solver
 from vla_ros.motion.kinematics import Chain
-from vla_ros.motion.urdf import read_urdf
 from vla_ros.motion.waypoint import Pose
+from vla_ros.robot_files import read_urdf
 
 from support.arms import READY, tcp_pose, vectors
 
 ARM = load_config().arm
-URDF = read_urdf(ARM)
+URDF = read_urdf(ARM.urdf)
 SO101 = ("shoulder_pan", "shoulder_lift", "elbow_flex", "wrist_flex", "wrist_roll")
 ROBOTS = {
     "ur5e": (ARM.joints, "tool0", READY),
@@ -198,15 +198,15 @@ def test_a_description_that_does_not_fit_is_refused(urdf, changes, message):
     [
         ("", "Set arm.urdf"),
         ("absent.urdf", "Cannot read arm.urdf, absent.urdf"),
-        ("package://ur_description/ur.urdf", "must be a path"),
+        ("package://ur_description/ur.urdf", "no sourced workspace has"),
     ],
 )
 def test_a_description_that_cannot_be_found_is_refused(path, message):
     with pytest.raises(ConfigError, match=message):
-        read_urdf(ARM.model_copy(update={"urdf": path}))
+        read_urdf(path)
 
 
 def test_a_path_may_begin_at_home(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     (tmp_path / "arm.urdf").write_text(URDF)
-    assert read_urdf(ARM.model_copy(update={"urdf": "~/arm.urdf"})) == URDF
+    assert read_urdf("~/arm.urdf") == URDF

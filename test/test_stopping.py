@@ -51,7 +51,7 @@ def test_a_lost_input_holds_the_arm_and_it_resumes_from_a_fresh_observation(sour
     held = bench.path[-1]
 
     setattr(bench, source, healthy)
-    bench.run(0.1)
+    bench.run(0.14)
     assert bench.state == "running"
     bench.chunk([[0.0, 0.0]], age_ms=300)
     bench.run(0.1)
@@ -165,7 +165,7 @@ def test_a_restart_begins_where_the_arm_now_is():
     bench.supervisor.stop(bench.now)
     bench.run(1)
     bench.joints = None
-    for _ in range(5):  # someone has jogged it meanwhile
+    for _ in range(60):  # someone has jogged it meanwhile
         bench.run(0.002)
         bench.supervisor.sensors.add_joints("/joints", bench.now, "ab", (-0.7, 0.3), bench.now)
     bench.supervisor.start(bench.now)

@@ -2,46 +2,22 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, model_validator
+from pydantic import Field, ValidationError, model_validator
 
+from vla_ros.arm import Arm, Gripper
 from vla_ros.contract import ChunkLength, Contract, History, Mode, Skip
-from vla_ros.contract import Gripper as GripperRange
 from vla_ros.errors import ConfigError
 from vla_ros.parameter_file import DEFAULT_CONFIG, find_config, nest, read_parameters
-from vla_ros.schema import JointNames, Schema, explain
+from vla_ros.schema import JointNames, Latency, Number, Positive, Schema, Seconds, Topic, explain
+
+# In a file, these count from its folder.
+_FILE_KEYS = ("arm.urdf", "arm.joint_limits", "second_arm.urdf", "second_arm.joint_limits")
 
 
 def to_ns(seconds: float) -> int:
     return round(seconds * 1e9)
-
-
-def _valid_topic(name: str) -> str:
-    parts = name.removeprefix("/").split("/")
-    if not all(part.isascii() and part.isidentifier() for part in parts):
-        raise ValueError(
-            f"'{name}' is not a ROS topic name: use letters, digits and _ between single slashes"
-        )
-    return name
-
-
-def _not_yes_or_no(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise ValueError(f"expected a number, but found {str(value).lower()}")
-    return value
-
-
-def _as_list(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [value]
-
-
-Topic = Annotated[str, AfterValidator(_valid_topic)]
-Number = Annotated[float, BeforeValidator(_not_yes_or_no)]
-Positive = Annotated[Number, Field(gt=0)]
-Seconds = Annotated[Number, Field(gt=0, le=60)]
-PerJoint = Annotated[tuple[Number, ...], BeforeValidator(_as_list)]
-PositivePerJoint = Annotated[tuple[Positive, ...], BeforeValidator(_as_list)]
 
 
 class Stream(Schema):
@@ -49,7 +25,7 @@ class Stream(Schema):
 
     topic: Topic
     stamp: Literal["header", "arrival"] = "header"
-    latency_s: Number = Field(default=0.0, ge=0, le=5)
+    latency_s: Latency = 0.0
     stale_s: Seconds = 0.25
 
 
@@ -67,48 +43,6 @@ class JointStream(Stream):
 class ForceStream(Stream):
     max_force_n: Positive
     max_torque_nm: Positive
-
-
-class Arm(Schema):
-    """Each limit is one number for all joints, or a list in the order of `joints`."""
-
-    joints: JointNames = Field(min_length=1)
-    command_topic: Topic
-    min_position: PerJoint
-    max_position: PerJoint
-    max_velocity: PositivePerJoint
-    max_acceleration: PositivePerJoint
-    max_jerk: PositivePerJoint
-    max_tracking_error: PositivePerJoint = (0.15,)
-    urdf: str = ""
-    base_link: str = ""
-    tool_link: str = ""
-
-    def limit(self, key: str) -> tuple[float, ...]:
-        """Return the limit called `key`, with one value for each joint."""
-        values: tuple[float, ...] = getattr(self, key)
-        return values * len(self.joints) if len(values) == 1 else values
-
-    @model_validator(mode="after")
-    def _limits_fit_joints(self) -> "Arm":
-        for key in (key for key in Arm.model_fields if key.startswith(("min_", "max_"))):
-            if len(self.limit(key)) != len(self.joints):
-                raise ValueError(
-                    f"{key} has {len(self.limit(key))} values for {len(self.joints)} joints; "
-                    "give one for each joint, or one for all"
-                )
-        ranges = zip(self.limit("min_position"), self.limit("max_position"), strict=True)
-        for joint, (low, high) in zip(self.joints, ranges, strict=True):
-            if low >= high:
-                raise ValueError(f"min_position {low} of {joint} is not below max_position {high}")
-        return self
-
-
-class Gripper(GripperRange):
-    """`open` and `closed` are positions of `joint`, in the driver's units."""
-
-    joint: str
-    command_topic: Topic
 
 
 class Sampling(Schema):
@@ -142,7 +76,8 @@ class Motion(Schema):
     horizon_s: Number = Field(default=0.5, ge=0.3, le=2)
     max_observation_age_s: Seconds = 1.0
     heartbeat_timeout_s: Number = Field(default=0.25, ge=0.1, le=5)
-    max_hold_s: Positive = 5.0
+    max_hold_s: Number = Field(default=5.0, gt=0, le=86_400)
+    max_episode_s: Number = Field(default=120.0, gt=0, le=86_400)
 
 
 class Simulation(Schema):
@@ -176,22 +111,64 @@ class Config(Schema):
     force: ForceStream | None = None
     arm: Arm
     gripper: Gripper | None = None
+    second_arm: Arm | None = None
+    second_gripper: Gripper | None = None
+    second_force: ForceStream | None = None
     sampling: Sampling = Sampling()
     motion: Motion = Motion()
     simulation: Simulation = Simulation()
 
     @property
+    def arms(self) -> tuple[Arm, ...]:
+        return tuple(filter(None, (self.arm, self.second_arm)))
+
+    @property
+    def grippers(self) -> tuple[Gripper, ...]:
+        return tuple(filter(None, (self.gripper, self.second_gripper)))
+
+    @property
+    def forces(self) -> tuple[ForceStream, ...]:
+        return tuple(filter(None, (self.force, self.second_force)))
+
+    @property
+    def command_topics(self) -> list[str]:
+        return [part.command_topic for part in self.arms + self.grippers if part.command_topic]
+
+    @property
     def joints(self) -> tuple[str, ...]:
-        """The arm's joints, then the gripper's."""
-        return self.arm.joints + ((self.gripper.joint,) if self.gripper else ())
+        """The arm's joints, then its gripper's; then the same for a second arm."""
+        return tuple(
+            name
+            for one in self.each_arm()
+            for name in (*one.arm.joints, *(gripper.joint for gripper in one.grippers))
+        )
+
+    def each_arm(self) -> list["Config"]:
+        """Return a config for each arm, as if it were the only one."""
+        if self.second_arm is None:
+            return [self]
+        first: dict[str, Any] = {"second_arm": None, "second_gripper": None, "second_force": None}
+        second = {
+            "arm": self.second_arm,
+            "gripper": self.second_gripper,
+            "force": self.second_force,
+        }
+        return [self.model_copy(update=first), self.model_copy(update=first | second)]
 
     @model_validator(mode="after")
     def _consistent(self) -> "Config":
-        if self.gripper and self.gripper.joint in self.arm.joints:
-            raise ValueError(f"gripper.joint '{self.gripper.joint}' is also in arm.joints")
+        if (self.second_gripper or self.second_force) and not self.second_arm:
+            raise ValueError("second_gripper and second_force need a second_arm")
+        for joint in self.joints:
+            if self.joints.count(joint) > 1:
+                raise ValueError(f"the joint '{joint}' is in two of the arm and gripper sections")
+        outputs = [*self.command_topics, *(each.action for each in self.grippers if each.action)]
+        for output in outputs:
+            if outputs.count(output) > 1:
+                raise ValueError(f"{output} is given to two controllers")
         topics = [stream.topic for stream in self.cameras.values()]
         topics += {stream.topic for stream in self.joint_states.values()}
-        topics += [self.force.topic] if self.force else []
+        topics += [force.topic for force in self.forces]
         for topic in topics:
             if topics.count(topic) > 1:
                 raise ValueError(f"the topic {topic} is given to two inputs")
@@ -261,4 +238,9 @@ def load_config(
 ) -> Config:
     """Read a robot's file, with `overrides` (dotted names) laid over it."""
     path = find_config(name_or_path)
-    return parse_config({**read_parameters(path), **(overrides or {})}, f"Bad setting for {path}")
+    parameters = read_parameters(path)
+    for key in _FILE_KEYS:
+        location = parameters.get(key)
+        if location and isinstance(location, str) and "://" not in location and location[0] != "~":
+            parameters[key] = str(path.parent / location)
+    return parse_config({**parameters, **(overrides or {})}, f"Bad setting for {path}")

@@ -10,13 +10,14 @@ from vla_ros.schema import JointNames, Schema, explain
 
 CONTRACT_FILE = "contract.json"
 MAX_IMAGE_SIDE = 8192
+MAX_CHUNK_LENGTH = 1000
 MAX_HISTORY_NS = 30_000_000_000
 
 ForceFeature = Literal["mean", "deviation", "minimum", "maximum", "last"]
 Mode = Literal["asynchronous", "synchronous"]
 Skip = Annotated[int, Field(ge=1, le=1000)]
 History = Annotated[int, Field(ge=1, le=64)]
-ChunkLength = Annotated[int, Field(ge=1, le=1000)]
+ChunkLength = Annotated[int, Field(ge=1, le=MAX_CHUNK_LENGTH)]
 
 
 class Camera(Schema):

@@ -11,6 +11,8 @@ START = "vla/start"
 STOP = "vla/stop"
 RESET = "vla/reset"
 TARE = "vla/tare"
+HOME = "vla/home"
+BACK_OFF = "vla/back_off"
 DIAGNOSTICS = "/diagnostics"
 
 # JSON between our own nodes; not for other programs to rely on.

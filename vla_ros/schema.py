@@ -4,7 +4,15 @@ import reprlib
 from collections.abc import Sequence
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
 
 from vla_ros.errors import suggest
 
@@ -31,6 +39,28 @@ def _distinct(names: Sequence[str]) -> Sequence[str]:
 
 
 JointNames = Annotated[tuple[str, ...], Field(max_length=64), AfterValidator(_distinct)]
+
+
+def _valid_topic(name: str) -> str:
+    parts = name.removeprefix("/").split("/")
+    if not all(part.isascii() and part.isidentifier() for part in parts):
+        raise ValueError(
+            f"'{name}' is not a ROS topic name: use letters, digits and _ between single slashes"
+        )
+    return name
+
+
+def _not_yes_or_no(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError(f"expected a number, but found {str(value).lower()}")
+    return value
+
+
+Topic = Annotated[str, AfterValidator(_valid_topic)]
+Number = Annotated[float, BeforeValidator(_not_yes_or_no)]
+Positive = Annotated[Number, Field(gt=0)]
+Seconds = Annotated[Number, Field(gt=0, le=60)]
+Latency = Annotated[Number, Field(ge=0, le=5)]
 
 
 def explain(error: ValidationError) -> str:

@@ -55,9 +55,9 @@ class Bench:
         assert self.speed > 0.4
 
     def update(self):
-        command = self.supervisor.update(self.now)
+        (command,) = self.supervisor.update(self.now)
         if command.trajectory is not None:
-            self.sent.append(self.supervisor.for_controller(command.trajectory))
+            self.sent.append(command.for_controller())
             message = standard.joint_trajectory("", 0, self.sent[-1]).deserialise()
             if not self.lose():
                 self._in_flight.append((self.now + self.transport_ns(), message))
@@ -78,5 +78,5 @@ class Bench:
                 sensors.add_wrench(there + CYCLE, self.wrench, self.now)
             if self.heartbeat and self.now % (50 * MS) == 0:
                 self.supervisor.on_heartbeat(self.heartbeat, self.now)
-            if self.now % UPDATE_PERIOD_NS == 0 or (sensors.overload and self.supervisor.active):
+            if self.now % UPDATE_PERIOD_NS == 0 or self.supervisor.overloaded:
                 self.update()

@@ -8,7 +8,7 @@ from vla_ros.config import Config
 from vla_ros.errors import ConfigError
 from vla_ros.evaluation.loop import Loop
 from vla_ros.messages import standard
-from vla_ros.messages.inputs import arm_inputs, timeline_inputs
+from vla_ros.messages.inputs import timeline_inputs
 from vla_ros.messages.trajectory import Trajectory
 from vla_ros.motion.action_space import ActionSpace
 from vla_ros.motion.splicer import Command
@@ -34,7 +34,7 @@ class LockStep:
         self.supervisor, self.scheduler = self._loop.supervisor, self._loop.scheduler
         self._policy, self._blind, self._dry_run = policy, blind, config.dry_run
         self._space = ActionSpace(contract, config)
-        self._inputs = (timeline_inputs(self.timeline), arm_inputs(self.supervisor.sensors))
+        self._inputs = (timeline_inputs(self.timeline), self.supervisor.inputs())
 
     def play(self, instruction: str) -> pick.Outcome:
         """Let the cell settle, start the arm, and run until the judge has a verdict."""
@@ -62,9 +62,9 @@ class LockStep:
             for inputs in self._inputs:
                 if read := inputs.get(message.topic, {}).get(message.type):
                     read(message.data, now_ns)
-        command = self._loop.tick(now_ns)
-        if command is not None and not self._dry_run:
-            self._send(command, now_ns)
+        commands = self._loop.tick(now_ns)
+        if commands is not None and not self._dry_run:
+            self._send(commands[0], now_ns)
 
     def _chunk(self, snapshot: Snapshot) -> Trajectory:
         observation = snapshot.observation()
@@ -75,7 +75,7 @@ class LockStep:
 
     def _send(self, command: Command, now_ns: int) -> None:
         if command.trajectory is not None:
-            trajectory = self.supervisor.for_controller(command.trajectory)
+            trajectory = command.for_controller()
             message = standard.joint_trajectory(ARM_COMMAND, now_ns, trajectory)
             self.robot.command_arm(message.deserialise())
         if command.gripper is not None:

@@ -38,21 +38,21 @@ class Loop:
         due_ns = min(self._beat_ns, self._update_ns)
         return due_ns if self._inferring is None else min(due_ns, self._inferring[0])
 
-    def tick(self, now_ns: int) -> Command | None:
-        """Return what motion would send, or None if it had no reason to run."""
+    def tick(self, now_ns: int) -> list[Command] | None:
+        """Return what motion would send to each arm, or None if it had no reason to run."""
         supervisor = self.supervisor
         for snapshot in self.timeline.advance(now_ns):
             self.scheduler.offer(snapshot)
         if now_ns >= self._beat_ns:
             self._beat_ns = _next_multiple(now_ns, HEARTBEAT_PERIOD_NS)
             supervisor.on_heartbeat(self.scheduler.heartbeat(now_ns), now_ns)
-        urgent = self._step_model(now_ns) or (supervisor.sensors.overload and supervisor.active)
+        urgent = self._step_model(now_ns) or supervisor.overloaded
         if not urgent and now_ns < self._update_ns:
             return None
         self._update_ns = _next_multiple(now_ns, UPDATE_PERIOD_NS)
-        command = supervisor.update(now_ns)
+        commands = supervisor.update(now_ns)
         self._report(supervisor.status())
-        return command
+        return commands
 
     def _report(self, status: MotionStatus) -> None:
         self.scheduler.on_status(status)

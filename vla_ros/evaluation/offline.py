@@ -16,7 +16,6 @@ from vla_ros.evaluation.examiner import Examiner
 from vla_ros.evaluation.loop import Loop
 from vla_ros.evaluation.results import BagResult
 from vla_ros.evaluation.tracer import Tracer
-from vla_ros.messages.inputs import arm_inputs
 from vla_ros.messages.standard import STRING, Message
 from vla_ros.messages.trajectory import Trajectory
 from vla_ros.motion.action_space import ActionSpace
@@ -76,7 +75,7 @@ class _Run:
         self._loop = _RecordedTareLoop(timeline, config, self._infer, conditions.delay_ns)
         joints = [name for name in config.joints if name in space.joints]
         self._playback = Playback(bag, timeline, config, joints, conditions.instruction)
-        self._playback.listen(arm_inputs(self._loop.supervisor.sensors))
+        self._playback.listen(self._loop.supervisor.inputs())
         self._examiner = Examiner(policy, config, space, self._playback, conditions.seed)
         self._tracer = Tracer(self._loop.supervisor, self._playback, bag.start_ns)
         self._cameras = {absolute(topic): series for topic, series in timeline.cameras.items()}
@@ -116,9 +115,9 @@ class _Run:
         self._frames_ns[topic].extend(self._cameras[topic].times[-1:])
 
     def _tick(self, now_ns: int) -> None:
-        command = self._loop.tick(now_ns)
-        if command is not None:
-            self._tracer.note(command, now_ns)
+        commands = self._loop.tick(now_ns)
+        if commands is not None:
+            self._tracer.note(commands[0], now_ns)
             self._examiner.score(now_ns)
             self._tracer.score(now_ns)
             self._operate(now_ns)

@@ -41,7 +41,7 @@ class Tracer:
             return
         commanded = np.full(self._width, nan)
         if supervisor.active:
-            commanded[:] = [*supervisor.commanded_position(now_ns), self._gripper][: self._width]
+            commanded[:] = [*supervisor.limbs[0].commanded, self._gripper][: self._width]
         else:
             self._gripper = nan
         self._time_s.append(time_s)

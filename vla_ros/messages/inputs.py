@@ -1,6 +1,6 @@
 """Routes sensor messages, serialised or not, into a timeline or into motion."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, Protocol
 
@@ -69,6 +69,22 @@ def timeline_inputs(timeline: Timeline, decode: ImageDecoder = decode_image) -> 
         for topic in timeline.cameras
     }
     return {**cameras, **arm_inputs(timeline)}
+
+
+def merged(several: Iterable[Inputs]) -> Inputs:
+    """Return readers that give each message to all of those in `several` that want it."""
+    inputs: dict[str, dict[str, Reader]] = {}
+    for each in several:
+        for topic, readers in each.items():
+            known = inputs.setdefault(topic, {})
+            for kind, read in readers.items():
+                known[kind] = partial(_read_twice, known[kind], read) if kind in known else read
+    return inputs
+
+
+def _read_twice(first: Reader, second: Reader, message: Any, arrival_ns: int) -> None:
+    first(message, arrival_ns)
+    second(message, arrival_ns)
 
 
 def _joint_reader(sink: ArmSink, topic: str) -> Reader:

@@ -8,8 +8,8 @@ from vla_ros.config import Config
 from vla_ros.contract import Contract, Gripper
 from vla_ros.errors import CheckpointError, ConfigError
 from vla_ros.messages.trajectory import Trajectory
-from vla_ros.motion.urdf import read_urdf
 from vla_ros.motion.waypoint import Array, UnreachableError, Waypoint
+from vla_ros.robot_files import read_urdf
 from vla_ros.timeline import Observation
 
 _CLOSURE = Gripper(open=0, closed=1)
@@ -45,7 +45,7 @@ class ActionSpace:
             from vla_ros.motion.kinematics import Chain
             from vla_ros.motion.tool_state import ToolState
 
-            chain = Chain(urdf or read_urdf(config.arm), config.arm, action.joints)
+            chain = Chain(urdf or read_urdf(config.arm.urdf), config.arm, action.joints)
             self._cartesian, self._tool_state = CartesianActions(action, chain), ToolState(chain)
 
     def observe(self, observation: Observation) -> Observation:

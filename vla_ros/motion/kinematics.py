@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pinocchio
 
-from vla_ros.config import Arm
+from vla_ros.arm import Arm
 from vla_ros.errors import ConfigError, suggest
 from vla_ros.motion.waypoint import Array, Pose
 
@@ -33,6 +33,8 @@ class Chain:
         moving = [_joint(model, name, chain, arm) for name in joints]
         self._columns = [joint.idx_v for joint in moving]
 
+        self._forearm = chain[2:]
+
         pinocchio.framesForwardKinematics(model, self._data, self._neutral)
         self._from_root = self._data.oMf[base].inverse()
         points = [self._data.oMi[index].translation for index in chain]
@@ -53,6 +55,18 @@ class Chain:
         pinocchio.forwardKinematics(self._model, self._data, self._configuration(positions))
         tool = self._from_root * pinocchio.updateFramePlacement(self._model, self._data, self._tool)
         return Pose(np.array(tool.translation), np.array(tool.rotation))
+
+    def origins(self, path: Array) -> Array:
+        """Return (points, places, 3): where the joints from the third on are, and then the tool."""
+        model, data, places = self._model, self._data, []
+        for positions in path:
+            pinocchio.forwardKinematics(model, data, self._configuration(positions))
+            tool = pinocchio.updateFramePlacement(model, data, self._tool)
+            joints = data.oMi
+            places.append(
+                np.array([*(joints[i].translation for i in self._forearm), tool.translation])
+            )
+        return np.asarray(places @ self._from_root.rotation.T + self._from_root.translation)
 
     def jacobian(self, positions: Array) -> Array:
         """(6, joints): the tool's linear, then angular velocity, in the base's axes."""

@@ -13,12 +13,21 @@ from vla_ros.timeline.force import TARE_NS, ForceHistory, Wrench
 from vla_ros.timeline.joints import JointHistory
 from vla_ros.timeline.series import Series, StreamReport
 
+_STILL, _STILL_NS = 0.005, 100_000_000
+_LIMIT_PER_NOISE = 3  # the noise being the RMS of the vector's deviation
+_GROWTH = 0.25
+
+
+def _loads(wrench: Wrench, tare: Wrench) -> tuple[float, float]:
+    return dist(wrench[:3], tare[:3]), dist(wrench[3:], tare[3:])
+
 
 class ArmSensors:
     """Motion reads these itself, so that it can stop the arm whatever the policy side does.
 
     Attributes:
         overload: The first excess of force or torque since it was last cleared.
+        collided: Whether an overload has stopped the arm since the last tare.
     """
 
     def __init__(self, config: Config) -> None:
@@ -30,7 +39,10 @@ class ArmSensors:
             self._streams.append(self.force)
         self.tare: Wrench | None = None
         self.overload = ""
-        self._limits = config.force
+        self.collided = False
+        self._stream = config.force
+        self._limits: tuple[float, ...] = ()
+        self.restore_limits()
         self._first_joint = config.arm.joints[0]
         self._stamp_delays_ns: deque[int] = deque(maxlen=50)
 
@@ -55,25 +67,61 @@ class ArmSensors:
             self.overload = self._excess(wrench, 1.0)
 
     def still_loaded(self) -> bool:
-        """Whether over half of the force or torque limit is acting now."""
-        return self.force is not None and bool(self._excess(self.force.values[-1], 0.5))
+        """Whether a collision's force or torque is still over half of its limit."""
+        if not self.collided or self.force is None or not self.force.values:
+            return False
+        return bool(self._excess(self.force.values[-1], 0.5))
 
-    def _excess(self, wrench: Wrench, share: float) -> str:
-        limits = self._limits
-        if self.tare is None or limits is None:
+    def too_noisy(self) -> str:
+        """Say if noise alone would soon trip a limit. Needs `problem` to be None."""
+        if self.force is None or self._stream is None:
             return ""
-        if (force := dist(wrench[:3], self.tare[:3])) > share * limits.max_force_n:
-            return f"a force of {force:.1f} N is over force.max_force_n ({limits.max_force_n:g})"
-        if (torque := dist(wrench[3:], self.tare[3:])) > share * limits.max_torque_nm:
-            limit = limits.max_torque_nm
-            return f"a torque of {torque:.1f} N m is over force.max_torque_nm ({limit:g})"
+        spread = np.var(self.force.window(self.force.times[-1], TARE_NS), axis=0)
+        limits = {"max_force_n": spread[:3], "max_torque_nm": spread[3:]}
+        for key, variances in limits.items():
+            if _LIMIT_PER_NOISE * variances.sum() ** 0.5 > getattr(self._stream, key):
+                return (
+                    f"{self.force.name} varies at rest by over a third of force.{key}. "
+                    "Leave the tool alone, filter the sensor, or raise the limit"
+                )
         return ""
 
     def take_tare(self) -> None:
         """Take the mean of the last 0.2 s of samples as zero. Needs `problem` to be None."""
         if self.force is not None:
             self.tare = self.force.tare_before(self.force.times[-1])
-        self.overload = ""
+        self.collided = False
+
+    def allow_present_load(self) -> None:
+        """Until `restore_limits`, stop only for a load that clearly grows."""
+        if self.force is not None and self.tare is not None:
+            loads = _loads(self.force.values[-1], self.tare)
+            pairs = zip(self._limits, loads, strict=True)
+            self._limits = tuple(max(limit, load + _GROWTH * limit) for limit, load in pairs)
+
+    def restore_limits(self) -> None:
+        stream = self._stream
+        self._limits = (stream.max_force_n, stream.max_torque_nm) if stream else ()
+
+    def _excess(self, wrench: Wrench, share: float) -> str:
+        if self.tare is None:
+            return ""
+        (force, torque), (max_force, max_torque) = _loads(wrench, self.tare), self._limits
+        if force > share * max_force:
+            return f"a force of {force:.1f} N is over force.max_force_n ({max_force:g})"
+        if torque > share * max_torque:
+            return f"a torque of {torque:.1f} N m is over force.max_torque_nm ({max_torque:g})"
+        return ""
+
+    @property
+    def moving(self) -> bool:
+        """Whether a joint may have moved in the last 0.1 s. Needs `problem` to be None."""
+        for series in self.joints.series.values():
+            first = series.between(series.times[-1] - _STILL_NS, series.times[-1]).start
+            recent = series.values[max(first - 1, 0) :]
+            if not first or max(recent) - min(recent) > _STILL:
+                return True
+        return False
 
     @property
     def position(self) -> Array:

@@ -1,6 +1,7 @@
 """Splices each chunk onto the commanded motion, and turns the result into controller commands."""
 
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,9 +14,12 @@ from vla_ros.motion.spline import Array, Plan, SplinePlanner
 # The controller's subscription is best-effort and acknowledges nothing, so a stop is repeated.
 _STOP_REPEATS = 5
 _FADE_PER_DELAY = 3
+_HYSTERESIS = 0.1
 _ARRIVED = 0.005
 _ECHO_NS = 10_000_000
 _PLANS_KEPT = 64
+_LINGER_NS = 100_000_000
+_PROGRESS = ("_steps", "_stops_left", "_next_plan_ns", "_echo_due", "_sent_gripper")
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,10 +33,18 @@ class Steps:
 
 @dataclass(frozen=True, eq=False)
 class Command:
-    """What to send now. The trajectory is stamped with the time at which it starts."""
+    """What to send now. The trajectory is stamped with the time at which it starts.
+
+    Unless `stamped`, the controller is to get it with a stamp of zero.
+    """
 
     trajectory: Trajectory | None = None
     gripper: float | None = None
+    stamped: bool = False
+
+    def for_controller(self) -> Trajectory:
+        assert self.trajectory is not None
+        return self.trajectory if self.stamped else replace(self.trajectory, stamp_ns=0)
 
 
 def _faded_in(steps: Steps, commanded: Array, now_ns: int) -> Steps:
@@ -50,13 +62,22 @@ def _faded_in(steps: Steps, commanded: Array, now_ns: int) -> Steps:
 
 
 class Splicer:
-    """Keeps the plan that the controller is following. Every new plan starts on the old one."""
+    """Keeps the plan that the controller is following. Every new plan starts on the old one.
+
+    Attributes:
+        guard: Given a plan and whether it brakes, says why it may not be used, if it may not. The
+            plan before it, which ends at rest, then stands.
+        commands_until_ns: Until when a forward controller is to be sent positions.
+    """
 
     def __init__(self, config: Config) -> None:
+        self.guard: Callable[[Plan, bool], str] = lambda plan, braking: ""
+        self.commands_until_ns = -1
+        self._refusal = ""
         self._horizon_ns = to_ns(config.motion.horizon_s)
         self.planner = SplinePlanner(config.arm, self._horizon_ns)
         self._joints = config.arm.joints
-        self._gripper = config.gripper
+        self._gripper, self._arm_latency_s = config.gripper, config.arm.latency_s
         self._overtime_ns = to_ns(config.motion.max_observation_age_s)
         self._plans: deque[Plan] = deque(maxlen=_PLANS_KEPT)
         self._steps: Steps | None = None
@@ -65,16 +86,17 @@ class Splicer:
         self._next_plan_ns = 0
         self._echo_due = False
         self._sent_gripper: float | None = None
+        self._before_update: dict[str, object] = {}
+        self._adopted = False
 
     def stand_at(self, position: Array, now_ns: int) -> None:
         """Take `position` as the commanded one, unless the last command is still running."""
-        if not self._plans or now_ns >= self._plans[-1].times_ns[-1]:
+        if self.finished(now_ns):
             self._restart_from(position, now_ns)
 
-    def shift_clock(self, step_ns: int) -> None:
-        """Keep the motion as it is, on a clock that has jumped by `step_ns`."""
-        shifted = [Plan(plan.times_ns + step_ns, plan.states) for plan in self._plans]
-        self._plans = deque(shifted, maxlen=_PLANS_KEPT)
+    def finished(self, now_ns: int) -> bool:
+        """Whether the last command has run to its end."""
+        return not self._plans or now_ns >= self._plans[-1].times_ns[-1]
 
     def at_rest(self, since_ns: int) -> bool:
         """Whether no chunk is in progress, and the command has stood still since `since_ns`."""
@@ -101,9 +123,23 @@ class Splicer:
         """Stop an arm that is not on the plan. Braking along the plan would make it jump there."""
         self._restart_from(measured, now_ns)
         self._steps, self._stops_left, self._abandoned = None, _STOP_REPEATS, True
+        self.commands_until_ns = now_ns + _LINGER_NS
+
+    def withdraw(self) -> None:
+        """Undo the last `update`, so that the next one makes its command anew."""
+        vars(self).update(self._before_update)
+        if self._adopted:
+            self._plans.pop()
+
+    def take_refusal(self) -> str:
+        """Return what the guard has said against following the steps, once."""
+        refusal, self._refusal = self._refusal, ""
+        return refusal
 
     def update(self, now_ns: int) -> Command:
         """Return what is to be sent at `now_ns`, which is often nothing."""
+        self._before_update = {name: getattr(self, name) for name in _PROGRESS}
+        self._adopted = False
         if self._stops_left:
             return Command(self._stop(now_ns))
         steps = self._steps
@@ -112,6 +148,10 @@ class Splicer:
 
         trajectory = None
         if now_ns >= self._next_plan_ns and (plan := self._plan_along(steps, now_ns)):
+            if refusal := self.guard(plan, False):
+                self._refusal = refusal
+                self.brake(now_ns)
+                return Command(self._stop(now_ns))
             trajectory = self._adopt(plan)
             # A second plan soon after each new one, so that the loss of either does little.
             self._echo_due = not self._echo_due
@@ -133,6 +173,8 @@ class Splicer:
             self._stops_left -= 1
             return Trajectory(now_ns, self._joints, self.planner.offsets_ns[-1:], *state[:, None])
         stop = self.planner.brake(state, now_ns)
+        if stop is not None and self.guard(stop, True):
+            stop = None
         if stop is not None or self.at_rest(now_ns):
             self._stops_left -= 1
         return self._adopt(stop) if stop else None
@@ -150,6 +192,8 @@ class Splicer:
 
     def _adopt(self, plan: Plan) -> Trajectory:
         self._plans.append(plan)
+        self._adopted = True
+        self.commands_until_ns = int(plan.times_ns[-1]) + _LINGER_NS
         derivatives = plan.states[1:].transpose(1, 0, 2)
         return Trajectory(
             int(plan.times_ns[0]), self._joints, self.planner.offsets_ns, *derivatives
@@ -160,9 +204,20 @@ class Splicer:
         if steps.gripper is None or self._gripper is None:
             return None
         low, high = sorted((self._gripper.open, self._gripper.closed))
-        step = min(int(np.searchsorted(steps.due_ns, now_ns, side="right")), len(steps.due_ns) - 1)
+        # The steps are already early by the arm's latency.
+        time_ns = now_ns + to_ns(self._gripper.latency_s - self._arm_latency_s)
+        step = min(int(np.searchsorted(steps.due_ns, time_ns, side="right")), len(steps.due_ns) - 1)
         target = float(np.clip(steps.gripper[step], low, high))
+        if self._gripper.binary:
+            target = self._nearer_end(target, low, high)
         if target == self._sent_gripper and not repeat:
             return None
         self._sent_gripper = target
         return target
+
+    def _nearer_end(self, target: float, low: float, high: float) -> float:
+        """A target that wavers about the middle does not make the gripper flap."""
+        share = (target - low) / (high - low)
+        if abs(share - 0.5) < _HYSTERESIS and self._sent_gripper is not None:
+            return self._sent_gripper
+        return high if share > 0.5 else low

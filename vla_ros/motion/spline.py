@@ -12,7 +12,7 @@ import daqp
 import numpy as np
 from numpy.typing import NDArray
 
-from vla_ros.config import Arm
+from vla_ros.arm import Arm
 
 Array = NDArray[np.float64]
 _Bounds = tuple[Array, Array]  # each constraint's (lower, upper) by joint; each joint's top speed
@@ -57,6 +57,14 @@ class Plan:
         jerk = (self.states[knot + 1, 2] - self.states[knot, 2]) / duration
         elapsed = max(time_ns - self.times_ns[knot], 0) / 1e9
         return _integrate(self.states[knot], jerk, elapsed)
+
+    def positions_at(self, times_ns: NDArray[np.int64]) -> Array:
+        """Return (times, joints), for times within the plan."""
+        knots = np.searchsorted(self.times_ns[1:-1], times_ns, side="right")
+        t = ((times_ns - self.times_ns[knots]) / 1e9)[:, None]
+        jerks = np.diff(self.states[:, 2], axis=0) / (np.diff(self.times_ns) / 1e9)[:, None]
+        p, v, a = self.states[knots].transpose(1, 0, 2)
+        return np.asarray(p + t * (v + t * (a / 2 + t * jerks[knots] / 6)))
 
 
 def _integrate(state: Array, jerk: Array, t: float) -> Array:

@@ -1,119 +1,163 @@
-"""Decides whether the arm may move: the states, and every reason to stop."""
+"""Decides whether the arms may move: the states, and every reason to stop."""
 
-from dataclasses import replace
-
-import numpy as np
+from collections.abc import Callable, Iterable, Sequence
 
 from vla_ros.config import Config, to_ns
 from vla_ros.errors import MessageError, VlaRosError
+from vla_ros.messages.inputs import Inputs, arm_inputs, merged
 from vla_ros.messages.trajectory import Trajectory
+from vla_ros.motion.chunks import steps_of
+from vla_ros.motion.errands import way_home
+from vla_ros.motion.limb import Limb
 from vla_ros.motion.link import Heartbeat, MotionStatus, State
-from vla_ros.motion.sensors import ArmSensors
-from vla_ros.motion.splicer import Command, Splicer, Steps
-from vla_ros.motion.spline import Array
+from vla_ros.motion.policy_watch import PolicyWatch
+from vla_ros.motion.splicer import Command, Steps
 
 UPDATE_PERIOD_NS = 20_000_000
-_MAX_CHUNK_NS = 600_000_000_000
+# So that nothing starts between two messages of a halt that is being repeated.
+_HALT_LASTS_NS = 300_000_000
+_HOMING, _BACKING_OFF = "going home", "backing off"
 
 
 class RefusedError(VlaRosError):
-    """A request to start, reset or tare cannot be met now."""
+    """An operator's request cannot be met now."""
 
 
 class Supervisor:
     """idle → running ⇄ holding → fault. Holding resumes by itself; a fault waits for `reset`.
 
     Call `update` every `UPDATE_PERIOD_NS`, and at once after any other method or an overload.
+    Whatever stops one arm stops both.
+
+    Attributes:
+        sensors: Those of the first arm, whose tare the policy shares.
     """
 
     def __init__(self, config: Config) -> None:
-        self.sensors = ArmSensors(config)
+        self.limbs = [Limb(one) for one in config.each_arm()]
+        self.sensors = self.limbs[0].sensors
         self.state: State = "idle"
         self._config = config
-        self._splicer = Splicer(config)
-        self._mode = config.motion.mode
+        self._policy = PolicyWatch(config)
         self._max_age_ns = to_ns(config.motion.max_observation_age_s)
-        self._reason = ""
-        self._now_ns = self._since_ns = self._fresh_after_ns = 0
-        self._heartbeat: tuple[int, Heartbeat] | None = None
-        self._instruction: str | None = None
-        self._instruction_ns = 0
-        self._collided = False
-        self._chunk_problem = ""
+        self._reason = self._errand = self._chunk_problem = ""
+        self._now_ns: int | None = None
+        self._since_ns = self._fresh_after_ns = self._episode_ns = self._halt_ns = 0
         self._busy = False
-        self._stamped = False
 
     @property
     def active(self) -> bool:
         return self.state in ("running", "holding")
 
+    @property
+    def overloaded(self) -> bool:
+        """Whether a force sample calls for an `update` now."""
+        return self.active and bool(self.sensors.overload or self.limbs[-1].sensors.overload)
+
+    def inputs(self) -> Inputs:
+        return merged(arm_inputs(limb.sensors) for limb in self.limbs)
+
     def status(self) -> MotionStatus:
         return MotionStatus(
             state=self.state,
             reason=self._reason,
-            since_ns=max(self._since_ns, self._instruction_ns),
+            since_ns=max(self._since_ns, self._policy.instruction_ns),
             fresh_after_ns=self._fresh_after_ns,
-            busy=self._busy,
+            busy=self._busy or bool(self._errand),
             tare=self.sensors.tare,
-            instruction=self._instruction,
+            instruction=self._policy.instruction,
         )
-
-    def commanded_position(self, now_ns: int) -> Array:
-        """Needs an earlier `start`."""
-        return self._splicer.position_at(now_ns)
 
     def start(self, now_ns: int) -> None:
         self._tick(now_ns)
-        if self.state == "fault":
-            raise RefusedError(f"there is a fault ({self._reason}); call vla/reset first")
-        if self.active:
+        if self.active and not self._errand:
             return
-        if obstacle := self._obstacle_to_start(now_ns):
-            raise RefusedError(obstacle)
-        self._take_tare()
-        self._splicer.stand_at(self.sensors.position, now_ns)
-        self._stamped = self.sensors.shares_clock
-        self._enter("running", "", now_ns)
+        self._refuse_unless_idle(self._obstacle_to_start(now_ns))
+        self._begin("", now_ns)
+
+    def home(self, now_ns: int) -> None:
+        self._tick(now_ns)
+        if not all(limb.arm.home for limb in self.limbs):
+            raise RefusedError("the config has no arm.home")
+        self._refuse_unless_idle(self._obstacle_to_errand() or self._still_loaded())
+        ways = [way_home(limb.arm, limb.sensors.position) for limb in self.limbs]
+        if bound := _first(map(Limb.way_problem, self.limbs, ways)):
+            raise RefusedError(f"the straight way home would take {bound}. Jog the arm nearer")
+        self._begin(_HOMING, now_ns, ways)
+
+    def back_off(self, now_ns: int) -> None:
+        self._tick(now_ns)
+        self._refuse_unless_idle(self._obstacle_to_errand())
+        ways = [limb.trail.way_back(limb.sensors.position) for limb in self.limbs]
+        if not any(ways):
+            raise RefusedError("there is no path to retrace from here. Move the arm clear by hand")
+        self._begin(_BACKING_OFF, now_ns, ways)
 
     def stop(self, now_ns: int) -> None:
+        self._tick(now_ns)
         if self.active:
             self._enter("idle", "", now_ns)
 
     def reset(self, now_ns: int) -> None:
         """Clear a fault, or stop. Either way the arm stays still until the next start."""
+        self._tick(now_ns)
         self._enter("idle", "", now_ns)
 
     def fault(self, reason: str, now_ns: int) -> None:
+        self._tick(now_ns)
         if self.state != "fault":
             self._enter("fault", reason, now_ns)
 
     def tare(self, now_ns: int) -> None:
-        if self.sensors.force is None:
+        self._tick(now_ns)
+        forces = [limb.sensors.force for limb in self.limbs if limb.sensors.force is not None]
+        if not forces:
             raise RefusedError("the config has no force section")
-        if problem := self.sensors.force.problem(now_ns):
+        if problem := _first(force.problem(now_ns) or "" for force in forces):
             raise RefusedError(problem)
-        if self.active or not self._splicer.at_rest(now_ns):
+        if self.active or not self._at_rest():
             raise RefusedError("the arm may be moving; call vla/stop first")
-        self._take_tare()
+        for limb in self.limbs:
+            limb.sensors.take_tare()
+
+    def on_halt(self, halt: bool, now_ns: int) -> None:
+        self._tick(now_ns)
+        self._halt_ns = _HALT_LASTS_NS * halt
+        if halt:
+            self.fault("halted through vla/halt", now_ns)
 
     def on_heartbeat(self, heartbeat: Heartbeat, now_ns: int) -> None:
         self._tick(now_ns)
-        self._heartbeat = (now_ns, heartbeat)
-        self._mode = self._config.motion.mode or heartbeat.mode
+        self._policy.on_heartbeat(heartbeat, now_ns)
+
+    def on_speed_scaling(self, arm: int, percent: float, now_ns: int) -> None:
+        self._tick(now_ns)
+        self.limbs[arm].set_speed_scaling(percent)
 
     def on_instruction(self, instruction: str, now_ns: int) -> None:
-        previous = self._config.instruction if self._instruction is None else self._instruction
-        self._instruction = instruction
-        if instruction != previous:
-            self._instruction_ns = self._fresh_after_ns = now_ns
-            self._splicer.brake(now_ns)
+        self._tick(now_ns)
+        if self._policy.on_instruction(instruction, now_ns) and not self._errand:
+            self._fresh_after_ns = now_ns
+            for limb in self.limbs:
+                limb.brake()
+
+    def on_clock_step(self, step_ns: int, now_ns: int) -> None:
+        """The clock has been set on by `step_ns`. A step backwards is also noticed without this."""
+        self._now_ns = min((self._now_ns or 0) + step_ns, now_ns)
+        self._tick(now_ns)
+        self._policy.forget(now_ns)
+        self._since_ns = self._fresh_after_ns = now_ns
+        for limb in self.limbs:
+            limb.sensors.clear()
+        if self.active:
+            self._interrupt(f"the clock jumped by {step_ns / 1e9:+.2f} s", now_ns)
 
     def on_chunk(self, chunk: Trajectory, now_ns: int) -> None:
         self._tick(now_ns)
-        if not self.active:
+        if not self.active or self._errand:
             return
         try:
-            steps = self._check(chunk)
+            parts = steps_of(chunk, self._config)
         except MessageError as error:
             self.on_bad_chunk(error, now_ns)
             return
@@ -126,137 +170,170 @@ class Supervisor:
                 f"motion.max_observation_age_s is {self._max_age_ns / 1e9:g}"
             )
             return
-        self._chunk_problem = ""
-        if self.state == "holding":
+        pairs = list(zip(self.limbs, parts, strict=True))
+        if far := _first(limb.first_step_problem(steps, age_ns) for limb, steps in pairs):
+            self.fault(far, now_ns)
             return
-        if self._splicer.at_rest(min(chunk.stamp_ns, now_ns)):
-            # Nothing has moved since the observation, so no step has been missed.
-            steps = replace(steps, due_ns=steps.due_ns + age_ns)
-        elif steps.due_ns[-1] <= now_ns:
+        # If nothing has moved since the observation, no step has been missed.
+        missed_ns = None if self._at_rest(max(age_ns, 0)) else age_ns
+        self._chunk_problem = _first(limb.chunk_problem(s, missed_ns or 0) for limb, s in pairs)
+        if self._chunk_problem or self.state == "holding" or chunk.times_ns[-1] <= (missed_ns or 0):
             return
         self._fresh_after_ns = chunk.stamp_ns + 1
-        self._busy = self._mode == "synchronous"
-        self._splicer.follow(steps, now_ns)
+        self._busy = self._policy.mode == "synchronous"
+        for limb, steps in pairs:
+            limb.follow(steps, missed_ns)
 
     def on_bad_chunk(self, error: MessageError, now_ns: int) -> None:
-        if self.active:
+        if self.active and not self._errand:
             self.fault(f"bad action chunk: {error}", now_ns)
 
-    def update(self, now_ns: int) -> Command:
-        """Apply the stop rules, and return what is to be sent to the controllers."""
+    def update(self, now_ns: int) -> list[Command]:
+        """Apply the stop rules, and return what is to be sent to each arm's controllers."""
         self._tick(now_ns)
         if self.state == "idle":
             self._reason = self._obstacle_to_start(now_ns)
         elif self.active:
             self._apply_stop_rules(now_ns)
-        self._stamped = self._stamped and self.sensors.shares_clock
-        command = self._splicer.update(now_ns)
-        if self._busy and self._splicer.at_rest(now_ns):
+        commands = [limb.update() for limb in self.limbs]
+        for limb in self.limbs:
+            if not (self._errand == _BACKING_OFF or limb.sensors.joints.problem(now_ns)):
+                limb.trail.extend(limb.sensors.position)
+        if self._busy and self._at_rest():
             self._busy, self._fresh_after_ns = False, now_ns
-        return command
+        return commands
 
-    def for_controller(self, trajectory: Trajectory) -> Trajectory:
-        """Keep the stamp only while the controller's clock is seen to agree with ours.
-
-        A stamp takes transport jitter out of the seams, but on another clock it makes the
-        reference jump. A zero stamp means "start on arrival".
-        """
-        return trajectory if self._stamped else replace(trajectory, stamp_ns=0)
+    def stream(self, arm: int, now_ns: int) -> Sequence[float] | None:
+        """Return the position for a forward controller, if any. Call it at `command_rate_hz`."""
+        self._tick(now_ns)
+        position = self.limbs[arm].stream()
+        return None if position is None else position.tolist()
 
     def _apply_stop_rules(self, now_ns: int) -> None:
-        check = self._problem if self.state == "running" else self._obstacle_to_start
-        problem = check(now_ns) or self._chunk_problem
-        max_hold_s = self._config.motion.max_hold_s
-        self._collided = self._collided or bool(self.sensors.overload)
-        if astray := self._tracking_problem(now_ns):
-            self.fault(self.sensors.overload or astray, now_ns)
-            self._splicer.abandon(self.sensors.position, now_ns)
-        elif self.sensors.overload:
-            self.fault(self.sensors.overload, now_ns)
-        elif not problem:
-            if self.state == "holding":
-                self._splicer.stand_at(self.sensors.position, now_ns)
-                self._enter("running", "", now_ns)
+        motion, overload = self._config.motion, _first(x.sensors.overload for x in self.limbs)
+        for limb in self.limbs:
+            if limb.sensors.overload:
+                limb.sensors.collided = True
+                limb.trail.mark_contact()
+        for limb in self.limbs:
+            if astray := limb.tracking_problem():
+                self.fault(overload or astray, now_ns)
+                limb.abandon()
+        if overload or not self.active:
+            self.fault(overload, now_ns)
+        elif interruption := _first(limb.interruption for limb in self.limbs):
+            self._interrupt(interruption, now_ns)
+        elif self._errand:
+            if problem := self._each(Limb.problem):
+                self._interrupt(problem, now_ns)
+            elif self._at_rest():
+                self._enter("idle", "", now_ns)
+        elif self._episode_ns > to_ns(motion.max_episode_s):
+            self.fault(
+                f"the episode is over motion.max_episode_s ({motion.max_episode_s:g})", now_ns
+            )
         elif self.state == "running":
-            self._enter("holding", problem, now_ns)
-        elif now_ns - self._since_ns > to_ns(max_hold_s):
-            self.fault(f"held for over {max_hold_s:g} s: {problem}", now_ns)
+            if problem := self._problem(now_ns) or self._chunk_problem:
+                self._enter("holding", problem, now_ns)
+        elif not (
+            problem := self._problem(now_ns) or self._each(Limb.obstacle) or self._chunk_problem
+        ):
+            for limb in self.limbs:
+                limb.take_over()
+            self._enter("running", "", now_ns)
+        elif now_ns - self._since_ns > to_ns(motion.max_hold_s):
+            self.fault(f"held for over {motion.max_hold_s:g} s: {problem}", now_ns)
         else:
             self._reason = problem
 
+    def _interrupt(self, reason: str, now_ns: int) -> None:
+        """An errand never resumes by itself."""
+        if self._errand:
+            self._enter("fault", f"stopped while {self._errand}: {reason}", now_ns)
+        else:
+            self._enter("holding", reason, now_ns)
+
+    def _begin(self, errand: str, now_ns: int, ways: Sequence[Steps | None] = ()) -> None:
+        for limb in self.limbs:
+            if errand == _BACKING_OFF:
+                limb.sensors.allow_present_load()
+            elif limb.at_rest():
+                limb.sensors.take_tare()
+            limb.sensors.overload = ""
+            limb.begin()
+        self._enter("running", errand, now_ns)
+        self._errand, self._episode_ns = errand, 0
+        for limb, way in zip(self.limbs, ways, strict=False):
+            if way is not None:
+                limb.follow(way)
+
     def _enter(self, state: State, reason: str, now_ns: int) -> None:
         self.state, self._reason, self._since_ns = state, reason, now_ns
-        self._fresh_after_ns, self._busy = now_ns, False
+        self._fresh_after_ns, self._busy, self._errand = now_ns, False, ""
         if state != "holding":
             self._chunk_problem = ""
-        if state != "running":
-            self._splicer.brake(now_ns)
+        for limb in self.limbs:
+            limb.interruption = ""
+            if state != "running":
+                limb.sensors.restore_limits()
+                limb.brake()
 
     def _tick(self, now_ns: int) -> None:
-        if now_ns < self._now_ns:
-            self.sensors.clear()
-            self._splicer.shift_clock(now_ns - self._now_ns)
-            self._heartbeat, self._instruction_ns = None, now_ns
-            if self.active:
-                self._enter("holding", "the clock went backwards", now_ns)
+        elapsed_ns = 0 if self._now_ns is None else now_ns - self._now_ns
+        if elapsed_ns < 0:
+            self.on_clock_step(elapsed_ns, now_ns)
+            return
         self._now_ns = now_ns
+        self._episode_ns += elapsed_ns
+        self._halt_ns = max(self._halt_ns - elapsed_ns, 0)
+        for limb in self.limbs:
+            limb.advance(now_ns, elapsed_ns)
+
+    def _refuse_unless_idle(self, obstacle: str) -> None:
+        if self.state == "fault":
+            raise RefusedError(f"there is a fault ({self._reason}); call vla/reset first")
+        if self.active:
+            raise RefusedError(f"the arm is {self._errand or self.state}; call vla/stop first")
+        if obstacle:
+            raise RefusedError(obstacle)
 
     def _problem(self, now_ns: int) -> str:
-        if problem := self.sensors.problem(now_ns):
-            return problem
-        if self._heartbeat is None:
-            return "no heartbeat from policy_node, which is silent until its model is loaded"
-        heard_ns, heartbeat = self._heartbeat
-        timeout_s = self._config.motion.heartbeat_timeout_s
-        if now_ns - heard_ns > to_ns(timeout_s):
-            return heartbeat.problem or f"no heartbeat from policy_node for over {timeout_s:g} s"
-        instructions = {self._instruction, heartbeat.instruction} - {None}
-        if len(instructions) > 1 and now_ns - self._instruction_ns > to_ns(timeout_s):
-            return heartbeat.problem or "the nodes have different instructions; publish it again"
-        return heartbeat.problem
-
-    def _tracking_problem(self, now_ns: int) -> str:
-        if self._config.dry_run or self.sensors.joints.problem(now_ns):
-            return ""
-        errors = np.abs(self.sensors.position - self._splicer.position_at(self.sensors.position_ns))
-        arm = self._config.arm
-        for index in np.flatnonzero(errors > arm.limit("max_tracking_error")):
-            return (
-                f"{arm.joints[index]} is {errors[index]:.2f} from its command, over "
-                "arm.max_tracking_error. Is the controller active, and the arm free and unpaused?"
-            )
-        return ""
-
-    def _take_tare(self) -> None:
-        self.sensors.take_tare()
-        self._collided = False
+        return (
+            self._each(Limb.problem)
+            or self._policy.problem(now_ns)
+            or _first(limb.gripper_problem for limb in self.limbs)
+        )
 
     def _obstacle_to_start(self, now_ns: int) -> str:
-        if problem := self._problem(now_ns):
-            return problem
-        if self._collided and self.sensors.still_loaded():
-            return (
-                "the tool is still under load, which a start would take for zero. Move it clear, "
-                "or call vla/tare if it is free"
-            )
-        planner = self._splicer.planner
-        position = self.sensors.position
-        for index in np.flatnonzero((position < planner.low) | (position > planner.high)):
-            return (
-                f"{self._config.arm.joints[index]} is at {position[index]:.2f}, outside its "
-                f"limits of {planner.low[index]:g} to {planner.high[index]:g}"
-            )
-        return ""
+        return (
+            self._problem(now_ns)
+            or self._still_loaded()
+            or self._obstacle_to_move()
+            or self._each(Limb.outside_workspace)
+            or _first(limb.sensors.too_noisy() for limb in self.limbs if limb.at_rest())
+        )
 
-    def _check(self, chunk: Trajectory) -> Steps:
-        if not np.isfinite(chunk.positions).all():
-            raise MessageError("it holds NaN or infinity")
-        times_ns = chunk.times_ns
-        if times_ns[0] <= 0 or (np.diff(times_ns) <= 0).any() or times_ns[-1] > _MAX_CHUNK_NS:
-            raise MessageError("its times must increase from above zero to at most ten minutes")
-        if unknown := sorted(set(chunk.joints) - set(self._config.joints)):
-            raise MessageError(f"it names '{unknown[0]}', which the config does not have")
-        gripper, grip = self._config.gripper, None
-        if gripper is not None and gripper.joint in chunk.joints:
-            grip = chunk.columns((gripper.joint,))[:, 0]
-        return Steps(chunk.stamp_ns + times_ns, chunk.columns(self._config.arm.joints), grip)
+    def _obstacle_to_errand(self) -> str:
+        braking = "" if self._at_rest() else "the arm is still braking"
+        return self._each(Limb.problem) or braking or self._obstacle_to_move()
+
+    def _obstacle_to_move(self) -> str:
+        return "vla/halt is true" if self._halt_ns else self._each(Limb.obstacle)
+
+    def _still_loaded(self) -> str:
+        if not any(limb.sensors.still_loaded() for limb in self.limbs):
+            return ""
+        return (
+            "the tool is still under load, which a start would take for zero. Call vla/back_off, "
+            "or vla/tare if it is free"
+        )
+
+    def _at_rest(self, for_ns: int = 0) -> bool:
+        return all(limb.at_rest(for_ns) for limb in self.limbs)
+
+    def _each(self, check: Callable[[Limb], str]) -> str:
+        return _first(map(check, self.limbs))
+
+
+def _first(problems: Iterable[str]) -> str:
+    return next(filter(None, problems), "")

@@ -7,64 +7,57 @@ from functools import partial
 
 from geometry_msgs.msg import WrenchStamped
 from rclpy.qos import qos_profile_sensor_data
-from std_msgs.msg import Bool, Float64MultiArray, String
+from std_msgs.msg import Bool, Float64, String
 from std_srvs.srv import Trigger
 from trajectory_msgs.msg import JointTrajectory
 
 from vla_ros import names
 from vla_ros.errors import MessageError
 from vla_ros.messages import standard
-from vla_ros.messages.inputs import arm_inputs
 from vla_ros.messages.trajectory import Trajectory
 from vla_ros.motion.link import Heartbeat, MotionStatus
 from vla_ros.motion.splicer import Command
 from vla_ros.motion.supervisor import UPDATE_PERIOD_NS, RefusedError, Supervisor
-from vla_ros.nodes import diagnostics
+from vla_ros.nodes import diagnostics, robot_description
+from vla_ros.nodes.controllers import Controllers
 from vla_ros.nodes.parameters import read_config
 from vla_ros.nodes.polling import PollingNode
-from vla_ros.nodes.runtime import clock_of, latched, run_node, spin
+from vla_ros.nodes.runtime import SteppedClock, latched, run_node, spin
 from vla_ros.nodes.subscriptions import Subscriptions
 
 _STATUS_REPEAT_NS = 200_000_000
-_PARTING_UPDATES = 5
+# A trajectory that has aged this much before it is sent would be joined with a jerk.
+_STALE_PLAN_NS, _REPLANS = 8_000_000, 3
+_PARTING_S = 0.1
 
 
 class MotionNode(PollingNode):
     def __init__(self) -> None:
         super().__init__("motion_node", automatically_declare_parameters_from_overrides=True)
         self.config = config = read_config(self)
-        self._now_ns = clock_of(self)
         self._supervisor = supervisor = Supervisor(config)
+        self._now_ns = SteppedClock(self, supervisor.on_clock_step)
         self._status: MotionStatus | None = None
         self._status_ns = 0
 
-        self._arm = self._gripper = None
-        if not config.dry_run:
-            self._arm = self.create_publisher(JointTrajectory, config.arm.command_topic, 10)
-        if not config.dry_run and config.gripper:
-            self._gripper = self.create_publisher(
-                Float64MultiArray, config.gripper.command_topic, 10
-            )
+        self._controllers = [
+            Controllers(self, one, self._now_ns, partial(supervisor.stream, index), lambda _: None)
+            for index, one in enumerate(() if config.dry_run else config.each_arm())
+        ]
         self._commanded = self.create_publisher(JointTrajectory, names.COMMANDED_TRAJECTORY, 10)
         self._states = self.create_publisher(String, names.STATE, latched())
         self._offsets = self.create_publisher(WrenchStamped, names.FORCE_OFFSET, latched())
         self._statuses = self.create_publisher(String, names.MOTION_STATUS, 10)
         self._diagnostics = diagnostics.Diagnostics(self)
 
-        # Joints can wait for the next update. Force cannot.
-        joints = config.joint_states.values()
-        Subscriptions(self, arm_inputs(supervisor.sensors), joints, self._after_sample)
-        self.create_subscription(JointTrajectory, names.ACTION_CHUNK, self._on_chunk, 10)
-        self.create_subscription(String, names.HEARTBEAT, self._on_heartbeat, 1)
-        self.create_subscription(String, names.INSTRUCTION, self._on_instruction, 10)
-        # Reliable so that none is lost, and best-effort so that no publisher goes unheard.
-        for qos in (10, qos_profile_sensor_data):
-            self.create_subscription(Bool, names.HALT, self._on_halt, qos)
+        self._listen()
         requests = {
             names.START: supervisor.start,
             names.STOP: supervisor.stop,
             names.RESET: supervisor.reset,
             names.TARE: supervisor.tare,
+            names.HOME: supervisor.home,
+            names.BACK_OFF: supervisor.back_off,
         }
         for name, action in requests.items():
             self.create_service(Trigger, name, partial(self._serve, action))
@@ -72,16 +65,42 @@ class MotionNode(PollingNode):
         self.create_timer(diagnostics.PERIOD_S, self._report)
 
     def brake_and_leave(self) -> None:
+        """A trajectory controller needs the stop repeated, and a forward one all of the braking."""
         self._supervisor.stop(self._now_ns())
-        for _ in range(_PARTING_UPDATES):
-            self._update()
-            time.sleep(UPDATE_PERIOD_NS / 1e9)
+        rates_hz = [arm.command_rate_hz for arm in self.config.arms if arm.controller == "forward"]
+        end_s = time.monotonic() + _PARTING_S + self.config.motion.horizon_s * bool(rates_hz)
+        update_s = 0.0
+        while (now_s := time.monotonic()) < end_s:
+            if now_s >= update_s:
+                update_s = now_s + UPDATE_PERIOD_NS / 1e9
+                self._update()
+            for controllers in self._controllers:
+                controllers.send_position()
+            time.sleep(1 / max(rates_hz, default=200))
+
+    def _listen(self) -> None:
+        config, supervisor = self.config, self._supervisor
+        # Joints can wait for the next update. Force cannot.
+        Subscriptions(self, supervisor.inputs(), config.joint_states.values(), self._after_sample)
+        self.create_subscription(JointTrajectory, names.ACTION_CHUNK, self._on_chunk, 10)
+        self.create_subscription(String, names.HEARTBEAT, self._on_heartbeat, 1)
+        self.create_subscription(String, names.INSTRUCTION, self._on_instruction, 10)
+        # Reliable so that none is lost, and best-effort so that no publisher goes unheard.
+        for qos in (10, qos_profile_sensor_data):
+            self.create_subscription(Bool, names.HALT, self._on_halt, qos)
+        for index, arm in enumerate(config.arms):
+            if topic := arm.speed_scaling_topic:
+                on_scaling = partial(self._on_speed_scaling, index)
+                self.create_subscription(Float64, topic, on_scaling, qos_profile_sensor_data)
+        if any(limb.needs_urdf for limb in supervisor.limbs):
+            self.create_subscription(String, robot_description.TOPIC, self._on_urdf, latched())
 
     def _after_sample(self) -> None:
-        if self._supervisor.sensors.overload and self._supervisor.active:
+        if self._supervisor.overloaded:
             self._update()
 
     def _on_chunk(self, message: JointTrajectory) -> None:
+        self.poll()
         try:
             self._supervisor.on_chunk(Trajectory.from_message(message), self._now_ns())
         except MessageError as error:
@@ -96,13 +115,22 @@ class MotionNode(PollingNode):
         self._update()
 
     def _on_halt(self, message: Bool) -> None:
-        if message.data:
-            self._supervisor.fault(f"halted through {names.HALT}", self._now_ns())
+        self._supervisor.on_halt(message.data, self._now_ns())
+        if message.data and self._status and self._status.state != "fault":
             self._update()
+
+    def _on_speed_scaling(self, arm: int, message: Float64) -> None:
+        self._supervisor.on_speed_scaling(arm, message.data, self._now_ns())
+
+    def _on_urdf(self, message: String) -> None:
+        for limb in self._supervisor.limbs:
+            if limb.needs_urdf:
+                limb.describe(message.data)
 
     def _serve(
         self, action: Callable[[int], None], _: Trigger.Request, response: Trigger.Response
     ) -> Trigger.Response:
+        self.poll()
         try:
             action(self._now_ns())
         except RefusedError as error:
@@ -114,8 +142,28 @@ class MotionNode(PollingNode):
 
     def _update(self) -> None:
         self.poll()
-        now_ns = self._now_ns()
-        self._send(self._supervisor.update(now_ns))
+        now_ns, commands = self._fresh_commands()
+        for controllers, command in zip(self._controllers, commands, strict=False):
+            controllers.send(command)
+        for trajectory in filter(None, (command.trajectory for command in commands)):
+            self._commanded.publish(standard.joint_trajectory("", 0, trajectory).data)
+        for controllers, limb in zip(self._controllers, self._supervisor.limbs, strict=False):
+            limb.gripper_problem = controllers.gripper_problem
+        self._publish_status(now_ns)
+
+    def _fresh_commands(self) -> tuple[int, list[Command]]:
+        """Plan again if this process was held up while it planned."""
+        for attempt in range(_REPLANS + 1):
+            now_ns = self._now_ns()
+            commands = self._supervisor.update(now_ns)
+            if attempt == _REPLANS or self._now_ns() - now_ns < _STALE_PLAN_NS:
+                break
+            for limb in self._supervisor.limbs:
+                limb.withdraw()
+            self.poll()
+        return now_ns, commands
+
+    def _publish_status(self, now_ns: int) -> None:
         status = self._supervisor.status()
         if status.tare is not None and (self._status is None or status.tare != self._status.tare):
             self._offsets.publish(standard.wrench("", now_ns, "", status.tare).data)
@@ -129,22 +177,14 @@ class MotionNode(PollingNode):
             self._statuses.publish(String(data=status.model_dump_json()))
             self._status, self._status_ns = status, now_ns
 
-    def _send(self, command: Command) -> None:
-        if command.trajectory is not None:
-            if self._arm is not None:
-                self._arm.publish(_serialised(self._supervisor.for_controller(command.trajectory)))
-            self._commanded.publish(_serialised(command.trajectory))
-        if command.gripper is not None and self._gripper is not None:
-            self._gripper.publish(Float64MultiArray(data=[command.gripper]))
-
     def _report(self) -> None:
-        streams = self._supervisor.sensors.reports(self._now_ns())
-        status = self._supervisor.status()
-        self._diagnostics.publish(str(status) if status.reason else "", {}, streams)
-
-
-def _serialised(trajectory: Trajectory) -> bytes:
-    return standard.joint_trajectory("", 0, trajectory).data
+        now_ns, limbs, status = self._now_ns(), self._supervisor.limbs, self._supervisor.status()
+        problems = [str(status)] if status.reason and status.state != "running" else []
+        problems += filter(None, (each.listener_problem for each in self._controllers))
+        if self.config.dry_run and any(limb.needs_urdf for limb in limbs):
+            problems.append("there is no URDF, so the workspace is not checked")
+        streams = [report for limb in limbs for report in limb.sensors.reports(now_ns)]
+        self._diagnostics.publish("; ".join(problems), {}, streams)
 
 
 def main() -> None:

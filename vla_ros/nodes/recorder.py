@@ -50,7 +50,7 @@ class Recorder(PollingNode):
         Subscriptions(self, inputs, batched=(), after=lambda: None)
 
         self._commands: dict[str, tuple[tuple[str, ReliabilityPolicy], Any] | None]
-        self._commands = {part.command_topic: None for part in (config.arm, config.gripper) if part}
+        self._commands = dict.fromkeys(config.command_topics)
         self._listen(names.ACTION_CHUNK, JOINT_TRAJECTORY, _DEPTH)
         self._listen(names.COMMANDED_TRAJECTORY, JOINT_TRAJECTORY, _DEPTH)
         # These are sent just before a state, and an executor may hand them over just after it.

@@ -89,7 +89,7 @@ def check_replay(config: Config, path: Path, listen: bool) -> None:
 
 
 def _commands(config: Config) -> list[str]:
-    return [part.command_topic for part in (config.arm, config.gripper) if part]
+    return config.command_topics
 
 
 def _company(sign: str) -> VlaRosError:

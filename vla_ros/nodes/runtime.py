@@ -18,6 +18,7 @@ from vla_ros.errors import VlaRosError, naming_missing_extras
 
 _TIMEOUT_S = 0.1
 _STANDSTILL_S = 0.2
+_LEAST_STEP_NS = 5_000_000
 
 
 def latched(depth: int = 1) -> QoSProfile:
@@ -30,6 +31,29 @@ def clock_of(node: Node) -> Callable[[], int]:
         now = node.get_clock().handle.get_now
         return lambda: int(now().nanoseconds)
     return time.time_ns
+
+
+class SteppedClock:
+    """A node's clock that calls `on_step(step_ns, now_ns)` when the system's time has been set.
+
+    To the clock alone, a step forwards looks the same as a process that was held up.
+    """
+
+    def __init__(self, node: Node, on_step: Callable[[int, int], None]) -> None:
+        self._read, self._on_step = clock_of(node), on_step
+        self._simulated = bool(node.get_parameter("use_sim_time").value)
+        self._offset_ns: int | None = None
+
+    def __call__(self) -> int:
+        before_ns, now_ns, after_ns = time.monotonic_ns(), self._read(), time.monotonic_ns()
+        if self._simulated:
+            return now_ns
+        if after_ns - before_ns > _LEAST_STEP_NS // 4:  # held up between the readings
+            return self()
+        known_ns, self._offset_ns = self._offset_ns, now_ns - after_ns
+        if known_ns is not None and abs(self._offset_ns - known_ns) > _LEAST_STEP_NS:
+            self._on_step(self._offset_ns - known_ns, now_ns)
+        return now_ns
 
 
 def make_executor(kind: str = "auto") -> Executor:

@@ -17,7 +17,6 @@ from vla_ros.timeline.force import ForceHistory
 STATE, OUTCOME = f"/{names.STATE}", f"/{names.OUTCOME}"
 INSTRUCTION, FORCE_OFFSET = f"/{names.INSTRUCTION}", f"/{names.FORCE_OFFSET}"
 _TAIL_NS = 500_000_000
-_ACTIVE = ("running", "holding")
 
 
 class _Episode:
@@ -70,7 +69,7 @@ class Cutter:
         self._first_heard_ns: dict[str, int] = {}
         # What still holds, however long ago it was said. Teleoperation grips once, and lets it be.
         self._standing: dict[str, Message | None] = dict.fromkeys((INSTRUCTION, FORCE_OFFSET))
-        if manual and config.gripper:
+        if manual and config.gripper and config.gripper.command_topic:
             self._standing[absolute(config.gripper.command_topic)] = None
         if config.instruction:
             self._standing[INSTRUCTION] = standard.string(INSTRUCTION, 0, config.instruction)
@@ -161,7 +160,8 @@ class Cutter:
 
     def _on_state(self, message: Message) -> None:
         text = message.deserialise().data
-        was_active, self._active = self._active, text.partition(":")[0] in _ACTIVE
+        # With a reason, running is an errand such as going home.
+        was_active, self._active = self._active, text == "running" or text.startswith("holding")
         if self._active and not was_active:
             self.close()
             if was_active is None and not self.ready:

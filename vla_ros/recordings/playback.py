@@ -45,7 +45,7 @@ class Playback:
             self.listen(arm_inputs(self.targets))
 
         controllers = {config.arm.command_topic: config.arm.joints}
-        if config.gripper:
+        if config.gripper and config.gripper.command_topic:
             controllers.setdefault(config.gripper.command_topic, (config.gripper.joint,))
         for command_topic, unnamed in controllers.items():
             for kind in self._types.get(absolute(command_topic), set()) & set(COMMAND_TYPES):
@@ -102,10 +102,10 @@ class Playback:
     def _find_episodes(self) -> list[tuple[int, int]]:
         episodes, start_ns = [], None
         for message in self._bag.messages({absolute(names.STATE)}):
-            state = str(message.deserialise().data).partition(":")[0]
+            state = str(message.deserialise().data)  # with a reason, running is an errand
             if state == "running" and start_ns is None:
                 start_ns = message.time_ns
-            elif state in ("idle", "fault") and start_ns is not None:
+            elif state.startswith(("idle", "fault")) and start_ns is not None:
                 episodes.append((start_ns, message.time_ns))
                 start_ns = None
         return episodes if start_ns is None else [*episodes, (start_ns, self._bag.end_ns)]

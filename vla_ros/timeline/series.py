@@ -43,7 +43,7 @@ class Series(Generic[T]):
         self.drops: Counter[str] = Counter()
         self._by_arrival = stream.stamp == "arrival"
         self._span_ns = span_ns
-        self._received = 0
+        self._received = self._arrived_ns = 0
         self._last_drop = ""
 
     def add(self, stamp_ns: int, value: T, arrival_ns: int) -> int | None:
@@ -73,7 +73,7 @@ class Series(Generic[T]):
             times.insert(index, time_ns)
             self.values.insert(index, value)
         self._received += 1
-        self._last_drop = ""
+        self._last_drop, self._arrived_ns = "", arrival_ns
         return time_ns
 
     def drop(self, why: str) -> None:
@@ -117,6 +117,11 @@ class Series(Generic[T]):
             return f"{self.name} cannot be used: {self._last_drop}"
         if age_ns is None:
             return f"no message on {self.name}"
+        if now_ns - self._arrived_ns < self.stale_ns // 2:
+            return (
+                f"{self.name} is stale: it arrives over {self.stale_ns / 1e9:g} s after its "
+                "stamps. Synchronise the clocks, or set its latency_s or 'stamp: arrival'"
+            )
         return f"{self.name} is stale: its newest sample is over {self.stale_ns / 1e9:g} s old"
 
     def report(self, now_ns: int) -> StreamReport:

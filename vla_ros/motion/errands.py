@@ -1,0 +1,64 @@
+"""Slow moves that an operator asks for: going home, and backing off along the way that it came."""
+
+from collections import deque
+
+import numpy as np
+
+from vla_ros.arm import Arm
+from vla_ros.motion.splicer import Steps
+from vla_ros.motion.spline import Array
+
+_HOME_SPEED_SHARE, _BACK_OFF_SPEED_SHARE = 0.3, 0.1
+_LEAST_MOVE_S = 0.5
+_BACK_OFF = 0.1  # radians or metres, along the path, on the joint that moves most
+_TRAIL_SPACING, _TRAIL_GAP, _TRAIL_POINTS = 0.004, 0.2, 500
+
+
+def way_home(arm: Arm, position: Array) -> Steps:
+    """A straight line in joint space. Times count from now."""
+    return _slowly(arm, np.array([position, arm.home]), _HOME_SPEED_SHARE)
+
+
+class Trail:
+    """Where the arm has lately been. That path was free, so it is the way out of a contact."""
+
+    def __init__(self, arm: Arm) -> None:
+        self._arm = arm
+        self._points: deque[Array] = deque(maxlen=_TRAIL_POINTS)
+        self._since_contact: int | None = None
+
+    def extend(self, position: Array) -> None:
+        distance = np.abs(position - self._points[-1]).max() if self._points else np.inf
+        if distance > _TRAIL_GAP:  # nobody saw which way it came
+            self._points.clear()
+        if distance >= _TRAIL_SPACING:
+            self._points.append(position)
+            if self._since_contact is not None:
+                self._since_contact += 1
+
+    def forget_contact(self) -> None:
+        self._since_contact = None
+
+    def mark_contact(self) -> None:
+        self._since_contact = self._since_contact or 0
+
+    def way_back(self, position: Array) -> Steps | None:
+        """Return the way to some distance before the contact, and take it off the trail."""
+        self.extend(position)
+        if len(self._points) < 2:
+            return None
+        path, overrun, behind = [position], self._since_contact or 0, 0.0
+        self._since_contact = None
+        while self._points and behind < _BACK_OFF:
+            path.append(self._points.pop())
+            if len(path) > overrun + 3:
+                behind += np.abs(path[-1] - path[-2]).max()
+        self._points.append(path[-1])
+        return _slowly(self._arm, np.array(path), _BACK_OFF_SPEED_SHARE)
+
+
+def _slowly(arm: Arm, path: Array, share: float) -> Steps:
+    speeds = share * np.array(arm.limit("max_velocity"))
+    durations_s = (np.abs(np.diff(path, axis=0)) / speeds).max(axis=1) + 1e-6
+    due_s = np.cumsum(durations_s) * max(_LEAST_MOVE_S / durations_s.sum(), 1)
+    return Steps((due_s * 1e9).astype(np.int64), path[1:], None)

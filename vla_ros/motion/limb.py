@@ -1,0 +1,208 @@
+"""One arm under motion's control: its sensors, its command, and what is wrong with either."""
+
+from dataclasses import replace
+from math import isfinite
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from vla_ros.config import Config, to_ns
+from vla_ros.motion.errands import Trail
+from vla_ros.motion.sensors import ArmSensors
+from vla_ros.motion.splicer import Command, Splicer, Steps
+from vla_ros.motion.spline import Array
+from vla_ros.robot_files import read_urdf
+
+if TYPE_CHECKING:
+    from vla_ros.motion.workspace import Workspace
+
+_LEAST_SCALE = 0.005
+_SCALING_STALE_NS = 250_000_000
+_LEAST_STALL_NS = 50_000_000
+_CHECKED_POINTS = 25
+
+
+class Limb:
+    """Plans run on the controller's trajectory time, which a speed slider slows and no jump of the
+    clock disturbs. `advance` moves it on, and other methods act at that instant.
+
+    Attributes:
+        gripper_problem: Set by whoever sends the gripper's commands.
+        interruption: Why the arm has been stopped from here, until the supervisor takes note.
+    """
+
+    def __init__(self, config: Config) -> None:
+        """`config` is one of `Config.each_arm`."""
+        self.arm = arm = config.arm
+        self.sensors = ArmSensors(config)
+        self.trail = Trail(arm)
+        self.gripper_problem = self.interruption = ""
+        self._dry_run = config.dry_run
+        self._splicer = Splicer(config)
+        self._horizon_ns = to_ns(config.motion.horizon_s)
+        self._latency_ns = to_ns(arm.latency_s)
+        self._stall_ns = max(_LEAST_STALL_NS, to_ns(3 / arm.command_rate_hz))
+        self._now_ns = self._time_ns = 0
+        self._scale, self._scale_age_ns = 1.0, _SCALING_STALE_NS + 1
+        self._stamped = False
+        self._streamed: tuple[int, Array] | None = None
+        self._workspace: Workspace | None = None
+        if arm.has_workspace and arm.urdf:
+            self.describe(read_urdf(arm.urdf))
+
+    @property
+    def needs_urdf(self) -> bool:
+        return self.arm.has_workspace and self._workspace is None
+
+    def describe(self, urdf: str) -> None:
+        from vla_ros.motion.workspace import Workspace  # only this loads Pinocchio
+
+        self._workspace = Workspace(self.arm, urdf)
+        self._splicer.guard = self._workspace.left_by_plan
+
+    def advance(self, now_ns: int, elapsed_ns: int) -> None:
+        self._now_ns = now_ns
+        self._time_ns += round(elapsed_ns * self._scale)
+        self._scale_age_ns += elapsed_ns
+        if self._streamed and self._time_ns - self._streamed[0] > self._stall_ns:
+            # A forward controller has stood at the last position, and would jump onto the plan.
+            position, self._streamed = self._streamed[1], None
+            if self._splicer.position_at(self._time_ns).tolist() != position.tolist():
+                self.interruption = "motion_node was held up, and with it the forward controller"
+                self._splicer.abandon(position, self._time_ns)
+
+    def set_speed_scaling(self, percent: float) -> None:
+        if isfinite(percent) and percent >= 0:
+            self._scale, self._scale_age_ns = min(percent / 100, 1.0), 0
+
+    @property
+    def commanded(self) -> Array:
+        return self._splicer.position_at(self._time_ns)
+
+    def at_rest(self, for_ns: int = 0) -> bool:
+        return self._splicer.at_rest(self._ago(for_ns))
+
+    def take_over(self) -> None:
+        """Go on from the command that is still running, or else from where the arm is."""
+        self._splicer.stand_at(self.sensors.position, self._time_ns)
+
+    def begin(self) -> None:
+        self.take_over()
+        self.trail.forget_contact()
+        self._stamped = self.sensors.shares_clock
+
+    def follow(self, steps: Steps, age_ns: int | None = None) -> None:
+        """The times of `steps` count from `age_ns` ago, or with None from a start at rest now."""
+        start_ns = self._time_ns if age_ns is None else self._ago(age_ns) - self._latency_ns
+        self._splicer.follow(replace(steps, due_ns=start_ns + steps.due_ns), self._time_ns)
+
+    def brake(self) -> None:
+        self._splicer.brake(self._time_ns)
+
+    def abandon(self) -> None:
+        self._splicer.abandon(self.sensors.position, self._time_ns)
+
+    def update(self) -> Command:
+        """Return what is to be sent now, with its trajectory stamped on the caller's clock."""
+        self._stamped = self._stamped and self.sensors.shares_clock
+        command = self._splicer.update(self._time_ns)
+        if refusal := self._splicer.take_refusal():
+            self.interruption = f"the path would take {refusal}"
+        if command.trajectory is None:
+            return command
+        if self.arm.controller == "forward" and not self._dry_run and self._streamed is None:
+            self._streamed = (self._time_ns, self.commanded)
+        trajectory = replace(command.trajectory, stamp_ns=self._now_ns)
+        # A stamp takes transport jitter out of the seams, but on another clock it makes the
+        # reference jump. A zero stamp means "start on arrival".
+        return replace(command, trajectory=trajectory, stamped=self._stamped)
+
+    def withdraw(self) -> None:
+        """Take back the command of the last `update`, which was not sent."""
+        self._splicer.withdraw()
+
+    def stream(self) -> Array | None:
+        """Return the position for a forward controller, or None while it is to be left alone."""
+        if self._time_ns > self._splicer.commands_until_ns:
+            self._streamed = None
+            return None
+        self._streamed = (self._time_ns, self.commanded)
+        return self._streamed[1]
+
+    def problem(self) -> str:
+        """Say why the arm cannot be moved now, if it cannot."""
+        if problem := self.sensors.problem(self._now_ns):
+            return problem
+        topic = self.arm.speed_scaling_topic
+        if self._dry_run or not topic:
+            return ""
+        if self._scale_age_ns > _SCALING_STALE_NS:
+            return f"no speed scaling on {topic}. Is its broadcaster active?"
+        if self._scale < _LEAST_SCALE:
+            return f"{topic} is 0: the robot is paused or stopped, or its program is not running"
+        return ""
+
+    def obstacle(self) -> str:
+        """Say why the arm cannot be taken over now. Needs `problem` to be empty."""
+        position, planner = self.sensors.position, self._splicer.planner
+        for index in np.flatnonzero((position < planner.low) | (position > planner.high)):
+            return (
+                f"{self.arm.joints[index]} is at {position[index]:.2f}, outside its "
+                f"limits of {planner.low[index]:g} to {planner.high[index]:g}"
+            )
+        if self._dry_run:
+            return ""
+        if self.needs_urdf:
+            return "the workspace needs a URDF. Set arm.urdf, or publish /robot_description"
+        if self._splicer.finished(self._time_ns) and self.sensors.moving:
+            return "the arm is moving, and not by our command"
+        return ""
+
+    def outside_workspace(self) -> str:
+        bound = self._workspace.outside(self.sensors.position) if self._workspace else ""
+        return bound and f"the present pose has {bound}. Move it inside, or call vla/home"
+
+    def way_problem(self, steps: Steps) -> str:
+        """Say which bound an errand would cross."""
+        path = np.vstack([self.sensors.position, steps.arm])
+        places = np.linspace(0, len(path) - 1, max(len(path), 4 * _CHECKED_POINTS))
+        dense = np.transpose([np.interp(places, range(len(path)), joint) for joint in path.T])
+        return self._workspace.left_by(dense) if self._workspace else ""
+
+    def chunk_problem(self, steps: Steps, age_ns: int) -> str:
+        """Say which bound the steps of the next horizon would cross. Plans are checked anyway."""
+        if self._workspace is None:
+            return ""
+        first, last = np.searchsorted(steps.due_ns, [age_ns, age_ns + self._horizon_ns])
+        soon = steps.arm[min(first, len(steps.arm) - 1) : max(last, first + 1)]
+        planner = self._splicer.planner
+        soon = np.clip(soon[:: 1 + len(soon) // _CHECKED_POINTS], planner.low, planner.high)
+        bound = self._workspace.left_by(np.vstack([self.commanded, soon]))
+        return bound and f"the policy would take {bound}"
+
+    def first_step_problem(self, steps: Steps, age_ns: int) -> str:
+        observed = self._splicer.position_at(self._ago(age_ns))
+        distances = np.abs(steps.arm[0] - observed)
+        if not self.sensors.joints.problem(self._now_ns):
+            distances = np.minimum(distances, np.abs(steps.arm[0] - self.sensors.position))
+        for index in np.flatnonzero(distances > self.arm.limit("max_first_step")):
+            return (
+                f"a chunk's first target for {self.arm.joints[index]} is {distances[index]:.3g} "
+                "from the arm, over arm.max_first_step. Check the start pose, joint order and units"
+            )
+        return ""
+
+    def tracking_problem(self) -> str:
+        if self._dry_run or self.sensors.joints.problem(self._now_ns):
+            return ""
+        then_ns = self._ago(self._now_ns - self.sensors.position_ns + self._latency_ns)
+        errors = np.abs(self.sensors.position - self._splicer.position_at(then_ns))
+        for index in np.flatnonzero(errors > self.arm.limit("max_tracking_error")):
+            return (
+                f"{self.arm.joints[index]} is {errors[index]:.2f} from its command, over "
+                "arm.max_tracking_error. Is the controller active, and the arm free and unpaused?"
+            )
+        return ""
+
+    def _ago(self, duration_ns: int) -> int:
+        return self._time_ns - round(duration_ns * self._scale)

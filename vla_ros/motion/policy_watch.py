@@ -1,0 +1,42 @@
+"""What motion knows of the policy side: whether it is alive, well, and on the same instruction."""
+
+from vla_ros.config import Config, to_ns
+from vla_ros.motion.link import Heartbeat
+
+
+class PolicyWatch:
+    """`instruction` is the last one published, and `instruction_ns` when it last changed."""
+
+    def __init__(self, config: Config) -> None:
+        self.mode = config.motion.mode
+        self.instruction: str | None = None
+        self.instruction_ns = 0
+        self._config = config
+        self._heard: tuple[int, Heartbeat] | None = None
+
+    def on_heartbeat(self, heartbeat: Heartbeat, now_ns: int) -> None:
+        self._heard = (now_ns, heartbeat)
+        self.mode = self._config.motion.mode or heartbeat.mode
+
+    def on_instruction(self, instruction: str, now_ns: int) -> bool:
+        """Return whether it is a change."""
+        previous = self._config.instruction if self.instruction is None else self.instruction
+        self.instruction = instruction
+        if instruction != previous:
+            self.instruction_ns = now_ns
+        return instruction != previous
+
+    def forget(self, now_ns: int) -> None:
+        self._heard, self.instruction_ns = None, now_ns
+
+    def problem(self, now_ns: int) -> str:
+        if self._heard is None:
+            return "no heartbeat from policy_node, which is silent until its model is loaded"
+        heard_ns, heartbeat = self._heard
+        timeout_s = self._config.motion.heartbeat_timeout_s
+        if now_ns - heard_ns > to_ns(timeout_s):
+            return heartbeat.problem or f"no heartbeat from policy_node for over {timeout_s:g} s"
+        instructions = {self.instruction, heartbeat.instruction} - {None}
+        if len(instructions) > 1 and now_ns - self.instruction_ns > to_ns(timeout_s):
+            return heartbeat.problem or "the nodes have different instructions; publish it again"
+        return heartbeat.problem

@@ -1,0 +1,52 @@
+"""The box that the tool stays in, and the floor that the whole forearm stays above."""
+
+import numpy as np
+
+from vla_ros.arm import Arm
+from vla_ros.motion.kinematics import Chain
+from vla_ros.motion.spline import Array, Plan
+
+# Joints brake at their own rates, so braking strays from the path. Plans leave it this room.
+_FOLLOWING_MARGIN_M, _BRAKING_MARGIN_M = 0.004, 0.001
+_SAMPLE_NS = 25_000_000
+_NOISE_M = 1e-5
+
+
+class Workspace:
+    def __init__(self, arm: Arm, urdf: str) -> None:
+        self._chain = Chain(urdf, arm, arm.joints)
+        self._low = np.array(arm.workspace_min_m or (-np.inf,) * 3)
+        self._high = np.array(arm.workspace_max_m or (np.inf,) * 3)
+        self._floor_m = -np.inf if arm.floor_m is None else arm.floor_m
+        self._faces = [
+            f"{arm.tool_link} past arm.workspace_{end}_m ({axis} = {bound:g})"
+            for end, bounds in (("min", self._low), ("max", self._high))
+            for axis, bound in zip("xyz", bounds, strict=True)
+        ]
+        self._faces.append(f"the arm below arm.floor_m ({self._floor_m:g})")
+
+    def outside(self, position: Array) -> str:
+        """Say which bound a position is past, if any."""
+        return self._worst(self._depths(position[None])[0])
+
+    def left_by(self, path: Array, margin_m: float = _FOLLOWING_MARGIN_M) -> str:
+        """Say which bound `path`, (points, joints), crosses. From beyond one, it may come back."""
+        depths = self._depths(path)
+        start = np.minimum(depths[0] + _NOISE_M, np.where(depths[0] > 0, np.inf, 0))
+        return self._worst(depths.max(axis=0) - np.maximum(start, -margin_m))
+
+    def left_by_plan(self, plan: Plan, braking: bool) -> str:
+        times_ns = np.append(
+            np.arange(plan.times_ns[0], plan.rest_ns, _SAMPLE_NS), plan.times_ns[-1]
+        )
+        path = np.vstack([plan.states[0, 0], plan.positions_at(times_ns)])
+        return self.left_by(path, _BRAKING_MARGIN_M if braking else _FOLLOWING_MARGIN_M)
+
+    def _depths(self, path: Array) -> Array:
+        """Return (points, faces): how far each point is past each bound, negative inside."""
+        origins = self._chain.origins(path)
+        tool, lowest = origins[:, -1], origins[:, :, 2].min(axis=1)
+        return np.column_stack([self._low - tool, tool - self._high, self._floor_m - lowest])
+
+    def _worst(self, depths: Array) -> str:
+        return self._faces[int(depths.argmax())] if depths.max() > 0 else ""
