@@ -2,14 +2,15 @@
 
 import math
 import os
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 from xml.etree import ElementTree
 
 import yaml
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from vla_ros.errors import ConfigError
+from vla_ros.schema import Number, explain
 
 Limits = dict[str, dict[str, float]]
 """For each joint, those of the config's limit keys that the file gives."""
@@ -54,29 +55,49 @@ _Loader.add_constructor("!degrees", lambda _, node: math.radians(float(node.valu
 _Loader.add_constructor("!radians", lambda _, node: float(node.value))
 
 
+_Rate = Annotated[Number, Field(ge=0)]
+
+
+class _MoveItJoint(BaseModel):
+    """MoveIt has more keys than these, so others are passed over."""
+
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    has_position_limits: bool = False
+    has_velocity_limits: bool = False
+    has_acceleration_limits: bool = False
+    has_jerk_limits: bool = False
+    min_position: Number | None = None
+    max_position: Number | None = None
+    max_velocity: _Rate | None = None
+    max_acceleration: _Rate | None = None
+    max_jerk: _Rate | None = None
+
+    def switched_on(self) -> dict[str, Any]:
+        values = self.model_dump()
+        return {key: values[key] for key in _MOVEIT_KEYS if values[f"has_{key[4:]}_limits"]}
+
+    @model_validator(mode="after")
+    def _complete(self) -> "_MoveItJoint":
+        for key in (key for key, value in self.switched_on().items() if value is None):
+            raise ValueError(f"has_{key[4:]}_limits is true, but there is no {key}")
+        return self
+
+
+class _MoveItFile(BaseModel):
+    joint_limits: dict[str, _MoveItJoint]
+
+
 def moveit_limits(location: str) -> Limits:
     """Read a joint_limits.yaml. A limit counts only where its `has_..._limits` is true."""
     try:
-        joints = yaml.load(_read("joint_limits", location), _Loader)["joint_limits"]
-        return {str(name): dict(_switched_on(entry)) for name, entry in joints.items()}
-    except (
-        yaml.YAMLError,
-        RecursionError,
-        AttributeError,
-        KeyError,
-        TypeError,
-        ValueError,
-    ) as error:
+        file = _MoveItFile.model_validate(yaml.load(_read("joint_limits", location), _Loader))
+    except (yaml.YAMLError, RecursionError, TypeError, ValueError) as error:
         raise ConfigError(
             f"{location} is not in MoveIt's form, with a section for each joint under "
-            f"'joint_limits:' ({type(error).__name__}: {error})."
+            f"'joint_limits:'.\n{explain(error) if isinstance(error, ValidationError) else error}"
         ) from error
-
-
-def _switched_on(entry: dict[str, Any]) -> Iterator[tuple[str, float]]:
-    for key in _MOVEIT_KEYS:
-        if entry.get(f"has_{key[4:]}_limits") and key in entry:
-            yield key, float(entry[key])
+    return {name: joint.switched_on() for name, joint in file.joint_limits.items()}
 
 
 def _read(key: str, location: str) -> str:

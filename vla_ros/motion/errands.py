@@ -5,11 +5,12 @@ from collections import deque
 import numpy as np
 
 from vla_ros.arm import Arm
+from vla_ros.contract import MAX_CHUNK_LENGTH
 from vla_ros.motion.splicer import Steps
 from vla_ros.motion.spline import Array
 
 _HOME_SPEED_SHARE, _BACK_OFF_SPEED_SHARE = 0.3, 0.1
-_LEAST_MOVE_S = 0.5
+_LEAST_MOVE_S, _RAMP_S, _STEP_S = 0.5, 0.4, 0.04
 _BACK_OFF = 0.1  # radians or metres, along the path, on the joint that moves most
 _TRAIL_SPACING, _TRAIL_GAP, _TRAIL_POINTS = 0.004, 0.2, 500
 
@@ -60,5 +61,11 @@ class Trail:
 def _slowly(arm: Arm, path: Array, share: float) -> Steps:
     speeds = share * np.array(arm.limit("max_velocity"))
     durations_s = (np.abs(np.diff(path, axis=0)) / speeds).max(axis=1) + 1e-6
-    due_s = np.cumsum(durations_s) * max(_LEAST_MOVE_S / durations_s.sum(), 1)
-    return Steps((due_s * 1e9).astype(np.int64), path[1:], None)
+    passed_s = np.cumsum([0, *durations_s]) * max(_LEAST_MOVE_S / durations_s.sum(), 1)
+    # Without a ramp the arm would fall behind at first, and then hurry to catch up.
+    total_s = passed_s[-1] + _RAMP_S
+    due_s = np.linspace(0, total_s, min(round(total_s / _STEP_S), MAX_CHUNK_LENGTH) + 1)[1:]
+    progress = np.cumsum(np.minimum(np.minimum(due_s, total_s - due_s), _RAMP_S))
+    progress_s = progress * passed_s[-1] / progress[-1]
+    targets = np.transpose([np.interp(progress_s, passed_s, joint) for joint in path.T])
+    return Steps((due_s * 1e9).astype(np.int64), targets, None)

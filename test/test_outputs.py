@@ -1,0 +1,133 @@
+"""Forward controllers, a UR's speed slider, and actuators that act late."""
+
+import numpy as np
+import pytest
+
+from vla_ros.motion.supervisor import RefusedError
+
+from support.bench import Bench
+from support.streams import MS
+
+FORWARD = {"arm.controller": "forward", "arm.command_rate_hz": 100}
+SLIDER = {"arm.speed_scaling_topic": "/speed_scaling"}
+RAMP = [[0.05 * step, 0] for step in range(1, 19)]
+
+
+def streamed_derivative(bench, order):
+    positions = [position for _, position in bench.streamed]
+    return np.abs(np.diff(positions, order, axis=0)).max(axis=0) / 0.01**order
+
+
+def test_a_forward_controller_gets_the_plan_at_its_rate_and_nothing_at_rest():
+    bench = Bench(**FORWARD)
+    bench.run(0.2)
+    assert bench.streamed == []
+    bench.chunk([[0.8, -0.9]] * 12)
+    bench.run(3)
+    times = np.array([time for time, _ in bench.streamed])
+    assert set(np.diff(times)) == {10 * MS}
+    assert times[-1] < bench.now - 500 * MS
+    np.testing.assert_allclose(bench.path[-1], [0.8, -0.9], atol=0.005)
+    arm = bench.config.arm
+    for order, limit in enumerate([arm.max_velocity, arm.max_acceleration, arm.max_jerk], 1):
+        assert (streamed_derivative(bench, order) <= np.array(limit) * 1.0001).all()
+
+
+def test_a_forward_controller_is_braked_within_the_limits():
+    bench = Bench(**FORWARD)
+    bench.chunk(RAMP)
+    bench.run(0.4)
+    bench.supervisor.on_halt(True, bench.now)
+    bench.update()
+    bench.run(1)
+    assert 0.15 < bench.path[-1][0] < 0.3
+    assert (streamed_derivative(bench, 2) <= bench.config.arm.max_acceleration).all()
+
+
+@pytest.mark.parametrize("pause_s", [0.1, 2])
+def test_after_motion_was_held_up_a_forward_controller_does_not_jump(pause_s):
+    bench = Bench(**FORWARD)
+    bench.chunk(RAMP)
+    bench.run(0.4)
+    bench.held_up = True
+    bench.run(pause_s)
+    stood = bench.path[-1]
+    bench.held_up = False
+    bench.run(1)
+    np.testing.assert_equal(bench.path[-1], stood)
+    assert bench.state == "running"
+
+
+@pytest.mark.parametrize("slider", [0.1, 0.5])
+def test_a_speed_slider_slows_the_motion_without_a_fault_or_a_jump(slider):
+    full, bench = Bench(**SLIDER), Bench(**SLIDER)
+    bench.slider = slider
+    for each in (full, bench):
+        each.run(0.02)
+        each.chunk(RAMP[:6])
+        each.run(1.3 / each.slider)
+    assert bench.state == "running"
+    assert bench.path[-1][0] == pytest.approx(0.3, abs=0.005)
+    assert bench.derivative(1)[0] == pytest.approx(slider * full.derivative(1)[0], rel=0.05)
+    assert bench.derivative(2)[0] <= slider**2 * 5
+
+
+def test_a_slider_that_motion_is_not_told_of_ends_in_a_tracking_fault():
+    bench = Bench()
+    bench.slider = 0.1
+    bench.chunk(RAMP)
+    bench.run(2)
+    assert "max_tracking_error" in bench.state
+
+
+def test_a_paused_robot_holds_and_does_not_finish_the_old_chunk_afterwards():
+    bench = Bench(**SLIDER)
+    bench.start_moving()
+    bench.slider = 0
+    bench.run(1)
+    assert bench.state.startswith("holding: /speed_scaling is 0")
+    paused = bench.path[-1][0]
+    for bench.slider in np.linspace(0, 1, 50):
+        bench.run(0.004)
+    bench.run(1)
+    assert (bench.state, bench.speed) == ("running", 0)
+    assert bench.path[-1][0] - paused < 0.07
+
+
+def test_silent_speed_scaling_is_named():
+    bench = Bench(start=False, **SLIDER)
+    bench.reports_slider = False
+    bench.run(0.3)
+    with pytest.raises(RefusedError, match="no speed scaling on /speed_scaling"):
+        bench.supervisor.start(bench.now)
+
+
+@pytest.mark.parametrize(("latency_s", "behind"), [(0.0, 0.05), (0.1, 0.0)])
+def test_an_arm_that_acts_late_is_commanded_that_much_earlier(latency_s, behind):
+    bench = Bench(**{"arm.latency_s": latency_s})
+    bench.lag_cycles = 50
+    bench.start_moving()
+    bench.chunk(RAMP[4:])
+    bench.run(0.8)
+    assert 0.6 - bench.supervisor.sensors.position[0] == pytest.approx(behind, abs=0.01)
+
+
+def test_a_gripper_that_acts_late_is_commanded_that_much_earlier():
+    closing_ns = []
+    for latency_s in (0, 0.2):
+        bench = Bench(**{"gripper.latency_s": latency_s})
+        start_ns = bench.now
+        bench.chunk([[0, 0, 0.08]] * 5 + [[0, 0, 0]] * 3, joints=("a", "b", "g"))
+        bench.run(1)
+        closing_ns.append(next(time for time, target in bench.grips if target == 0) - start_ns)
+    assert closing_ns == [500 * MS, 300 * MS]
+
+
+def test_a_binary_gripper_does_not_flap_about_the_middle():
+    bench = Bench(**{"gripper.binary": True})
+    targets = [0.07, 0.039, 0.042, 0.036, 0.01, 0.044, 0.038]
+    bench.chunk([[0, 0, target] for target in targets], joints=("a", "b", "g"))
+    bench.run(1)
+    sent = [target for _, target in bench.grips]
+    assert set(sent) == {0.0, 0.08}
+    assert np.count_nonzero(np.diff(sent)) == 1
