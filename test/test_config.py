@@ -60,12 +60,16 @@ def test_a_file_as_people_save_it_loads_the_same(tmp_path, content):
         ("closed: 0.0425", "closed: 0", "must differ"),
         ("version: 1", "version: 2", "version"),
         ("version: 1", "sampling.history: 100000", "sampling.history.*64"),
+        ("version: 1", "sampling.chunk_length: 1000000000", "sampling.chunk_length.*1000"),
+        ("home: [-0.29, -1.67", "home: [-17, -96", "home has -17 .* in radians"),
+        ("[0.8, 0.45, 0.6]", "[0.1, 0.45, 0.6]", "workspace_min_m .* is not below"),
+        ("tool_link: tcp", "", "needs tool_link"),
         ("version: 1", "loop: &a {again: *a}", "too deeply"),
         ("    sim", "\tsim", "line 6"),
         ("/**", "policy_node", r"must start with the lines '/\*\*:'"),
         ("# The", "#" * 300_000, "larger than a config may be"),
     ],
-    ids=range(19),
+    ids=range(23),
 )
 def test_a_bad_file_names_the_cause(tmp_path, old, new, message):
     with pytest.raises(ConfigError, match=message):
@@ -106,6 +110,7 @@ def test_a_contract_is_stored_with_its_version_and_comes_back_whole(tmp_path):
         ({"version": 2}, "version"),
         ({"histroy": 2}, "Did you mean 'history'"),
         ({"history": 64, "history_skip": 1000}, "the limit is 30 s"),
+        ({"cameras": [{"name": "c", "width": 10**6, "height": 8}]}, "width.*8192"),
         ({"state_joints": ["a"]}, "state_joints lacks b"),
     ],
 )

@@ -182,3 +182,25 @@ def test_a_chunk_observed_while_the_arm_moved_is_not_replayed_from_rest():
     sent = len(bench.sent)
     bench.chunk(rows, age_ms=1900)
     assert len(bench.sent) == sent
+
+
+def test_chunks_that_start_from_a_lagging_arm_do_not_pull_the_command_back():
+    bench = Bench()
+    bench.lag_cycles = 50
+    for _ in range(12):
+        observed = bench.path[-1 - 50 - 50][0]
+        bench.chunk([[observed + 0.05 * step, 0] for step in range(1, 9)], age_ms=100)
+        bench.run(0.13)
+    speeds = np.diff(np.array(bench.path)[:, 0]) / 0.002
+    assert speeds[-500:].min() > 0
+    assert_within_limits(bench)
+
+
+def test_a_chunk_moves_the_same_joints_whatever_their_order():
+    ordered, shuffled = Bench(), Bench()
+    ordered.chunk([[0.1, -0.2, 0.03]], joints=("a", "b", "g"))
+    shuffled.chunk([[0.03, -0.2, 0.1]], joints=("g", "b", "a"))
+    for bench in (ordered, shuffled):
+        bench.run(1)
+        np.testing.assert_allclose(bench.path[-1], [0.1, -0.2], atol=0.005)
+        assert {target for _, target in bench.grips} == {0.03}

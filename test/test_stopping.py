@@ -121,6 +121,7 @@ def test_tare_is_refused_while_the_arm_moves():
     [
         ({"rows": [[float("nan"), 0]]}, "NaN"),
         ({"rows": [[0, 0], [0, 0]], "step_ms": 0}, "its times must increase"),
+        ({"rows": [[0, 0]] * 1001}, "1001 steps, and may have 1 to 1000"),
         ({"rows": [[0]], "joints": ("a",)}, "it must name 'b' once"),
         ({"rows": [[0, 0, 0]], "joints": ("a", "b", "c")}, "it names 'c'"),
     ],
@@ -233,3 +234,15 @@ def test_nodes_that_disagree_about_the_instruction_hold_the_arm():
     bench.heartbeat = Heartbeat(instruction="stay")
     bench.run(0.1)
     assert bench.state == "running"
+
+
+def test_a_chunk_observed_in_the_episode_before_is_dropped():
+    bench = Bench()
+    bench.run(0.5)
+    bench.supervisor.stop(bench.now)
+    bench.run(0.1)
+    bench.supervisor.start(bench.now)
+    bench.run(0.1)
+    bench.chunk([[0.4, 0, 0]], age_ms=250, joints=("a", "b", "g"))
+    bench.run(0.3)
+    assert (bench.state, bench.sent, bench.grips) == ("running", [], [])
