@@ -119,6 +119,23 @@ def test_a_joint_that_is_not_the_arms_stays_at_zero():
     assert_same_pose(chain.pose(READY[:0:-1]), *tcp_pose([0, *READY[1:]]))
 
 
+@pytest.mark.parametrize("kind", ["revolute", "continuous", "prismatic"])
+@pytest.mark.parametrize(
+    ("joints", "base"),
+    [(ARM.joints, ""), (ARM.joints[:0:-1], "base_link"), (ARM.joints[1:], "shoulder")],
+)
+def test_the_origins_along_a_path_are_pinocchios(kind, joints, base):
+    urdf = URDF.replace('"elbow_joint" type="revolute"', f'"elbow_joint" type="{kind}"')
+    limits = {"min_position": (-7.0,), "max_position": (7.0,)}
+    chain = make_chain(urdf, joints=joints, base_link=base, **limits)
+    path = np.random.default_rng(0).uniform(-3, 3, (20, len(joints)))
+    for positions, origins in zip(path, chain.origins(path), strict=True):
+        tool = chain.pose(positions).position_m
+        forearm = [(chain._from_root * place).translation for place in chain._data.oMi]
+        expected = [*forearm[4 if base == "shoulder" else 3 :], tool]
+        np.testing.assert_allclose(origins, expected, atol=1e-12)
+
+
 @given(vectors(6, 0.4), vectors(3, 0.03), vectors(3, 0.2))
 def test_an_ordinary_step_is_solved_exactly(offset, shift, turn):
     seed = READY + offset

@@ -37,6 +37,7 @@ class Examiner:
         self._policy, self._space, self._playback, self._seed = policy, space, playback, seed
         self._joints, self._arm = playback.targets.names, len(config.arm.joints)
         self._waiting: deque[tuple[int, int, Observation, Array]] = deque()
+        self._span_ns = int(space.times_ns[-1])
         self._worst: list[_Scored] = []
         self._stamps_ns: list[int] = []
         self._episodes: list[int] = []
@@ -74,9 +75,11 @@ class Examiner:
         targets = self._playback.targets
         while self._waiting:
             number, episode, observation, predicted = self._waiting[0]
-            due_ns = observation.stamp_ns + self._space.times_ns
-            if now_ns is not None and not targets.ready(int(due_ns[-1]), now_ns):
+            if now_ns is not None and not targets.ready(
+                observation.stamp_ns + self._span_ns, now_ns
+            ):
                 return
+            due_ns = observation.stamp_ns + self._space.times_ns
             self._waiting.popleft()
             recorded = targets.steps(due_ns)
             recorded[due_ns > self._playback.episodes[episode][1]] = np.nan

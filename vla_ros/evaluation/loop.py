@@ -16,6 +16,9 @@ class Loop:
     """Feed the timeline and the supervisor's sensors, then call `tick`.
 
     `infer` gives the chunk for a snapshot, or None for no chunk. It is taken to need `delay_ns`.
+
+    Attributes:
+        next_timer_ns: When `tick` is next due, if no message comes before.
     """
 
     def __init__(
@@ -30,19 +33,25 @@ class Loop:
         self.scheduler = Scheduler(timeline, config)
         self._infer, self._delay_ns = infer, delay_ns
         self._inferring: tuple[int, Trajectory | None, str] | None = None  # due, chunk, failure
-        self._beat_ns = self._update_ns = 0
-
-    @property
-    def next_timer_ns(self) -> int:
-        """When `tick` is next due, if no message comes before."""
-        due_ns = min(self._beat_ns, self._update_ns)
-        return due_ns if self._inferring is None else min(due_ns, self._inferring[0])
+        self._beat_ns = self._update_ns = self.next_timer_ns = 0
+        self._just_finished = False
 
     def tick(self, now_ns: int) -> list[Command] | None:
         """Return what motion would send to each arm, or None if it had no reason to run."""
-        supervisor = self.supervisor
-        for snapshot in self.timeline.advance(now_ns):
+        snapshots = self.timeline.advance(now_ns)
+        due = snapshots or now_ns >= self.next_timer_ns or self._just_finished
+        if not due and not self.supervisor.overloaded:  # as after most messages
+            return None
+        for snapshot in snapshots:
             self.scheduler.offer(snapshot)
+        commands = self._run(now_ns)
+        self.next_timer_ns = min(self._beat_ns, self._update_ns)
+        if self._inferring is not None:
+            self.next_timer_ns = min(self.next_timer_ns, self._inferring[0])
+        return commands
+
+    def _run(self, now_ns: int) -> list[Command] | None:
+        supervisor = self.supervisor
         if now_ns >= self._beat_ns:
             self._beat_ns = _next_multiple(now_ns, HEARTBEAT_PERIOD_NS)
             supervisor.on_heartbeat(self.scheduler.heartbeat(now_ns), now_ns)
@@ -64,8 +73,10 @@ class Loop:
                 self._inferring = (now_ns + self._delay_ns, self._infer(snapshot), "")
             except VlaRosError as error:
                 self._inferring = (now_ns + self._delay_ns, None, str(error))
+        self._just_finished = False
         if self._inferring is None or now_ns < self._inferring[0]:
             return False
+        self._just_finished = True  # a snapshot may be waiting for the model
         (_, chunk, failure), self._inferring = self._inferring, None
         if not self.scheduler.finish(failure) or chunk is None:
             return False

@@ -10,6 +10,7 @@ from vla_ros.errors import ConfigError, suggest
 from vla_ros.motion.waypoint import Array, Pose
 
 _MIN_LENGTH_M = 0.2
+_IDENTITY = np.eye(4)
 
 
 class Chain:
@@ -33,14 +34,27 @@ class Chain:
         moving = [_joint(model, name, chain, arm) for name in joints]
         self._columns = [joint.idx_v for joint in moving]
 
-        self._forearm = chain[2:]
-
         pinocchio.framesForwardKinematics(model, self._data, self._neutral)
         self._from_root = self._data.oMf[base].inverse()
         points = [self._data.oMi[index].translation for index in chain]
         points.append(self._data.oMf[self._tool].translation)
         length_m = np.linalg.norm(np.diff(points, axis=0), axis=1).sum()
         self.length_m = max(float(length_m), _MIN_LENGTH_M)
+
+        # For `origins`: each place at zero, and the twist of each joint of the chain.
+        places = np.array([*points[2:-1], points[-1]])
+        self._places = np.c_[places, np.ones(len(places))] @ self._from_root.homogeneous.T
+        self._order = [
+            joints.index(model.names[i]) if model.names[i] in joints else 0 for i in chain
+        ]
+        self._twists = np.zeros((len(chain), 4, 4))
+        columns = self.jacobian(np.zeros(len(joints))).T
+        for name, (linear, angular) in zip(joints, columns.reshape(-1, 2, 3), strict=True):
+            twist = self._twists[chain.index(model.getJointId(name))]
+            twist[:3] = np.c_[
+                pinocchio.skew(angular), linear - np.cross(angular, self._places[-1, :3])
+            ]
+        self._turns = self._twists[:, None, :3, :3].any(axis=(2, 3), keepdims=True)
 
         order = [arm.joints.index(name) for name in joints]
         self.low = np.array(arm.limit("min_position"))[order]
@@ -58,15 +72,15 @@ class Chain:
 
     def origins(self, path: Array) -> Array:
         """Return (points, places, 3): where the joints from the third on are, and then the tool."""
-        model, data, places = self._model, self._data, []
-        for positions in path:
-            pinocchio.forwardKinematics(model, data, self._configuration(positions))
-            tool = pinocchio.updateFramePlacement(model, data, self._tool)
-            joints = data.oMi
-            places.append(
-                np.array([*(joints[i].translation for i in self._forearm), tool.translation])
-            )
-        return np.asarray(places @ self._from_root.rotation.T + self._from_root.translation)
+        # A product of exponentials over all the points at once. Every plan waits for this, and
+        # Pinocchio would take them one by one.
+        twists, values = self._twists[:, None], path.T[self._order, :, None, None]
+        sines = np.where(self._turns, np.sin(values), values)
+        moves = _IDENTITY + sines * twists + (1 - np.cos(values)) * (twists @ twists)
+        for index in range(1, len(moves)):
+            moves[index] = moves[index - 1] @ moves[index]
+        places = np.concatenate([moves[2:], moves[-1:]]) @ self._places[:, None, :, None]
+        return np.asarray(places[:, :, :3, 0].swapaxes(0, 1))
 
     def jacobian(self, positions: Array) -> Array:
         """(6, joints): the tool's linear, then angular velocity, in the base's axes."""

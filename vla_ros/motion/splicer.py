@@ -207,7 +207,7 @@ class Splicer:
         # The steps are already early by the arm's latency.
         time_ns = now_ns + to_ns(self._gripper.latency_s - self._arm_latency_s)
         step = min(int(np.searchsorted(steps.due_ns, time_ns, side="right")), len(steps.due_ns) - 1)
-        target = float(np.clip(steps.gripper[step], low, high))
+        target = min(max(float(steps.gripper[step]), low), high)
         if self._gripper.binary:
             target = self._nearer_end(target, low, high)
         if target == self._sent_gripper and not repeat:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from vla_ros.arm import Arm
 
 Array = NDArray[np.float64]
-_Bounds = tuple[Array, Array]  # each constraint's (lower, upper) by joint; each joint's top speed
+_Bounds = tuple[Array, Array]  # (joints, 2, constraints), lower and upper; each joint's top speed
 
 # A command must reach the controller well before its first point is due.
 FIRST_POINT_NS = 80_000_000
@@ -69,7 +69,7 @@ class Plan:
 
 def _integrate(state: Array, jerk: Array, t: float) -> Array:
     transition = np.array([[1, t, t**2 / 2, t**3 / 6], [0, 1, t, t**2 / 2], [0, 0, 1, t]])
-    return np.asarray(transition @ np.vstack([state, jerk]))
+    return np.asarray(transition @ np.concatenate([state, jerk[None]]))
 
 
 class SplinePlanner:
@@ -102,27 +102,31 @@ class SplinePlanner:
         rows = np.vstack([row for group in groups.values() for row in group])
         kinds = [kind for kind, group in groups.items() for part in group for _ in part]
         # The solver's tolerances are absolute, so each row is scaled to unit length.
-        self._row_scale = 1 / np.linalg.norm(rows[:, 3:], axis=1, keepdims=True)
-        self._rows = np.ascontiguousarray(rows[:, 3:] * self._row_scale)
-        self._row_offsets = rows[:, :3]
-        self._sense = np.array([0] * count + [5 * (kind == "end") for kind in kinds], np.intc)
+        scale = 1 / np.linalg.norm(rows[:, 3:], axis=1, keepdims=True)
+        self._rows = np.ascontiguousarray(rows[:, 3:] * scale)
+        # The solver takes the jerks' own bounds first.
+        kinds = ["jerk"] * count + kinds
+        self._row_scale = np.append(np.ones(count), scale)
+        self._row_offsets = np.vstack([np.zeros((count, 3)), rows[:, :3]])
+        self._sense = np.array([5 * (kind == "end") for kind in kinds], np.intc)
 
-        self._jerk = np.array(arm.limit("max_jerk"))
+        jerk = np.array(arm.limit("max_jerk"))
         speed = np.array(arm.limit("max_velocity"))
         acceleration = _ACCELERATION_SHARE * np.array(arm.limit("max_acceleration"))
         bulge = acceleration * _SAMPLED_S[0] ** 2 / 4  # twice what a path can gain between samples
         self.low = np.array(arm.limit("min_position")) + bulge
         self.high = np.array(arm.limit("max_position")) - bulge
-        self._position_rows = np.array(kinds) == "position"
+        self._position_rows = slice(count, count + kinds.count("position"))
         self._bounds: list[_Bounds] = []
         for share, margin in ((_VELOCITY_SHARE, _POSITION_MARGIN), (1.0, 0.0)):
             ranges = {
+                "jerk": (-jerk, jerk),
                 "position": (self.low + margin, self.high - margin),
                 "velocity": (-share * speed, share * speed),
                 "acceleration": (-acceleration, acceleration),
                 "end": (0 * speed, 0 * speed),
             }
-            self._bounds.append((np.array([ranges[kind] for kind in kinds]), share * speed))
+            self._bounds.append((np.array([ranges[kind] for kind in kinds]).T, share * speed))
 
     def follow(self, start: Array, now_ns: int, targets: Array, end_ns: int) -> Plan | None:
         """Pass as near as the limits allow to `targets`, (points, joints), due at `offsets_ns`.
@@ -138,9 +142,9 @@ class SplinePlanner:
         # first attempt stays between the start and the targets.
         ranges, speeds = self._bounds[0]
         path, narrow = np.vstack([start[0], targets]), ranges.copy()
-        rows = self._position_rows
-        narrow[rows, 0] = np.maximum(ranges[rows, 0], path.min(axis=0) - _POSITION_MARGIN)
-        narrow[rows, 1] = np.minimum(ranges[rows, 1], path.max(axis=0) + _POSITION_MARGIN)
+        low, high = narrow[:, :, self._position_rows].swapaxes(0, 1)
+        np.maximum(low, path.min(axis=0)[:, None] - _POSITION_MARGIN, out=low)
+        np.minimum(high, path.max(axis=0)[:, None] + _POSITION_MARGIN, out=high)
         bounds = [(narrow, speeds), *self._bounds]
         return self._solve(start, now_ns, weights * self._maps[1:, 0], weights * targets, bounds)
 
@@ -158,10 +162,11 @@ class SplinePlanner:
         hessian = by_jerk.T @ by_jerk + np.eye(by_jerk.shape[1])
         size = hessian.diagonal().mean()
         gradients = by_jerk.T @ (cost[:, :3] @ start - wanted) / size
+        hessian /= size
         jerks = []
         for joint in range(start.shape[1]):
             solution = self._solve_joint(
-                joint, start[:, joint], hessian / size, gradients[:, joint], bounds
+                joint, start[:, joint], hessian, gradients[:, joint], bounds
             )
             if solution is None:
                 return None
@@ -174,15 +179,13 @@ class SplinePlanner:
     def _solve_joint(
         self, joint: int, start: Array, hessian: Array, gradient: Array, bounds: list[_Bounds]
     ) -> Array | None:
-        offsets = (self._row_offsets @ start)[:, None]
+        offsets = self._row_offsets @ start
         for ranges, speeds in bounds:
-            jerk_range = np.full((len(gradient), 2), self._jerk[joint]) * (-1, 1)
-            if not _keep_first_speed(jerk_range[0], start[1], start[2], speeds[joint]):
+            ends = np.ascontiguousarray((ranges[joint] - offsets) * self._row_scale)
+            if not _keep_first_speed(ends[:, 0], start[1], start[2], speeds[joint]):
                 continue
-            rows = (ranges[:, :, joint] - offsets) * self._row_scale
-            lower, upper = np.vstack([jerk_range, rows]).T.copy()
             jerks, _, status, _ = daqp.solve(
-                hessian, gradient.copy(), self._rows, upper, lower, self._sense.copy()
+                hessian.copy(), gradient.copy(), self._rows, ends[1], ends[0], self._sense.copy()
             )
             if status == 1 and np.isfinite(jerks).all():
                 return np.asarray(jerks)

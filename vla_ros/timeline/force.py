@@ -1,6 +1,7 @@
 """Wrench samples, summarised over windows so that thinning frames loses no contact."""
 
 from collections.abc import Sequence
+from itertools import chain
 from math import isfinite
 
 import numpy as np
@@ -41,7 +42,8 @@ def summarise(
     window: Sequence[Wrench], tare: Wrench, features: Sequence[ForceFeature]
 ) -> NDArray[np.float32]:
     """Return (features, 6) for the tared samples of one window."""
-    axes = np.ascontiguousarray((np.array(window) - tare).T)
+    samples = np.fromiter(chain.from_iterable(window), np.float64, 6 * len(window))
+    axes = np.ascontiguousarray(samples.reshape(-1, 6).T) - np.array(tare)[:, None]
     values = {
         "mean": axes.mean(axis=1),
         "deviation": axes.std(axis=1),
