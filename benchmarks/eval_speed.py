@@ -4,7 +4,8 @@
 
 The bags hold two 640x480 rgb8 cameras at 30 Hz, joints at 500 Hz, a wrench at 1 kHz and commands
 at 30 Hz. The second is ten times as long as the first. The policy has the shipped contract, and
-answers with a fixed sweep, so that motion has real work.
+answers with a fixed sweep about the arm's home, so that motion and its workspace check have real
+work. The exit status is 1 if motion did not run throughout, or if a target is missed.
 """
 
 import argparse
@@ -30,13 +31,15 @@ from vla_ros.messages.trajectory import Trajectory
 
 CONFIG = load_config()
 START_NS = 1_700_000_000 * 10**9
+LEAST_SPEED, MOST_GROWTH = 10, 0.2
 
 
 class Sweep(Policy):
     contract = Contract.load(Path(vla_ros.__file__).parent / "checkpoints" / "pick")
 
     def predict(self, observation):
-        return np.outer(np.arange(1, 9), np.full(7, 0.02 * np.cos(observation.stamp_ns / 1e9)))
+        phases = (observation.stamp_ns - START_NS) / 1e9 + np.arange(7)
+        return np.outer(np.arange(1, 9), 0.02 * np.cos(phases))
 
 
 def messages(seconds):
@@ -44,7 +47,8 @@ def messages(seconds):
     pixels = rng.integers(256, size=(480, 640, 3), dtype=np.uint8)
 
     def pose(now):
-        return 0.2 * np.sin((now - START_NS) / 1e9 + np.arange(7))
+        sweep = np.sin((now - START_NS) / 1e9 + np.arange(7))
+        return np.append(CONFIG.arm.home + 0.15 * sweep[:6], 0.02 + 0.02 * sweep[6])
 
     def command(now):
         row = Trajectory(0, CONFIG.arm.joints, np.array([33_333_333]), pose(now)[None, :6])
@@ -78,16 +82,26 @@ def write(path, seconds):
             writer.write(known[message.topic], message.time_ns, message.data)
 
 
+def evaluate(path):
+    """Return the number of decisions. Motion that has stopped costs little, so that is an error."""
+    result = evaluate_bag(path, Sweep(), CONFIG, Conditions("go"))
+    run, commanded = figures([result], CONFIG), result.trace.commanded[result.trace.time_s > 1, :6]
+    moving = (np.abs(np.diff(commanded, axis=0)).max(axis=1) > 1e-4).all()
+    if not moving or run.stops or result.warnings:
+        sys.exit(f"Motion did not run throughout: {result.states[:9]} {run.lost} {result.warnings}")
+    return run.decisions
+
+
 def measure(job, path):
-    started = time.perf_counter()
+    started, started_cpu = time.perf_counter(), time.process_time()
     if job == "eval":
-        count = figures([evaluate_bag(path, Sweep(), CONFIG, Conditions("go"))], CONFIG).decisions
+        count = evaluate(path)
     else:
         with rosbag2.Reader(path) as reader:
             count = sum(1 for _ in reader.messages())
-    elapsed = time.perf_counter() - started
+    elapsed, cpu = time.perf_counter() - started, time.process_time() - started_cpu
     status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
-    print(json.dumps([elapsed, int(status["VmHWM"].split()[0]) / 1024, count]))
+    print(json.dumps([elapsed, cpu, int(status["VmHWM"].split()[0]) / 1024, count]))
 
 
 def main():
@@ -98,6 +112,7 @@ def main():
     arguments = parser.parse_args()
     if arguments.measure:
         return measure(arguments.measure[0], Path(arguments.measure[1]))
+    speeds, peaks_mb = [], []
     for seconds in (arguments.seconds, 10 * arguments.seconds):
         with TemporaryDirectory(dir=arguments.folder) as folder:
             write(Path(folder, "bag"), seconds)
@@ -106,12 +121,22 @@ def main():
                 ("eval", "eval", "decisions"),
             ):
                 command = [sys.executable, __file__, "--measure", job, f"{folder}/bag"]
-                elapsed, peak_mb, count = json.loads(subprocess.check_output(command))
+                child = subprocess.run(command, stdout=subprocess.PIPE, check=False)
+                if child.returncode:
+                    sys.exit(1)
+                elapsed, cpu, peak_mb, count = json.loads(child.stdout)
                 print(
-                    f"{seconds:>4} s bag, {label:<17}{seconds / elapsed:6.1f} times real time,"
-                    f" peak {peak_mb:4.0f} MB, {count} {unit}",
+                    f"{seconds:>4} s bag, {label:<17}{seconds / elapsed:6.1f} times real time"
+                    f" ({seconds / cpu:.1f} by CPU time), peak {peak_mb:4.0f} MB, {count} {unit}",
                     flush=True,
                 )
+        speeds.append(seconds / elapsed)
+        peaks_mb.append(peak_mb)
+    growth = peaks_mb[1] / peaks_mb[0] - 1
+    print(f"The longer bag takes {growth:+.1%} memory.")
+    if min(speeds) < LEAST_SPEED or abs(growth) > MOST_GROWTH:
+        sys.exit(f"Missed: {LEAST_SPEED} times real time, with memory within {MOST_GROWTH:.0%}.")
+    return None
 
 
 if __name__ == "__main__":
