@@ -1,5 +1,6 @@
 import os
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -8,6 +9,9 @@ from vla_ros.launching.isolation import claim_domain, isolate_this_process
 
 # Whatever the environment says, no test may reach a real robot.
 isolate_this_process(claim_domain())
+# Nor may one leave logs or fault bags in the user's home.
+_ROS_HOME = TemporaryDirectory(prefix="vla_ros_tests_", ignore_cleanup_errors=True)
+os.environ["ROS_HOME"] = _ROS_HOME.name
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 settings.register_profile(

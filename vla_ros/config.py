@@ -1,6 +1,6 @@
 """The robot's file, validated. docs/reference.md describes each key."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,7 +13,13 @@ from vla_ros.parameter_file import DEFAULT_CONFIG, find_config, nest, read_param
 from vla_ros.schema import JointNames, Latency, Number, Positive, Schema, Seconds, Topic, explain
 
 # In a file, these count from its folder.
-_FILE_KEYS = ("arm.urdf", "arm.joint_limits", "second_arm.urdf", "second_arm.joint_limits")
+_FILE_KEYS = (
+    "arm.urdf",
+    "arm.joint_limits",
+    "second_arm.urdf",
+    "second_arm.joint_limits",
+    "motion.fault_dir",
+)
 
 
 def to_ns(seconds: float) -> int:
@@ -78,6 +84,7 @@ class Motion(Schema):
     heartbeat_timeout_s: Number = Field(default=0.25, ge=0.1, le=5)
     max_hold_s: Number = Field(default=5.0, gt=0, le=86_400)
     max_episode_s: Number = Field(default=120.0, gt=0, le=86_400)
+    fault_dir: str | None = None
 
 
 class Simulation(Schema):
@@ -135,6 +142,10 @@ class Config(Schema):
         return [part.command_topic for part in self.arms + self.grippers if part.command_topic]
 
     @property
+    def gripper_actions(self) -> list[str]:
+        return [gripper.action for gripper in self.grippers if gripper.action]
+
+    @property
     def joints(self) -> tuple[str, ...]:
         """The arm's joints, then its gripper's; then the same for a second arm."""
         return tuple(
@@ -162,10 +173,15 @@ class Config(Schema):
         for joint in self.joints:
             if self.joints.count(joint) > 1:
                 raise ValueError(f"the joint '{joint}' is in two of the arm and gripper sections")
-        outputs = [*self.command_topics, *(each.action for each in self.grippers if each.action)]
+        outputs = [*self.command_topics, *self.gripper_actions]
         for output in outputs:
             if outputs.count(output) > 1:
                 raise ValueError(f"{output} is given to two controllers")
+        if self.sim and self.gripper_actions:
+            raise ValueError(
+                f"sim is true, but {self.gripper_actions[0]} could only be a real gripper: the "
+                "simulated cell serves no action. Use gripper.command_topic"
+            )
         topics = [stream.topic for stream in self.cameras.values()]
         topics += {stream.topic for stream in self.joint_states.values()}
         topics += [force.topic for force in self.forces]
@@ -182,7 +198,11 @@ class Config(Schema):
                 "aloha, or a contract file."
             )
         if not contract.action.joints:
-            action = contract.action.model_copy(update={"joints": self.arm.joints})
+            second = contract.action.second_arm
+            if second and self.second_arm:
+                second = second.model_copy(update={"joints": self.second_arm.joints})
+            named = {"joints": self.arm.joints, "second_arm": second}
+            action = contract.action.model_copy(update=named)
             update = {"action": action, "state_joints": contract.state_joints or self.joints}
             contract = contract.model_copy(update=update)
         self.check_against(contract)
@@ -212,17 +232,29 @@ class Config(Schema):
             for camera in contract.cameras
             if camera.name not in self.cameras
         ]
-        if set(contract.action.joints) != set(self.arm.joints):
-            problems.append(
-                f"arm.joints is {', '.join(self.arm.joints)}, but the checkpoint moves "
-                f"{', '.join(contract.action.joints)}."
-            )
+        problems += self._arm_problems(contract)
         if contract.force and not self.force:
             problems.append("The checkpoint reads force, but the config has no force section.")
-        if contract.action.gripper and not self.gripper:
-            problems.append("The checkpoint moves a gripper, but the config has none.")
         if problems:
             raise ConfigError("\n".join(problems))
+
+    def _arm_problems(self, contract: Contract) -> Iterator[str]:
+        if contract.action.second_arm and not self.second_arm:
+            yield "The checkpoint moves two arms, but the config has no second_arm section."
+        elif self.second_arm and not contract.action.second_arm:
+            yield (
+                "The checkpoint moves one arm, but the config has a second_arm. Use a config with "
+                "only the arm that is to move, or a checkpoint for two."
+            )
+        arms = zip(("", "second_"), contract.action.each_arm(), self.each_arm(), strict=False)
+        for prefix, action, one in arms:
+            if set(action.joints) != set(one.arm.joints):
+                yield (
+                    f"{prefix}arm.joints is {', '.join(one.arm.joints)}, but the checkpoint moves "
+                    f"{', '.join(action.joints)}."
+                )
+            if action.gripper and not one.gripper:
+                yield f"The checkpoint moves a gripper, but the config has no {prefix}gripper."
 
 
 def parse_config(parameters: Mapping[str, Any], source: str) -> Config:

@@ -13,9 +13,13 @@ RESET = "vla/reset"
 TARE = "vla/tare"
 HOME = "vla/home"
 BACK_OFF = "vla/back_off"
+PREVIEW = "vla/preview"
+PREDICTED_PATH = "vla/predicted_path"
+SECOND_PREDICTED_PATH = "vla/second_predicted_path"
 DIAGNOSTICS = "/diagnostics"
 
 # JSON between our own nodes; not for other programs to rely on.
 HEARTBEAT = "vla/internal/heartbeat"
 MOTION_STATUS = "vla/internal/motion_status"
 EPISODE = "vla/internal/episode"
+FAULT_BAG = "vla/internal/fault_bag"

@@ -99,5 +99,8 @@ def joint_trajectory(topic: str, time_ns: int, trajectory: Trajectory) -> Messag
 
 
 def prepare() -> None:
-    """Have the trajectory serialiser built now, and not while the first command waits."""
+    """Have motion's serialisers built now, and not while the first command waits."""
     joint_trajectory("", 0, Trajectory(0, ("",), np.array([1]), np.zeros((1, 1))))
+    float_array("", 0, ())
+    string("", 0, "")
+    wrench("", 0, "", (0.0,) * 6)

@@ -1,6 +1,6 @@
 """The timeline as the last stage of a message_filters chain."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from vla_ros.config import Config
 from vla_ros.errors import ConfigError, MessageError
 from vla_ros.messages.images import decode_image
-from vla_ros.messages.inputs import ImageDecoder, timeline_inputs
+from vla_ros.messages.inputs import ImageDecoder, Inputs, timeline_inputs
 from vla_ros.nodes.polling import PollingNode
 from vla_ros.nodes.runtime import clock_of
 from vla_ros.nodes.subscriptions import Filters, Subscriptions, message_filters
@@ -23,7 +23,7 @@ class Synchronizer(_Base):
     """Subscribes to the timeline's inputs, and gives each snapshot to `callback`.
 
     Where message_filters is installed this is one of its filters, and `registerCallback` adds
-    further listeners.
+    further listeners. `tap` may wrap the readers of the cameras, whose topics it is given.
     """
 
     def __init__(
@@ -33,6 +33,7 @@ class Synchronizer(_Base):
         config: Config,
         callback: Callable[[Snapshot], None],
         filters: Filters | None = None,
+        tap: Callable[[Inputs, Iterable[str]], Inputs] = lambda inputs, cameras: inputs,
     ) -> None:
         super().__init__()
         self.timeline = timeline
@@ -41,7 +42,7 @@ class Synchronizer(_Base):
             self.registerCallback(callback)
             self._emit = self.signalMessage
         decode = _cv_bridge_decoder() if config.image_decoder == "cv_bridge" else decode_image
-        inputs = timeline_inputs(timeline, decode)
+        inputs = tap(timeline_inputs(timeline, decode), timeline.cameras)
         fast = [*config.joint_states.values(), *([config.force] if config.force else [])]
         self._subscriptions = Subscriptions(node, inputs, fast, self.advance, filters)
         self._node, self._now_ns = node, clock_of(node)
