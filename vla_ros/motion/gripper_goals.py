@@ -1,0 +1,96 @@
+"""Decides which of a gripper's targets become action goals, and what the server's answers mean."""
+
+from dataclasses import dataclass
+
+from vla_ros.arm import Gripper
+from vla_ros.motion.link import State
+
+# Each goal pre-empts the last and restarts the server's stall timer, so noise must not make any.
+LEAST_CHANGE, LEAST_INTERVAL_NS = 0.03, 100_000_000
+_PATIENCE_NS = 1_000_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Goal:
+    position: float
+    closing: bool
+    sent_ns: int
+
+
+@dataclass(frozen=True)
+class Result:
+    """How a goal ended. `position` is 0 where the server has not filled it in."""
+
+    succeeded: bool
+    stalled: bool
+    position: float
+
+
+class GripperGoals:
+    """Only the newest goal counts: what is said of one that it replaced is ignored.
+
+    A failure stands until the episode ends, so the arm holds, and then has a fault that names it.
+    """
+
+    def __init__(self, gripper: Gripper) -> None:
+        self._gripper = gripper
+        self._wanted: float | None = None
+        self._goal: Goal | None = None
+        self._answered = False
+        self._failure = ""
+
+    def want(self, position: float) -> None:
+        self._wanted = position
+
+    def forget(self) -> None:
+        """The gripper may have been moved by others, so the next target is sent whatever it is."""
+        self._wanted, self._goal, self._failure = None, None, ""
+
+    def due(self, state: State, now_ns: int) -> Goal | None:
+        """Return the goal to send now, if any. A target that is held back dies with a stop."""
+        if state in ("idle", "fault"):
+            self.forget()
+        elif state == "holding":
+            self._wanted = None
+        wanted, last, gripper = self._wanted, self._goal, self._gripper
+        if wanted is None:
+            return None
+        if last is not None and (
+            not self._answered
+            or now_ns - last.sent_ns < LEAST_INTERVAL_NS
+            or abs(wanted - last.position) < LEAST_CHANGE * abs(gripper.closed - gripper.open)
+        ):
+            return None
+        before = gripper.open if last is None else last.position
+        closing = abs(wanted - gripper.closed) < abs(before - gripper.closed)
+        self._goal, self._answered = Goal(wanted, closing, now_ns), False
+        return self._goal
+
+    def on_answer(self, goal: Goal, accepted: bool) -> None:
+        if goal is self._goal:
+            self._answered = True
+            if not accepted:
+                self._failure = f"rejected the position {goal.position:g}. Its log says why"
+
+    def on_result(self, goal: Goal, result: Result) -> str:
+        """Return a warning, if the result calls for one and not for a stop."""
+        # ros2_control aborts a stall unless it has `allow_stalling`, and squeezes on either way.
+        if goal is not self._goal or result.succeeded or result.stalled:
+            return ""
+        # Franka's hand never says `stalled`. It aborts, with the width at which it met the object.
+        if goal.closing and result.position:
+            return (
+                f"{self._gripper.action} gave up closing at {result.position:g}, which is taken "
+                "for a grasp. Franka's hand then stops squeezing: widen its default_grasp_epsilon"
+            )
+        self._failure = (
+            f"did not finish the move to {goal.position:g}. Check that gripper.open and "
+            "gripper.closed are within its range, that it is homed, and that nothing else uses it"
+        )
+        return ""
+
+    def problem(self, now_ns: int) -> str:
+        failure = self._failure
+        if self._goal and not self._answered and now_ns - self._goal.sent_ns > _PATIENCE_NS:
+            failure = f"has not answered a goal for over {_PATIENCE_NS / 1e9:g} s"
+        return failure and f"the gripper's action {self._gripper.action} {failure}"
