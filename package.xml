@@ -8,6 +8,8 @@
   <license>Apache-2.0</license>
 
   <!-- The Python libraries in setup.py come from pip: the distributions' are too old or absent. -->
+  <exec_depend>action_msgs</exec_depend>
+  <exec_depend>control_msgs</exec_depend>
   <exec_depend>diagnostic_msgs</exec_depend>
   <exec_depend>geometry_msgs</exec_depend>
   <exec_depend>launch</exec_depend>

@@ -1,9 +1,27 @@
-"""Sends a gripper its commands."""
+"""Sends a gripper its commands, on a topic or as the goals of an action."""
 
+import time
+from functools import partial
+from typing import Any
+
+from action_msgs.msg import GoalStatus
+from rclpy.action import ActionClient, get_action_names_and_types
 from rclpy.node import Node
 from std_msgs.msg import Float64MultiArray
 
 from vla_ros.arm import Gripper
+from vla_ros.errors import suggest
+from vla_ros.motion.gripper_goals import Goal, GripperGoals, Result
+from vla_ros.motion.link import State
+
+try:
+    import control_msgs.action as control_actions
+except ImportError:  # the rclpy wheels come without it
+    control_actions = None
+
+_PLAIN = "control_msgs/action/GripperCommand"
+_PARALLEL = "control_msgs/action/ParallelGripperCommand"
+_LOOK_PERIOD_S = 0.25
 
 
 class TopicGripper:
@@ -13,9 +31,103 @@ class TopicGripper:
     def send(self, position: float) -> None:
         self._publisher.publish(Float64MultiArray(data=[position]))
 
+    def update(self, state: State) -> None:
+        pass
+
     def problem(self) -> str:
         return ""
 
 
-def gripper_output(node: Node, gripper: Gripper) -> TopicGripper:
-    return TopicGripper(node, gripper)
+class ActionGripper:
+    """Never waits for the server, and never cancels a goal: that could drop what is held."""
+
+    def __init__(self, node: Node, gripper: Gripper) -> None:
+        self._node, self._gripper, self._goals = node, gripper, GripperGoals(gripper)
+        self._name = node.resolve_topic_name(gripper.action)
+        self._client: Any = None
+        self._type = ""
+        self._absence = (
+            f"the gripper's action {self._name} needs control_msgs, which the rclpy wheels lack. "
+            "Source a ROS 2 distribution that has it, or use gripper.command_topic"
+        )
+        if control_actions is not None:
+            self._look()
+            node.create_timer(_LOOK_PERIOD_S, self._look)
+
+    def send(self, position: float) -> None:
+        """Takes effect in `update`."""
+        self._goals.want(position)
+
+    def update(self, state: State) -> None:
+        if self._absence:
+            self._goals.forget()
+        elif goal := self._goals.due(state, time.monotonic_ns()):
+            answer = self._client.send_goal_async(self._message(goal.position))
+            answer.add_done_callback(partial(self._on_answer, goal))
+
+    def problem(self) -> str:
+        return self._absence or self._goals.problem(time.monotonic_ns())
+
+    def _look(self) -> None:
+        types = served_types(self._node, self._name)
+        if not types:
+            self._absence = f"nothing serves the gripper's action {self._name}. {self._hint()}"
+        elif len(types) > 1:
+            self._absence = f"{len(types)} servers offer {self._name}; it must be one gripper's"
+        elif types[0] not in (_PLAIN, _PARALLEL):
+            self._absence = f"{self._name} is a {types[0]}; it must be a {_PLAIN} or {_PARALLEL}"
+        else:
+            self._absence = self._connect(types[0])
+
+    def _connect(self, type_name: str) -> str:
+        """Return why the server cannot be used yet, if it cannot."""
+        if type_name != self._type:
+            action = getattr(control_actions, type_name.rpartition("/")[2], None)
+            if action is None:
+                return f"{self._name} is a {type_name}, which this control_msgs is too old to have"
+            if self._client is not None:
+                self._client.destroy()
+            self._client, self._type = ActionClient(self._node, action, self._name), type_name
+            self._goals.forget()
+        return "" if self._client.server_is_ready() else f"{self._name} is not connected yet"
+
+    def _hint(self) -> str:
+        actions = get_action_names_and_types(self._node)
+        alike = [n for n, types in actions if n != self._name and {_PLAIN, _PARALLEL} & set(types)]
+        return suggest(self._name, alike) if alike else "Is its controller active?"
+
+    def _message(self, position: float) -> Any:
+        gripper = self._gripper
+        if self._type == _PLAIN:
+            goal = control_actions.GripperCommand.Goal()
+            goal.command.position, goal.command.max_effort = position, gripper.max_effort
+        else:
+            goal = control_actions.ParallelGripperCommand.Goal()
+            goal.command.name, goal.command.position = [gripper.joint], [position]
+            # Left empty, the controller's own limit applies.
+            goal.command.effort = [gripper.max_effort] if gripper.max_effort else []
+        return goal
+
+    def _on_answer(self, goal: Goal, answer: Any) -> None:
+        handle = answer.result()
+        self._goals.on_answer(goal, handle.accepted)
+        if handle.accepted:
+            handle.get_result_async().add_done_callback(partial(self._on_result, goal))
+
+    def _on_result(self, goal: Goal, reply: Any) -> None:
+        status, message = reply.result().status, reply.result().result
+        positions = message.state.position if hasattr(message, "state") else [message.position]
+        succeeded = status == GoalStatus.STATUS_SUCCEEDED
+        result = Result(succeeded, message.stalled, next(iter(positions), 0.0))
+        if warning := self._goals.on_result(goal, result):
+            self._node.get_logger().warning(warning)
+
+
+def served_types(node: Node, action: str) -> list[str]:
+    """Return the type of each server of an action. The graph's list of actions has clients too."""
+    publishers = node.get_publishers_info_by_topic(f"{action}/_action/feedback")
+    return [each.topic_type.removesuffix("_FeedbackMessage") for each in publishers]
+
+
+def gripper_output(node: Node, gripper: Gripper) -> TopicGripper | ActionGripper:
+    return ActionGripper(node, gripper) if gripper.action else TopicGripper(node, gripper)

@@ -14,6 +14,7 @@ from vla_ros.launching.isolation import isolate_this_process
 from vla_ros.launching.replay import INSTRUCTION, absolute
 from vla_ros.messages.inputs import COMPRESSED_IMAGE, IMAGE, JOINT_STATE, WRENCH
 from vla_ros.messages.standard import STRING
+from vla_ros.nodes.gripper import served_types
 from vla_ros.nodes.parameters import read_config
 from vla_ros.nodes.runtime import own_arguments, run_node
 from vla_ros.recordings.bags import Bag, open_bag
@@ -27,7 +28,7 @@ def input_types(config: Config) -> dict[str, tuple[str, ...]]:
     types: dict[str, tuple[str, ...]] = {
         **{stream.topic: (IMAGE, COMPRESSED_IMAGE) for stream in config.cameras.values()},
         **{stream.topic: (JOINT_STATE,) for stream in config.joint_states.values()},
-        **({config.force.topic: (WRENCH,)} if config.force else {}),
+        **{stream.topic: (WRENCH,) for stream in config.forces},
     }
     return {absolute(topic): kinds for topic, kinds in types.items()}
 
@@ -56,11 +57,14 @@ def show_warnings(warnings: list[str]) -> None:
 
 
 def refuse_drivers(node: Node, config: Config, players: int) -> None:
-    """Raise if more than `players` publish an input, or if anything sends commands."""
+    """Raise if more than `players` publish an input, anything sends commands or a gripper is up."""
     allowed = dict.fromkeys(input_types(config), players) | dict.fromkeys(_commands(config), 0)
     for topic, count in allowed.items():
         if node.count_publishers(topic) > count:
             raise _company(f"something else publishes {topic}")
+    for action in config.gripper_actions:
+        if served_types(node, absolute(action)):
+            raise _company(f"something serves {action}")
 
 
 def listen_for_robot(node: Node, config: Config, players: int) -> None:
