@@ -1,0 +1,49 @@
+# An SO-101 on so_arm101_description's controllers_bringup.launch.py, and two USB cameras.
+# Copy this file and check the lines marked EDIT. docs/robots.md has the steps to a first motion.
+# It has not run on hardware, and its latencies are estimates.
+/**:
+  ros__parameters:
+    version: 1
+    dry_run: true  # EDIT last: false lets the arm move
+    policy: compact  # EDIT
+    checkpoint: ""  # EDIT: one that was trained for this robot
+
+    # EDIT: the names are the checkpoint's, and the topics your camera nodes'.
+    cameras:
+      scene:
+        topic: /scene/image_raw
+        latency_s: 0.0
+      wrist:
+        topic: /wrist/image_raw
+        latency_s: 0.0
+
+    joint_states:
+      arm:
+        topic: /joint_states
+
+    # There is no force sensor: only max_tracking_error notices a collision.
+    arm:
+      command_topic: /joint_trajectory_controller/joint_trajectory
+      latency_s: 0.02  # one control cycle
+      joints:
+        - shoulder_pan_joint
+        - shoulder_lift_joint
+        - elbow_flex_joint
+        - wrist_flex_joint
+        - wrist_roll_joint
+      joint_limits: package://vla_ros/robots/so101_joint_limits.yaml
+      limit_scale: 0.25
+      max_tracking_error: 0.25  # the servos sag and lag
+      base_link: base_link
+      tool_link: gripper_frame_link  # the tip of the fixed jaw
+      workspace_min_m: [0.1, -0.25, 0.01]  # EDIT
+      workspace_max_m: [0.45, 0.25, 0.35]  # EDIT
+      floor_m: 0.01  # EDIT: just above the table
+      home: [0.0, -0.5, 0.5, 1.0, 0.0]  # EDIT
+
+    gripper:
+      joint: gripper_joint
+      action: /gripper_controller/gripper_cmd
+      open: 1.0  # radians
+      closed: 0.0
+      latency_s: 0.02
