@@ -40,7 +40,7 @@ class Force(Schema):
 
 
 class Gripper(Schema):
-    """The values by which the model's last action dimension means open and closed."""
+    """The values by which a model means open and closed."""
 
     open: float
     closed: float
@@ -52,10 +52,17 @@ class Gripper(Schema):
         return self
 
 
-class Action(Schema):
-    """A chunk has `chunk_length` rows: the arm's values, then one for the gripper.
+class SecondArm(Schema):
+    """What a second arm does not share with the first."""
 
-    The arm has a value for each joint, or in a Cartesian space three for translation and three
+    joints: JointNames = ()
+    gripper: Gripper | None = None
+
+
+class Action(Schema):
+    """A chunk has `chunk_length` rows: the arm's values, its gripper's, then a second arm's.
+
+    An arm has a value for each joint, or in a Cartesian space three for translation and three
     for rotation. docs/actions.md defines each field.
     """
 
@@ -75,8 +82,25 @@ class Action(Schema):
     rotation_scale: float = Field(default=1.0, gt=0)
     joints: JointNames = ()
     gripper: Gripper | None = None
+    second_arm: SecondArm | None = None
     binary_gripper: bool = False
     chunk_length: ChunkLength
+
+    @model_validator(mode="after")
+    def _arms_apart(self) -> "Action":
+        if self.second_arm is not None:
+            if bool(self.joints) != bool(self.second_arm.joints):
+                raise ValueError("name the joints of both arms, or of neither")
+            for name in (name for name in self.joints if name in self.second_arm.joints):
+                raise ValueError(f"'{name}' is a joint of both arms")
+        return self
+
+    def each_arm(self) -> list["Action"]:
+        """Return an action for each arm, as if it were the only one."""
+        if self.second_arm is None:
+            return [self]
+        first = self.model_copy(update={"second_arm": None})
+        return [first, first.model_copy(update=dict(self.second_arm))]
 
     @property
     def cartesian(self) -> bool:
@@ -84,7 +108,8 @@ class Action(Schema):
 
     @property
     def dimensions(self) -> int:
-        return (6 if self.cartesian else len(self.joints)) + (self.gripper is not None)
+        arms = self.each_arm()
+        return sum((6 if self.cartesian else len(a.joints)) + (a.gripper is not None) for a in arms)
 
 
 class Statistics(Schema):
@@ -106,13 +131,15 @@ class Contract(Schema):
 
     The first camera leads: its frames set the times at which everything else is read.
     Skips count frame periods. A contract that names no joints suits any arm, and
-    `Config.bind` fills in the robot's.
+    `Config.bind` fills in the robot's. With `state_gripper`, the model is given each gripper's
+    position on that scale, and not in the driver's units.
     """
 
     version: Literal[1] = 1
     cameras: tuple[Camera, ...] = Field(min_length=1, max_length=32)
     state_joints: JointNames = ()
     state: Literal["joints", "tool_pose"] = "joints"
+    state_gripper: Gripper | None = None
     frame_period_ns: int = Field(ge=1_000_000, le=10_000_000_000)
     history: History = 1
     history_skip: Skip = 1
@@ -134,7 +161,10 @@ class Contract(Schema):
                 f"the history reaches {self.history_span_ns / 1e9:g} s back; "
                 f"the limit is {MAX_HISTORY_NS / 1e9:g} s"
             )
-        unread = [name for name in self.action.joints if name not in self.state_joints]
+        if self.state_gripper and self.state != "joints":
+            raise ValueError(f"state_gripper is for a state of joints, but it is {self.state}")
+        moved = [name for arm in self.action.each_arm() for name in arm.joints]
+        unread = [name for name in moved if name not in self.state_joints]
         if self.action.space != "joint_absolute" and unread:
             raise ValueError(f"actions start from the state, but state_joints lacks {unread[0]}")
         return self

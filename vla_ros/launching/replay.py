@@ -23,7 +23,7 @@ CLOCK_HZ = 250
 INSTRUCTION = f"/{names.INSTRUCTION}"
 
 _ROSBAG2 = "rosbag2_player"
-_INPUT_KEYS = ("cameras.*.topic", "joint_states.*.topic", "force.topic")
+_INPUT_KEYS = ("cameras.*.topic", "joint_states.*.topic", "force.topic", "second_force.topic")
 
 
 @dataclass(frozen=True)

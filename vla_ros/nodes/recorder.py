@@ -41,7 +41,7 @@ class Recorder(PollingNode):
         types: dict[str, tuple[str, ...]] = {
             **{stream.topic: (IMAGE, COMPRESSED_IMAGE) for stream in config.cameras.values()},
             **{stream.topic: (JOINT_STATE,) for stream in config.joint_states.values()},
-            **({config.force.topic: (WRENCH,)} if config.force else {}),
+            **{stream.topic: (WRENCH,) for stream in config.forces},
         }
         inputs = {
             topic: {kind: partial(self._add, absolute(topic), kind) for kind in kinds}

@@ -60,7 +60,9 @@ class Policy(ABC):
 
 
 def state_width(contract: Contract) -> int:
-    return _TOOL_POSE_WIDTH if contract.state == "tool_pose" else len(contract.state_joints)
+    if contract.state == "tool_pose":
+        return _TOOL_POSE_WIDTH * len(contract.action.each_arm())
+    return len(contract.state_joints)
 
 
 def blank_observation(contract: Contract) -> Observation:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from vla_ros.contract import Action, Camera, Contract, Gripper
+from vla_ros.contract import Action, Camera, Contract, Gripper, SecondArm
 from vla_ros.errors import ConfigError, suggest
 
 
@@ -60,8 +60,14 @@ PRESETS = {
                 Camera(name=name, width=256, height=256, resize="bicubic")
                 for name in ("scene", "left_wrist", "right_wrist")
             ),
+            state_gripper=_OPEN_IS_ONE,
             frame_period_ns=40_000_000,
-            action=Action(space="joint_absolute", chunk_length=25),
+            action=Action(
+                space="joint_absolute",
+                gripper=_OPEN_IS_ONE,
+                second_arm=SecondArm(gripper=_OPEN_IS_ONE),
+                chunk_length=25,
+            ),
             mode="synchronous",
         ),
         {"image_pipeline": "crop", "bounds": "minmax"},

@@ -60,8 +60,8 @@ class Cutter:
     ) -> None:
         self._config, self._spool, self._say = config, spool, say
         self._limit, self._manual = limit, manual
-        streams = [*config.cameras.values(), *config.joint_states.values(), config.force]
-        self._inputs: dict[str, Stream] = {absolute(s.topic): s for s in streams if s}
+        streams = [*config.cameras.values(), *config.joint_states.values(), *config.forces]
+        self._inputs: dict[str, Stream] = {absolute(s.topic): s for s in streams}
         self._pre_roll_ns = pre_roll_ns(config)
         # Longer, so that even the slowest stream has a sample from before the pre-roll.
         self._kept_ns = self._pre_roll_ns + to_ns(max(s.stale_s for s in self._inputs.values()))
@@ -69,8 +69,9 @@ class Cutter:
         self._first_heard_ns: dict[str, int] = {}
         # What still holds, however long ago it was said. Teleoperation grips once, and lets it be.
         self._standing: dict[str, Message | None] = dict.fromkeys((INSTRUCTION, FORCE_OFFSET))
-        if manual and config.gripper and config.gripper.command_topic:
-            self._standing[absolute(config.gripper.command_topic)] = None
+        for gripper in config.grippers:
+            if manual and gripper.command_topic:
+                self._standing[absolute(gripper.command_topic)] = None
         if config.instruction:
             self._standing[INSTRUCTION] = standard.string(INSTRUCTION, 0, config.instruction)
         self._episode: _Episode | None = None

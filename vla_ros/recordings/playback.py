@@ -26,6 +26,7 @@ class Playback:
     Attributes:
         episodes: The start and end of each. They run from `running` on vla/state to `idle` or
             `fault`. A bag that marks none is one episode.
+        marked: Whether the bag marks any.
         targets: What the arm was meant to do.
     """
 
@@ -44,9 +45,8 @@ class Playback:
         if self.targets.joints is not timeline.joints:
             self.listen(arm_inputs(self.targets))
 
-        controllers = {config.arm.command_topic: config.arm.joints}
-        if config.gripper and config.gripper.command_topic:
-            controllers.setdefault(config.gripper.command_topic, (config.gripper.joint,))
+        controllers = {arm.command_topic: arm.joints for arm in config.arms}
+        controllers |= {g.command_topic: (g.joint,) for g in config.grippers if g.command_topic}
         for command_topic, unnamed in controllers.items():
             for kind in self._types.get(absolute(command_topic), set()) & set(COMMAND_TYPES):
                 reader = partial(self._on_command, command_topic, kind, unnamed)
@@ -57,7 +57,8 @@ class Playback:
             self._listen_if_there(names.INSTRUCTION, standard.STRING, self._on_instruction)
         self._tare_recorded = self._listen_if_there(names.FORCE_OFFSET, WRENCH, self._on_offset)
         marked = self._listen_if_there(names.STATE, standard.STRING, self._on_state)
-        self.episodes = (self._find_episodes() if marked else []) or [(bag.start_ns, bag.end_ns)]
+        found = self._find_episodes() if marked else []
+        self.marked, self.episodes = bool(found), found or [(bag.start_ns, bag.end_ns)]
         self._starts = [start for start, _ in self.episodes]
 
     def has(self, topic: str) -> bool:

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 
 from vla_ros import names
 from vla_ros.config import Config, Sampling, Stream, to_ns
-from vla_ros.contract import Action, Camera, Contract, Force, Gripper
+from vla_ros.contract import Action, Camera, Contract, Force, Gripper, SecondArm
 from vla_ros.errors import ConfigError, MessageError, RecordingError
 from vla_ros.messages import cdr
 from vla_ros.messages.inputs import COMPRESSED_IMAGE, IMAGE
@@ -157,7 +157,9 @@ def _contract(config: Config, fps: int) -> Contract:
     for name in config.cameras:
         if "/" in name or not name.isprintable():
             raise ConfigError(f"The camera name {name!r} cannot name a folder. Rename it.")
-    period_ns, gripper = to_ns(1 / fps), config.gripper
+    period_ns, second = to_ns(1 / fps), None
+    if config.second_arm:
+        second = SecondArm(joints=config.second_arm.joints, gripper=_range(config.second_gripper))
     window_ns = force_window_ns(config.sampling, period_ns)
     try:
         return Contract(
@@ -168,13 +170,18 @@ def _contract(config: Config, fps: int) -> Contract:
             action=Action(
                 space="joint_absolute",
                 joints=config.arm.joints,
-                # In the driver's units, like the state.
-                gripper=Gripper(open=gripper.open, closed=gripper.closed) if gripper else None,
+                gripper=_range(config.gripper),
+                second_arm=second,
                 chunk_length=1,
             ),
         )
     except ValidationError as error:
         raise ConfigError(f"The sampling settings make no contract:\n{explain(error)}") from error
+
+
+def _range(gripper: Gripper | None) -> Gripper | None:
+    """Actions are in the driver's units, like the state."""
+    return Gripper(open=gripper.open, closed=gripper.closed) if gripper else None
 
 
 def _fps(bags: Sequence[Path], config: Config) -> int:

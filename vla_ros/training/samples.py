@@ -44,10 +44,11 @@ def read_samples(path: Path, contract: Contract, config: Config) -> Iterator[Sam
 def _samples(bag: Bag, contract: Contract, config: Config) -> Iterator[Sample]:
     timeline, space = Timeline(contract, config, every_frame=True), ActionSpace(contract, config)
     playback = Playback(bag, timeline, config, space.joints, "")
-    if not playback.has(config.arm.command_topic):
-        bag.warnings.append(
-            f"no command on {config.arm.command_topic}, so the later joint states are the actions"
-        )
+    bag.warnings += [
+        f"no command on {arm.command_topic}, so the later joint states are the actions"
+        for arm in config.arms
+        if not playback.has(arm.command_topic)
+    ]
     any_sample = False
     for snapshot in _with_known_targets(playback, timeline, int(space.times_ns[-1])):
         episode = playback.episode_at(snapshot.stamp_ns)
@@ -63,7 +64,7 @@ def _samples(bag: Bag, contract: Contract, config: Config) -> Iterator[Sample]:
             raise InputError(f"no instruction on /{names.INSTRUCTION} or in the config")
         targets[~known] = targets[known][-1]
         observation, any_sample = snapshot.observation(), True
-        yield Sample(observation, space.to_actions(targets, observation), valid)
+        yield Sample(space.observe(observation), space.to_actions(targets, observation), valid)
     if not any_sample:
         raise InputError(timeline.problem(bag.end_ns) or "no frame is followed by a whole step")
 

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from rich.progress import Progress
 
 from vla_ros.config import Config, to_ns
-from vla_ros.contract import Action, Camera, Contract, Force, Gripper, Statistics
+from vla_ros.contract import Action, Camera, Contract, Force, Gripper, SecondArm, Statistics
 from vla_ros.errors import ConfigError, RecordingError
 from vla_ros.policies.compact.language import DEFAULT_ENCODER, SentenceEncoder
 from vla_ros.policies.compact.network import Architecture, Batch, CompactNetwork
@@ -46,6 +46,10 @@ def contract_for(config: Config) -> Contract:
     """Return the contract of a new `compact` for this robot, as yet without statistics."""
     sampling = config.sampling
     window_ns = to_ns(sampling.force_window_s) if sampling.force_window_s else None
+    closure, second = Gripper(open=0, closed=1), None
+    if config.second_arm:
+        gripper = closure if config.second_gripper else None
+        second = SecondArm(joints=config.second_arm.joints, gripper=gripper)
     try:
         return Contract(
             cameras=tuple(
@@ -57,7 +61,8 @@ def contract_for(config: Config) -> Contract:
             action=Action(
                 space="joint_delta",
                 joints=config.arm.joints,
-                gripper=Gripper(open=0, closed=1) if config.gripper else None,
+                gripper=closure if config.gripper else None,
+                second_arm=second,
                 chunk_length=sampling.chunk_length or 8,
             ),
             encoders={"text": DEFAULT_ENCODER},
