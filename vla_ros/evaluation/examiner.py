@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from vla_ros.config import Config
 from vla_ros.errors import VlaRosError
 from vla_ros.evaluation.results import Array, Decisions, Moment, Rows
 from vla_ros.messages.trajectory import Trajectory
@@ -32,10 +31,10 @@ class Examiner:
     """The recorded arm never follows the policy, so each chunk starts from the measured state."""
 
     def __init__(
-        self, policy: Policy, config: Config, space: ActionSpace, playback: Playback, seed: int
+        self, policy: Policy, arm: list[int], space: ActionSpace, playback: Playback, seed: int
     ) -> None:
         self._policy, self._space, self._playback, self._seed = policy, space, playback, seed
-        self._joints, self._arm = playback.targets.names, len(config.arm.joints)
+        self._joints, self._arm = playback.targets.names, arm
         self._waiting: deque[tuple[int, int, Observation, Array]] = deque()
         self._span_ns = int(space.times_ns[-1])
         self._worst: list[_Scored] = []
@@ -84,7 +83,7 @@ class Examiner:
             recorded = targets.steps(due_ns)
             recorded[due_ns > self._playback.episodes[episode][1]] = np.nan
             self._recorded.append(recorded)
-            errors = np.abs(predicted - recorded)[:, : self._arm]
+            errors = np.abs(predicted - recorded).take(self._arm, axis=1)
             if np.isfinite(errors).any():
                 self._keep_if_worst(float(np.nanmean(errors)), number, observation)
 

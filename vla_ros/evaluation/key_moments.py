@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from vla_ros.arm import Gripper
 from vla_ros.config import Config
 from vla_ros.evaluation.results import Array, BagResult
 
@@ -35,23 +36,26 @@ def changes(time_s: Array, values: Array, low: float, high: float) -> list[Chang
     return list(zip(time_s[clear[flips]].tolist(), above[flips].tolist(), strict=True))
 
 
-def closure(result: BagResult, config: Config, positions: Array) -> Array:
-    """Return the gripper's column of `positions` as 0 when open and 1 when closed, or NaN."""
-    gripper = config.gripper
-    if gripper is None or gripper.joint not in result.joints:
-        return np.full(positions.shape[:-1], np.nan)
-    return (positions[..., -1] - gripper.open) / (gripper.closed - gripper.open)
+def grippers(result: BagResult, config: Config) -> list[Gripper]:
+    """Return those that the policy moves."""
+    return [gripper for gripper in config.grippers if gripper.joint in result.joints]
 
 
-def gripper_changes(result: BagResult, config: Config, positions: Array) -> list[Change]:
+def _closure(result: BagResult, gripper: Gripper, positions: Array) -> Array:
+    """Return the gripper's column of `positions` as 0 when open and 1 when closed."""
+    column = positions[..., result.joints.index(gripper.joint)]
+    return (column - gripper.open) / (gripper.closed - gripper.open)
+
+
+def gripper_changes(result: BagResult, gripper: Gripper, positions: Array) -> list[Change]:
     """Return the changes within each episode, for the trace's commanded or recorded `positions`."""
     # By the recording's own range: closing on an object never reaches the end of the stroke.
-    recorded = closure(result, config, result.trace.recorded)
+    recorded = _closure(result, gripper, result.trace.recorded)
     recorded = recorded[np.isfinite(recorded)]
     low, span = 0.0, 1.0
     if len(recorded) and np.ptp(recorded) >= _LEAST_GRIP:
         low, span = recorded.min(), np.ptp(recorded)
-    shares = (closure(result, config, positions) - low) / span
+    shares = (_closure(result, gripper, positions) - low) / span
     return [
         change
         for rows in result.trace.episodes()
@@ -59,10 +63,10 @@ def gripper_changes(result: BagResult, config: Config, positions: Array) -> list
     ]
 
 
-def gripper_timing(result: BagResult, config: Config) -> GripperTiming:
-    commanded = gripper_changes(result, config, result.trace.commanded)
+def gripper_timing(result: BagResult, gripper: Gripper) -> GripperTiming:
+    commanded = gripper_changes(result, gripper, result.trace.commanded)
     errors_s, missed = [], 0
-    for time_s, closing in gripper_changes(result, config, result.trace.recorded):
+    for time_s, closing in gripper_changes(result, gripper, result.trace.recorded):
         near = [c for c in commanded if c[1] == closing and abs(c[0] - time_s) <= _MATCH_S]
         if near:
             match = near[int(np.argmin([abs(c[0] - time_s) for c in near]))]
@@ -74,12 +78,15 @@ def gripper_timing(result: BagResult, config: Config) -> GripperTiming:
 
 
 def key_times_s(result: BagResult, config: Config) -> Array:
-    found = gripper_changes(result, config, result.trace.recorded)
+    found = []
+    for gripper in grippers(result, config):
+        found += gripper_changes(result, gripper, result.trace.recorded)
     force_n = result.trace.force_n
-    if config.force and np.isfinite(force_n).any():
+    if config.forces and np.isfinite(force_n).any():
         # Well above what noise and the tool's own inertia give.
         quiet_n = float(np.nanpercentile(force_n, 25))
-        contact_n = max(_CONTACT_SHARE * config.force.max_force_n, _ABOVE_QUIET * quiet_n)
+        limit_n = min(force.max_force_n for force in config.forces)
+        contact_n = max(_CONTACT_SHARE * limit_n, _ABOVE_QUIET * quiet_n)
         found += changes(result.trace.time_s, force_n, contact_n / 2, contact_n)
     return np.sort([time_s for time_s, _ in found])
 

@@ -75,6 +75,7 @@ class Figures(Errors):
     limited_chunks: int
     stops: int
     force_stops: int
+    workspace_stops: int
     lost: dict[str, int]
     joints: dict[str, Errors]
     steps: list[StepErrors]
@@ -85,13 +86,17 @@ class Figures(Errors):
 
 def figures(results: Sequence[BagResult], config: Config) -> Figures:
     """Pool the bags, so that each decision weighs the same."""
-    arm, joints = np.s_[..., : len(config.arm.joints)], results[0].joints
+    arm, joints = (..., results[0].arm), results[0].joints
     tables = [_error_table(result, config) for result in results]
     table = np.concatenate(tables, axis=1)
     overall = _errors(table[arm])
     mae, still = overall["mae"], overall["hold_still_mae"]
     jumps = np.concatenate([_seam_jumps(result)[arm].max(axis=1) for result in results])
-    timings = [key_moments.gripper_timing(result, config) for result in results]
+    timings = [
+        key_moments.gripper_timing(result, gripper)
+        for result in results
+        for gripper in key_moments.grippers(result, config)
+    ]
     late_ms = 1e3 * np.array([error for timing in timings for error in timing.errors_s])
     missed = sum(timing.missed for timing in timings)
     limited = [interventions.limited(result, config) for result in results]
@@ -117,6 +122,7 @@ def figures(results: Sequence[BagResult], config: Config) -> Figures:
         limited_chunks=sum(map(len, limited)),
         stops=sum(map(len, stops)),
         force_stops=sum(interventions.is_force_stop(event) for each in stops for event in each),
+        workspace_stops=sum(sum(map(interventions.is_workspace_stop, each)) for each in stops),
         lost=dict(sum((Counter(result.lost) for result in results), Counter())),
         joints={name: Errors(**_errors(table[..., index])) for index, name in enumerate(joints)},
         steps=[
@@ -193,9 +199,11 @@ def _influence(results: Sequence[BagResult], config: Config, still: float) -> di
     every = [result.decisions.influence for result in results]
     for name in dict.fromkeys(name for influence in every for name in influence):
         moved = np.concatenate([influence[name] for influence in every if name in influence])
-        arm, gripper = _mean(moved[:, : len(config.arm.joints)]), None
-        if config.gripper and config.gripper.joint in results[0].joints:
-            gripper = _mean(moved[:, -1] / abs(config.gripper.closed - config.gripper.open))
+        shares = [
+            moved[:, results[0].joints.index(each.joint)] / abs(each.closed - each.open)
+            for each in key_moments.grippers(results[0], config)
+        ]
+        arm, gripper = _mean(moved[:, results[0].arm]), _mean(np.array(shares))
         ignored = (arm or 0) <= _IGNORED_SHARE * still and (gripper or 0) <= _IGNORED_SHARE
         found[name] = Influence(arm, gripper, ignored)
     return found

@@ -3,7 +3,7 @@
 import random
 from array import array
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,13 +14,13 @@ from vla_ros.config import Config
 from vla_ros.errors import RecordingError, VlaRosError
 from vla_ros.evaluation.examiner import Examiner
 from vla_ros.evaluation.loop import Loop
+from vla_ros.evaluation.operator import Operator
 from vla_ros.evaluation.results import BagResult
 from vla_ros.evaluation.tracer import Tracer
 from vla_ros.messages.standard import STRING, Message
 from vla_ros.messages.trajectory import Trajectory
 from vla_ros.motion.action_space import ActionSpace
 from vla_ros.motion.link import MotionStatus
-from vla_ros.motion.supervisor import RefusedError
 from vla_ros.policies import Policy
 from vla_ros.recordings.bags import Bag, open_bag
 from vla_ros.recordings.playback import Playback, absolute
@@ -28,6 +28,7 @@ from vla_ros.timeline import Snapshot, Timeline
 
 # Of a longer silence only the end is stepped through. Every timeout has run out by then.
 _MAX_SILENCE_NS = 120_000_000_000
+_NEVER_S = 1e12
 
 
 @dataclass(frozen=True)
@@ -49,13 +50,20 @@ def evaluate_bag(
 ) -> BagResult:
     """`policy` must have its contract bound to `config`."""
     with open_bag(path) as bag:
-        update: dict[str, object] = {"dry_run": True}
         recorded = {topic.name for topic in bag.topics if topic.count}
-        force = config.force
-        if force and not policy.contract.force and absolute(force.topic) not in recorded:
-            bag.warnings.append(f"no message on {force.topic}, so force is not checked")
-            update["force"] = None
-        return _Run(bag, policy, config.model_copy(update=update), conditions).run(on_progress)
+        unread = {"second_force": config.second_force}
+        unread |= {} if policy.contract.force else {"force": config.force}
+        for key, force in unread.items():
+            if force and absolute(force.topic) not in recorded:
+                bag.warnings.append(f"no message on {force.topic}, so {key} is not checked")
+                config = config.model_copy(update={key: None})
+        return _Run(bag, policy, config, conditions).run(on_progress)
+
+
+def _offline(config: Config) -> Config:
+    """An episode lasts as long as it was recorded for, so a timeout says nothing of a policy."""
+    motion = config.motion.model_copy(update={"max_episode_s": _NEVER_S})
+    return config.model_copy(update={"dry_run": True, "motion": motion})
 
 
 class _RecordedTareLoop(Loop):
@@ -72,18 +80,19 @@ class _Run:
         self._bag, self._config, self._conditions = bag, config, conditions
         self._timeline = timeline = Timeline(policy.contract, config)
         self._space = space = ActionSpace(policy.contract, config)
-        self._loop = _RecordedTareLoop(timeline, config, self._infer, conditions.delay_ns)
+        self._loop = _RecordedTareLoop(timeline, _offline(config), self._infer, conditions.delay_ns)
         joints = [name for name in config.joints if name in space.joints]
         self._playback = Playback(bag, timeline, config, joints, conditions.instruction)
         self._playback.listen(self._loop.supervisor.inputs())
-        self._examiner = Examiner(policy, config, space, self._playback, conditions.seed)
-        self._tracer = Tracer(self._loop.supervisor, self._playback, bag.start_ns)
+        self._arm = [joints.index(name) for arm in config.arms for name in arm.joints]
+        self._examiner = Examiner(policy, self._arm, space, self._playback, conditions.seed)
+        self._operator = Operator(self._loop.supervisor, self._playback)
+        self._tracer = Tracer(self._loop.supervisor, config, self._playback, bag.start_ns)
         self._cameras = {absolute(topic): series for topic, series in timeline.cameras.items()}
         self._frames_ns = {topic: array("q") for topic in self._cameras}
         self._injected: Counter[str] = Counter()
         self._lost: Counter[str] = Counter()
-        self._started: int | None = None
-        self._instruction = self._problem = ""
+        self._problem = ""
 
     def run(self, on_progress: Callable[[float], None]) -> BagResult:
         bag, loop, progress_ns = self._bag, self._loop, 0
@@ -97,7 +106,7 @@ class _Run:
                 self._playback.feed(message)
             self._tick(now_ns)
             if message.type == STRING:
-                self._operate(now_ns)
+                self._operator.act(self._timeline.instruction, now_ns)
             if now_ns >= progress_ns:
                 on_progress((now_ns - bag.start_ns) / max(bag.end_ns - bag.start_ns, 1))
                 progress_ns = now_ns + 200_000_000
@@ -117,31 +126,10 @@ class _Run:
     def _tick(self, now_ns: int) -> None:
         commands = self._loop.tick(now_ns)
         if commands is not None:
-            self._tracer.note(commands[0], now_ns)
+            self._tracer.note(commands, now_ns)
             self._examiner.score(now_ns)
             self._tracer.score(now_ns)
-            self._operate(now_ns)
-
-    def _operate(self, now_ns: int) -> None:
-        """Start motion in each episode, and again after a fault, so that no stop hides the next."""
-        supervisor, episode = self._loop.supervisor, self._playback.episode_at(now_ns)
-        if self._timeline.instruction != self._instruction:
-            self._instruction = self._timeline.instruction
-            supervisor.on_instruction(self._instruction, now_ns)
-        if episode is None:
-            supervisor.stop(now_ns)
-        elif supervisor.state == "fault":
-            supervisor.reset(now_ns)
-        elif not supervisor.active:
-            tare = supervisor.sensors.tare
-            try:
-                supervisor.start(now_ns)
-            except RefusedError as refusal:
-                self._problem = str(refusal)
-                return
-            if self._started == episode:
-                supervisor.sensors.tare = tare
-            self._started = episode
+            self._operator.act(self._timeline.instruction, now_ns)
 
     def _infer(self, snapshot: Snapshot) -> Trajectory | None:
         try:
@@ -156,10 +144,9 @@ class _Run:
         if not self._timeline.instruction.strip() and not len(decisions.stamp_ns):
             raise RecordingError("it holds no instruction. Give one with --instruction.")
         if not np.isfinite(decisions.recorded).any():
-            why = self._problem or self._timeline.problem(bag.end_ns) or "it is too short"
+            why = self._problem or self._operator.refusal or self._timeline.problem(bag.end_ns)
+            why = why or "it is too short"
             raise RecordingError(f"no decision can be scored: {why}.")
-        if self._started is None:
-            bag.warnings.append(f"motion would not have started: {self._problem}")
         measured = [name for name in targets.names if not targets.commanded(name)]
         truth = "commands" + f", and joint states for {', '.join(measured)}" * bool(measured)
         return BagResult(
@@ -169,14 +156,27 @@ class _Run:
             instruction=self._timeline.instruction,
             truth="joint states" if len(measured) == len(targets.names) else truth,
             joints=targets.names,
+            arm=self._arm,
             steps_ns=self._space.times_ns,
             decisions=decisions,
             trace=self._tracer.trace(),
             states=self._tracer.states,
             lost=self._losses(),
             moments=self._examiner.moments(),
-            warnings=bag.warnings,
+            warnings=[*bag.warnings, *self._operator.warnings(), *self._unchecked()],
         )
+
+    def _unchecked(self) -> Iterator[str]:
+        """Say which of motion's guards could have acted, and are not among the stops."""
+        if any(limb.needs_urdf for limb in self._loop.supervisor.limbs):
+            yield "the workspace is not checked: name the URDF's file in the config"
+        limit_s = self._config.motion.max_episode_s
+        longest_s = max(end - start for start, end in self._playback.episodes) / 1e9
+        if self._playback.marked and longest_s > limit_s:
+            yield (
+                f"an episode lasts {longest_s:.1f} s, and on a robot motion.max_episode_s "
+                f"({limit_s:g}) would end it"
+            )
 
     def _losses(self) -> dict[str, int]:
         lost = self._lost.copy()

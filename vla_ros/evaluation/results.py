@@ -30,7 +30,7 @@ class Moment:
 
 @dataclass(frozen=True, eq=False)
 class Decisions:
-    """N decisions of S steps for J joints: the arm's, then the gripper's if the policy moves one.
+    """N decisions of S steps for the J joints that the policy moves, in the config's order.
 
     Attributes:
         stamp_ns, episode, model_ms: (N,).
@@ -56,7 +56,7 @@ class Trace:
         time_s, episode: (T,).
         commanded: (T, J), what motion would have sent. NaN while it was stopped.
         recorded: (T, J).
-        force_n: (T,), the largest force after tare since the instant before. NaN without force.
+        force_n: (T,), the largest tared force on any arm since the instant before, or NaN.
     """
 
     time_s: Array
@@ -73,7 +73,10 @@ class Trace:
 
 @dataclass(frozen=True, eq=False)
 class BagResult:
-    """`states` are motion's, and `lost` counts frames and decisions by why they were lost."""
+    """`states` are motion's, and `lost` counts frames and decisions by why they were lost.
+
+    `arm` has the columns of `joints` that are no gripper's.
+    """
 
     path: str
     start_ns: int
@@ -81,6 +84,7 @@ class BagResult:
     instruction: str
     truth: str
     joints: tuple[str, ...]
+    arm: list[int]
     steps_ns: NDArray[np.int64]
     decisions: Decisions
     trace: Trace

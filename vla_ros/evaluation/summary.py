@@ -22,6 +22,7 @@ _ROWS = {
     "limited_chunks": ("Chunks beyond the limits", ""),
     "stops": ("Holds and faults", ""),
     "force_stops": ("Force stops among them", ""),
+    "workspace_stops": ("Workspace and floor stops among them", ""),
 }
 _BASELINES = {"recorded_smoothness": "recorded"}
 
@@ -68,7 +69,8 @@ def findings(run: Figures) -> list[tuple[bool, str]]:
         f"{run.limited_chunks} of {run.decisions} chunks ask for more than the limits allow.": (
             run.limited_chunks
         ),
-        f"Stops that motion would have made: {run.stops}; on force: {run.force_stops}.": run.stops,
+        f"Stops that motion would have made: {run.stops}; on force: {run.force_stops}; at the "
+        f"workspace: {run.workspace_stops}.": run.stops,
         "Here the model is slower than its horizon. Set motion.mode to synchronous.": (
             (run.latency.p95_ms or 0) > run.latency.horizon_ms
         ),

@@ -3,8 +3,7 @@
 from collections import deque
 from math import dist, nan
 
-import numpy as np
-
+from vla_ros.config import Config
 from vla_ros.evaluation.results import Event, Rows, Trace
 from vla_ros.motion.splicer import Command
 from vla_ros.motion.supervisor import Supervisor
@@ -14,39 +13,45 @@ _PERIOD_NS = 40_000_000
 
 
 class Tracer:
-    def __init__(self, supervisor: Supervisor, playback: Playback, start_ns: int) -> None:
+    def __init__(
+        self, supervisor: Supervisor, config: Config, playback: Playback, start_ns: int
+    ) -> None:
         self.states: list[Event] = []
         self._supervisor, self._playback, self._start_ns = supervisor, playback, start_ns
         self._width = len(playback.targets.names)
-        self._gripper = nan
+        self._grippers = [one.gripper and one.gripper.joint for one in config.each_arm()]
+        self._grips: dict[str, float] = {}
         self._state = "idle"
-        self._sampled = self._force_ns = 0
+        self._sampled = 0
+        self._force_ns = [0] * len(supervisor.limbs)
         self._waiting_ns: deque[int] = deque()
         self._time_s, self._episode, self._force_n = Rows(), Rows(), Rows()
         self._commanded, self._recorded = Rows(self._width), Rows(self._width)
 
-    def note(self, command: Command, now_ns: int) -> None:
+    def note(self, commands: list[Command], now_ns: int) -> None:
         """Call after each of motion's updates."""
         supervisor, time_s = self._supervisor, (now_ns - self._start_ns) / 1e9
         if supervisor.state != self._state:
             self._state = supervisor.state
             self.states.append(Event(time_s, str(supervisor.status())))
-        if command.gripper is not None:
-            self._gripper = command.gripper
+        for joint, command in zip(self._grippers, commands, strict=True):
+            if joint and command.gripper is not None:
+                self._grips[joint] = command.gripper
         if now_ns // _PERIOD_NS == self._sampled:
             return
         self._sampled = now_ns // _PERIOD_NS
-        force_n, episode = self._peak_force(), self._playback.episode_at(now_ns)
+        force_n = max(self._forces(), default=nan)
+        episode = self._playback.episode_at(now_ns)
         if episode is None:
             return
-        commanded = np.full(self._width, nan)
-        if supervisor.active:
-            commanded[:] = [*supervisor.limbs[0].commanded, self._gripper][: self._width]
-        else:
-            self._gripper = nan
+        if not supervisor.active:
+            self._grips.clear()
+        sent = self._grips.copy()
+        for limb in supervisor.limbs if supervisor.active else ():
+            sent.update(zip(limb.arm.joints, limb.commanded.tolist(), strict=True))
         self._time_s.append(time_s)
         self._episode.append(episode)
-        self._commanded.append(commanded)
+        self._commanded.append([sent.get(name, nan) for name in self._playback.targets.names])
         self._force_n.append(force_n)
         self._waiting_ns.append(now_ns)
 
@@ -60,13 +65,15 @@ class Tracer:
         tables = (self._time_s, self._episode, self._commanded, self._recorded, self._force_n)
         return Trace(*(table.array() for table in tables))
 
-    def _peak_force(self) -> float:
-        force, tare = self._supervisor.sensors.force, self._supervisor.sensors.tare
-        if force is None or not force.times:
-            return nan
-        samples = force.values[force.between(self._force_ns, force.times[-1])]
-        self._force_ns = force.times[-1]
-        if tare is None:
-            return nan
-        offset = tare[:3]
-        return max((dist(sample[:3], offset) for sample in samples), default=nan)
+    def _forces(self) -> list[float]:
+        """Return each arm's forces after tare since the last call."""
+        forces_n = []
+        for index, limb in enumerate(self._supervisor.limbs):
+            force, tare = limb.sensors.force, limb.sensors.tare
+            if force is not None and force.times:
+                samples = force.values[force.between(self._force_ns[index], force.times[-1])]
+                self._force_ns[index] = force.times[-1]
+                if tare is not None:
+                    offset = tare[:3]
+                    forces_n += [dist(sample[:3], offset) for sample in samples]
+        return forces_n

@@ -32,10 +32,9 @@ def write_report(
     worst_first = sorted(runs[0].bags, key=lambda bag: -(bag.mae or 0))
     moments = [(result, moment) for result in subject.results for moment in result.moments]
     moments = sorted(moments, key=lambda pair: -pair[1].error)[:_MOMENTS]
-    arm_joints = len(config.arm.joints)
     with plots.style():
         horizon = plots.horizon(runs, short)
-        chunks = [plots.chunk(result, moment.decision, arm_joints) for result, moment in moments]
+        chunks = [plots.chunk(result, moment.decision) for result, moment in moments]
         bag_plots = [
             plots.bag([each[bag.path] for each in by_path], short, config)
             for bag in worst_first[:_PLOTTED_BAGS]

@@ -73,8 +73,9 @@ def bag(results: Sequence[BagResult], labels: Sequence[str], config: Config) -> 
         for result, label, colour in zip(results, labels, _COLOURS, strict=False):
             if joint in result.joints:
                 _draw_policy(axes, result, result.joints.index(joint), label, colour)
-    if with_force and config.force:
-        panels[count - 1].set_title(f"force after tare, N (limit {config.force.max_force_n:g})")
+    if with_force:
+        limits = " and ".join(f"{force.max_force_n:g}" for force in config.forces)
+        panels[count - 1].set_title(f"force after tare, N (limit {limits})")
         line(panels[count - 1], trace.force_n, "force")
 
     window_s = key_moments.KEY_WINDOW_S
@@ -93,11 +94,11 @@ def bag(results: Sequence[BagResult], labels: Sequence[str], config: Config) -> 
     return _png(figure)
 
 
-def chunk(result: BagResult, decision: int, arm_joints: int) -> bytes:
+def chunk(result: BagResult, decision: int) -> bytes:
     """One decision's worst joint."""
     decisions = result.decisions
     predicted, recorded = decisions.predicted[decision], decisions.recorded[decision]
-    joint = int(np.nansum(np.abs(predicted - recorded), axis=0)[:arm_joints].argmax())
+    joint = result.arm[np.nansum(np.abs(predicted - recorded), axis=0)[result.arm].argmax()]
     figure = Figure((3.6, 2.2), layout="constrained")
     axes, ahead_ms = figure.subplots(), np.append(0, result.steps_ns / 1e6)
     for values, label, colour in (
