@@ -64,6 +64,9 @@ class Limb:
         self._now_ns = now_ns
         self._time_ns += round(elapsed_ns * self._scale)
         self._scale_age_ns += elapsed_ns
+        if elapsed_ns > self._horizon_ns and self._splicer.following:
+            # The plan has run out, and the rest of its chunk is from before that.
+            self.interruption = f"motion_node was held up for {elapsed_ns / 1e9:.1f} s"
         if self._streamed and self._time_ns - self._streamed[0] > self._stall_ns:
             # A forward controller has stood at the last position, and would jump onto the plan.
             position, self._streamed = self._streamed[1], None
@@ -98,6 +101,13 @@ class Limb:
 
     def brake(self) -> None:
         self._splicer.brake(self._time_ns)
+
+    def hurry(self, within_ns: int) -> None:
+        self._splicer.hurry(self._time_ns, self._time_ns + within_ns)
+
+    def could_rest(self, after_ns: int, within_ns: int) -> bool:
+        """Whether braking can wait for `after_ns`, and still be over `within_ns` from now."""
+        return self._splicer.could_rest(self._time_ns + after_ns, self._time_ns + within_ns)
 
     def abandon(self) -> None:
         self._splicer.abandon(self.sensors.position, self._time_ns)

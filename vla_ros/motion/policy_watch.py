@@ -1,7 +1,9 @@
 """What motion knows of the policy side: whether it is alive, well, and on the same instruction."""
 
 from vla_ros.config import Config, to_ns
-from vla_ros.motion.link import Heartbeat
+from vla_ros.motion.link import HEARTBEAT_PERIOD_NS, Heartbeat
+
+_OVERDUE_NS = HEARTBEAT_PERIOD_NS + 10_000_000
 
 
 class PolicyWatch:
@@ -28,6 +30,17 @@ class PolicyWatch:
 
     def forget(self, now_ns: int) -> None:
         self._heard, self.instruction_ns = None, now_ns
+
+    def time_to_rest_ns(self, now_ns: int) -> int | None:
+        """While a heartbeat is overdue, return what is left of one horizon from the last.
+
+        A timeout of a horizon or more is a choice to wait longer than that.
+        """
+        motion = self._config.motion
+        if self._heard is None or motion.heartbeat_timeout_s >= motion.horizon_s:
+            return None
+        silence_ns = now_ns - self._heard[0]
+        return to_ns(motion.horizon_s) - silence_ns if silence_ns > _OVERDUE_NS else None
 
     def problem(self, now_ns: int) -> str:
         if self._heard is None:

@@ -19,6 +19,7 @@ _ARRIVED = 0.005
 _ECHO_NS = 10_000_000
 _PLANS_KEPT = 64
 _LINGER_NS = 100_000_000
+_SHORTEST_PLAN_NS = 130_000_000
 _PROGRESS = ("_steps", "_stops_left", "_next_plan_ns", "_echo_due", "_sent_gripper")
 
 
@@ -76,7 +77,8 @@ class Splicer:
         self._refusal = ""
         self._horizon_ns = to_ns(config.motion.horizon_s)
         self.planner = SplinePlanner(config.arm, self._horizon_ns)
-        self._joints = config.arm.joints
+        self._arm, self._joints = config.arm, config.arm.joints
+        self._rest_by_ns: int | None = None
         self._gripper, self._arm_latency_s = config.gripper, config.arm.latency_s
         self._overtime_ns = to_ns(config.motion.max_observation_age_s)
         self._plans: deque[Plan] = deque(maxlen=_PLANS_KEPT)
@@ -112,12 +114,26 @@ class Splicer:
         if steps.due_ns[0] < now_ns < steps.due_ns[-1]:
             steps = _faded_in(steps, self.position_at(now_ns), now_ns)
         self._steps, self._stops_left, self._abandoned = steps, 0, False
-        self._next_plan_ns, self._echo_due = now_ns, False
+        self._next_plan_ns, self._echo_due, self._rest_by_ns = now_ns, False, None
 
     def brake(self, now_ns: int) -> None:
         if not self.at_rest(now_ns):
             self._stops_left = _STOP_REPEATS
-        self._steps = None
+        self._steps = self._rest_by_ns = None
+
+    def hurry(self, now_ns: int, rest_by_ns: int) -> None:
+        """Brake so as to be at rest by a deadline, if the limits allow it."""
+        if self._rest_by_ns is None:
+            self.brake(now_ns)
+            self._rest_by_ns = rest_by_ns
+
+    def could_rest(self, brake_ns: int, rest_by_ns: int) -> bool:
+        """Whether braking from `brake_ns` on would meet a deadline."""
+        return self.at_rest(brake_ns) or self._hurried(brake_ns, rest_by_ns) is not None
+
+    @property
+    def following(self) -> bool:
+        return self._steps is not None
 
     def abandon(self, measured: Array, now_ns: int) -> None:
         """Stop an arm that is not on the plan. Braking along the plan would make it jump there."""
@@ -172,12 +188,21 @@ class Splicer:
         if self._abandoned:
             self._stops_left -= 1
             return Trajectory(now_ns, self._joints, self.planner.offsets_ns[-1:], *state[:, None])
-        stop = self.planner.brake(state, now_ns)
+        by_ns = self._rest_by_ns
+        stop = None if by_ns is None else self._hurried(now_ns, by_ns)
+        if stop is None and (by_ns is None or self._plans[-1].rest_ns > by_ns):
+            stop = self.planner.brake(state, now_ns)
         if stop is not None and self.guard(stop, True):
             stop = None
         if stop is not None or self.at_rest(now_ns):
             self._stops_left -= 1
         return self._adopt(stop) if stop else None
+
+    def _hurried(self, now_ns: int, rest_by_ns: int) -> Plan | None:
+        if rest_by_ns - now_ns < _SHORTEST_PLAN_NS:
+            return None
+        planner = SplinePlanner(self._arm, rest_by_ns - now_ns)
+        return planner.brake(self._plans[-1].state_at(now_ns), now_ns)
 
     def _plan_along(self, steps: Steps, now_ns: int) -> Plan | None:
         start = self._plans[-1].state_at(now_ns)
@@ -195,9 +220,8 @@ class Splicer:
         self._adopted = True
         self.commands_until_ns = int(plan.times_ns[-1]) + _LINGER_NS
         derivatives = plan.states[1:].transpose(1, 0, 2)
-        return Trajectory(
-            int(plan.times_ns[0]), self._joints, self.planner.offsets_ns, *derivatives
-        )
+        start_ns = int(plan.times_ns[0])
+        return Trajectory(start_ns, self._joints, plan.times_ns[1:] - start_ns, *derivatives)
 
     def _gripper_target(self, steps: Steps, now_ns: int, repeat: bool) -> float | None:
         """Return the target of the step in progress, if it changed or is to be repeated."""

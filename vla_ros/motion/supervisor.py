@@ -195,6 +195,7 @@ class Supervisor:
             self._reason = self._obstacle_to_start(now_ns)
         elif self.active:
             self._apply_stop_rules(now_ns)
+            self._brake_for_silence(now_ns)
         commands = [limb.update() for limb in self.limbs]
         for limb in self.limbs:
             if not (self._errand == _BACKING_OFF or limb.sensors.joints.problem(now_ns)):
@@ -245,6 +246,20 @@ class Supervisor:
             self.fault(f"held for over {motion.max_hold_s:g} s: {problem}", now_ns)
         else:
             self._reason = problem
+
+    def _brake_for_silence(self, now_ns: int) -> None:
+        """Be at rest one horizon after policy_node's death. A fast arm cannot await the timeout.
+
+        That is no hold yet: if the heartbeat was only late, the next chunk is followed.
+        """
+        left_ns = self._policy.time_to_rest_ns(now_ns)
+        if left_ns is None or not self.active or self._errand:
+            return
+        if self.state == "holding" or not all(
+            limb.could_rest(2 * UPDATE_PERIOD_NS, left_ns) for limb in self.limbs
+        ):
+            for limb in self.limbs:
+                limb.hurry(left_ns)
 
     def _interrupt(self, reason: str, now_ns: int) -> None:
         """An errand never resumes by itself."""
