@@ -10,7 +10,7 @@ setup(
     python_requires=">=3.10",
     packages=find_packages(include=["vla_ros*"]),
     package_data={
-        "vla_ros": ["py.typed", "checkpoints/*/*"],
+        "vla_ros": ["py.typed", "checkpoints/*/*", "robots/*"],
         "vla_ros.sim": ["*.xml", "*.urdf"],
         "vla_ros.evaluation": ["*/*.html"],
     },
@@ -18,7 +18,7 @@ setup(
         ("share/ament_index/resource_index/packages", ["resource/vla_ros"]),
         ("share/vla_ros", ["package.xml"]),
         ("share/vla_ros/launch", glob("launch/*.launch.py")),
-        ("share/vla_ros/config", glob("config/*.yaml")),
+        ("share/vla_ros/config", glob("config/*.yaml") + glob("config/*.xml")),
         ("share/vla_ros/config/controllers", glob("config/controllers/*.yaml")),
     ],
     zip_safe=False,

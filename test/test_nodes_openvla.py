@@ -92,7 +92,8 @@ def test_during_a_swap_that_hangs_it_reports_and_obeys_a_signal(vectors, tmp_pat
     alone = replace(description, commands={"policy_node": description.commands["policy_node"]})
     with running(alone) as processes, probing(description.isolated_domain) as probe:
         client = probe.node.create_client(SetParameters, "policy_node/set_parameters")
-        probe.wait_for(lambda: probe.diagnostics and client.service_is_ready())
+        probe.wait_for(lambda: "decisions" in probe.diagnostics.get("policy_node: status", ()))
+        probe.wait_for(client.service_is_ready)
         reply = client.call_async(swap_request(tmp_path))
         probe.wait(0.5)
         for _ in range(2):

@@ -9,6 +9,7 @@ import typer
 from vla_ros.cli import (
     collect,
     demo,
+    doctor,
     evaluate,
     export,
     inspect,
@@ -30,6 +31,7 @@ app = typer.Typer(
 _VERBS: dict[str, Callable[..., None]] = {
     "demo": demo.demo,
     "rollout": rollout.rollout,
+    "doctor": doctor.doctor,
     "run": run.run,
     "predict": predict.predict,
     "record": record.record,

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from vla_ros.cli import options
-from vla_ros.cli.output import Output, progress
+from vla_ros.cli.output import Output, printable, progress
 from vla_ros.errors import ConfigError
 
 Figures = Mapping[str, Any]
@@ -56,7 +56,7 @@ def inspect(
         figures["draft"] = {"path": str(draft_config), "missing": draft.missing}
         lines += ["", f"Wrote {draft_config}. Check each GUESS and PLACEHOLDER.", *draft.missing]
     for line in lines:
-        output.say(_printable(line))
+        output.say(printable(line))
     output.figures(figures)
 
 
@@ -76,8 +76,8 @@ def _describe(bag: Figures) -> Iterator[str]:
 def _row(topic: Figures) -> tuple[str, ...]:
     rate_hz, gap_s, delay_s = topic["rate_hz"], topic["max_gap_s"], topic["stamp_delay_s"]
     return (
-        _printable(topic["topic"]),
-        _printable(topic["type"]),
+        printable(topic["topic"]),
+        printable(topic["type"]),
         str(topic["count"]),
         "" if rate_hz is None else f"{_number(rate_hz)} Hz",
         "" if gap_s is None else _duration(gap_s),
@@ -104,8 +104,3 @@ def _number(value: float) -> str:
 
 def _duration(seconds: float) -> str:
     return f"{_number(seconds)} s" if abs(seconds) >= 0.9995 else f"{_number(1000 * seconds)} ms"
-
-
-def _printable(text: str) -> str:
-    """Spell out control characters, so that a name in a bag cannot drive the terminal."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

@@ -21,6 +21,11 @@ class Output:
             print(json.dumps(figures))
 
 
+def printable(text: str) -> str:
+    """Spell out control characters, so that a name in a bag cannot drive the terminal."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
 def progress() -> Progress:
     return Progress(console=Console(stderr=True))
 

@@ -13,14 +13,17 @@ from vla_ros.motion.action_space import ActionSpace
 from vla_ros.motion.link import Heartbeat, MotionStatus
 from vla_ros.motion.scheduler import Scheduler
 from vla_ros.policies import Policy
-from vla_ros.timeline import Snapshot
+from vla_ros.timeline import Observation, Snapshot
 
-_STAGES = ("wait_ms", "decode_ms", "model_ms")
+_STAGES = ("wait_ms", "decode_ms", "model_ms", "latency_ms")
 _JOIN_S = 2.0
 
 
 class InferenceThread:
-    """Owns the scheduler. Its public methods are for the executor's thread, and return at once."""
+    """Owns the scheduler. Its public methods are for the executor's thread, and return at once.
+
+    `show` is given each observation after its chunk, if it has one, has been published.
+    """
 
     def __init__(
         self,
@@ -29,13 +32,14 @@ class InferenceThread:
         scheduler: Scheduler,
         now_ns: Callable[[], int],
         publish: Callable[[Trajectory], None],
+        show: Callable[[Observation, Trajectory | None], None],
     ) -> None:
         self._policy, self._space, self._scheduler = policy, space, scheduler
-        self._now_ns, self._publish = now_ns, publish
+        self._now_ns, self._publish, self._show = now_ns, publish, show
         self._lock = threading.Condition()
         self._closed = False
-        self._last_failure = ""
-        self._timings: deque[tuple[float, float, float]] = deque(maxlen=50)
+        self.failure = ""
+        self._timings: deque[tuple[float, ...]] = deque(maxlen=50)
         self._thread = threading.Thread(target=self._work, name="inference", daemon=True)
         self._thread.start()
 
@@ -70,19 +74,24 @@ class InferenceThread:
 
     def _work(self) -> None:
         while snapshot := self._next():
-            chunk, failure = None, ""
+            observation, chunk, failure = None, None, ""
             try:
-                chunk = self._infer(snapshot)
+                waited_ms = (self._now_ns() - snapshot.stamp_ns) / 1e6
+                started = time.perf_counter()
+                observation = snapshot.observation()
+                chunk = self._infer(observation, waited_ms, 1e3 * (time.perf_counter() - started))
             except VlaRosError as error:
                 failure = str(error)
             except Exception as error:  # whatever a model raises, motion must hear of it
                 failure = f"the model failed: {type(error).__name__}: {error}"
-                if failure != self._last_failure:
+                if failure != self.failure:
                     traceback.print_exc()
-            self._last_failure = failure
+            self.failure = failure
             with self._lock:
                 if self._scheduler.finish(failure) and chunk is not None and not self._closed:
                     self._publish(chunk)
+            if observation is not None:
+                self._show(observation, chunk)
 
     def _next(self) -> Snapshot | None:
         with self._lock:
@@ -92,14 +101,11 @@ class InferenceThread:
                 self._lock.wait()
         return None
 
-    def _infer(self, snapshot: Snapshot) -> Trajectory:
-        waited_ms = (self._now_ns() - snapshot.stamp_ns) / 1e6
+    def _infer(self, observation: Observation, waited_ms: float, decode_ms: float) -> Trajectory:
         started = time.perf_counter()
-        observation = snapshot.observation()
-        decoded = time.perf_counter()
         actions = self._policy.predict(self._space.observe(observation))
         chunk = self._space.to_chunk(actions, observation, self._scheduler.running_since_ns)
-        timing = (waited_ms, 1e3 * (decoded - started), 1e3 * (time.perf_counter() - decoded))
+        stages = (waited_ms, decode_ms, 1e3 * (time.perf_counter() - started))
         with self._lock:
-            self._timings.append(timing)
+            self._timings.append((*stages, sum(stages)))
         return chunk

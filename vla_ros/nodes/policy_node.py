@@ -12,6 +12,7 @@ from std_msgs.msg import String
 from trajectory_msgs.msg import JointTrajectory
 
 from vla_ros import names
+from vla_ros.doctor import timing
 from vla_ros.errors import CheckpointError, VlaRosError
 from vla_ros.messages import standard
 from vla_ros.messages.trajectory import Trajectory
@@ -19,9 +20,11 @@ from vla_ros.motion.action_space import ActionSpace, needs_urdf
 from vla_ros.motion.link import HEARTBEAT_PERIOD_NS, Heartbeat, MotionStatus
 from vla_ros.motion.scheduler import Scheduler
 from vla_ros.nodes import diagnostics
+from vla_ros.nodes.fault_recording import FaultFrames
 from vla_ros.nodes.inference import InferenceThread
 from vla_ros.nodes.parameters import read_config
 from vla_ros.nodes.polling import PollingNode
+from vla_ros.nodes.preview import Preview
 from vla_ros.nodes.robot_description import wait_for_robot_description
 from vla_ros.nodes.runtime import clock_of, run_node, spin
 from vla_ros.nodes.subscriptions import Filters
@@ -52,6 +55,7 @@ class PolicyNode(LifecycleNode, PollingNode):
         self._policy: Policy | None = None
         self._active: tuple[Synchronizer, InferenceThread] | None = None
         self._while_active = ExitStack()
+        self.fault_frames = FaultFrames(self, self.config)
 
         self._chunks = self.create_publisher(JointTrajectory, names.ACTION_CHUNK, 10)
         self._heartbeats = self.create_publisher(String, names.HEARTBEAT, 10)
@@ -96,7 +100,8 @@ class PolicyNode(LifecycleNode, PollingNode):
     def _load(self) -> None:
         config = self.config
         self.get_logger().info(f"Loading the {config.policy} policy '{config.checkpoint}'")
-        self._policy = load_for_robot(config)
+        with self._diagnostics.warming("loading the model, and running it for the first time"):
+            self._policy = load_for_robot(config)
         standard.prepare()
         self.get_logger().info("The model is warm")
 
@@ -110,14 +115,21 @@ class PolicyNode(LifecycleNode, PollingNode):
 
     def _start_inferring(self, policy: Policy) -> None:
         space = ActionSpace(policy.contract, self.config, self._urdf(policy))
-        policy.resume()
+        with self._diagnostics.warming("taking the model back to its device"):
+            policy.resume()
         timeline = Timeline(policy.contract, self.config)
         scheduler = Scheduler(timeline, self.config)
         if self._instruction is not None:
             timeline.instruction = self._instruction
-        inference = InferenceThread(policy, space, scheduler, self._now_ns, self._publish)
+        preview = Preview(self, self.config, policy)
+        self._while_active.callback(preview.close)
+        inference = InferenceThread(
+            policy, space, scheduler, self._now_ns, self._publish, preview.offer
+        )
         self._while_active.callback(inference.close)
-        synchronizer = Synchronizer(self, timeline, self.config, inference.offer, self._filters)
+        synchronizer = Synchronizer(
+            self, timeline, self.config, inference.offer, self._filters, self.fault_frames.tap
+        )
         self._while_active.callback(synchronizer.close)
         self._active = (synchronizer, inference)
 
@@ -133,7 +145,7 @@ class PolicyNode(LifecycleNode, PollingNode):
             policy.close()
 
     def _urdf(self, policy: Policy) -> str | None:
-        if self.config.arm.urdf or not needs_urdf(policy.contract):
+        if all(arm.urdf for arm in self.config.arms) or not needs_urdf(policy.contract):
             return None
         return wait_for_robot_description(self)
 
@@ -198,14 +210,21 @@ class PolicyNode(LifecycleNode, PollingNode):
         self._heartbeats.publish(String(data=self._heartbeat().model_dump_json()))
 
     def _report(self) -> None:
-        figures, streams = {}, []
-        if self._active:
-            timeline = self._active[0].timeline
-            figures = self._active[1].figures()
-            figures["decisions"] = timeline.decisions
-            figures["decisions_refused"] = timeline.refusals.total()
-            streams = timeline.reports(self._now_ns())
-        self._diagnostics.publish(self._heartbeat().problem, figures, streams)
+        problem = self._heartbeat().problem
+        if not self._active:
+            self._diagnostics.publish(problem, {}, [], fault=bool(self.failure))
+            return
+        timeline, inference = self._active[0].timeline, self._active[1]
+        contract, figures = timeline.contract, inference.figures()
+        figures["decisions"] = timeline.decisions
+        figures["decisions_refused"] = timeline.refusals.total()
+        figures["horizon_ms"] = 1e3 * timing.horizon_s(contract)
+        latency_s, model_s = (figures.get(key, 0) / 1e3 for key in ("latency_ms", "model_ms"))
+        slow = timing.model_pace(latency_s, model_s, contract, self.config)
+        streams = timeline.reports(self._now_ns())
+        warnings = timing.camera_warnings(streams, contract, self.config)
+        problem = problem or str(slow or "")
+        self._diagnostics.publish(problem, figures, streams, bool(inference.failure), warnings)
 
 
 def main(filters: Filters | None = None) -> None:
@@ -219,6 +238,7 @@ def main(filters: Filters | None = None) -> None:
                     raise VlaRosError("cannot start, for the reason above.")
         spin(node, node.config.executor, stop.is_set)
         node.stop_inferring()
+        node.fault_frames.close()
 
     run_node("policy_node", body)
     if any(thread.name == _LOADER_THREAD for thread in threading.enumerate()):

@@ -34,6 +34,16 @@ _LOOK_PERIOD_S = 0.25
 _PATIENCE_S = 5.0
 
 
+def suiting(publishers: list[Any], types: Collection[str]) -> tuple[str, ReliabilityPolicy] | None:
+    """Return the type and reliability to subscribe with, if a publisher has one of `types`."""
+    usable = [publisher for publisher in publishers if publisher.topic_type in types]
+    if not usable:
+        return None
+    reliable = all(each.qos_profile.reliability == ReliabilityPolicy.RELIABLE for each in usable)
+    reliability = ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT
+    return usable[0].topic_type, reliability
+
+
 class Subscriptions:
     """Feeds each topic of `inputs` to its reader, and then calls `after`.
 
@@ -75,15 +85,10 @@ class Subscriptions:
     def _match_publishers(self) -> None:
         for topic, readers in self._inputs.items():
             found = self._node.get_publishers_info_by_topic(self._node.resolve_topic_name(topic))
-            usable = [publisher for publisher in found if publisher.topic_type in readers]
-            if not usable:
+            wanted = suiting(found, readers)
+            if wanted is None:
                 self._complain(topic, [publisher.topic_type for publisher in found])
                 continue
-            reliabilities = {publisher.qos_profile.reliability for publisher in usable}
-            reliability = ReliabilityPolicy.BEST_EFFORT
-            if reliabilities == {ReliabilityPolicy.RELIABLE}:
-                reliability = ReliabilityPolicy.RELIABLE
-            wanted = (usable[0].topic_type, reliability)
             if topic in self._current and self._current[topic][0] != wanted:
                 self._unsubscribe(topic)
             if topic not in self._current:

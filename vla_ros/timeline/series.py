@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from vla_ros.config import Stream, to_ns
+from vla_ros.timeline.gaps import missing_share
 
 T = TypeVar("T")
 
@@ -17,7 +18,10 @@ _MAX_REASONS = 16
 
 @dataclass(frozen=True)
 class StreamReport:
-    """`age_s` is that of the newest sample; `dropped` counts late, repeated and invalid ones."""
+    """`age_s` is that of the newest sample; `dropped` counts late, repeated and invalid ones.
+
+    `lost_share` is of recent samples; `stamp_delay_s` is the last one's arrival less its stamp.
+    """
 
     name: str
     rate_hz: float
@@ -25,6 +29,8 @@ class StreamReport:
     received: int
     dropped: int
     problem: str
+    lost_share: float
+    stamp_delay_s: float | None
 
 
 class Series(Generic[T]):
@@ -44,12 +50,13 @@ class Series(Generic[T]):
         self._by_arrival = stream.stamp == "arrival"
         self._span_ns = span_ns
         self._received = self._arrived_ns = 0
+        self._delay_ns: int | None = None
         self._last_drop = ""
 
     def add(self, stamp_ns: int, value: T, arrival_ns: int) -> int | None:
         """Store a sample and return its time, or count it as dropped and return None."""
         time_ns = (arrival_ns if self._by_arrival else stamp_ns) - self.latency_ns
-        times = self.times
+        times, self._delay_ns = self.times, arrival_ns - stamp_ns
         if time_ns - arrival_ns > MAX_STAMP_LEAD_NS:
             self.drop(
                 f"its stamps are {(time_ns - arrival_ns) / 1e9:.1f} s ahead of this clock. "
@@ -129,4 +136,7 @@ class Series(Generic[T]):
         rate_hz = (len(times) - 1) * 1e9 / (times[-1] - times[0]) if len(times) > 1 else 0.0
         age_s = (now_ns - times[-1]) / 1e9 if times else None
         problem = self.problem(now_ns) or ""
-        return StreamReport(self.name, rate_hz, age_s, self._received, self.drops.total(), problem)
+        counts = (self._received, self.drops.total())
+        lost = 0.0 if self._by_arrival else missing_share(times)
+        delay_s = None if self._delay_ns is None else self._delay_ns / 1e9
+        return StreamReport(self.name, rate_hz, age_s, *counts, problem, lost, delay_s)

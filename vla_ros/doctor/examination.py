@@ -1,0 +1,162 @@
+"""Gathers the evidence. A bag and a live robot feed it alike: serialised messages, as they came."""
+
+from collections import deque
+from contextlib import suppress
+from functools import cached_property, partial
+from math import isfinite
+
+from vla_ros.config import Config, JointStream
+from vla_ros.contract import Contract
+from vla_ros.doctor.watch import Input, Source, inputs_of
+from vla_ros.errors import MessageError
+from vla_ros.messages import cdr
+from vla_ros.messages.images import check_image, decode_image
+from vla_ros.messages.inputs import IMAGE, JOINT_STATE, WRENCH, timeline_inputs
+from vla_ros.messages.standard import Message
+from vla_ros.motion.sensors import ArmSensors
+from vla_ros.recordings.playback import absolute
+from vla_ros.recordings.statistics import TopicStatistics
+from vla_ros.timeline import Frame, Snapshot, Timeline
+from vla_ros.timeline.force import TARE_NS, Wrench
+
+_SAMPLE_NS = 250_000_000
+_MAX_SAMPLES = 20_000
+_MAX_SOURCES = 16
+
+
+class Force:
+    """One sensor's values, whatever its stamps are like."""
+
+    def __init__(self, config: Config) -> None:
+        """`config` is one of `Config.each_arm`."""
+        self.samples: deque[Wrench] = deque(maxlen=_MAX_SAMPLES)
+        self.varies, self.not_finite = False, 0
+        self.noise: str | None = None  # empty once it has been quiet, for it may be in use
+        self._sensors = ArmSensors(config)
+        self._last: Wrench | None = None
+
+    def add(self, wrench: Wrench, arrival_ns: int) -> None:
+        if not all(abs(value) < 1e100 for value in wrench):
+            self.not_finite += 1
+            return
+        self.varies |= self._last not in (None, wrench)
+        self._last = wrench
+        self._sensors.add_wrench(arrival_ns, wrench, arrival_ns)
+
+    def sample(self) -> None:
+        history = self._sensors.force
+        if self._last is not None and history is not None:
+            self.samples.append(self._last)
+            if self.noise != "" and history.times[-1] - history.times[0] >= TARE_NS:
+                self.noise = self._sensors.too_noisy()
+
+
+class Examination:
+    """Without a `contract` there is no timeline, and the config alone says what is needed.
+
+    Attributes:
+        poses: The joints' positions four times a second, and at the end.
+        frames: The newest of each camera, by its name.
+        snapshot: The last one that the nodes' timeline gave.
+        transport_loss: For a live topic, the share of what was sent that did not arrive.
+    """
+
+    def __init__(self, config: Config, contract: Contract | None) -> None:
+        self.config, self.contract = config, contract
+        self.inputs = inputs_of(config)
+        self.statistics: dict[str, TopicStatistics] = {}
+        self.sources: dict[tuple[str, frozenset[str]], Source] = {}
+        self.poses: deque[dict[str, float]] = deque(maxlen=_MAX_SAMPLES)
+        self.forces = {absolute(x.force.topic): Force(x) for x in config.each_arm() if x.force}
+        self.frames: dict[str, Frame] = {}
+        self.snapshot: Snapshot | None = None
+        self.transport_loss: dict[str, float] = {}
+        self.start_ns = self.end_ns = self._sampled_ns = 0
+        self.timeline = Timeline(contract, config) if contract else None
+        readers = timeline_inputs(self.timeline) if self.timeline else {}
+        self._readers = {absolute(topic): each for topic, each in readers.items()}
+        self._by_topic: dict[str, list[Input]] = {}
+        for entry in self.inputs:
+            self._by_topic.setdefault(entry.topic, []).append(entry)
+        self._listed = {name for s in config.joint_states.values() for name in s.joints}
+        self._pose: dict[str, float] = {}
+        self._read_joints = cdr.JointStateReader()
+
+    @property
+    def joints(self) -> tuple[str, ...]:
+        """Those that the nodes read."""
+        if self.contract is None:
+            return self.config.joints
+        arms = (name for arm in self.config.arms for name in arm.joints)
+        return tuple(dict.fromkeys((*arms, *self.contract.state_joints)))
+
+    def supplies(self, entry: Input, joint: str) -> bool:
+        stream = entry.stream
+        if not isinstance(stream, JointStream):
+            return False
+        return joint in stream.joints if joint in self._listed else not stream.joints
+
+    def add(self, message: Message) -> None:
+        entries = self._by_topic.get(message.topic)
+        if not entries or message.type not in entries[0].types:
+            return
+        self.start_ns = self.start_ns if self.statistics else message.time_ns
+        self.end_ns = now_ns = max(self.end_ns, message.time_ns)
+        if message.topic not in self.statistics:
+            self.statistics[message.topic] = TopicStatistics(message.topic, message.type)
+        self.statistics[message.topic].add(message)
+        with suppress(MessageError):  # the statistics have counted it
+            self._read(entries, message)
+        if now_ns - self._sampled_ns >= _SAMPLE_NS:
+            self._sample()
+        if self.timeline is not None and message.topic in self._readers:
+            self._readers[message.topic][message.type](message.data, now_ns)
+            for snapshot in self.timeline.advance(now_ns):
+                self.snapshot = snapshot
+
+    def finish(self, end_ns: int = 0) -> None:
+        """Give `end_ns` if listening went on after the last message."""
+        self.end_ns = max(self.end_ns, end_ns)
+        self._sample()
+
+    def _read(self, entries: list[Input], message: Message) -> None:
+        entry, data = entries[0], message.data
+        if message.type == JOINT_STATE:
+            self._add_joints(entries, message)
+            return
+        if message.type == WRENCH:
+            stamp_ns, wrench = cdr.read_wrench(data)
+            self.forces[entry.topic].add(wrench, message.time_ns)
+        else:
+            read = cdr.read_image if message.type == IMAGE else cdr.read_compressed_image
+            stamp_ns, image = read(data)
+            check_image(image)
+            self.frames[entry.key.partition(".")[2]] = Frame(partial(decode_image, image))
+        self._note(entry, (), message.time_ns, stamp_ns)
+
+    def _add_joints(self, entries: list[Input], message: Message) -> None:
+        stamp_ns, names, positions = self._read_joints(message.data)
+        values, wanted = dict(zip(names, positions, strict=True)), self._wanted
+        for entry in entries:
+            if ours := tuple(name for name in wanted[entry.key] if name in values):
+                self._note(entry, ours, message.time_ns, stamp_ns)
+                self._pose.update((name, values[name]) for name in ours if isfinite(values[name]))
+
+    @cached_property
+    def _wanted(self) -> dict[str, list[str]]:
+        joints = dict.fromkeys((*self.joints, *self.config.joints))
+        return {e.key: [name for name in joints if self.supplies(e, name)] for e in self.inputs}
+
+    def _note(self, entry: Input, joints: tuple[str, ...], arrival_ns: int, stamp_ns: int) -> None:
+        key = (entry.key, frozenset(joints))
+        if key not in self.sources and len(self.sources) < len(self.inputs) * _MAX_SOURCES:
+            self.sources[key] = Source(entry, joints)
+        if key in self.sources:
+            self.sources[key].add(arrival_ns, stamp_ns)
+
+    def _sample(self) -> None:
+        self._sampled_ns = self.end_ns
+        if self._pose:
+            self.poses.append(dict(self._pose))
+        for force in self.forces.values():
+            force.sample()

@@ -1,0 +1,185 @@
+"""Rules on who publishes and who listens, which only a live robot can show."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from vla_ros import names
+from vla_ros.arm import Arm, Gripper
+from vla_ros.config import Config
+from vla_ros.doctor.findings import Finding
+from vla_ros.doctor.watch import inputs_of
+from vla_ros.errors import suggest
+from vla_ros.messages.inputs import JOINT_STATE
+from vla_ros.messages.standard import FLOAT_ARRAY, JOINT_TRAJECTORY
+from vla_ros.recordings.playback import absolute
+
+# Jazzy's name and Humble's, and the simulated cell's.
+FROM_COMMAND = (
+    "interpolate_from_desired_state",
+    "open_loop_control",
+    "simulation.interpolate_from_desired_state",
+)
+_COMMAND_TYPES = {"trajectory": JOINT_TRAJECTORY, "forward": FLOAT_ARRAY}
+_GRIPPER_ACTIONS = (
+    "control_msgs/action/GripperCommand",
+    "control_msgs/action/ParallelGripperCommand",
+)
+_FEEDBACK, _FEEDBACK_TYPE = "/_action/feedback", "_FeedbackMessage"
+_ONLOOKERS = ("recorder", "rosbag", "_ros2cli", "rviz", "rqt", "foxglove", "plotjuggler")
+_LIST = "`ros2 control list_controllers` shows which are active."
+
+
+@dataclass(frozen=True)
+class End:
+    """A publisher or a subscription. `mismatch` says why its QoS cannot meet our nodes'."""
+
+    node: str
+    type: str
+    mismatch: str = ""
+
+
+@dataclass
+class Graph:
+    """All names are absolute.
+
+    Attributes:
+        parameters: Those that each controller gave, of `joints` and `FROM_COMMAND`.
+        inactive: The command topics whose controller publishes no state.
+        speed_scaling: The last percentage on each of the config's topics for it.
+        has_control_msgs: Whether this Python can call a gripper's action.
+    """
+
+    publishers: dict[str, list[End]] = field(default_factory=dict)
+    subscribers: dict[str, list[End]] = field(default_factory=dict)
+    parameters: dict[str, dict[str, Any]] = field(default_factory=dict)
+    inactive: set[str] = field(default_factory=set)
+    speed_scaling: dict[str, float] = field(default_factory=dict)
+    has_control_msgs: bool = True
+
+    def listeners(self, topic: str) -> list[End]:
+        """Return the subscriptions that may be a controller's."""
+        ends = self.subscribers.get(absolute(topic), [])
+        return [end for end in ends if not end.node.rpartition("/")[2].startswith(_ONLOOKERS)]
+
+
+def connections(config: Config, graph: Graph) -> Iterator[Finding]:
+    for entry in inputs_of(config):
+        nodes = [end.node for end in graph.publishers.get(entry.topic, [])]
+        if len(nodes) > 1 and JOINT_STATE not in entry.types:
+            text = f"{entry.topic} has {len(nodes)} publishers: {', '.join(nodes)}."
+            yield Finding(
+                "topic", text, "Their messages would be mixed. Stop or remap all but one."
+            )
+    for topic, ends in graph.publishers.items():
+        for end in (end for end in ends if end.mismatch):
+            text = f"{end.node} publishes {topic} with a QoS that the nodes cannot receive."
+            wanted = (
+                "reliable" if topic.endswith(names.INSTRUCTION) else "reliable, transient local"
+            )
+            yield Finding("qos", f"{text} {end.mismatch}", f"Make that publisher {wanted}.")
+    for section, one in zip(("", "second_"), config.each_arm(), strict=False):
+        found = [*_arm(one.arm, f"{section}arm", graph)]
+        if one.gripper:
+            found += _gripper(one.gripper, f"{section}gripper", graph)
+        yield from found
+
+
+def _arm(arm: Arm, key: str, graph: Graph) -> Iterator[Finding]:
+    topic, kind = absolute(arm.command_topic), _COMMAND_TYPES[arm.controller]
+    if deaf := _unheard(topic, kind, key, graph):
+        yield deaf
+    elif topic in graph.inactive:
+        text = f"The controller on {topic} is not active, so it would drop every command."
+        cure = f"Activate it, or set {key}.command_topic to the active one's. {_LIST}"
+        yield Finding("controller", text, cure)
+    else:
+        answers = {e.node: graph.parameters.get(e.node, {}) for e in graph.listeners(topic)}
+        yield from _settings(arm, key, *max(answers.items(), key=lambda pair: len(pair[1])))
+    senders = {end.node for end in graph.publishers.get(topic, [])}
+    if others := sorted(node for node in senders if not node.endswith("/motion_node")):
+        text = f"{', '.join(others)} can also command the arm on {topic}."
+        yield Finding("controller", text, "Keep it silent while the policy runs.", note=True)
+    if scaling := arm.speed_scaling_topic:
+        percent = graph.speed_scaling.get(absolute(scaling))
+        if percent is None:
+            cure = f"Activate its broadcaster, or remove {key}.speed_scaling_topic."
+            yield Finding("controller", f"No speed scaling came on {scaling}.", cure)
+        elif not percent >= 0.5:
+            text = f"{scaling} is {percent:g}%: the robot is paused or stopped."
+            yield Finding("controller", text, "Start its program, and raise the speed slider.")
+
+
+def _settings(arm: Arm, key: str, node: str, parameters: dict[str, Any]) -> Iterator[Finding]:
+    joints = parameters.get("joints")
+    forward = arm.controller == "forward"
+    if isinstance(joints, list) and joints != list(arm.joints):
+        theirs = f"{node} drives {', '.join(map(str, joints))}"
+        if set(joints) != set(arm.joints):
+            text = f"{theirs}, but {key}.joints is {', '.join(arm.joints)}."
+            yield Finding("joints", text, "Make the two agree, or choose another controller.")
+        elif forward:
+            text = f"{theirs}, in that order, so each joint would get another's position."
+            yield Finding("joints", text, f"List {key}.joints in the same order.")
+    switches = {name: parameters[name] for name in FROM_COMMAND if name in parameters}
+    if forward and joints is None:
+        cure = f"See that it lists its joints as {key}.joints does."
+        yield Finding("controller", f"{node} did not say its joints' order.", cure, note=True)
+    elif not forward and not switches:
+        text = f"{node} did not say whether it starts each trajectory from the last command."
+        cure = f"See that it has {FROM_COMMAND[0]} (on Humble, {FROM_COMMAND[1]}) set."
+        yield Finding("controller", text, cure, note=True)
+    elif not forward and not any(switches.values()):
+        yield Finding(
+            "controller",
+            f"{node} restarts each trajectory from the measured state, so the arm would stutter.",
+            f"Set '{next(iter(switches))}: true' in its parameters, and restart it.",
+        )
+
+
+def _gripper(gripper: Gripper, key: str, graph: Graph) -> Iterator[Finding]:
+    if gripper.command_topic:
+        if deaf := _unheard(absolute(gripper.command_topic), FLOAT_ARRAY, key, graph):
+            yield deaf
+        return
+    served = {
+        topic.removesuffix(_FEEDBACK): ends[0].type.removesuffix(_FEEDBACK_TYPE)
+        for topic, ends in graph.publishers.items()
+        if topic.endswith(_FEEDBACK)
+    }
+    action = absolute(gripper.action or "")
+    alike = [name for name, kind in served.items() if kind in _GRIPPER_ACTIONS]
+    if action not in alike:
+        text = f"Nothing serves the gripper's action {action}."
+        if action in served:
+            text = f"{action} is a {served[action]}; it must be {' or '.join(_GRIPPER_ACTIONS)}."
+        cure = f"{suggest(action, alike)} Set {key}.action." if alike else "Start its controller."
+        yield Finding("gripper", text, cure)
+    if not graph.has_control_msgs:
+        text = f"The action {action} needs control_msgs, which this Python lacks."
+        cure = f"Source a ROS 2 distribution that has it, or use {key}.command_topic."
+        yield Finding("gripper", text, cure)
+
+
+def _unheard(topic: str, kind: str, key: str, graph: Graph) -> Finding | None:
+    """Say why commands of the type `kind` would reach no controller, if they would not."""
+    ends = graph.listeners(topic)
+    typed = [end for end in ends if end.type == kind]
+    if any(not end.mismatch for end in typed):
+        return None
+    if typed:
+        text = f"{typed[0].node} listens on {topic} with a QoS that motion_node does not offer."
+        cure = "Make that subscription volatile, with no deadline and automatic liveliness."
+        return Finding("qos", f"{text} {typed[0].mismatch}", cure)
+    check: Any = "gripper" if key.endswith("gripper") else "controller"
+    if ends:
+        kinds = {type_: name for name, type_ in _COMMAND_TYPES.items()}
+        cure = f"Set {key}.command_topic to a controller that takes it."
+        if ends[0].type in kinds and check == "controller":
+            cure = f"Set {key}.controller to {kinds[ends[0].type]}."
+        text = f"{ends[0].node} takes {ends[0].type} on {topic}, and would be sent {kind}."
+        return Finding(check, text, cure)
+    alike = [t for t in graph.subscribers if kind in (end.type for end in graph.listeners(t))]
+    alike = [other for other in alike if "/vla/" not in other]
+    cure = f"{suggest(topic, alike)} Set {key}.command_topic." if alike else f"Start it. {_LIST}"
+    return Finding(check, f"No controller listens on {topic}.", cure)

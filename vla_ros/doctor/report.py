@@ -1,0 +1,82 @@
+"""Applies every rule to an examination, of a bag or of a live robot."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from vla_ros.doctor import graph, model, streams, values
+from vla_ros.doctor.examination import Examination
+from vla_ros.doctor.findings import Finding
+from vla_ros.doctor.pictures import Pixels
+from vla_ros.doctor.watch import Source
+from vla_ros.messages.standard import STRING
+from vla_ros.policies import Policy
+from vla_ros.recordings.bags import Bag
+
+_DESCRIPTION = "/robot_description"
+
+
+@dataclass
+class Surroundings:
+    """What there was besides the inputs' messages. A bag has no `graph`."""
+
+    offered: dict[str, set[str]] = field(default_factory=dict)
+    robot_description: str = ""
+    graph: "graph.Graph | None" = None
+    findings: list[Finding] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Report:
+    findings: list[Finding]
+    streams: list[dict[str, Any]]
+    model: dict[str, float]
+    images: dict[str, Pixels]
+
+
+def read_bag(bag: Bag, exam: Examination) -> Surroundings:
+    around = Surroundings()
+    for topic in (topic for topic in bag.topics if topic.count):
+        around.offered.setdefault(topic.name, set()).add(topic.type)
+    for message in bag.messages({_DESCRIPTION, *(entry.topic for entry in exam.inputs)}):
+        if message.type == STRING and message.topic == _DESCRIPTION:
+            around.robot_description = message.data[8:].partition(b"\0")[0].decode(errors="replace")
+        exam.add(message)
+    exam.finish()
+    around.findings += [Finding("message", warning, note=True) for warning in bag.warnings]
+    return around
+
+
+def diagnose(exam: Examination, policy: Policy | Finding, around: Surroundings) -> Report:
+    """`policy` is what `model.load` gave."""
+    live, urdf = around.graph is not None, around.robot_description
+    found = [
+        *streams.topics(exam, around.offered, live),
+        *values.joint_names(exam),
+        *streams.sources(exam),
+    ]
+    if all(finding.note for finding in found):
+        found += streams.synchronisation(exam)
+    found += [*values.arms(exam, urdf, live), *values.forces(exam)]
+    if around.graph is not None:
+        found += graph.connections(exam.config, around.graph)
+    if live and not around.offered:
+        found = []  # one cause, which the surroundings' findings give
+    trial = model.try_on(exam, None if isinstance(policy, Finding) else policy, urdf)
+    found += [policy] if isinstance(policy, Finding) else []
+    findings = list(dict.fromkeys([*around.findings, *found, *trial.findings]))
+    order = [entry.key for entry in exam.inputs]
+    sources = sorted(exam.sources.values(), key=lambda source: order.index(source.input.key))
+    return Report(findings, [_figures(exam, s) for s in sources], trial.figures, trial.images)
+
+
+def _figures(exam: Examination, source: Source) -> dict[str, Any]:
+    delays_s, intervals_s = source.timing.delays.seconds(), source.timing.intervals.seconds()
+    return {
+        "topic": source.input.topic,
+        "joints": list(source.joints),
+        "count": source.timing.count,
+        "rate_hz": source.rate_hz,
+        "lost_share": streams.lost_share(exam, source),
+        "max_gap_s": intervals_s["max"] if intervals_s else None,
+        "stamp_delay_s": delays_s["median"] if delays_s else None,
+    }

@@ -1,0 +1,174 @@
+"""Rules on what the joints and the force sensor say: names, units, and where the arm is."""
+
+from collections.abc import Iterator, Sequence
+from math import pi
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vla_ros.arm import Arm, Gripper
+from vla_ros.doctor.examination import Examination, Force
+from vla_ros.doctor.findings import Finding, sentence
+from vla_ros.errors import ConfigError, suggest
+from vla_ros.robot_files import read_urdf
+
+_MAX_DEVIATIONS = 8
+_GRIPPER_SLACK = 0.25
+# Beyond what the wrist sensor of any arm that runs a policy reads with nothing but a tool on it.
+_MAX_FORCE_N, _MAX_TORQUE_NM = 1000, 100
+
+
+def joint_names(exam: Examination) -> Iterator[Finding]:
+    seen = exam.poses[-1] if exam.poses else {}
+    absent: dict[tuple[str, ...], list[str]] = {}
+    for name in (name for name in exam.joints if name not in seen):
+        topics = dict.fromkeys(e.topic for e in exam.inputs if exam.supplies(e, name))
+        if all(topic in exam.statistics for topic in topics):  # a silent one is reported as such
+            absent.setdefault(tuple(topics), []).append(name)
+    for sources, names in absent.items():
+        published = [name for topic in sources for name in exam.statistics[topic].joints]
+        where = " or ".join(sources) or "joint_states"
+        if broken := [name for name in names if name in published]:
+            text = f"{where} gives no finite position for {', '.join(broken)}."
+            yield Finding("joints", text, "Is the hardware connected and active?")
+        if missing := [name for name in names if name not in published]:
+            hint = _hint(missing, [name for name in published if name not in seen])
+            yield Finding("joints", f"{where} has no joint {', '.join(missing)}.", hint)
+
+
+def _hint(missing: list[str], spare: list[str]) -> str:
+    same = "The config and the checkpoint must use the driver's names."
+    if not spare:
+        return "It has no other joints. Start their driver, or add its topic to joint_states."
+    for prefix in (name.removesuffix(missing[0]) for name in spare if name.endswith(missing[0])):
+        if all(prefix + name in spare for name in missing):
+            return f"The driver adds the prefix '{prefix}'. {same}"
+    if len(missing) == 1:
+        return f"{suggest(missing[0], spare)} {same}"
+    return f"It has {', '.join(spare[:40])}. {same}"
+
+
+def arms(exam: Examination, robot_description: str, live: bool) -> Iterator[Finding]:
+    """`robot_description` is the URDF that was published, if one was."""
+    sections = ("", "second_")
+    sound = True
+    for section, one in zip(sections, exam.config.each_arm(), strict=False):
+        path = _path(exam, one.arm.joints)
+        found = [_limits(one.arm, section, path)] if len(path) else []
+        if len(path) and not found[0] and one.arm.has_workspace:
+            found.append(_workspace(one.arm, section, path, robot_description, live))
+        if one.gripper and len(grips := _path(exam, (one.gripper.joint,))):
+            found.append(_gripper(one.gripper, section, grips))
+        sound &= not any(each and each.check == "units" for each in found)
+        yield from filter(None, found)
+    if sound:
+        yield from _unlike_training(exam)
+
+
+def forces(exam: Examination) -> Iterator[Finding]:
+    for topic, force in exam.forces.items():
+        if finding := _force(topic, force):
+            yield finding
+
+
+def _path(exam: Examination, joints: Sequence[str]) -> NDArray[np.float64]:
+    """Return (samples, joints), from when all of them had been seen."""
+    poses = (pose for pose in exam.poses if all(name in pose for name in joints))
+    return np.array([[pose[name] for name in joints] for pose in poses])
+
+
+def _limits(arm: Arm, section: str, path: NDArray[np.float64]) -> Finding | None:
+    low, high = np.array(arm.limit("min_position")), np.array(arm.limit("max_position"))
+    excess = np.maximum(low - path, path - high)
+    if excess.max() <= 0:
+        return None
+    sample, index = np.unravel_index(excess.argmax(), excess.shape)
+    value, radians = path[sample, index], np.radians(path)
+    text = (
+        f"{arm.joints[index]} is at {value:.3g}, outside its limits of {low[index]:.3g} to "
+        f"{high[index]:.3g}."
+    )
+    if excess.max() > 2 * pi:
+        degrees = np.maximum(low - radians, radians - high).max() < 0.1
+        guess = "That looks like degrees." if degrees else "That is not an angle in radians."
+        return Finding("units", f"{text} {guess}", "Have the driver publish radians and metres.")
+    cure = f"Jog it inside, or correct {section}arm.min_position and max_position."
+    return Finding("pose", text, cure)
+
+
+def _workspace(
+    arm: Arm, section: str, path: NDArray[np.float64], published: str, live: bool
+) -> Finding | None:
+    from vla_ros.motion.workspace import Workspace  # only this loads Pinocchio
+
+    if not arm.urdf and not published:
+        cure = f"Set {section}arm.urdf, or publish it on /robot_description."
+        return Finding("pose", "The workspace needs a URDF, and there is none.", cure, not live)
+    try:
+        workspace = Workspace(arm, read_urdf(arm.urdf) if arm.urdf else published)
+    except ConfigError as error:
+        return Finding("pose", f"The URDF does not suit {section}arm.", sentence(error))
+    for bound in filter(None, map(workspace.outside, path)):
+        cure = (
+            f"Move it inside, or correct the bound. Bounds are in {section}arm.base_link's frame."
+        )
+        return Finding("pose", f"The pose has {bound.replace(' arm.', f' {section}arm.')}.", cure)
+    return None
+
+
+def _gripper(gripper: Gripper, section: str, positions: NDArray[np.float64]) -> Finding | None:
+    closures = (positions - gripper.open) / (gripper.closed - gripper.open)
+    worst = np.abs(closures - 0.5).argmax()
+    if abs(closures.flat[worst] - 0.5) <= 0.5 + _GRIPPER_SLACK:
+        return None
+    return Finding(
+        "units",
+        f"{gripper.joint} is at {positions.flat[worst]:.3g}, but is said to be open at "
+        f"{gripper.open:g} and closed at {gripper.closed:g}.",
+        f"Set {section}gripper.open and closed to what the driver reports at each end.",
+    )
+
+
+def _unlike_training(exam: Examination) -> Iterator[Finding]:
+    contract = exam.contract
+    if contract is None or contract.state != "joints" or "state" not in contract.statistics:
+        return
+    trained, path = contract.statistics["state"], _path(exam, contract.state_joints)
+    if not path.size or not len(trained.mean) == len(trained.scale) == path.shape[1]:
+        return
+    usual = np.median(path, axis=0)
+    deviations = np.abs(usual - trained.mean) / trained.scale
+    if far := [
+        f"{contract.state_joints[i]} is at {usual[i]:.3g} against {trained.mean[i]:.3g} ± "
+        f"{trained.scale[i]:.2g}"
+        for i in np.flatnonzero(deviations > _MAX_DEVIATIONS)
+    ]:
+        yield Finding(
+            "units",
+            f"The state is far from what the checkpoint was trained on: {'; '.join(far)}.",
+            "Move to the pose that its episodes start from. If the arm is there, its zero "
+            "positions, signs or units differ from the training robot's.",
+        )
+
+
+def _force(topic: str, force: Force) -> Finding | None:
+    if force.not_finite > len(force.samples):
+        text = f"{force.not_finite} samples on {topic} are not finite."
+        return Finding("force", text, "Is the sensor connected and active?")
+    if len(force.samples) < 3:
+        return None
+    sizes = np.linalg.norm(np.reshape(force.samples, (-1, 2, 3)), axis=2)
+    force_n, torque_nm = np.median(sizes, axis=0)
+    if force_n > _MAX_FORCE_N or torque_nm > _MAX_TORQUE_NM:
+        return Finding(
+            "units",
+            f"{topic} usually reads a force of {force_n:.0f} and a torque of {torque_nm:.0f}.",
+            "Have the driver publish N and N m, and not counts, mN or N mm.",
+        )
+    if not force.varies:
+        text = f"{topic} never changes, so the force stop would never act."
+        return Finding("force", text, "Is a real sensor connected, and not mock hardware?")
+    if force.noise:
+        text, _, cure = force.noise.partition(". ")
+        return Finding("force", sentence(text), sentence(cure))
+    return None

@@ -1,0 +1,121 @@
+"""Reads ROS's graph, and asks the controllers for their settings, for `vla-ros doctor`."""
+
+import time
+from contextlib import suppress
+from functools import partial
+from importlib import import_module
+from typing import Any
+
+from rcl_interfaces.srv import GetParameters
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.node import Node
+from rclpy.parameter import parameter_value_to_python
+from rclpy.qos import QoSCompatibility, QoSProfile, qos_check_compatible, qos_profile_sensor_data
+
+from vla_ros import names
+from vla_ros.config import Config
+from vla_ros.doctor.graph import FROM_COMMAND, End, Graph
+from vla_ros.nodes import gripper, robot_description
+from vla_ros.nodes.polling import PollingNode
+from vla_ros.nodes.runtime import latched
+from vla_ros.recordings.playback import absolute
+
+_EVERY_NODES = ("/rosout", "/parameter_events")
+_ANSWER_S, _ASK_AGAIN_S = 3.0, 0.5
+_STATE_WITHIN_S = 1.0
+
+
+def survey(node: Node, config: Config) -> Graph:
+    graph = Graph(has_control_msgs=gripper.control_actions is not None)
+    # The QoS that the nodes have where they do not adapt it to the other end's.
+    offered = dict.fromkeys(map(absolute, config.command_topics), QoSProfile(depth=10))
+    requested = {absolute(names.INSTRUCTION): QoSProfile(depth=10)}
+    if any(arm.tool_link and not arm.urdf for arm in config.arms):
+        requested[absolute(robot_description.TOPIC)] = latched()
+    for topic, _ in node.get_topic_names_and_types():
+        if topic in _EVERY_NODES:
+            continue
+        for info in node.get_publishers_info_by_topic(topic):
+            mismatch = _mismatch(info.qos_profile, requested.get(topic))
+            graph.publishers.setdefault(topic, []).append(_end(info, mismatch))
+        for info in node.get_subscriptions_info_by_topic(topic):
+            mismatch = _mismatch(offered.get(topic), info.qos_profile)
+            graph.subscribers.setdefault(topic, []).append(_end(info, mismatch))
+    controllers = {end.node for arm in config.arms for end in graph.listeners(arm.command_topic)}
+    graph.parameters = _parameters(node, controllers)
+    return graph
+
+
+def _end(info: Any, mismatch: str) -> End:
+    return End(f"{info.node_namespace.rstrip('/')}/{info.node_name}", info.topic_type, mismatch)
+
+
+def _mismatch(publisher: QoSProfile | None, subscription: QoSProfile | None) -> str:
+    if publisher is None or subscription is None:
+        return ""
+    verdict, reasons = qos_check_compatible(publisher, subscription)
+    if verdict != QoSCompatibility.ERROR:
+        return ""
+    return f"{reasons.split(';')[0].removeprefix('ERROR: ')}."
+
+
+def _parameters(node: Node, controllers: set[str]) -> dict[str, dict[str, Any]]:
+    """Ask for one name at a time: a node that lacks one of several answers for none."""
+    served = dict(node.get_service_names_and_types())
+    clients = {
+        name: node.create_client(GetParameters, service)
+        for name in controllers
+        if (service := f"{name}/get_parameters") in served
+    }
+    found: dict[str, dict[str, Any]] = {name: {} for name in clients}
+    unanswered = {(name, key) for name in clients for key in ("joints", *FROM_COMMAND)}
+
+    def on_answer(name: str, key: str, answer: Any) -> None:
+        unanswered.discard((name, key))
+        for value in map(parameter_value_to_python, answer.result().values):
+            if value is not None:
+                found[name][key] = value
+
+    executor = SingleThreadedExecutor(context=node.context)
+    executor.add_node(node)
+    end_s, ask_s = time.monotonic() + _ANSWER_S, time.monotonic() + 0.1
+    while unanswered and time.monotonic() < end_s:
+        # A server that has not yet discovered this client cannot answer it.
+        if time.monotonic() >= ask_s:
+            ask_s = time.monotonic() + _ASK_AGAIN_S
+            for name, key in unanswered:
+                answer = clients[name].call_async(GetParameters.Request(names=[key]))
+                answer.add_done_callback(partial(on_answer, name, key))
+        executor.spin_once(timeout_sec=0.02)
+    executor.remove_node(node)
+    return found
+
+
+class ControllerStates:
+    """An inactive trajectory controller keeps its subscription, but stops publishing its state."""
+
+    def __init__(self, node: PollingNode, config: Config) -> None:
+        self._node = node
+        self._wanted = {absolute(arm.command_topic) for arm in config.arms}
+        self._silent_since_s: dict[str, float] = {}
+
+    def look(self) -> None:
+        for command in list(self._wanted):
+            topic = f"{command.rpartition('/')[0]}/controller_state"
+            for info in self._node.get_publishers_info_by_topic(topic)[:1]:
+                self._wanted.remove(command)
+                module, _, name = info.topic_type.replace("/", ".").rpartition(".")
+                with suppress(ImportError, AttributeError):  # the wheels have no control_msgs
+                    self._listen(getattr(import_module(module), name), topic, command)
+
+    def inactive(self) -> set[str]:
+        limit_s = time.monotonic() - _STATE_WITHIN_S
+        return {topic for topic, since_s in self._silent_since_s.items() if since_s < limit_s}
+
+    def _listen(self, kind: Any, topic: str, command: str) -> None:
+        def on_state(_: bytes) -> None:
+            self._silent_since_s.pop(command, None)
+
+        qos = qos_profile_sensor_data
+        self._node.polled += (self._node.create_subscription(kind, topic, on_state, qos, raw=True),)
+        self._silent_since_s[command] = time.monotonic()
