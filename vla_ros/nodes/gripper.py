@@ -81,14 +81,13 @@ class ActionGripper:
 
     def _connect(self, type_name: str) -> str:
         """Return why the server cannot be used yet, if it cannot."""
-        if type_name != self._type:
+        if self._client is None:
             action = getattr(control_actions, type_name.rpartition("/")[2], None)
             if action is None:
                 return f"{self._name} is a {type_name}, which this control_msgs is too old to have"
-            if self._client is not None:
-                self._client.destroy()
             self._client, self._type = ActionClient(self._node, action, self._name), type_name
-            self._goals.forget()
+        if type_name != self._type:  # DDS lets a process have one type under a name
+            return f"{self._name} has become a {type_name}. Restart motion_node"
         return "" if self._client.server_is_ready() else f"{self._name} is not connected yet"
 
     def _hint(self) -> str:

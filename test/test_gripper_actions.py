@@ -1,0 +1,117 @@
+"""The gripper's action client, against real action servers."""
+
+import os
+from contextlib import contextmanager
+from dataclasses import replace
+
+import pytest
+
+from vla_ros.config import load_config
+from vla_ros.errors import VlaRosError
+from vla_ros.nodes.gripper import gripper_output
+from vla_ros.nodes.replay_check import refuse_drivers
+
+from support.probe import probing
+from support.stand_in_drivers import FR3, UR5E
+from support.stand_in_grippers import HAS_CONTROL_MSGS, NO_CONTROL_MSGS, Fingers, Server
+
+needs_control_msgs = pytest.mark.skipif(not HAS_CONTROL_MSGS, reason=NO_CONTROL_MSGS)
+PARALLEL = replace(UR5E.hand, server="parallel_gripper_controller")
+
+
+@contextmanager
+def client_of(name, **changes):
+    with probing(int(os.environ["ROS_DOMAIN_ID"])) as probe:
+        output = gripper_output(probe.node, load_config(name).gripper.model_copy(update=changes))
+        probe.node.create_timer(0.02, lambda: output.update("running"))
+        yield probe, output
+
+
+def serve(probe, hand):
+    fingers = Fingers(hand)
+    server = Server(probe.node, hand, fingers)
+    probe.node.create_timer(0.02, lambda: (fingers.move(0.02), server.update()))
+    return server
+
+
+@pytest.mark.skipif(HAS_CONTROL_MSGS, reason="needs a ROS without control_msgs")
+def test_a_missing_control_msgs_is_named():
+    with client_of("ur5e") as (probe, output):
+        output.send(0.5)
+        probe.wait(0.05)
+        assert "gripper_cmd needs control_msgs" in output.problem()
+
+
+@needs_control_msgs
+@pytest.mark.parametrize("hand", [UR5E.hand, PARALLEL], ids=lambda hand: hand.server)
+def test_it_finds_the_type_of_a_server_that_comes_goes_and_comes_back(hand):
+    with client_of("ur5e") as (probe, output):
+        for _ in range(2):
+            probe.wait_for(lambda: "nothing serves" in output.problem())
+            output.send(0.1)  # must not be kept for a server that comes later
+            server = serve(probe, hand)
+            probe.wait_for(lambda: not output.problem())
+            output.send(0.3)
+            probe.wait_for(lambda server=server: server.endings)
+            (goal,) = server.goals
+            if hand is PARALLEL:
+                assert (goal.name, *goal.position, *goal.effort) == ([*hand.joints], 0.3, 50)
+            else:
+                assert (goal.position, goal.max_effort) == (0.3, 50)
+            probe.wait(0.1)
+            server.destroy()
+
+
+@needs_control_msgs
+def test_a_server_that_comes_back_as_the_other_type_is_named():
+    with client_of("ur5e") as (probe, output):
+        for hand, problem in (UR5E.hand, ""), (PARALLEL, "Restart motion_node"):
+            with probing(int(os.environ["ROS_DOMAIN_ID"])) as driver:
+                server = serve(driver, hand)
+                probe.wait_for(lambda end=problem: output.problem().rpartition(". ")[2] == end)
+                server.destroy()
+
+
+@needs_control_msgs
+def test_a_misspelt_action_gets_the_near_name():
+    with client_of("ur5e", action="/robotiq_gripper_controller/gripper_action") as (probe, output):
+        serve(probe, UR5E.hand)
+        probe.wait_for(lambda: f"Did you mean '{UR5E.hand.action}'?" in output.problem())
+
+
+@needs_control_msgs
+def test_two_servers_of_one_name_are_refused():
+    with client_of("ur5e") as (probe, output):
+        serve(probe, UR5E.hand), serve(probe, UR5E.hand)
+        probe.wait_for(lambda: "2 servers offer" in output.problem())
+
+
+@needs_control_msgs
+def test_a_goal_that_is_replaced_under_way_is_no_problem():
+    with client_of("ur5e") as (probe, output):
+        server = Server(probe.node, UR5E.hand, Fingers(UR5E.hand))  # its fingers never move
+        probe.wait_for(lambda: not output.problem())
+        output.send(0.3)
+        probe.wait_for(lambda: server.goals)
+        output.send(0.1)
+        probe.wait_for(lambda: server.endings == ["replaced"])
+        probe.wait(0.3)
+        assert not output.problem()
+
+
+@needs_control_msgs
+def test_a_width_that_frankas_hand_refuses_is_named():
+    with client_of("fr3", open=0.04) as (probe, output):
+        serve(probe, FR3.hand)
+        probe.wait_for(lambda: not output.problem())
+        output.send(0.04)
+        probe.wait_for(lambda: "did not finish the move to 0.04" in output.problem())
+
+
+@needs_control_msgs
+def test_a_replay_refuses_a_domain_with_the_grippers_server():
+    with probing(int(os.environ["ROS_DOMAIN_ID"])) as probe:
+        refuse_drivers(probe.node, load_config("fr3"), players=0)
+        serve(probe, FR3.hand)
+        with pytest.raises(VlaRosError, match="something serves /franka_gripper/gripper_action"):
+            refuse_drivers(probe.node, load_config("fr3"), players=0)
