@@ -1,0 +1,167 @@
+"""What happens in a scenario, as a function of its seed. Times are true seconds from its start."""
+
+import random
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from campaign.geometry import HOME, depth_m
+
+LINK_FAULTS = ("loss", "silence", "delay", "duplicates", "reordering", "frozen")
+MALFORMED = ("nan", "infinity", "empty", "ragged", "too_long", "bad_times", "wrong_joints")
+HOSTILE = ("huge", "far", "escape", "past_limits", "oscillation", "old", "future", "flood")
+FAILURES = ("death", "hang", "crash")
+CALLS = ("stop", "reset", "start", "home", "back_off", "tare", "instruction")
+
+FIRST_START_S = 0.4
+MAX_FORCE_N, MAX_TORQUE_NM, MAX_TRACKING_ERROR, MAX_FIRST_STEP = 60.0, 8.0, 0.15, 0.5
+STALE_S, CAMERA_STALE_S, HEARTBEAT_TIMEOUT_S, MAX_AGE_S, HORIZON_S = 0.25, 0.5, 0.25, 0.8, 0.5
+GOAL_UNIT = 0.01  # the cameras show the goal as its offset from home, in these
+
+
+@dataclass(frozen=True)
+class Fault:
+    """`target` is a link's name or the start of one, a clock, or an arm's index."""
+
+    kind: str
+    start: float
+    end: float
+    target: str | int = ""
+    amount: float = 0.0
+
+    def on(self, t):
+        return self.start <= t < self.end
+
+
+@dataclass
+class Scenario:
+    """`limits` is (3, 6): velocity, acceleration and jerk. `slider` is None if there is none."""
+
+    seed: int
+    benign: bool
+    arms: int
+    forward: bool
+    synchronous: bool
+    cycle_s: float
+    lag_s: float
+    latency_s: float
+    slider: float | None
+    limits: np.ndarray
+    speed: float
+    inference_s: float
+    goal: np.ndarray
+    clocks: dict[str, float]
+    max_hold_s: float
+    max_episode_s: float = 120.0
+    duration_s: float = 30.0
+    faults: list[Fault] = field(default_factory=list)
+    calls: list[tuple[float, str]] = field(default_factory=list)
+
+    def of(self, *kinds):
+        return [fault for fault in self.faults if fault.kind in kinds]
+
+
+def benign_scenario(seed):
+    return _setting(seed, random.Random(f"benign {seed}"), benign=True)
+
+
+def fault_scenario(seed):
+    rng = random.Random(f"fault {seed}")
+    scenario = _setting(seed, rng, benign=False)
+    first = rng.uniform(0.9, 1.6) + scenario.inference_s
+    for index in range(rng.randint(2, 5)):
+        # The first fault often stops the arm, so many of the others come while it still moves.
+        later = rng.uniform(0, 0.2) if rng.random() < 0.6 else rng.uniform(0.2, 2.0)
+        _add_fault(scenario, rng, first + later * bool(index))
+    if rng.random() < 0.8:
+        _add_recovery(scenario, rng, first + rng.uniform(0.1, 1.8))
+    scenario.faults.sort(key=lambda fault: fault.start)
+    scenario.duration_s = max(first + 3.0, scenario.faults[-1].start + 1.6)
+    return scenario
+
+
+def _setting(seed, rng, benign):
+    synchronous, lag_s = rng.random() < 0.2, rng.uniform(0.01, 0.04)
+    velocity, acceleration, jerk = rng.choice([(1.5, 8, 100), (0.8, 3.2, 40), (2.0, 12, 400)])
+    shares = np.array([rng.uniform(0.8, 1.0) for _ in HOME])
+    apart_s = rng.uniform(0.025, 0.04) if benign else rng.uniform(0.025, 0.2)
+    return Scenario(
+        seed=seed,
+        benign=benign,
+        arms=1 + (rng.random() < 0.15),
+        forward=rng.random() < 0.3,
+        synchronous=synchronous,
+        cycle_s=rng.choice([0.002, 0.004, 0.004, 0.008, 0.008, 0.008]),
+        lag_s=lag_s,
+        latency_s=rng.choice([0.0, round(lag_s, 3)]),
+        slider=rng.choice([None, None, None, 1.0, 1.0, rng.uniform(0.5, 1.0)]),
+        limits=np.outer([velocity, acceleration, jerk], shares),
+        speed=min(velocity * rng.uniform(0.4, 1.1), 1.2 if benign else 2.0),
+        inference_s=rng.uniform(0.2, 0.45) if synchronous else rng.uniform(0.01, 0.2),
+        goal=_goal(rng),
+        clocks={
+            "host": 0.0,
+            "driver": rng.choice([-1, 1]) * (apart_s if rng.random() < 0.12 else 0.0),
+            "camera": rng.uniform(-0.01, 0.01),
+        },
+        max_hold_s=rng.choice([0.8, 5.0]),
+    )
+
+
+def _goal(rng):
+    while True:
+        offset = np.array([rng.randint(-most, most) for most in (60, 25, 25, 40, 40, 80)])
+        way = HOME + np.linspace(0, GOAL_UNIT, 8)[:, None] * offset
+        if np.abs(offset).max() >= 55 and depth_m(way).max() < -0.06:
+            return offset
+
+
+def _add_fault(scenario, rng, start):
+    end = start + rng.choice([rng.uniform(0.02, 0.3), rng.uniform(0.3, 1.5), 99.0])
+    arm = rng.randrange(scenario.arms)
+    families = {"link": 36, "clock": 11, "collision": 14, "policy": 24, "other": 15}
+    (family,) = rng.choices(list(families), list(families.values()))
+    if family == "link":
+        fault = _link_fault(scenario, rng, start, end, arm)
+    elif family == "clock":
+        size = rng.choice([rng.uniform(0.01, 0.5), rng.uniform(0.5, 3.0), rng.uniform(3, 3600)])
+        clock = rng.choice(["all", "host", "driver", "camera"])
+        fault = Fault("clock", start, start, clock, rng.choice([-1, 1]) * size)
+    elif family == "collision":
+        kind = rng.choice(["wall", "wall", "spike", "twist", "blocked", "blocked"])
+        end = start + rng.uniform(1, 3) * scenario.cycle_s if kind in ("spike", "twist") else end
+        fault = Fault(kind, start, 99.0 if kind == "wall" else end, arm, rng.uniform(1.2, 4.0))
+    elif family == "policy":
+        fault = Fault(rng.choice(MALFORMED + 2 * HOSTILE + FAILURES), start, end)
+    else:
+        kind = rng.choice(["halt", "timeout", "slider", "slider", *CALLS])
+        fault = Fault(kind, start, start)
+        if kind == "timeout":
+            scenario.max_episode_s = start - FIRST_START_S
+        elif kind == "slider":
+            scenario.slider = scenario.slider or 1.0
+            fault = Fault(kind, start, end, arm, rng.choice([0.0, rng.uniform(0.2, 1.0)]))
+        else:
+            scenario.calls.append((start, kind))
+    scenario.faults.append(fault)
+
+
+def _link_fault(scenario, rng, start, end, arm):
+    sensors = [f"{name}{arm}{to}" for name in ("joints", "force") for to in ("", ">motion")]
+    links = ["scene", "wrist", "heartbeat", "status", "chunks", "chunks", f"joints{arm}>policy"]
+    links += sensors + [f"commands{arm}"] * 2 + [f"scaling{arm}"] * (scenario.slider is not None)
+    link, kind = rng.choice(links), rng.choice(LINK_FAULTS)
+    if link.startswith(("joints", "force")) and rng.random() < 0.2:
+        # A driver's own faults, which every subscriber sees.
+        link, kind = link.partition(">")[0], rng.choice(["not_finite", "stuck"])
+    amount = rng.uniform(0.2, 0.9) if kind == "loss" else rng.choice([0.1, 0.3, 1.2]) * rng.random()
+    return Fault(kind, start, end, link, amount)
+
+
+def _add_recovery(scenario, rng, t):
+    """An impatient operator, who may leave out the reset and does not wait for the arm."""
+    names = ["start"] * (rng.random() < 0.3) + ["reset"] * (rng.random() < 0.85)
+    names += rng.choice([[], [], ["back_off"] * 2, ["home"] * 2, ["tare"], ["back_off", "stop"]])
+    for name in [*names, "start", "start", "start"]:
+        scenario.calls.append((t, name))
+        t += rng.choice([0.003, rng.uniform(0.02, 0.2), rng.uniform(0.2, 0.6)])
