@@ -110,6 +110,55 @@ def test_each_force_stop_and_limit_is_placed_in_time(score):
     assert limited.text == "limited: velocity 2.6 of a"
 
 
+def test_a_long_episode_is_a_warning_and_a_long_unmarked_bag_is_nothing(score):
+    config, topics = make_config(**{"motion.max_episode_s": 1.0}), ramp()
+    run = score(topics, config=config)
+    assert run.stops == 0
+    assert run.bags[0].warnings == [
+        "an episode lasts 3.4 s, and on a robot motion.max_episode_s (1) would end it"
+    ]
+    del topics["state"]
+    run = score(topics, config=config)
+    assert (run.stops, run.bags[0].warnings) == (0, [])
+
+
+def boxed(urdf, low_m):
+    """The tool is at x = a, y = b."""
+    box = {"arm.workspace_min_m": [low_m, -2, -1], "arm.workspace_max_m": [0.3, 2, 1]}
+    return make_config(**{"arm.urdf": str(urdf), "arm.tool_link": "tool", **box})
+
+
+@pytest.fixture
+def gantry(tmp_path):
+    joints = [
+        f'<link name="{child}"/><joint name="{name}" type="prismatic"><parent link="{parent}"/>'
+        f'<child link="{child}"/><axis xyz="{axis}"/>'
+        '<limit lower="-1" upper="1" effort="1" velocity="9"/></joint>'
+        for name, parent, child, axis in (
+            ("a", "base", "car", "1 0 0"),
+            ("b", "car", "tool", "0 1 0"),
+        )
+    ]
+    path = tmp_path / "gantry.urdf"
+    path.write_text(f'<robot name="gantry"><link name="base"/>{"".join(joints)}</robot>')
+    return path
+
+
+def test_a_workspace_stop_is_counted_and_placed_in_time(score, gantry):
+    run = score(ramp(), config=boxed(gantry, -1))
+    assert run.stops == run.workspace_stops > run.force_stops == 0
+    event = run.bags[0].events[0]
+    assert event.time_s == approx(3.0 - 0.32, abs=0.1)  # a chunk before the tool is at the face
+    assert "past arm.workspace_max_m (x = 0.3)" in event.text
+
+
+def test_time_in_which_no_stop_could_be_seen_is_a_warning(score, gantry):
+    (warning,) = score(ramp(), config=boxed(gantry, 0.2)).bags[0].warnings
+    assert warning.startswith("motion would have refused to start for 1.4 s: the present pose")
+    (warning,) = score(ramp(), config=boxed("", -1)).bags[0].warnings
+    assert warning.startswith("the workspace is not checked")
+
+
 def test_lost_frames_are_counted_by_cause(score):
     topics = ramp()
     del topics["side"][40:43]
