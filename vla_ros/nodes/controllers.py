@@ -9,13 +9,14 @@ from trajectory_msgs.msg import JointTrajectory
 from vla_ros.config import Config
 from vla_ros.messages import standard
 from vla_ros.messages.standard import Message
+from vla_ros.motion.link import State
 from vla_ros.motion.splicer import Command
 from vla_ros.nodes.gripper import gripper_output
 
 
 class Controllers:
     """`config` is one of `Config.each_arm`. `stream` gives a forward controller's next position,
-    and `on_sent` is told of each message to the arm.
+    and `on_sent` is told of each message to the arm or the gripper.
     """
 
     def __init__(
@@ -32,6 +33,9 @@ class Controllers:
         kind = Float64MultiArray if self._forward else JointTrajectory
         self._publisher = node.create_publisher(kind, config.arm.command_topic, 10)
         self._gripper = gripper_output(node, config.gripper) if config.gripper else None
+        # An action's goals have no topic to be recorded under, so they are given one.
+        grip = config.gripper
+        self._grip_topic = (grip.command_topic or f"{grip.action}/target") if grip else ""
         if self._forward:
             node.create_timer(1 / config.arm.command_rate_hz, self.send_position)
 
@@ -52,6 +56,11 @@ class Controllers:
             self._publish(standard.joint_trajectory(topic, trajectory.stamp_ns, sent))
         if command.gripper is not None and self._gripper is not None:
             self._gripper.send(command.gripper)
+            self._on_sent(standard.float_array(self._grip_topic, self._now_ns(), [command.gripper]))
+
+    def update_gripper(self, state: State) -> None:
+        if self._gripper is not None:
+            self._gripper.update(state)
 
     def send_position(self) -> None:
         now_ns = self._now_ns()

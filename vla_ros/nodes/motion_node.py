@@ -1,25 +1,32 @@
 """motion_node: action chunks in, controller commands out. It never imports torch."""
 
+import gc
+import sys
 import threading
 import time
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 from geometry_msgs.msg import WrenchStamped
-from rclpy.qos import qos_profile_sensor_data
+from rclpy.qos import QoSProfile, qos_profile_sensor_data
+from rclpy.serialization import deserialize_message
 from std_msgs.msg import Bool, Float64, String
 from std_srvs.srv import Trigger
 from trajectory_msgs.msg import JointTrajectory
 
 from vla_ros import names
-from vla_ros.errors import MessageError
+from vla_ros.doctor.seams import Seams
+from vla_ros.errors import ConfigError, MessageError
 from vla_ros.messages import standard
+from vla_ros.messages.standard import Message
 from vla_ros.messages.trajectory import Trajectory
 from vla_ros.motion.link import Heartbeat, MotionStatus
 from vla_ros.motion.splicer import Command
 from vla_ros.motion.supervisor import UPDATE_PERIOD_NS, RefusedError, Supervisor
 from vla_ros.nodes import diagnostics, robot_description
 from vla_ros.nodes.controllers import Controllers
+from vla_ros.nodes.fault_recording import FaultRecorder
 from vla_ros.nodes.parameters import read_config
 from vla_ros.nodes.polling import PollingNode
 from vla_ros.nodes.runtime import SteppedClock, latched, run_node, spin
@@ -29,6 +36,8 @@ _STATUS_REPEAT_NS = 200_000_000
 # A trajectory that has aged this much before it is sent would be joined with a jerk.
 _STALE_PLAN_NS, _REPLANS = 8_000_000, 3
 _PARTING_S = 0.1
+# How long the thread that writes a fault bag may keep this one waiting. Python's default is 5 ms.
+_SWITCH_INTERVAL_S = 0.0001
 
 
 class MotionNode(PollingNode):
@@ -40,8 +49,9 @@ class MotionNode(PollingNode):
         self._status: MotionStatus | None = None
         self._status_ns = 0
 
+        self._faults = faults = FaultRecorder(self, config)
         self._controllers = [
-            Controllers(self, one, self._now_ns, partial(supervisor.stream, index), lambda _: None)
+            Controllers(self, one, self._now_ns, partial(supervisor.stream, index), faults.keep)
             for index, one in enumerate(() if config.dry_run else config.each_arm())
         ]
         self._commanded = self.create_publisher(JointTrajectory, names.COMMANDED_TRAJECTORY, 10)
@@ -49,6 +59,7 @@ class MotionNode(PollingNode):
         self._offsets = self.create_publisher(WrenchStamped, names.FORCE_OFFSET, latched())
         self._statuses = self.create_publisher(String, names.MOTION_STATUS, 10)
         self._diagnostics = diagnostics.Diagnostics(self)
+        self._seams = Seams(config)
 
         self._listen()
         requests = {
@@ -61,7 +72,7 @@ class MotionNode(PollingNode):
         }
         for name, action in requests.items():
             self.create_service(Trigger, name, partial(self._serve, action))
-        self.create_timer(UPDATE_PERIOD_NS / 1e9, self._update)
+        self.create_timer(UPDATE_PERIOD_NS / 1e9, self._on_timer)
         self.create_timer(diagnostics.PERIOD_S, self._report)
 
     def brake_and_leave(self) -> None:
@@ -77,23 +88,42 @@ class MotionNode(PollingNode):
             for controllers in self._controllers:
                 controllers.send_position()
             time.sleep(1 / max(rates_hz, default=200))
+        self._faults.close()
 
     def _listen(self) -> None:
         config, supervisor = self.config, self._supervisor
         # Joints can wait for the next update. Force cannot.
-        Subscriptions(self, supervisor.inputs(), config.joint_states.values(), self._after_sample)
-        self.create_subscription(JointTrajectory, names.ACTION_CHUNK, self._on_chunk, 10)
-        self.create_subscription(String, names.HEARTBEAT, self._on_heartbeat, 1)
-        self.create_subscription(String, names.INSTRUCTION, self._on_instruction, 10)
+        inputs = supervisor.inputs()
+        inputs = self._faults.tap(inputs, inputs.keys())
+        Subscriptions(self, inputs, config.joint_states.values(), self._after_sample)
+        self._subscribe(JointTrajectory, names.ACTION_CHUNK, self._on_chunk, 10)
+        self._heartbeats = self._subscribe(String, names.HEARTBEAT, self._on_heartbeat, 1)
+        self._subscribe(String, names.INSTRUCTION, self._on_instruction, 10)
         # Reliable so that none is lost, and best-effort so that no publisher goes unheard.
         for qos in (10, qos_profile_sensor_data):
-            self.create_subscription(Bool, names.HALT, self._on_halt, qos)
+            self._subscribe(Bool, names.HALT, self._on_halt, qos)
         for index, arm in enumerate(config.arms):
             if topic := arm.speed_scaling_topic:
                 on_scaling = partial(self._on_speed_scaling, index)
-                self.create_subscription(Float64, topic, on_scaling, qos_profile_sensor_data)
+                self._subscribe(Float64, topic, on_scaling, qos_profile_sensor_data)
         if any(limb.needs_urdf for limb in supervisor.limbs):
-            self.create_subscription(String, robot_description.TOPIC, self._on_urdf, latched())
+            self.create_subscription(String, robot_description.TOPIC, self._on_urdf, latched(10))
+
+    def _subscribe(
+        self, kind: Any, topic: str, callback: Callable[[Any], None], qos: QoSProfile | int
+    ) -> Any:
+        """Subscribe, and keep each message for a fault bag."""
+        type_name = f"{kind.__module__.partition('.')[0]}/msg/{kind.__name__}"
+
+        def on_data(data: bytes) -> None:
+            self._faults.keep(Message(topic, type_name, self._now_ns(), data))
+            callback(deserialize_message(data, kind))
+
+        return self.create_subscription(kind, topic, on_data, qos, raw=True)
+
+    def _publish(self, publisher: Any, message: Message) -> None:
+        publisher.publish(message.data)
+        self._faults.keep(message)
 
     def _after_sample(self) -> None:
         if self._supervisor.overloaded:
@@ -102,7 +132,10 @@ class MotionNode(PollingNode):
     def _on_chunk(self, message: JointTrajectory) -> None:
         self.poll()
         try:
-            self._supervisor.on_chunk(Trajectory.from_message(message), self._now_ns())
+            chunk, now_ns = Trajectory.from_message(message), self._now_ns()
+            self._supervisor.on_chunk(chunk, now_ns)
+            if self._supervisor.status().fresh_after_ns == chunk.stamp_ns + 1:  # it is followed
+                self._seams.add(chunk, now_ns)
         except MessageError as error:
             self._supervisor.on_bad_chunk(error, self._now_ns())
         self._update()
@@ -125,7 +158,10 @@ class MotionNode(PollingNode):
     def _on_urdf(self, message: String) -> None:
         for limb in self._supervisor.limbs:
             if limb.needs_urdf:
-                limb.describe(message.data)
+                try:
+                    limb.describe(message.data)
+                except ConfigError as error:  # a gripper's driver may publish its own there too
+                    self.get_logger().warning(f"Ignoring a {robot_description.TOPIC}: {error}")
 
     def _serve(
         self, action: Callable[[int], None], _: Trigger.Request, response: Trigger.Response
@@ -140,14 +176,23 @@ class MotionNode(PollingNode):
         response.success, response.message = True, str(self._status)
         return response
 
+    def _on_timer(self) -> None:
+        # If this process was held up, a heartbeat that waits for it was not late.
+        for data, _ in self.waiting_in(self._heartbeats):
+            self._heartbeats.callback(data)
+        self._update()
+        self._faults.advance()
+
     def _update(self) -> None:
         self.poll()
         now_ns, commands = self._fresh_commands()
         for controllers, command in zip(self._controllers, commands, strict=False):
             controllers.send(command)
         for trajectory in filter(None, (command.trajectory for command in commands)):
-            self._commanded.publish(standard.joint_trajectory("", 0, trajectory).data)
+            message = standard.joint_trajectory(names.COMMANDED_TRAJECTORY, now_ns, trajectory)
+            self._publish(self._commanded, message)
         for controllers, limb in zip(self._controllers, self._supervisor.limbs, strict=False):
+            controllers.update_gripper(self._supervisor.state)
             limb.gripper_problem = controllers.gripper_problem
         self._publish_status(now_ns)
 
@@ -166,9 +211,13 @@ class MotionNode(PollingNode):
     def _publish_status(self, now_ns: int) -> None:
         status = self._supervisor.status()
         if status.tare is not None and (self._status is None or status.tare != self._status.tare):
-            self._offsets.publish(standard.wrench("", now_ns, "", status.tare).data)
+            self._publish(
+                self._offsets, standard.wrench(names.FORCE_OFFSET, now_ns, "", status.tare)
+            )
         if str(status) != str(self._status):
-            self._states.publish(String(data=str(status)))
+            self._publish(self._states, standard.string(names.STATE, now_ns, str(status)))
+            if status.state == "fault":
+                self._faults.on_fault()
             if status.state in ("holding", "fault"):
                 self.get_logger().warning(str(status))
             else:
@@ -184,13 +233,16 @@ class MotionNode(PollingNode):
         if self.config.dry_run and any(limb.needs_urdf for limb in limbs):
             problems.append("there is no URDF, so the workspace is not checked")
         streams = [report for limb in limbs for report in limb.sensors.reports(now_ns)]
-        self._diagnostics.publish("; ".join(problems), {}, streams)
+        figures = self._seams.take_figures()
+        self._diagnostics.publish("; ".join(problems), figures, streams, status.state == "fault")
 
 
 def main() -> None:
     def body(stop: threading.Event) -> None:
         standard.prepare()
         node = MotionNode()
+        sys.setswitchinterval(_SWITCH_INTERVAL_S)
+        gc.freeze()  # a full collection of all that was imported would hold up a stop
         try:
             spin(node, node.config.executor, stop.is_set)
         finally:

@@ -1,0 +1,82 @@
+"""The real nodes on a simulated cell that is only a robot, so the test is the operator."""
+
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+
+import numpy as np
+from std_srvs.srv import Trigger
+from trajectory_msgs.msg import JointTrajectory
+
+from vla_ros import names
+from vla_ros.launching.description import describe
+from vla_ros.launching.processes import running
+from vla_ros.sim import pick
+from vla_ros.sim.cell import ARM_JOINTS
+from vla_ros.sim.scene import evaluation_scene
+
+from support.probe import probing
+
+INSTRUCTION = pick.instruction_for(evaluation_scene(0, 0), "")
+
+
+class Rig:
+    """`plans` are the commanded trajectories since the arm stood at `start_position`."""
+
+    def __init__(self, description, stack):
+        self._description, self._stack = description, stack
+        self.processes, self._clients = {}, {}
+        self.start_position, self.plans = None, []
+        for name in description.commands:
+            self.launch(name)
+        self.probe = stack.enter_context(probing(description.isolated_domain))
+        topic = names.COMMANDED_TRAJECTORY
+        self.probe.node.create_subscription(JointTrajectory, topic, self._on_plan, 1000)
+
+    def _on_plan(self, message):
+        self.plans.append(message)
+
+    @property
+    def position(self):
+        joints = self.probe.joints
+        return np.array([joints.position[joints.name.index(name)] for name in ARM_JOINTS])
+
+    def launch(self, name):
+        one = replace(self._description, commands={name: self._description.commands[name]})
+        self.processes |= self._stack.enter_context(running(one))
+
+    def ask(self, service):
+        """Call a service until it agrees. A reply from a node that has just started may be lost."""
+        probe = self.probe
+        if service not in self._clients:
+            self._clients[service] = probe.node.create_client(Trigger, service)
+
+        def agrees():
+            future = self._clients[service].call_async(Trigger.Request())
+            for _ in range(20):
+                probe.wait(0.05)
+                if future.done():
+                    return future.result().success
+            return False
+
+        probe.wait_for(lambda: self._clients[service].service_is_ready() and agrees())
+
+    def catch_the_arm_moving(self):
+        probe, seen = self.probe, len(self.plans)
+        probe.wait_for(lambda: self.plans[seen:] and probe.state == "running" and probe.speed > 0.3)
+
+    def start_from_home(self):
+        self.ask(names.RESET)
+        self.ask(names.HOME)
+        self.probe.wait_for(lambda: self.probe.state.startswith(("idle", "fault")))
+        self.ask(names.RESET)
+        self.probe.wait_for(lambda: self.probe.speed < 0.002)
+        self.start_position, self.plans = self.position, []
+        self.ask(names.START)
+        self.catch_the_arm_moving()
+
+
+@contextmanager
+def rigged(**overrides):
+    settings = {"simulation.episodes": 0, "instruction": INSTRUCTION, **overrides}
+    with ExitStack() as stack:
+        yield Rig(describe("ur5e_sim", settings), stack)
