@@ -1,0 +1,180 @@
+"""A node dies or freezes while the arm moves. `pytest -s` prints the times to rest.
+
+The judge is the simulated controller, given each command at the time that it is stamped with.
+"""
+
+import signal
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from rclpy.time import Time
+
+from vla_ros import names
+from vla_ros.config import load_config
+from vla_ros.messages.inputs import nanoseconds
+from vla_ros.motion.link import Heartbeat
+from vla_ros.sim.controller import TrajectoryController
+
+from support.bench import CYCLE, Bench
+from support.rig import rigged
+
+CONFIG = load_config("ur5e_sim")
+HORIZON_S = 0.5
+RESTING = 0.01  # rad/s
+# Speed, acceleration and jerk: the cell's, a URDF's scaled down, and too fast to brake in time.
+LIMITS = [(1.5, 8.0, 100.0), (0.8, 3.2, 40.0), (3.0, 4.0, 30.0)]
+
+
+def seconds_to_rest(path):
+    speeds = np.abs(np.diff(path, axis=0)).max(axis=1) * 1e9 / CYCLE
+    assert speeds[0] > RESTING > speeds[-1]
+    return (np.flatnonzero(speeds > RESTING)[-1] + 1) * CYCLE / 1e9
+
+
+def cruising(speed, limits=LIMITS[0], **settings):
+    keys = ("arm.max_velocity", "arm.max_acceleration", "arm.max_jerk")
+    bench = Bench(**dict(zip(keys, limits, strict=True)), **{"arm.max_position": 9, **settings})
+    bench.chunk([[0.1 * speed * step, 0] for step in range(1, 30)])
+    bench.run(0.5)
+    return bench
+
+
+@pytest.mark.parametrize("limits", LIMITS)
+@pytest.mark.parametrize("speed", [0.4, 3.0])
+def test_the_arm_rests_within_the_horizon_of_the_last_heartbeat(limits, speed):
+    for beats in range(3):  # each falls elsewhere between two plans
+        bench = cruising(speed, limits)
+        bench.run(0.05 * beats)
+        bench.heartbeat, last_beat = None, len(bench.path) - 1
+        bench.run(0.7)
+        assert seconds_to_rest(bench.path[last_beat:]) <= HORIZON_S
+        assert bench.state.startswith("holding: no heartbeat")
+        for order, limit in enumerate(limits, start=1):
+            assert bench.derivative(order)[0] <= 1.001 * limit
+
+
+def test_a_late_heartbeat_brakes_only_a_fast_arm_and_is_no_hold():
+    for speed, braked in (0.4, False), (3.0, True):
+        bench = cruising(speed)
+        before, bench.heartbeat = bench.speed, None
+        bench.run(0.19)
+        bench.heartbeat = Heartbeat()
+        bench.run(0.2)
+        assert (bench.state, bench.speed < 0.9 * before) == ("running", braked)
+        bench.chunk([bench.path[-1] + [0.05 * step, 0] for step in range(1, 10)])
+        bench.run(0.5)
+        assert bench.speed > 0.3
+
+
+def test_a_timeout_longer_than_the_horizon_is_honoured():
+    bench = cruising(3.0, **{"motion.heartbeat_timeout_s": 1.0})
+    bench.heartbeat = None
+    bench.run(0.9)
+    assert (bench.state, bench.speed > 1.3) == ("running", True)
+
+
+def test_a_chunk_from_before_a_freeze_is_not_finished_after_it():
+    bench = cruising(0.4)
+    bench.held_up = True
+    bench.run(1.048)
+    bench.held_up, where = False, bench.path[-1]
+    bench.run(0.6)  # every input is fresh again before the first update
+    np.testing.assert_allclose(bench.path[-1], where, atol=1e-6)
+
+
+@pytest.fixture(scope="module")
+def nodes():
+    # A new policy_node may take longer to load its model than a hold lasts by default.
+    with rigged(**{"motion.max_hold_s": 600}) as rig:
+        yield rig
+
+
+@pytest.fixture
+def rig(nodes):
+    nodes.start_from_home()
+    return nodes
+
+
+def reference(rig, start_ns):
+    """Return the controller's reference, (cycles, joints), from `start_ns` until it rests."""
+    waiting = [(nanoseconds(plan.header.stamp), plan) for plan in rig.plans]
+    position, path = rig.start_position, []
+    controller = TrajectoryController(CONFIG.arm.joints, position, True)
+    for now_ns in range(waiting[0][0], time.time_ns() + 600_000_000, CYCLE):
+        while waiting and waiting[0][0] <= now_ns:
+            assert controller.receive(waiting.pop(0)[1], now_ns) is None
+        position = controller.update(now_ns, CYCLE, position, 0 * position)
+        if now_ns >= start_ns:
+            path.append(position)
+    return np.array(path)
+
+
+def waited_for_a_core_s(process):
+    return int(Path(f"/proc/{process.pid}/schedstat").read_text().split()[1]) / 1e9
+
+
+def assert_rests_after(rig, node, number):
+    """Send a signal, and return the time at which it was sent."""
+    motion, probe = rig.processes["motion_node"], rig.probe
+    waited_s = -waited_for_a_core_s(motion)
+    rig.processes[node].send_signal(number)
+    signal_ns = time.time_ns()
+    probe.wait(0.3)
+    # Only policy_node's death needs motion_node to act, which it cannot do without a core.
+    waited_s = waited_s + waited_for_a_core_s(motion) if node == "policy_node" else 0
+    probe.wait(0.5)
+    probe.wait_for(lambda: probe.speed < 0.002, 30)
+    if (last := probe.commands[-1]).points != rig.plans[-1].points:
+        # The signal came between a command and its copy.
+        if not nanoseconds(last.header.stamp):
+            last.header.stamp = Time(nanoseconds=signal_ns).to_msg()
+        rig.plans.append(last)
+    path = reference(rig, signal_ns)
+    rest_s, speed = seconds_to_rest(path), np.abs(path[1] - path[0]).max() * 1e9 / CYCLE
+    print(f"\n{number.name} of {node} at {speed:.2f} rad/s: at rest after {rest_s:.3f} s")
+    if number != signal.SIGINT:  # which asks for a stop, and so is timed by the node
+        assert rest_s <= HORIZON_S + waited_s
+    np.testing.assert_allclose(rig.position, path[-1], atol=0.01)
+    return signal_ns
+
+
+def assert_goes_on_without_a_jump(rig, since_ns):
+    rig.catch_the_arm_moving()
+    path = reference(rig, since_ns)
+    for order, key in enumerate(("max_velocity", "max_acceleration"), start=1):
+        peak = np.abs(np.diff(path, order, axis=0)).max(axis=0) * (1e9 / CYCLE) ** order
+        assert (peak <= CONFIG.arm.limit(key)).all()
+
+
+@pytest.mark.parametrize("node", ["policy_node", "motion_node"])
+def test_a_frozen_node_leaves_the_arm_at_rest_and_resumes_smoothly(rig, node):
+    try:
+        signal_ns = assert_rests_after(rig, node, signal.SIGSTOP)
+    finally:
+        rig.processes[node].send_signal(signal.SIGCONT)
+    rig.probe.wait_for(lambda: rig.probe.states[-2].startswith("holding"))
+    assert_goes_on_without_a_jump(rig, signal_ns)
+
+
+def test_a_killed_policy_node_leaves_the_arm_at_rest_until_another_is_up(rig):
+    signal_ns = assert_rests_after(rig, "policy_node", signal.SIGKILL)
+    rig.launch("policy_node")
+    rig.probe.wait_for_state("holding: no heartbeat")
+    assert_goes_on_without_a_jump(rig, signal_ns)
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT], ids=lambda each: each.name)
+def test_after_motion_node_ends_the_arm_rests_and_another_waits_for_start(rig, number):
+    signal_ns = assert_rests_after(rig, "motion_node", number)
+    assert rig.processes["motion_node"].wait(60) == (0 if number == signal.SIGINT else -number)
+    probe, plans, commands = rig.probe, len(rig.plans), len(rig.probe.commands)
+    probe.state = ""
+    rig.launch("motion_node")
+    probe.wait_for(lambda: probe.state == "idle")
+    chunks = len(probe.chunks)
+    probe.wait_for(lambda: len(probe.chunks) > chunks + 1)
+    assert (len(rig.plans), len(probe.commands)) == (plans, commands)
+    rig.ask(names.START)
+    assert_goes_on_without_a_jump(rig, signal_ns)
