@@ -19,7 +19,7 @@ class Tracer:
         self.states: list[Event] = []
         self._supervisor, self._playback, self._start_ns = supervisor, playback, start_ns
         self._width = len(playback.targets.names)
-        self._grippers = [one.gripper and one.gripper.joint for one in config.each_arm()]
+        self._grippers = [one.gripper.joint if one.gripper else "" for one in config.each_arm()]
         self._grips: dict[str, float] = {}
         self._state = "idle"
         self._sampled = 0
