@@ -1,6 +1,5 @@
 """The gripper's action client, against real action servers."""
 
-import os
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -11,9 +10,14 @@ from vla_ros.errors import VlaRosError
 from vla_ros.nodes.gripper import gripper_output
 from vla_ros.nodes.replay_check import refuse_drivers
 
-from support.probe import probing
 from support.stand_in_drivers import FR3, UR5E
-from support.stand_in_grippers import HAS_CONTROL_MSGS, NO_CONTROL_MSGS, Fingers, Server
+from support.stand_in_grippers import (
+    HAS_CONTROL_MSGS,
+    NO_CONTROL_MSGS,
+    Fingers,
+    Server,
+    probing_with_actions,
+)
 
 needs_control_msgs = pytest.mark.skipif(not HAS_CONTROL_MSGS, reason=NO_CONTROL_MSGS)
 PARALLEL = replace(UR5E.hand, server="parallel_gripper_controller")
@@ -21,7 +25,7 @@ PARALLEL = replace(UR5E.hand, server="parallel_gripper_controller")
 
 @contextmanager
 def client_of(name, **changes):
-    with probing(int(os.environ["ROS_DOMAIN_ID"])) as probe:
+    with probing_with_actions() as probe:
         output = gripper_output(probe.node, load_config(name).gripper.model_copy(update=changes))
         probe.node.create_timer(0.02, lambda: output.update("running"))
         yield probe, output
@@ -66,10 +70,9 @@ def test_it_finds_the_type_of_a_server_that_comes_goes_and_comes_back(hand):
 def test_a_server_that_comes_back_as_the_other_type_is_named():
     with client_of("ur5e") as (probe, output):
         for hand, problem in (UR5E.hand, ""), (PARALLEL, "Restart motion_node"):
-            with probing(int(os.environ["ROS_DOMAIN_ID"])) as driver:
-                server = serve(driver, hand)
+            with probing_with_actions() as driver:
+                serve(driver, hand)
                 probe.wait_for(lambda end=problem: output.problem().rpartition(". ")[2] == end)
-                server.destroy()
 
 
 @needs_control_msgs
@@ -110,7 +113,7 @@ def test_a_width_that_frankas_hand_refuses_is_named():
 
 @needs_control_msgs
 def test_a_replay_refuses_a_domain_with_the_grippers_server():
-    with probing(int(os.environ["ROS_DOMAIN_ID"])) as probe:
+    with probing_with_actions() as probe:
         refuse_drivers(probe.node, load_config("fr3"), players=0)
         serve(probe, FR3.hand)
         with pytest.raises(VlaRosError, match="something serves /franka_gripper/gripper_action"):

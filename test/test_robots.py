@@ -14,7 +14,6 @@ from vla_ros import names
 from vla_ros.config import load_config
 from vla_ros.contract import Action, Camera, Contract, Force, SecondArm
 from vla_ros.launching.description import Description, node_command, node_environment
-from vla_ros.launching.isolation import claim_domain, isolated
 from vla_ros.launching.processes import any_finished, running
 from vla_ros.messages import standard
 from vla_ros.messages.trajectory import Trajectory
@@ -23,10 +22,9 @@ from vla_ros.nodes.synchronizer import Synchronizer
 from vla_ros.parameter_file import find_config
 from vla_ros.timeline import Timeline
 
-from support.probe import probing
 from support.stand_in import WRENCH_BIAS, Cell, forward_topic
 from support.stand_in_drivers import CELLS
-from support.stand_in_grippers import HAS_CONTROL_MSGS, NO_CONTROL_MSGS
+from support.stand_in_grippers import HAS_CONTROL_MSGS, NO_CONTROL_MSGS, probing_with_actions
 
 TURN = 0.25
 LIVE = ("dry_run: true", "dry_run: false")
@@ -120,7 +118,7 @@ class Lab:
 
 @contextmanager
 def lab_with(name, path, fault_dir):
-    config, domain = load_config(path), claim_domain()
+    config = load_config(path)
     # The stand-in shares this process, which a loaded machine holds up as no driver is.
     streams = [f"joint_states.{key}" for key in config.joint_states] + ["force"] * bool(
         config.force
@@ -129,10 +127,8 @@ def lab_with(name, path, fault_dir):
     patience |= {"motion.heartbeat_timeout_s": 5.0, "motion.max_hold_s": 60.0}
     settings = {"config": str(path), "motion.fault_dir": str(fault_dir), **patience}
     command = node_command(sys.executable, "motion_node", [], settings)
-    description = Description(
-        {"motion_node": command}, isolated(node_environment(), domain), domain
-    )
-    with running(description) as processes, probing(domain) as probe:
+    description = Description({"motion_node": command}, node_environment(), None)
+    with running(description) as processes, probing_with_actions() as probe:
         probe.wait_for(lambda: probe.state or any_finished(processes))
         yield Lab(probe, name, config, processes)
 

@@ -2,6 +2,7 @@
 
 import random
 import time
+from collections import deque
 
 import numpy as np
 from builtin_interfaces.msg import Time
@@ -20,6 +21,7 @@ from support.stand_in_grippers import HAS_CONTROL_MSGS, Fingers, Server
 
 WRENCH_BIAS = (11.0, -7.0, 52.0, 0.4, -0.9, 0.2)  # over the limits, unless it is tared
 _TICK_S, _CAMERA_HZ = 0.01, 30
+_SPEED_OVER_S = 0.1  # so that one command sent late, on a loaded machine, is no peak
 
 
 def _best_effort(depth):
@@ -47,6 +49,7 @@ class Arm:
         self.trajectories, self.streamed = [], []
         self._node, self._velocity = node, 0 * self.position
         self._now_ns, self._period_ns = time.time_ns(), 10**9 // driver.rate_hz
+        self._recent = deque([self.position], round(_SPEED_OVER_S * driver.rate_hz))
 
         self._names = [*driver.joints, *(() if driver.hand.topic else driver.hand.joints)]
         random.Random(1).shuffle(self._names)
@@ -99,7 +102,9 @@ class Arm:
             else:
                 self.position = self._reference(round(period_ns * self.speed_percent / 100))
             self._velocity = (self.position - before) * (1e9 / period_ns)
-            self.peak_speed = max(self.peak_speed, np.abs(self._velocity).max())
+            speed = np.abs(self.position - self._recent[0]).max() / _SPEED_OVER_S
+            self.peak_speed = max(self.peak_speed, speed)
+            self._recent.append(self.position)
             self.fingers.move(period_ns / 1e9)
             self._now_ns += period_ns
             self._publish()

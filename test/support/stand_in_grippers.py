@@ -1,14 +1,30 @@
 """Fingers, and real action servers for them that end their goals as the drivers' do."""
 
 import importlib.util
+import os
+from contextlib import contextmanager
 
 import numpy as np
-from rclpy.action import ActionServer, GoalResponse
+from rclpy.action import ActionClient, ActionServer, GoalResponse
 from rclpy.task import Future
+
+from support.probe import probing
 
 HAS_CONTROL_MSGS = importlib.util.find_spec("control_msgs") is not None
 NO_CONTROL_MSGS = "needs control_msgs; the wheels have none"
 _TRAVEL_S = 0.2
+
+
+@contextmanager
+def probing_with_actions():
+    """In this process's own domain. rclpy leaves actions standing when their node is destroyed."""
+    with probing(int(os.environ["ROS_DOMAIN_ID"])) as probe:
+        try:
+            yield probe
+        finally:
+            for each in list(probe.node.waitables):
+                if isinstance(each, ActionServer | ActionClient):
+                    each.destroy()
 
 
 class Fingers:
