@@ -2,7 +2,8 @@
 <!--
   Fast DDS's default shared-memory segment, 512 KiB, is smaller than one VGA image, so most
   best-effort images never arrive. The segment is the publisher's: start the camera's driver with
-  FASTRTPS_DEFAULT_PROFILES_FILE set to this file's path. It takes 32 MiB of /dev/shm a process.
+  FASTDDS_DEFAULT_PROFILES_FILE (up to Jazzy, FASTRTPS_DEFAULT_PROFILES_FILE) set to this file's
+  path. It takes 34 MiB of /dev/shm for each process.
 -->
 <profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
   <transport_descriptors>

@@ -1,7 +1,7 @@
 """Tries the checkpoint on what the robot showed: whether it loads, its speed, where it aims."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from statistics import median
@@ -11,6 +11,7 @@ import numpy as np
 from vla_ros.config import Config
 from vla_ros.contract import Camera
 from vla_ros.doctor import timing
+from vla_ros.doctor.descriptions import urdf_of
 from vla_ros.doctor.examination import Examination
 from vla_ros.doctor.findings import Finding, duration, sentence
 from vla_ros.doctor.pictures import Pixels
@@ -47,7 +48,7 @@ def load(config: Config) -> Policy | Finding:
     return policy
 
 
-def try_on(exam: Examination, policy: Policy | None, robot_description: str) -> Trial:
+def try_on(exam: Examination, policy: Policy | None, urdfs: Sequence[str]) -> Trial:
     trial, observation = Trial(), None
     with suppress(MessageError):  # the frames are tried one by one below
         observation = exam.snapshot.observation() if exam.snapshot else None
@@ -66,7 +67,7 @@ def try_on(exam: Examination, policy: Policy | None, robot_description: str) -> 
             trial.findings.append(Finding("message", text, cure, note=True))
     if policy is not None:
         try:
-            trial.findings += _run(trial, exam, policy, observation, robot_description)
+            trial.findings += _run(trial, exam, policy, observation, urdfs)
         except Exception as error:
             text = "The policy gives no chunk for this robot."
             trial.findings.append(Finding("model", text, _why(error)))
@@ -74,21 +75,22 @@ def try_on(exam: Examination, policy: Policy | None, robot_description: str) -> 
 
 
 def _run(
-    trial: Trial, exam: Examination, policy: Policy, real: Observation | None, urdf: str
+    trial: Trial, exam: Examination, policy: Policy, real: Observation | None, urdfs: Sequence[str]
 ) -> Iterator[Finding]:
     config, contract = exam.config, policy.contract
     blank = blank_observation(contract)
     seen = policy.images_seen(real or replace(blank, images=trial.images))
     trial.images = dict(seen)
     instruction = config.instruction or _SOME_TASK
-    if real and needs_urdf(contract) and not (config.arm.urdf or urdf):
+    urdf = urdf_of(config.arms[-1] if config.arm.urdf else config.arm, urdfs)
+    if real and needs_urdf(contract) and not urdf:
         cure = "Set arm.urdf, or publish it on /robot_description."
         yield Finding("model", "The policy needs a URDF, and there is none.", cure)
         real = None
 
     given = blank
     if real is not None:
-        space = ActionSpace(contract, config, None if config.arm.urdf else urdf)
+        space = ActionSpace(contract, config, urdf)
         given = space.observe(real)
     given, times_s = replace(given, instruction=instruction), list[float]()
     while len(times_s) < _RUNS and sum(times_s) < _ENOUGH_S:

@@ -1,11 +1,15 @@
 """Applies every rule to an examination, of a bag or of a live robot."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from vla_ros.doctor import graph, model, streams, values
+from rosbags.serde import SerdeError
+
+from vla_ros.doctor import model, streams, values
 from vla_ros.doctor.examination import Examination
 from vla_ros.doctor.findings import Finding
+from vla_ros.doctor.graph import Graph, connections
 from vla_ros.doctor.pictures import Pixels
 from vla_ros.doctor.watch import Source
 from vla_ros.messages.standard import STRING
@@ -20,8 +24,8 @@ class Surroundings:
     """What there was besides the inputs' messages. A bag has no `graph`."""
 
     offered: dict[str, set[str]] = field(default_factory=dict)
-    robot_description: str = ""
-    graph: "graph.Graph | None" = None
+    urdfs: list[str] = field(default_factory=list)
+    graph: Graph | None = None
     findings: list[Finding] = field(default_factory=list)
 
 
@@ -39,7 +43,8 @@ def read_bag(bag: Bag, exam: Examination) -> Surroundings:
         around.offered.setdefault(topic.name, set()).add(topic.type)
     for message in bag.messages({_DESCRIPTION, *(entry.topic for entry in exam.inputs)}):
         if message.type == STRING and message.topic == _DESCRIPTION:
-            around.robot_description = message.data[8:].partition(b"\0")[0].decode(errors="replace")
+            with suppress(SerdeError, UnicodeError):
+                around.urdfs = [*around.urdfs[-9:], message.deserialise().data]
         exam.add(message)
     exam.finish()
     around.findings += [Finding("message", warning, note=True) for warning in bag.warnings]
@@ -48,7 +53,7 @@ def read_bag(bag: Bag, exam: Examination) -> Surroundings:
 
 def diagnose(exam: Examination, policy: Policy | Finding, around: Surroundings) -> Report:
     """`policy` is what `model.load` gave."""
-    live, urdf = around.graph is not None, around.robot_description
+    live, urdfs = around.graph is not None, around.urdfs
     found = [
         *streams.topics(exam, around.offered, live),
         *values.joint_names(exam),
@@ -56,12 +61,12 @@ def diagnose(exam: Examination, policy: Policy | Finding, around: Surroundings) 
     ]
     if all(finding.note for finding in found):
         found += streams.synchronisation(exam)
-    found += [*values.arms(exam, urdf, live), *values.forces(exam)]
+    found += [*values.arms(exam, urdfs, live), *values.forces(exam)]
     if around.graph is not None:
-        found += graph.connections(exam.config, around.graph)
+        found += connections(exam.config, around.graph)
     if live and not around.offered:
         found = []  # one cause, which the surroundings' findings give
-    trial = model.try_on(exam, None if isinstance(policy, Finding) else policy, urdf)
+    trial = model.try_on(exam, None if isinstance(policy, Finding) else policy, urdfs)
     found += [policy] if isinstance(policy, Finding) else []
     findings = list(dict.fromkeys([*around.findings, *found, *trial.findings]))
     order = [entry.key for entry in exam.inputs]

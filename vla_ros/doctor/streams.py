@@ -49,8 +49,10 @@ def _absent(entry: Input, types: Set[str], spare: list[str], live: bool) -> Find
         text = f"{topic} has the type {', '.join(sorted(types))}; it must be {wanted}."
     if spare:
         return Finding("topic", text, f"{suggest(topic, spare)} Set {entry.key}.topic.")
-    cure = "Start its driver" if live else "Record it"
-    return Finding("topic", text, f"No spare topic is a {wanted}. {cure}, or remove {entry.key}.")
+    cure = (
+        "Start its driver." if live else "Record it, or give the config that the bag was made with."
+    )
+    return Finding("topic", text, f"No other topic could be {entry.key}. {cure}")
 
 
 def sources(exam: Examination) -> Iterator[Finding]:

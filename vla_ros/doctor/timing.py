@@ -31,8 +31,8 @@ def image_loss_cure() -> str:
     profile = find_config(DEFAULT_CONFIG).with_name(PROFILE)
     return (
         "Fast DDS's shared memory holds less than one VGA image. Start the camera's driver with "
-        f"FASTRTPS_DEFAULT_PROFILES_FILE={profile} in its environment, or have it publish "
-        "reliably. Across a network, use its /compressed topic."
+        f"FASTDDS_DEFAULT_PROFILES_FILE={profile} (up to Jazzy, FASTRTPS_DEFAULT_PROFILES_FILE), "
+        "or have it publish reliably. Across a network, use its /compressed topic."
     )
 
 

@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vla_ros.arm import Arm, Gripper
+from vla_ros.doctor.descriptions import urdf_of
 from vla_ros.doctor.examination import Examination, Force
 from vla_ros.doctor.findings import Finding, sentence
 from vla_ros.errors import ConfigError, suggest
-from vla_ros.robot_files import read_urdf
+from vla_ros.motion.arm_space import convert
 
 _MAX_DEVIATIONS = 8
 _GRIPPER_SLACK = 0.25
@@ -48,15 +49,15 @@ def _hint(missing: list[str], spare: list[str]) -> str:
     return f"It has {', '.join(spare[:40])}. {same}"
 
 
-def arms(exam: Examination, robot_description: str, live: bool) -> Iterator[Finding]:
-    """`robot_description` is the URDF that was published, if one was."""
+def arms(exam: Examination, urdfs: Sequence[str], live: bool) -> Iterator[Finding]:
+    """`urdfs` are those that were published."""
     sections = ("", "second_")
     sound = True
     for section, one in zip(sections, exam.config.each_arm(), strict=False):
         path = _path(exam, one.arm.joints)
         found = [_limits(one.arm, section, path)] if len(path) else []
         if len(path) and not found[0] and one.arm.has_workspace:
-            found.append(_workspace(one.arm, section, path, robot_description, live))
+            found.append(_workspace(one.arm, section, path, urdfs, live))
         if one.gripper and len(grips := _path(exam, (one.gripper.joint,))):
             found.append(_gripper(one.gripper, section, grips))
         sound &= not any(each and each.check == "units" for each in found)
@@ -97,7 +98,7 @@ def _limits(arm: Arm, section: str, path: NDArray[np.float64]) -> Finding | None
 
 
 def _workspace(
-    arm: Arm, section: str, path: NDArray[np.float64], published: str, live: bool
+    arm: Arm, section: str, path: NDArray[np.float64], published: Sequence[str], live: bool
 ) -> Finding | None:
     from vla_ros.motion.workspace import Workspace  # only this loads Pinocchio
 
@@ -105,7 +106,7 @@ def _workspace(
         cure = f"Set {section}arm.urdf, or publish it on /robot_description."
         return Finding("pose", "The workspace needs a URDF, and there is none.", cure, not live)
     try:
-        workspace = Workspace(arm, read_urdf(arm.urdf) if arm.urdf else published)
+        workspace = Workspace(arm, urdf_of(arm, published))
     except ConfigError as error:
         return Finding("pose", f"The URDF does not suit {section}arm.", sentence(error))
     for bound in filter(None, map(workspace.outside, path)):
@@ -137,6 +138,10 @@ def _unlike_training(exam: Examination) -> Iterator[Finding]:
     if not path.size or not len(trained.mean) == len(trained.scale) == path.shape[1]:
         return
     usual = np.median(path, axis=0)
+    for gripper in exam.config.grippers:
+        if contract.state_gripper and gripper.joint in contract.state_joints:
+            column = contract.state_joints.index(gripper.joint)
+            usual[column] = convert(usual[column], gripper, contract.state_gripper)
     deviations = np.abs(usual - trained.mean) / trained.scale
     if far := [
         f"{contract.state_joints[i]} is at {usual[i]:.3g} against {trained.mean[i]:.3g} ± "

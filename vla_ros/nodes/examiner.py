@@ -25,6 +25,10 @@ _POLL_S, _LOOK_PERIOD_S = 0.005, 0.1
 _DEPTH = 1000
 
 
+def _ignore(_: object) -> None:
+    pass
+
+
 class _Feed:
     """One input's subscription. Sequence numbers count what a lone publisher sent."""
 
@@ -60,7 +64,7 @@ class Examiner(PollingNode):
         self._scaling: dict[str, float] = {}
         self._polled_ns = 0
         self._states = graph_survey.ControllerStates(self, exam.config)
-        self._listen(String, robot_description.TOPIC, self._on_urdf, latched())
+        self._listen(String, robot_description.TOPIC, self._on_urdf, latched(10))
         for topic in filter(None, (arm.speed_scaling_topic for arm in exam.config.arms)):
             on_scaling = partial(self._on_scaling, absolute(topic))
             self._listen(Float64, topic, on_scaling, qos_profile_sensor_data)
@@ -68,8 +72,8 @@ class Examiner(PollingNode):
     def examine(self, seconds: float) -> Surroundings:
         """Wait for the inputs to begin, and then feed the examination for `seconds`."""
         exam, around, feeds = self._exam, self._around, self._feeds
-        self._serve(PATIENCE_S, None, lambda: len(feeds) == len(self._types))
-        self._serve(PATIENCE_S, None, lambda: all(feed.heard for feed in feeds.values()))
+        self._serve(PATIENCE_S, _ignore, lambda: len(feeds) == len(self._types))
+        self._serve(PATIENCE_S, _ignore, lambda: all(feed.heard for feed in feeds.values()))
         for feed in feeds.values():
             feed.numbers.clear()
         self._serve(seconds, exam.add, lambda: False)
@@ -87,7 +91,7 @@ class Examiner(PollingNode):
         return around
 
     def _serve(
-        self, seconds: float, add: Callable[[Message], None] | None, until: Callable[[], bool]
+        self, seconds: float, add: Callable[[Message], None], until: Callable[[], bool]
     ) -> None:
         end_s, look_s = time.monotonic() + seconds, 0.0
         while time.monotonic() < end_s and not until():
@@ -99,7 +103,7 @@ class Examiner(PollingNode):
             self.poll()
             self._polled_ns = time.time_ns()
             messages = [message for feed in self._feeds.values() for message in feed.take()]
-            for message in sorted(messages, key=attrgetter("time_ns")) if add else ():
+            for message in sorted(messages, key=attrgetter("time_ns")):
                 add(message)
 
     def _subscribe(self) -> None:
@@ -110,14 +114,14 @@ class Examiner(PollingNode):
                     MESSAGE_CLASSES[wanted[0]],
                     QoSProfile(depth=_DEPTH, reliability=wanted[1]),
                 )
-                subscription = self.create_subscription(kind, topic, lambda _: None, qos, raw=True)
+                subscription = self.create_subscription(kind, topic, _ignore, qos, raw=True)
                 self._feeds[topic] = _Feed(topic, wanted[0], subscription)
 
     def _listen(self, kind: Any, topic: str, callback: Callable[[Any], None], qos: Any) -> None:
         self.polled += (self.create_subscription(kind, topic, callback, qos),)
 
     def _on_urdf(self, message: String) -> None:
-        self._around.robot_description = message.data
+        self._around.urdfs.append(message.data)
 
     def _on_scaling(self, topic: str, message: Float64) -> None:
         self._scaling[topic] = message.data

@@ -7,10 +7,17 @@ from importlib import import_module
 from typing import Any
 
 from rcl_interfaces.srv import GetParameters
+from rclpy.duration import Infinite
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.parameter import parameter_value_to_python
-from rclpy.qos import QoSCompatibility, QoSProfile, qos_check_compatible, qos_profile_sensor_data
+from rclpy.qos import (
+    LivelinessPolicy,
+    QoSCompatibility,
+    QoSProfile,
+    qos_check_compatible,
+    qos_profile_sensor_data,
+)
 
 from vla_ros import names
 from vla_ros.config import Config
@@ -28,10 +35,10 @@ _STATE_WITHIN_S = 1.0
 def survey(node: Node, config: Config) -> Graph:
     graph = Graph(has_control_msgs=gripper.control_actions is not None)
     # The QoS that the nodes have where they do not adapt it to the other end's.
-    offered = dict.fromkeys(map(absolute, config.command_topics), QoSProfile(depth=10))
-    requested = {absolute(names.INSTRUCTION): QoSProfile(depth=10)}
+    offered = dict.fromkeys(map(absolute, config.command_topics), _spelt_out(QoSProfile(depth=10)))
+    requested = {absolute(names.INSTRUCTION): _spelt_out(QoSProfile(depth=10))}
     if any(arm.tool_link and not arm.urdf for arm in config.arms):
-        requested[absolute(robot_description.TOPIC)] = latched()
+        requested[absolute(robot_description.TOPIC)] = _spelt_out(latched())
     for topic, _ in node.get_topic_names_and_types():
         if topic in _EVERY_NODES:
             continue
@@ -44,6 +51,13 @@ def survey(node: Node, config: Config) -> Graph:
     controllers = {end.node for arm in config.arms for end in graph.listeners(arm.command_topic)}
     graph.parameters = _parameters(node, controllers)
     return graph
+
+
+def _spelt_out(qos: QoSProfile) -> QoSProfile:
+    """The graph gives defaults by their values, and rclpy's check takes those for demands."""
+    qos.deadline = qos.liveliness_lease_duration = Infinite
+    qos.liveliness = LivelinessPolicy.AUTOMATIC
+    return qos
 
 
 def _end(info: Any, mismatch: str) -> End:

@@ -39,7 +39,7 @@ class InferenceThread:
         self._lock = threading.Condition()
         self._closed = False
         self.failure = ""
-        self._timings: deque[tuple[float, ...]] = deque(maxlen=50)
+        self._timings: deque[tuple[float, ...]] = deque(maxlen=11)
         self._thread = threading.Thread(target=self._work, name="inference", daemon=True)
         self._thread.start()
 

@@ -1,6 +1,7 @@
 """Shows RViz or Foxglove what the model saw, and where it would take the tool."""
 
 import threading
+from collections import deque
 from typing import TYPE_CHECKING, Any
 
 from geometry_msgs.msg import Point, Pose, PoseArray, Quaternion
@@ -11,13 +12,13 @@ from std_msgs.msg import Header, String
 
 from vla_ros import names
 from vla_ros.config import Config
+from vla_ros.doctor.descriptions import urdf_of
 from vla_ros.doctor.pictures import side_by_side
 from vla_ros.messages import standard
 from vla_ros.messages.trajectory import Trajectory
 from vla_ros.nodes import robot_description
 from vla_ros.nodes.runtime import latched
 from vla_ros.policies import Policy
-from vla_ros.robot_files import read_urdf
 from vla_ros.timeline import Observation
 
 if TYPE_CHECKING:
@@ -35,13 +36,14 @@ class Preview:
         topics = (names.PREDICTED_PATH, names.SECOND_PREDICTED_PATH)[: len(self._arms)]
         self._paths = [node.create_publisher(PoseArray, topic, 1) for topic in topics]
         self._tools: dict[int, ToolPath] = {}
-        self._urdf, self._description = "", None
+        self._urdfs: deque[str] = deque(maxlen=10)
+        self._description = None
         if any(arm.tool_link for arm in self._arms):
             # Loading Pinocchio holds up every thread, so it cannot wait for a subscriber.
             import vla_ros.doctor.tool_path  # noqa: F401
         if any(arm.tool_link and not arm.urdf for arm in self._arms):
-            topic = robot_description.TOPIC
-            self._description = node.create_subscription(String, topic, self._on_urdf, latched())
+            topic, qos = robot_description.TOPIC, latched(10)
+            self._description = node.create_subscription(String, topic, self._on_urdf, qos)
         self._offered: tuple[Observation, Trajectory | None] | None = None
         self._wake, self._closed, self._complaint = threading.Condition(), False, ""
         self._thread = threading.Thread(target=self._work, name="preview", daemon=True)
@@ -64,7 +66,7 @@ class Preview:
             self._node.destroy_subscription(self._description)
 
     def _on_urdf(self, message: String) -> None:
-        self._urdf = message.data
+        self._urdfs.append(message.data)
 
     def _work(self) -> None:
         while True:
@@ -92,11 +94,10 @@ class Preview:
     def _tool(self, index: int) -> "ToolPath":
         if index not in self._tools:
             arm = self._arms[index]
-            if not arm.tool_link:
-                raise ValueError("the tool's path needs tool_link in the config's arm section.")
+            if not arm.tool_link or not (urdf := urdf_of(arm, list(self._urdfs))):
+                raise ValueError("the tool's path needs the arm's tool_link, and its URDF.")
             from vla_ros.doctor.tool_path import ToolPath
 
-            urdf = self._urdf if self._urdf and not arm.urdf else read_urdf(arm.urdf)
             self._tools[index] = ToolPath(arm, urdf)
         return self._tools[index]
 

@@ -1,0 +1,216 @@
+"""The live examination, over real DDS."""
+
+import os
+import re
+import threading
+import time
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import rclpy
+from geometry_msgs.msg import WrenchStamped
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.qos import qos_profile_sensor_data
+from rclpy.signals import SignalHandlerOptions
+from sensor_msgs.msg import Image, JointState
+from std_msgs.msg import Float64, Float64MultiArray, String
+from trajectory_msgs.msg import JointTrajectory
+
+from vla_ros import names
+from vla_ros.config import load_config
+from vla_ros.doctor import report, timing
+from vla_ros.doctor.examination import Examination
+from vla_ros.doctor.findings import Finding
+from vla_ros.doctor.graph import End, Graph, connections
+from vla_ros.launching.description import describe
+from vla_ros.launching.isolation import claim_domain
+from vla_ros.launching.processes import running
+from vla_ros.messages import standard
+from vla_ros.messages.standard import FLOAT_ARRAY, JOINT_TRAJECTORY
+from vla_ros.nodes import examiner
+from vla_ros.nodes.runtime import latched, ros_context
+
+from support.camera_driver import camera_driver
+from support.examined import PICTURE
+from support.probe import PATIENCE_S
+from support.streams import make_config
+
+NO_MODEL = Finding("checkpoint", "None.", note=True)
+ACTION = {"joint": "g", "action": "/hand/gripper_cmd", "open": 0.08, "closed": 0.0}
+
+
+def examine(config, policy=NO_MODEL, once_published=None):
+    exam = Examination(config, None if policy is NO_MODEL else policy.contract)
+    with ros_context(arguments=[]):
+        node = examiner.Examiner(exam)
+        deadline = time.monotonic() + PATIENCE_S
+        while once_published and not node.count_publishers(once_published):
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
+        around = node.examine(1.2)
+        node.destroy_node()
+    return report.diagnose(exam, policy, around)
+
+
+def untimed(result):
+    """A loaded machine does make gaps and delays, and doctor is right to say so."""
+    timed = ("rate", "clock", "loss")
+    return [f for f in result.findings if f.check not in timed and f is not NO_MODEL]
+
+
+@contextmanager
+def robot():
+    """Publishes `make_config`'s inputs. The wrench is best-effort, as Franka's is."""
+    context = rclpy.Context()
+    rclpy.init(args=[], context=context, signal_handler_options=SignalHandlerOptions.NO)
+    node = rclpy.create_node("controller", context=context)
+    cameras = [node.create_publisher(Image, topic, 10) for topic in ("/lead", "/side")]
+    joints = node.create_publisher(JointState, "/joints", 10)
+    force = node.create_publisher(WrenchStamped, "/force", qos_profile_sensor_data)
+
+    def publish():
+        now_ns = time.time_ns()
+        for camera in cameras:
+            camera.publish(standard.rgb_image("", now_ns, "", PICTURE).data)
+        joints.publish(standard.joint_state("", now_ns, "gba", [0, 0.2, 0.1]).data)
+        force.publish(standard.wrench("", now_ns, "", [np.sin(now_ns), 0, 0, 0, 0, 0]).data)
+
+    node.create_timer(0.02, publish)
+    executor, done = SingleThreadedExecutor(context=context), threading.Event()
+    executor.add_node(node)
+
+    def spin():
+        while not done.is_set():
+            executor.spin_once(timeout_sec=0.05)
+
+    thread = threading.Thread(target=spin)
+    thread.start()
+    try:
+        yield node
+    finally:
+        done.set()
+        thread.join()
+        node.destroy_node()
+        rclpy.shutdown(context=context)
+
+
+def test_the_running_simulated_cell_has_no_problem(shipped_policy, monkeypatch):
+    monkeypatch.setattr(examiner, "PATIENCE_S", PATIENCE_S)
+    cell = describe("ur5e_sim", {"simulation.episodes": 0}, os.environ["ROS_DOMAIN_ID"])
+    with running(replace(cell, commands={"sim_node": cell.commands["sim_node"]})):
+        result = examine(load_config(), shipped_policy)
+    assert [f for f in untimed(result) if "runs out" not in f.text and not f.note] == []
+    assert len(result.streams) == 4
+    assert result.images["wrist"].shape == (2, 96, 96, 3)
+
+
+def test_a_qos_mismatch_is_named_where_the_nodes_cannot_adapt_and_nothing_is_commanded():
+    with robot() as node:
+        senders = []
+        node.declare_parameter("open_loop_control", False)
+        node.declare_parameter("joints", ["b", "a"])
+        node.create_subscription(JointTrajectory, "/command", senders.append, 10)
+        node.create_subscription(Float64MultiArray, "/grip", senders.append, latched())
+        node.create_publisher(String, names.INSTRUCTION, qos_profile_sensor_data)
+        node.create_timer(
+            0.05, lambda: senders.extend(node.get_publishers_info_by_topic("/command"))
+        )
+        result = examine(make_config(), once_published=names.INSTRUCTION)
+    instruction, restarts, gripper = map(str, untimed(result))
+    assert instruction.startswith("/controller publishes /vla/instruction with a QoS that")
+    assert instruction.endswith("Make that publisher reliable.")
+    assert "from the measured state" in restarts
+    assert "Set 'open_loop_control: true'" in restarts
+    assert "listens on /grip with a QoS that motion_node does not offer" in gripper
+    assert "transient local" in gripper
+    assert "/force" in [stream["topic"] for stream in result.streams]
+    assert senders == []
+
+
+@pytest.mark.parametrize("active", [True, False])
+def test_an_inactive_controller_and_a_paused_robot_are_told_from_working_ones(active):
+    config = make_config(**{"arm.command_topic": "/jtc/go", "arm.speed_scaling_topic": "/speed"})
+    with robot() as node:
+        node.declare_parameter("interpolate_from_desired_state", True)
+        node.create_subscription(JointTrajectory, "/jtc/go", lambda _: None, 10)
+        node.create_subscription(Float64MultiArray, "/grip", lambda _: None, 10)
+        speeds = node.create_publisher(Float64, "/speed", 10)
+        # Only its name counts. The real one's type is of control_msgs, which the wheels lack.
+        states = node.create_publisher(String, "/jtc/controller_state", 10)
+        node.create_timer(0.02, lambda: speeds.publish(Float64(data=100.0 * active)))
+        node.create_timer(0.02, lambda: active and states.publish(String()))
+        found = untimed(examine(config, once_published="/jtc/controller_state"))
+    assert [finding.text for finding in found] == [
+        "The controller on /jtc/go is not active, so it would drop every command.",
+        "/speed is 0%: the robot is paused or stopped.",
+    ] * (not active)
+
+
+def test_a_silent_domain_is_one_problem(monkeypatch):
+    monkeypatch.setenv("ROS_DOMAIN_ID", domain := str(claim_domain()))
+    monkeypatch.setattr(examiner, "PATIENCE_S", 0.1)
+    (finding,) = untimed(examine(make_config()))
+    assert finding.text == f"Nothing is published in ROS domain {domain}."
+
+
+@pytest.mark.parametrize("with_profile", [False, True])
+def test_images_lost_in_transport_are_found_and_the_shipped_profile_cures_it(
+    with_profile, monkeypatch
+):
+    if "fastrtps" not in rclpy.get_rmw_implementation_identifier():
+        pytest.skip("the middleware is not Fast DDS")
+    monkeypatch.setattr(examiner, "PATIENCE_S", 0.5)
+    with camera_driver(1280, 720, with_profile) as process:
+        result = examine(make_config(), once_published="/lead")
+        maps = Path(f"/proc/{process.pid}/maps").read_text()
+    segments = re.findall(r"^(\w+)-(\w+) .* /dev/shm/", maps, re.MULTILINE)
+    largest = max(int(end, 16) - int(start, 16) for start, end in segments)
+    assert (largest >= 2**25) == with_profile
+    assert any(timing.PROFILE in finding.cure for finding in result.findings) != with_profile
+
+
+def found_in(graph, **overrides):
+    graph.subscribers.setdefault("/grip", [End("/hand", FLOAT_ARRAY)])
+    return [str(finding) for finding in connections(make_config(**overrides), graph)]
+
+
+def test_a_recorder_is_no_controller_and_the_nearest_real_one_is_offered():
+    subscribers = {
+        "/command": [End("/rosbag2_recorder", JOINT_TRAJECTORY)],
+        "/scaled/command": [End("/scaled", JOINT_TRAJECTORY)],
+    }
+    assert found_in(Graph(subscribers=subscribers)) == [
+        "No controller listens on /command. Did you mean '/scaled/command'? Set arm.command_topic."
+    ]
+
+
+def test_a_forward_controller_must_be_declared_and_have_the_joints_in_the_configs_order():
+    graph = Graph(subscribers={"/command": [End("/forward", FLOAT_ARRAY)]})
+    assert found_in(graph)[0].endswith("Set arm.controller to forward.")
+    forward = {"arm.controller": "forward"}
+    for joints, words in (["b", "a"], "in that order"), (["a"], "but arm.joints is a, b"):
+        graph.parameters["/forward"] = {"joints": joints}
+        assert words in found_in(graph, **forward)[0]
+    graph.parameters["/forward"] = {"joints": ["a", "b"]}
+    assert found_in(graph, **forward) == []
+
+
+def test_a_missing_gripper_action_server_is_named_with_the_nearest_one():
+    feedback = End("/hand", "control_msgs/action/GripperCommand_FeedbackMessage")
+    graph = Graph({"/my_hand/gripper_cmd/_action/feedback": [feedback]})
+    assert found_in(graph, gripper=ACTION)[-1] == (
+        "Nothing serves the gripper's action /hand/gripper_cmd. "
+        "Did you mean '/my_hand/gripper_cmd'? Set gripper.action."
+    )
+    graph.publishers["/hand/gripper_cmd/_action/feedback"] = [feedback]
+    assert len(found_in(graph, gripper=ACTION)) == 1  # the arm's controller
+    graph.has_control_msgs = False
+    assert "needs control_msgs" in found_in(graph, gripper=ACTION)[-1]
+
+
+def test_two_publishers_on_a_cameras_topic_are_named():
+    cameras = [End(node, "sensor_msgs/msg/Image") for node in ("/left", "/right")]
+    assert "/lead has 2 publishers: /left, /right." in found_in(Graph({"/lead": cameras}))[0]
