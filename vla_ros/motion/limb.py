@@ -44,7 +44,7 @@ class Limb:
         self._stall_ns = max(_LEAST_STALL_NS, to_ns(3 / arm.command_rate_hz))
         self._now_ns = self._time_ns = 0
         self._scale, self._scale_age_ns = 1.0, _SCALING_STALE_NS + 1
-        self._stamped = False
+        self._stamped = self._stamp_out = False
         self._streamed: tuple[int, Array] | None = None
         self._workspace: Workspace | None = None
         if arm.has_workspace and arm.urdf:
@@ -115,6 +115,11 @@ class Limb:
     def update(self) -> Command:
         """Return what is to be sent now, with its trajectory stamped on the caller's clock."""
         self._stamped = self._stamped and self.sensors.shares_clock
+        stamped = self._stamped and self.sensors.clock_confirmed(self._now_ns)
+        if self._stamp_out and not stamped:
+            # To a clock that was set back, the last stamp is far ahead, and the arm would coast.
+            self._splicer.renew(self._time_ns)
+            self._stamp_out = False
         command = self._splicer.update(self._time_ns)
         if refusal := self._splicer.take_refusal():
             self.interruption = f"the path would take {refusal}"
@@ -125,7 +130,8 @@ class Limb:
         trajectory = replace(command.trajectory, stamp_ns=self._now_ns)
         # A stamp takes transport jitter out of the seams, but on another clock it makes the
         # reference jump. A zero stamp means "start on arrival".
-        return replace(command, trajectory=trajectory, stamped=self._stamped)
+        self._stamp_out = stamped and self.arm.controller == "trajectory"
+        return replace(command, trajectory=trajectory, stamped=stamped)
 
     def withdraw(self) -> None:
         """Take back the command of the last `update`, which was not sent."""
@@ -205,14 +211,21 @@ class Limb:
     def tracking_problem(self) -> str:
         if self._dry_run or self.sensors.joints.problem(self._now_ns):
             return ""
-        then_ns = self._ago(self._now_ns - self.sensors.position_ns + self._latency_ns)
-        errors = np.abs(self.sensors.position - self._splicer.position_at(then_ns))
-        for index in np.flatnonzero(errors > self.arm.limit("max_tracking_error")):
+        limits = self.arm.limit("max_tracking_error")
+        errors = self._errors(self.sensors.position_ns)
+        if (errors > limits).any():
+            # A fresh reading that is stamped on another clock only seems to be off the plan.
+            errors = np.minimum(errors, self._errors(self.sensors.position_arrived_ns))
+        for index in np.flatnonzero(errors > limits):
             return (
                 f"{self.arm.joints[index]} is {errors[index]:.2f} from its command, over "
                 "arm.max_tracking_error. Is the controller active, and the arm free and unpaused?"
             )
         return ""
+
+    def _errors(self, measured_ns: int) -> Array:
+        then_ns = self._ago(self._now_ns - measured_ns + self._latency_ns)
+        return np.abs(self.sensors.position - self._splicer.position_at(then_ns))
 
     def _ago(self, duration_ns: int) -> int:
         return self._time_ns - round(duration_ns * self._scale)

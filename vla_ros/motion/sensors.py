@@ -16,6 +16,7 @@ from vla_ros.timeline.series import Series, StreamReport
 _STILL, _STILL_NS = 0.005, 100_000_000
 _LIMIT_PER_NOISE = 3  # the noise being the RMS of the vector's deviation
 _GROWTH = 0.25
+_CLOCK_CONFIRMED_NS = 150_000_000
 
 
 def _loads(wrench: Wrench, tare: Wrench) -> tuple[float, float]:
@@ -45,6 +46,7 @@ class ArmSensors:
         self.restore_limits()
         self._first_joint = config.arm.joints[0]
         self._stamp_delays_ns: deque[int] = deque(maxlen=50)
+        self._last_stamp_ns = 0
 
     def add_joints(
         self,
@@ -57,6 +59,7 @@ class ArmSensors:
         self.joints.add(topic, stamp_ns, names, positions, arrival_ns)
         if self._first_joint in names:
             self._stamp_delays_ns.append(arrival_ns - stamp_ns)
+            self._last_stamp_ns = stamp_ns
 
     def add_wrench(self, stamp_ns: int, wrench: Wrench, arrival_ns: int) -> None:
         if self.force is None:
@@ -132,6 +135,15 @@ class ArmSensors:
     def position_ns(self) -> int:
         """When the oldest value in `position` was measured."""
         return min(series.times[-1] for series in self.joints.series.values())
+
+    @property
+    def position_arrived_ns(self) -> int:
+        """When that would be, going by arrival and not by stamps."""
+        return min(each.newest_arrived_ns - each.latency_ns for each in self.joints.series.values())
+
+    def clock_confirmed(self, now_ns: int) -> bool:
+        """Whether the last joint message shows that the driver's clock has not been set back."""
+        return now_ns - self._last_stamp_ns < _CLOCK_CONFIRMED_NS
 
     @property
     def shares_clock(self) -> bool:

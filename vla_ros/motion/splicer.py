@@ -121,6 +121,13 @@ class Splicer:
             self._stops_left = _STOP_REPEATS
         self._steps = self._rest_by_ns = None
 
+    def renew(self, now_ns: int) -> None:
+        """Have the next `update` replace the command that is running, if one is."""
+        if self._steps is not None:
+            self._next_plan_ns = now_ns
+        elif not self.finished(now_ns):
+            self._stops_left = _STOP_REPEATS
+
     def hurry(self, now_ns: int, rest_by_ns: int) -> None:
         """Brake so as to be at rest by a deadline, if the limits allow it."""
         if self._rest_by_ns is None:

@@ -38,6 +38,7 @@ class Series(Generic[T]):
 
     Attributes:
         drops: How many samples were dropped, for each reason.
+        newest_arrived_ns: When the sample with the latest time arrived.
     """
 
     def __init__(self, name: str, stream: Stream, span_ns: int) -> None:
@@ -49,7 +50,7 @@ class Series(Generic[T]):
         self.drops: Counter[str] = Counter()
         self._by_arrival = stream.stamp == "arrival"
         self._span_ns = span_ns
-        self._received = self._arrived_ns = 0
+        self._received = self._arrived_ns = self.newest_arrived_ns = 0
         self._delay_ns: int | None = None
         self._last_drop = ""
 
@@ -66,6 +67,7 @@ class Series(Generic[T]):
         if not times or time_ns > times[-1]:
             times.append(time_ns)
             self.values.append(value)
+            self.newest_arrived_ns = arrival_ns
             # Trimming a quarter of a span at a time keeps its cost for each sample constant.
             if time_ns - times[0] > self._span_ns + (self._span_ns >> 2):
                 expired = bisect_left(times, time_ns - self._span_ns)
@@ -118,7 +120,9 @@ class Series(Generic[T]):
     def problem(self, now_ns: int) -> str | None:
         """Say why the stream is missing or stale, if it is."""
         age_ns = now_ns - self.times[-1] if self.times else None
-        if age_ns is not None and age_ns - self.latency_ns <= self.stale_ns:
+        # By its stamps alone, a stream whose clock runs ahead would seem fresh long after it ended.
+        silent_ns = now_ns - self.newest_arrived_ns
+        if age_ns is not None and max(age_ns - self.latency_ns, silent_ns) <= self.stale_ns:
             return None
         if self._last_drop:
             return f"{self.name} cannot be used: {self._last_drop}"
