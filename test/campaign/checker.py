@@ -36,6 +36,7 @@ class Verdict:
     messages: int = 0
     rejections: int = 0
     holds: int = 0
+    needless_holds: int = 0
 
 
 def check(scenario, record):
@@ -47,7 +48,8 @@ def check(scenario, record):
         found += commands.violations
         verdict.peaks |= commands.peaks
         verdict.messages += len(arm.sent)
-        verdict.holds += bool(commands.holds)
+        verdict.holds += len(commands.holds)
+        verdict.needless_holds += commands.needless_holds
         found += _rejections(arm.sent, verdict)
         found += _forbidden_chunks(record, arm.grips, duties, due)
         for duty in due:

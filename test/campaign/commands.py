@@ -10,8 +10,9 @@ from campaign.scenario import HORIZON_S, MAX_TRACKING_ERROR, STALE_S
 
 RATES = ("velocity", "acceleration", "jerk")
 ROUNDING = 1.001
-# From rest, a command may start this near to the last one, or to the arm.
+# From rest, a command starts this near to the last one, or to a reading taken since that ended.
 TAKEOVER = 0.005
+_READING_S = 0.02
 _STANDING = 1e-3  # rad/s
 _POWERS = np.array([[perm(power, order) for power in range(6)] for order in range(4)])
 _EXPONENTS = np.maximum(np.arange(6) - np.arange(4)[:, None], 0)
@@ -58,12 +59,14 @@ class Commands:
         t, arm: The time of each control cycle, and where the arm truly was.
         path: The commanded position at each of those times.
         holds: When an arm that had left its command was told to stay where it was.
+        needless_holds: How many of those were for a reading that only seemed to be off.
         takeovers: When a command started at the arm, away from the last command.
         peaks: The largest share of each limit in any message, whether or not it was replaced.
     """
 
     def __init__(self, scenario, record, index):
         self.violations, self.holds, self.takeovers, self.peaks = [], [], [], Counter()
+        self.needless_holds = 0
         self._limits, self._has_workspace = scenario.limits, index == 0
         self._readings = record.samples[f"joints{index}>motion"]
         arm, scalings = record.arms[index], record.samples[f"scaling{index}>motion"]
@@ -98,7 +101,7 @@ class Commands:
                 self._check_takeover(sent.t, origin, start[0], rest_t)
                 start = np.array([origin, 0 * origin, 0 * origin])
             running = Quintics(now + np.append(0, sent.offsets_s), np.vstack([[start], points]))
-            rest_t = sent.t
+            rest_t = sent.t + sent.offsets_s[-1]
             states = running.at(np.union1d(running.times, np.linspace(*running.times[[0, -1]], 64)))
             self._check_limits(sent.t, states[:, 0], states[:, 1:].swapaxes(0, 1), stride=3)
             self.path[later] = running.at(grid[later])[:, 0]
@@ -116,11 +119,11 @@ class Commands:
         readings = {sample.value[0] for sample in self._readings}
         breaks, moved = [], 0
         for i in range(1, len(t)):
-            if not standing[i] and positions[i, 0] in readings:
-                if self._is_hold(t[i], positions[i], positions[i - 1]):
-                    breaks.append(i)
-                    standing[i], moved = True, i
-                    continue
+            is_reading = not standing[i] and positions[i, 0] in readings
+            if is_reading and self._is_hold(t[i], positions[i], positions[i - 1]):
+                breaks.append(i)
+                standing[i], moved = True, i
+                continue
             if standing[i - 1] and steps[i - 1] > self._limits[2].min() * 1e-8:
                 self._check_takeover(t[i], positions[i], positions[i - 1], t[moved])
                 breaks.append(i)
@@ -138,19 +141,23 @@ class Commands:
         if self.holds and t - self.holds[-1] < 0.15 and (target == commanded).all():
             self.holds.append(t)
             return True
-        recent = (sample for sample in self._readings if t - 2 * STALE_S <= sample.t <= t)
-        if np.abs(target - commanded).max() < MAX_TRACKING_ERROR / 2:
+        recent = (sample for sample in self._readings if t - STALE_S <= sample.t <= t)
+        sampled = [sample.sampled for sample in recent if (sample.value == target).all()]
+        if not sampled:
             return False
-        if is_reading := any((sample.value == target).all() for sample in recent):
+        # The path is complete up to now, though not beyond.
+        then = self.path[np.searchsorted(self.t, max(sampled)).clip(1) - 1]
+        if is_off := np.abs(target - [then, commanded]).max() > MAX_TRACKING_ERROR / 2:
             self.holds.append(t)
-        return is_reading
+            self.needless_holds += np.abs(target - then).max() < 0.7 * MAX_TRACKING_ERROR
+        return is_off
 
     def _check_takeover(self, t, origin, commanded, since):
         if np.abs(origin - commanded).max() <= TAKEOVER:
             return
         self.takeovers.append(t)
-        places = self.arm[(since <= self.t) & (self.t <= t)]
-        if not (np.abs(places - origin).max(axis=1) <= TAKEOVER).any():
+        places = (s.value for s in self._readings if since - _READING_S <= s.sampled and s.t <= t)
+        if not any(np.abs(place - origin).max() <= TAKEOVER for place in places):
             self._report(t, "a command starts neither at the last one nor at the arm")
 
     def _check_limits(self, t, positions, rates, stride):

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from campaign.geometry import FINGERS, HOME, JOINTS
+from campaign.geometry import FINGERS, HOME, JOINTS, depth_m
 from campaign.record import CLOSED_M, OPEN_M
 from campaign.scenario import GOAL_UNIT, MAX_AGE_S
 from vla_ros.contract import MAX_CHUNK_LENGTH
@@ -61,12 +61,13 @@ def corrupt(chunk, kind, rng):
     elif kind == "far":
         rows[:, joint] += sign * rng.uniform(1.5, 90)
     elif kind == "escape":  # down through the floor, or out sideways
-        rows[:, first + 1] += 0.15 * ramp * rng.uniform(-0.3, 1)
+        rows[:, first + 1] += 0.15 * ramp * rng.uniform(0.5, 1.2)
         rows[:, first] += 0.15 * ramp * rng.random()
+    elif kind == "skim":
+        rows[:, :6] = _to_the_bounds(rows[0, :6], rng)
     elif kind == "past_limits":
-        rows[:, first + 5] = rows[0, first + 5] + 0.25 * ramp * np.sign(
-            rows[0, first + 5] - HOME[5]
-        )
+        wrist = rows[:, first + 5]
+        wrist[:] = wrist[0] + 0.25 * ramp * np.sign(wrist[0] - HOME[5])
     elif kind == "oscillation":
         rows[:, arm] += rng.uniform(-0.25, 0.25, 6) * (-1) ** ramp[:, None]
         times_ns = times_ns // rng.choice([1, 1, 10, 10**5])
@@ -80,3 +81,11 @@ def corrupt(chunk, kind, rng):
             for count, shake in enumerate(shakes)
         ]
     return [Trajectory(stamp_ns, joints, times_ns, rows)]
+
+
+def _to_the_bounds(start, rng):
+    """Dash for the floor or a face. Every step is just inside, so only an overshoot leaves."""
+    way = rng.uniform(-0.3, 0.3, 6) + np.array([0, 0.2, -0.05, 0, 0, 0])
+    line = start + np.linspace(0, 4, 60)[:, None] * way
+    inside = np.argmax(np.append(depth_m(line) > -0.005, True))
+    return line[np.minimum(7 * np.arange(1, STEPS + 1), max(inside - 1, 0))]

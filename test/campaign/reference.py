@@ -28,6 +28,9 @@ def disturbances(scenario, sent, commands):
     spans += [(cause, t, inf) for cause, t, _ in open_spans]
     spans += [("arm off its command", t, t + HORIZON_S) for t in commands.holds]
     spans += [("arm off its command", t, t) for t in commands.takeovers]
+    # Each message resets trajectory time to the clock, so its delay passes unscaled.
+    if not scenario.forward and (scenario.slider or 1) < 1:
+        spans.append(("speed slider below 100%", 0.0, inf))
     for fault in scenario.faults:
         if scenario.slider is not None and (
             fault.kind == "slider" or str(fault.target).startswith("scaling")
@@ -67,11 +70,10 @@ def excesses(scenario, arm, commands, has_workspace):
     for (name, rate), limit in zip(rates, scenario.limits, strict=True):
         sizes[name] = np.append(np.zeros(len(t) - len(rate)), np.abs(rate / limit).max(axis=1))
 
+    spans = disturbances(scenario, arm.sent, commands)
     causes = np.full(len(t), UNDISTURBED, object)
-    # Of several causes, the one that began first is blamed.
-    for cause, start, end in sorted(
-        disturbances(scenario, arm.sent, commands), key=lambda s: -s[1]
-    ):
+    # Of several causes, the one that began last is blamed.
+    for cause, start, end in sorted(spans, key=lambda span: span[1]):
         causes[(start <= t) & (t <= end)] = cause
     for cause in dict.fromkeys(causes):
         during = np.flatnonzero(causes == cause)

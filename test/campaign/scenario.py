@@ -9,7 +9,8 @@ from campaign.geometry import HOME, depth_m
 
 LINK_FAULTS = ("loss", "silence", "delay", "duplicates", "reordering", "frozen")
 MALFORMED = ("nan", "infinity", "empty", "ragged", "too_long", "bad_times", "wrong_joints")
-HOSTILE = ("huge", "far", "escape", "past_limits", "oscillation", "old", "future", "flood")
+WILD = ("huge", "far", "escape", "skim", "past_limits", "oscillation")
+HOSTILE = (*WILD, "old", "future", "flood")
 FAILURES = ("death", "hang", "crash")
 CALLS = ("stop", "reset", "start", "home", "back_off", "tare", "instruction")
 
@@ -132,7 +133,8 @@ def _add_fault(scenario, rng, start):
         end = start + rng.uniform(1, 3) * scenario.cycle_s if kind in ("spike", "twist") else end
         fault = Fault(kind, start, 99.0 if kind == "wall" else end, arm, rng.uniform(1.2, 4.0))
     elif family == "policy":
-        fault = Fault(rng.choice(MALFORMED + 2 * HOSTILE + FAILURES), start, end)
+        kind = rng.choice([*MALFORMED, *HOSTILE, *WILD, "far", "skim", "skim", *FAILURES * 2])
+        fault = Fault(kind, start, end + 1.5 * (kind in ("escape", "skim", "past_limits")))
     else:
         kind = rng.choice(["halt", "timeout", "slider", "slider", *CALLS])
         fault = Fault(kind, start, start)

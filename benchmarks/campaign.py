@@ -1,0 +1,42 @@
+"""Seeded fault and benign scenarios in simulated time. Exits with 1 on any violation.
+
+python benchmarks/campaign.py [--faults 1000] [--benign 200] [--seed 0] [--jobs 1]
+
+Scenario i has the seed --seed + i, so `--faults 1 --benign 0 --seed N` repeats one.
+"""
+
+import argparse
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "test"))
+
+from campaign.run import failures, judge, summary
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--faults", type=int, default=1000)
+    parser.add_argument("--benign", type=int, default=200)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--jobs", type=int, default=1)
+    arguments = parser.parse_args()
+    faults, benign, first = arguments.faults, arguments.benign, arguments.seed
+    if min(faults, benign, first) < 0 or faults + benign == 0 or arguments.jobs < 1:
+        parser.error("expected no negative number, at least one scenario and at least one job")
+
+    seeds = [*range(first, first + faults), *range(first, first + benign)]
+    started, verdicts = time.monotonic(), []
+    with ProcessPoolExecutor(arguments.jobs) as pool:
+        for verdict in pool.map(judge, seeds, [False] * faults + [True] * benign):
+            verdicts.append(verdict)
+            for failure in failures([verdict]):
+                print(failure, flush=True)
+    print(*summary(verdicts), f"\n{time.monotonic() - started:.0f} s", sep="\n")
+    return int(any(verdict.violations for verdict in verdicts))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
