@@ -38,12 +38,17 @@ _PARTING_S = 3.0
 
 
 class _Recorder:
-    """Without a folder for fault bags, its methods do nothing."""
+    """Without a folder for fault bags, its methods do nothing.
+
+    Attributes:
+        right_of_way: While the node holds this, the writing thread waits.
+    """
 
     def __init__(self, node: Node, config: Config, ring: Ring) -> None:
         simulated_time = bool(node.get_parameter("use_sim_time").value)
         self._folder = fault_bags.fault_folder(config, simulated_time)
         self._ring, self._log = ring, node.get_logger()
+        self.right_of_way = threading.Lock()
         self._jobs: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._work, name="fault bags", daemon=True)
         if self._folder:
@@ -75,7 +80,7 @@ class _Recorder:
         if self._jobs.qsize() >= _MAX_WAITING:
             self._log.warning(f"{name} is skipped: earlier fault bags are still being written")
             return False
-        self._jobs.put(partial(write, self._folder / name, _paced(self._ring.snapshot())))
+        self._jobs.put(partial(write, self._folder / name, self._paced(self._ring.snapshot())))
         return True
 
     def _work(self) -> None:
@@ -87,13 +92,14 @@ class _Recorder:
                 self._log.warning(f"{why} Make room, or set motion.fault_dir to another folder.")
             del job  # or its messages would stay in memory until the next fault
 
-
-def _paced(messages: Iterator[Message]) -> Iterator[Message]:
-    """Sleep often: a busy thread would take Python's lock each time the node's thread lets go."""
-    for count, message in enumerate(messages):
-        if count % _BATCH == 0:
-            time.sleep(_PAUSE_S)
-        yield message
+    def _paced(self, messages: Iterator[Message]) -> Iterator[Message]:
+        """Sleep often: a busy thread would take the GIL each time the node's thread lets go."""
+        for count, message in enumerate(messages):
+            if count % _BATCH == 0:
+                time.sleep(_PAUSE_S)
+                with self.right_of_way:
+                    pass
+            yield message
 
 
 class FaultRecorder(_Recorder):

@@ -127,7 +127,7 @@ class MotionNode(PollingNode):
 
     def _after_sample(self) -> None:
         if self._supervisor.overloaded:
-            self._update()
+            self._command()  # braking starts from the plan, so it need not wait for the joints
 
     def _on_chunk(self, message: JointTrajectory) -> None:
         self.poll()
@@ -185,9 +185,13 @@ class MotionNode(PollingNode):
 
     def _update(self) -> None:
         self.poll()
-        now_ns, commands = self._fresh_commands()
-        for controllers, command in zip(self._controllers, commands, strict=False):
-            controllers.send(command)
+        self._command()
+
+    def _command(self) -> None:
+        with self._faults.right_of_way:
+            now_ns, commands = self._fresh_commands()
+            for controllers, command in zip(self._controllers, commands, strict=False):
+                controllers.send(command)
         for trajectory in filter(None, (command.trajectory for command in commands)):
             message = standard.joint_trajectory(names.COMMANDED_TRAJECTORY, now_ns, trajectory)
             self._publish(self._commanded, message)
