@@ -322,6 +322,13 @@ def test_a_replay_refuses_any_sign_of_the_second_arm():
             probe.node.destroy_publisher(publisher)
             probe.wait_for(lambda topic=topic: not probe.node.count_publishers(topic))
 
+        hand = {"joint": "h", "action": "/right/hand", "open": 0.0, "closed": 2.0}
+        feedback = "/right/hand/_action/feedback"  # which only an action's server publishes
+        probe.node.create_publisher(Float64MultiArray, feedback, 1)
+        probe.wait_for(lambda: probe.node.count_publishers(feedback))
+        with pytest.raises(VlaRosError, match="serves /right/hand"):
+            refuse_drivers(probe.node, make_config(**SECOND | {"second_gripper": hand}), players=0)
+
 
 LEFT, RIGHT = ([f"{side}_{n}" for n in range(6)] for side in ("left", "right"))
 ALOHA_CAMERAS = ("scene", "left_wrist", "right_wrist")
