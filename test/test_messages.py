@@ -1,15 +1,18 @@
 from contextlib import suppress
 
+import numpy as np
 import pytest
 from geometry_msgs.msg import WrenchStamped
 from hypothesis import given
 from hypothesis import strategies as st
 from rclpy.serialization import deserialize_message, serialize_message
 from sensor_msgs.msg import JointState
+from trajectory_msgs.msg import JointTrajectory
 
 from vla_ros.errors import MessageError
 from vla_ros.messages import cdr, standard
-from vla_ros.messages.inputs import timeline_inputs
+from vla_ros.messages.inputs import nanoseconds, timeline_inputs
+from vla_ros.messages.trajectory import Trajectory
 
 from support.streams import T0, make_timeline
 
@@ -82,3 +85,17 @@ def test_each_form_of_a_message_feeds_the_timeline_alike(form):
     assert timeline.joints.at(T0, 0) == [1, 2]
     assert timeline.force.values == [(1, 2, 3, 4, 5, 6)]
     assert "2 joint names but 1 positions" in timeline.joints.problem(T0 + 10**9)
+
+
+@given(stamps, st.lists(words, max_size=8), st.integers(0, 5), st.integers(1, 3))
+def test_a_trajectory_is_written_as_rosbags_and_ros_expect(stamp, names, count, orders):
+    values = np.random.default_rng(0).normal(size=(len(names), count, orders)).T
+    times_ns = np.arange(count) * 700_000_001
+    message = standard.joint_trajectory("", 0, Trajectory(stamp, tuple(names), times_ns, *values))
+    assert message.data == standard.typestore().serialize_cdr(message.deserialise(), message.type)
+    read = deserialize_message(message.data, JointTrajectory)
+    assert (nanoseconds(read.header.stamp), read.joint_names) == (stamp, names)
+    assert [nanoseconds(point.time_from_start) for point in read.points] == times_ns.tolist()
+    for index, point in enumerate(read.points):
+        fields = [point.positions, point.velocities, point.accelerations, point.effort]
+        assert list(map(list, fields)) == values[:, index].tolist() + [[]] * (4 - orders)

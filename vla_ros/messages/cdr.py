@@ -1,10 +1,11 @@
-"""Reads the four sensor messages straight from their serialised form (CDR).
+"""Reads the four sensor messages straight from their serialised form (CDR), and writes commands.
 
 Joints and force arrive up to a thousand times a second, and most images are never looked at.
 Building a message object for each would cost more than all the rest of the input side.
 """
 
 import struct
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from vla_ros.errors import MessageError
@@ -14,6 +15,7 @@ from vla_ros.timeline.force import Wrench
 _HEADER = (struct.Struct(">iII"), struct.Struct("<iII"))
 _COUNT = (struct.Struct(">I"), struct.Struct("<I"))
 _WRENCH = (struct.Struct(">6d"), struct.Struct("<6d"))
+_DURATION = struct.Struct("<iI")
 _MALFORMED = (struct.error, IndexError, UnicodeDecodeError)
 
 
@@ -67,6 +69,29 @@ def read_wrench(data: bytes) -> tuple[int, Wrench]:
         return seconds * 1_000_000_000 + nanoseconds, _WRENCH[data[1]].unpack_from(data, offset)
     except _MALFORMED as error:
         raise MessageError(f"the message is not a WrenchStamped ({error})") from error
+
+
+def write_trajectory(
+    stamp_ns: int, joints: Sequence[str], points: Sequence[tuple[int, bytes, bytes, bytes]]
+) -> bytes:
+    """Return a trajectory_msgs/JointTrajectory. Every stop waits for this.
+
+    A point is its time, and then its positions, velocities and accelerations as little-endian
+    doubles.
+    """
+    pack_count = _COUNT[1].pack
+    data = bytearray(b"\0\1\0\0" + _HEADER[1].pack(*divmod(stamp_ns, 1_000_000_000), 1) + bytes(4))
+    data += pack_count(len(joints))
+    for name in map(str.encode, joints):
+        data += pack_count(len(name) + 1) + name + bytes(4 - len(name) % 4)
+    data += pack_count(len(points))
+    for due_ns, *fields in points:
+        for doubles in (*fields, b""):
+            data += pack_count(len(doubles) // 8)
+            if doubles:
+                data += bytes((len(data) - 4) % 8) + doubles
+        data += _DURATION.pack(*divmod(due_ns, 1_000_000_000))
+    return bytes(data)
 
 
 class JointStateReader:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from rosbags.typesys import Stores, get_typestore
 from rosbags.typesys.store import Typestore
 
+from vla_ros.messages import cdr
 from vla_ros.messages.inputs import IMAGE, JOINT_STATE, WRENCH
 from vla_ros.messages.trajectory import Trajectory
 
@@ -83,24 +85,17 @@ def rgb_image(topic: str, time_ns: int, frame_id: str, pixels: NDArray[np.uint8]
 
 
 def joint_trajectory(topic: str, time_ns: int, trajectory: Trajectory) -> Message:
-    derivatives = (trajectory.velocities, trajectory.accelerations)
-    points = [
-        _new(
-            f"{JOINT_TRAJECTORY}Point",
-            _doubles(trajectory.positions[i]),
-            *(_doubles(() if values is None else values[i]) for values in derivatives),
-            _doubles(),
-            _new("builtin_interfaces/msg/Duration", *divmod(due_ns, 1_000_000_000)),
-        )
-        for i, due_ns in enumerate(trajectory.times_ns.tolist())
+    fields = [
+        repeat(b"") if values is None else map(np.ndarray.tobytes, np.asarray(values, "<f8"))
+        for values in (trajectory.positions, trajectory.velocities, trajectory.accelerations)
     ]
-    fields = (_header(trajectory.stamp_ns), list(trajectory.joints), points)
-    return _message(topic, JOINT_TRAJECTORY, time_ns, *fields)
+    points = list(zip(trajectory.times_ns.tolist(), *fields, strict=False))
+    data = cdr.write_trajectory(trajectory.stamp_ns, trajectory.joints, points)
+    return Message(topic, JOINT_TRAJECTORY, time_ns, data)
 
 
 def prepare() -> None:
     """Have motion's serialisers built now, and not while the first command waits."""
-    joint_trajectory("", 0, Trajectory(0, ("",), np.array([1]), np.zeros((1, 1))))
     float_array("", 0, ())
     string("", 0, "")
     wrench("", 0, "", (0.0,) * 6)

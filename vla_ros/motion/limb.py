@@ -46,6 +46,7 @@ class Limb:
         self._scale, self._scale_age_ns = 1.0, _SCALING_STALE_NS + 1
         self._stamped = self._stamp_out = False
         self._streamed: tuple[int, Array] | None = None
+        self._on_track: list[int] = []
         self._workspace: Workspace | None = None
         if arm.has_workspace and arm.urdf:
             self.describe(read_urdf(arm.urdf))
@@ -211,6 +212,9 @@ class Limb:
     def tracking_problem(self) -> str:
         if self._dry_run or self.sensors.joints.problem(self._now_ns):
             return ""
+        reading = [series.times[-1] for series in self.sensors.joints.series.values()]
+        if reading == self._on_track:  # so that a force stop does not wait for it again
+            return ""
         limits = self.arm.limit("max_tracking_error")
         errors = self._errors(self.sensors.position_ns)
         if (errors > limits).any():
@@ -221,6 +225,7 @@ class Limb:
                 f"{self.arm.joints[index]} is {errors[index]:.2f} from its command, over "
                 "arm.max_tracking_error. Is the controller active, and the arm free and unpaused?"
             )
+        self._on_track = reading
         return ""
 
     def _errors(self, measured_ns: int) -> Array:

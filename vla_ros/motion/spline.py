@@ -6,7 +6,10 @@ joint is a small quadratic programme in those jerks. A polynomial stays within i
 points, which makes every limit a linear constraint.
 """
 
+from bisect import bisect_right
+from collections.abc import Iterable
 from dataclasses import dataclass
+from math import isfinite
 
 import daqp
 import numpy as np
@@ -16,6 +19,7 @@ from vla_ros.arm import Arm
 
 Array = NDArray[np.float64]
 _Bounds = tuple[Array, Array]  # (joints, 2, constraints), lower and upper; each joint's top speed
+_Objective = tuple[Array, Array, Array]  # the Hessian; from start to error; from error to gradient
 
 # A command must reach the controller well before its first point is due.
 FIRST_POINT_NS = 80_000_000
@@ -45,26 +49,32 @@ class Plan:
     @property
     def rest_ns(self) -> int:
         """When the arm has all but stopped."""
-        moving = np.flatnonzero(np.abs(self.states[:, 1]).max(axis=1) > _RESTING_SPEED)
-        return int(self.times_ns[moving[-1] + 1 if len(moving) else 0])
+        speeds = enumerate(self.states[:, 1].tolist(), start=1)
+        after = (knot for knot, row in speeds if max(map(abs, row)) > _RESTING_SPEED)
+        return int(self.times_ns[max(after, default=0)])
 
     def state_at(self, time_ns: int) -> Array:
         """Return (3, joints)."""
-        knot = max(int(np.searchsorted(self.times_ns, time_ns, side="right")) - 1, 0)
-        if knot == len(self.times_ns) - 1:
+        times_ns = self.times_ns.tolist()
+        knot = max(bisect_right(times_ns, time_ns) - 1, 0)
+        if knot == len(times_ns) - 1:
             return np.asarray(self.states[knot])
-        duration = (self.times_ns[knot + 1] - self.times_ns[knot]) / 1e9
+        duration = (times_ns[knot + 1] - times_ns[knot]) / 1e9
         jerk = (self.states[knot + 1, 2] - self.states[knot, 2]) / duration
-        elapsed = max(time_ns - self.times_ns[knot], 0) / 1e9
+        elapsed = max(time_ns - times_ns[knot], 0) / 1e9
         return _integrate(self.states[knot], jerk, elapsed)
 
-    def positions_at(self, times_ns: NDArray[np.int64]) -> Array:
+    def positions_at(self, times_ns: Iterable[int]) -> Array:
         """Return (times, joints), for times within the plan."""
-        knots = np.searchsorted(self.times_ns[1:-1], times_ns, side="right")
-        t = ((times_ns - self.times_ns[knots]) / 1e9)[:, None]
-        jerks = np.diff(self.states[:, 2], axis=0) / (np.diff(self.times_ns) / 1e9)[:, None]
-        p, v, a = self.states[knots].transpose(1, 0, 2)
-        return np.asarray(p + t * (v + t * (a / 2 + t * jerks[knots] / 6)))
+        knots_ns, knots, weights = self.times_ns.tolist(), [], []
+        for time_ns in times_ns:
+            knot = bisect_right(knots_ns, time_ns, 1, len(knots_ns) - 1) - 1
+            t = (time_ns - knots_ns[knot]) / 1e9
+            cubic = t**3 / 6 * 1e9 / (knots_ns[knot + 1] - knots_ns[knot])
+            knots.append((knot, knot + 1))
+            weights.append((1, t, t**2 / 2 - cubic, 0, 0, cubic))
+        ends = self.states[np.array(knots)].reshape(len(knots), 6, -1)
+        return np.asarray((np.array(weights)[:, None] @ ends)[:, 0])
 
 
 def _integrate(state: Array, jerk: Array, t: float) -> Array:
@@ -89,6 +99,7 @@ class SplinePlanner:
         for index, duration in enumerate(durations):
             maps.append(_integrate(maps[-1], np.eye(3 + count)[3 + index], duration))
         self._maps = np.array(maps)
+        self._braking = _objective(self._maps[1:, 1] / _BRAKE_SMOOTHING_S2)
         p, v, a = self._maps[1:].transpose(1, 0, 2)
         h = durations[:, None]
         # The start fixes most control points of the first segment, so that one is sampled instead.
@@ -146,50 +157,57 @@ class SplinePlanner:
         np.maximum(low, path.min(axis=0)[:, None] - _POSITION_MARGIN, out=low)
         np.minimum(high, path.max(axis=0)[:, None] + _POSITION_MARGIN, out=high)
         bounds = [(narrow, speeds), *self._bounds]
-        return self._solve(start, now_ns, weights * self._maps[1:, 0], weights * targets, bounds)
+        objective = _objective(weights * self._maps[1:, 0])
+        return self._solve(start, now_ns, objective, weights * targets, bounds)
 
     def brake(self, start: Array, now_ns: int) -> Plan | None:
         """Stop as soon as the limits allow."""
-        speeds = self._maps[1:, 1] / _BRAKE_SMOOTHING_S2
-        rest = np.zeros((len(speeds), start.shape[1]))
-        return self._solve(start, now_ns, speeds, rest, self._bounds)
+        return self._solve(start, now_ns, self._braking, 0.0, self._bounds)
 
     def _solve(
-        self, start: Array, now_ns: int, cost: Array, wanted: Array, bounds: list[_Bounds]
+        self,
+        start: Array,
+        now_ns: int,
+        objective: _Objective,
+        wanted: Array | float,
+        bounds: list[_Bounds],
     ) -> Plan | None:
-        """Minimise |cost @ (start, jerks) - wanted|² + |jerks|², in the first feasible bounds."""
-        by_jerk = cost[:, 3:]
-        hessian = by_jerk.T @ by_jerk + np.eye(by_jerk.shape[1])
-        size = hessian.diagonal().mean()
-        gradients = by_jerk.T @ (cost[:, :3] @ start - wanted) / size
-        hessian /= size
-        jerks = []
-        for joint in range(start.shape[1]):
-            solution = self._solve_joint(
-                joint, start[:, joint], hessian, gradients[:, joint], bounds
-            )
-            if solution is None:
-                return None
-            jerks.append(solution)
-        states = self._maps @ np.vstack([start, np.transpose(jerks)])
+        """Minimise the objective for each joint, in the first bounds that are feasible for it."""
+        hessian, by_start, to_gradient = objective
+        gradients = (by_start @ start - wanted).T @ to_gradient
+        offsets = (start.T @ self._row_offsets.T)[:, None]
+        _, speeds, accelerations = start.tolist()
+        jerks = np.empty_like(gradients)
+        unsolved = set(range(len(speeds)))
+        for ranges, top_speeds in bounds:
+            ends = np.ascontiguousarray((ranges - offsets) * self._row_scale)
+            for joint in sorted(unsolved):
+                own = ends[joint]
+                if _keep_first_speed(
+                    own[:, 0], speeds[joint], accelerations[joint], top_speeds[joint]
+                ):
+                    gradient, sense = gradients[joint].copy(), self._sense.copy()
+                    jerks[joint], _, status, _ = daqp.solve(
+                        hessian.copy(), gradient, self._rows, own[1], own[0], sense
+                    )
+                    if status == 1 and isfinite(sum(jerks[joint].tolist())):
+                        unsolved.remove(joint)
+            if not unsolved:
+                break
+        else:
+            return None
+        states = self._maps @ np.concatenate([start, jerks.T])
         # The controller refuses a final velocity of even 1e-6.
         states[-1, 1:] = 0.0
         return Plan(now_ns + self._knots_ns, states)
 
-    def _solve_joint(
-        self, joint: int, start: Array, hessian: Array, gradient: Array, bounds: list[_Bounds]
-    ) -> Array | None:
-        offsets = self._row_offsets @ start
-        for ranges, speeds in bounds:
-            ends = np.ascontiguousarray((ranges[joint] - offsets) * self._row_scale)
-            if not _keep_first_speed(ends[:, 0], start[1], start[2], speeds[joint]):
-                continue
-            jerks, _, status, _ = daqp.solve(
-                hessian.copy(), gradient.copy(), self._rows, ends[1], ends[0], self._sense.copy()
-            )
-            if status == 1 and np.isfinite(jerks).all():
-                return np.asarray(jerks)
-        return None
+
+def _objective(cost: Array) -> _Objective:
+    """Stand for |cost @ (start, jerks) - wanted|² + |jerks|²."""
+    by_jerk = cost[:, 3:]
+    hessian = by_jerk.T @ by_jerk + np.eye(by_jerk.shape[1])
+    size = hessian.diagonal().mean()
+    return hessian / size, cost[:, :3], by_jerk / size
 
 
 def _keep_first_speed(jerk_range: Array, speed: float, acceleration: float, limit: float) -> bool:

@@ -32,21 +32,22 @@ class Workspace:
     def left_by(self, path: Array, margin_m: float = _FOLLOWING_MARGIN_M) -> str:
         """Say which bound `path`, (points, joints), crosses. From beyond one, it may come back."""
         depths = self._depths(path)
+        if depths.max() <= -margin_m:  # the usual case, which every stop waits for
+            return ""
         start = np.minimum(depths[0] + _NOISE_M, np.where(depths[0] > 0, np.inf, 0))
         return self._worst(depths.max(axis=0) - np.maximum(start, -margin_m))
 
     def left_by_plan(self, plan: Plan, braking: bool) -> str:
-        times_ns = np.append(
-            np.arange(plan.times_ns[0], plan.rest_ns, _SAMPLE_NS), plan.times_ns[-1]
-        )
-        path = np.vstack([plan.states[0, 0], plan.positions_at(times_ns)])
+        start_ns, *_, end_ns = plan.times_ns.tolist()
+        between = range(start_ns + _SAMPLE_NS, plan.rest_ns, _SAMPLE_NS)
+        path = plan.positions_at([start_ns, *between, end_ns])
         return self.left_by(path, _BRAKING_MARGIN_M if braking else _FOLLOWING_MARGIN_M)
 
     def _depths(self, path: Array) -> Array:
         """Return (points, faces): how far each point is past each bound, negative inside."""
         origins = self._chain.origins(path)
-        tool, lowest = origins[:, -1], origins[:, :, 2].min(axis=1)
-        return np.column_stack([self._low - tool, tool - self._high, self._floor_m - lowest])
+        tool, lowest = origins[:, -1], origins[:, :, 2:].min(axis=1)
+        return np.concatenate([self._low - tool, tool - self._high, self._floor_m - lowest], axis=1)
 
     def _worst(self, depths: Array) -> str:
         return self._faces[int(depths.argmax())] if depths.max() > 0 else ""
