@@ -43,7 +43,7 @@ def load(config: Config) -> Policy | Finding:
         policy = load_for_robot(config)
         Timeline(policy.contract, config)
     except Exception as error:  # whatever a back end raises, the robot can still be examined
-        text = f"The {config.policy} policy '{config.checkpoint}' cannot be used."
+        text = "The policy cannot be used, so nothing was checked against its checkpoint."
         return Finding("checkpoint", text, _why(error))
     return policy
 

@@ -58,10 +58,11 @@ def diagnose(exam: Examination, policy: Policy | Finding, around: Surroundings) 
         *streams.topics(exam, around.offered, live),
         *values.joint_names(exam),
         *streams.sources(exam),
+        *values.forces(exam),
     ]
     if all(finding.note for finding in found):
         found += streams.synchronisation(exam)
-    found += [*values.arms(exam, urdfs, live), *values.forces(exam)]
+    found += values.arms(exam, urdfs, live)
     if around.graph is not None:
         found += connections(exam.config, around.graph)
     if live and not around.offered:

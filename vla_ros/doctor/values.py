@@ -171,8 +171,10 @@ def _force(topic: str, force: Force) -> Finding | None:
             "Have the driver publish N and N m, and not counts, mN or N mm.",
         )
     if not force.varies:
-        text = f"{topic} never changes, so the force stop would never act."
-        return Finding("force", text, "Is a real sensor connected, and not mock hardware?")
+        # A driver with a dead band does the same as mock hardware does.
+        text = f"{topic} never changed. If it cannot, the force stop will never act."
+        cure = "Press on the tool while doctor listens, and see that this note goes."
+        return Finding("force", text, cure, note=True)
     if force.noise:
         text, _, cure = force.noise.partition(". ")
         return Finding("force", sentence(text), sentence(cure))

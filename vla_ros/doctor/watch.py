@@ -60,12 +60,14 @@ class Source:
 
     @property
     def rate_hz(self) -> float | None:
-        """The mean, which bursts do not raise, leaving out the longest silence."""
+        """The mean, which bursts do not raise, leaving out the longest silence if it is a stop."""
         intervals_s = self.timing.intervals.seconds()
         if intervals_s is None or self.timing.count < 3:
             return None
-        span_s = (self.last_ns - self.first_ns) / 1e9 - intervals_s["max"]
-        return (self.timing.count - 2) / span_s if span_s > 1e-6 else None
+        count, span_s = self.timing.count - 1, (self.last_ns - self.first_ns) / 1e9
+        if intervals_s["max"] > self.input.stream.stale_s:
+            count, span_s = count - 1, span_s - intervals_s["max"]
+        return count / span_s if span_s > 1e-6 else None
 
     def clock_offsets_s(self) -> Iterator[float]:
         """Yield the least delay of each second or so. A queue adds to it only briefly."""

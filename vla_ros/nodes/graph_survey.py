@@ -4,6 +4,7 @@ import time
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 from rcl_interfaces.srv import GetParameters
@@ -22,7 +23,7 @@ from rclpy.qos import (
 from vla_ros import names
 from vla_ros.config import Config
 from vla_ros.doctor.graph import FROM_COMMAND, End, Graph
-from vla_ros.nodes import gripper, robot_description
+from vla_ros.nodes import robot_description
 from vla_ros.nodes.polling import PollingNode
 from vla_ros.nodes.runtime import latched
 from vla_ros.recordings.playback import absolute
@@ -33,7 +34,7 @@ _STATE_WITHIN_S = 1.0
 
 
 def survey(node: Node, config: Config) -> Graph:
-    graph = Graph(has_control_msgs=gripper.control_actions is not None)
+    graph = Graph(has_control_msgs=find_spec("control_msgs") is not None)
     # The QoS that the nodes have where they do not adapt it to the other end's.
     offered = dict.fromkeys(map(absolute, config.command_topics), _spelt_out(QoSProfile(depth=10)))
     requested = {absolute(names.INSTRUCTION): _spelt_out(QoSProfile(depth=10))}
