@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vla_ros.config import load_config
+from vla_ros.config import Stream, load_config
 from vla_ros.contract import Statistics
 from vla_ros.doctor import model, timing
 from vla_ros.doctor.findings import Finding
@@ -17,6 +17,7 @@ from vla_ros.messages import standard
 from vla_ros.messages.trajectory import Trajectory
 from vla_ros.sim.cell import ARM_JOINTS
 from vla_ros.timeline.gaps import missing_share
+from vla_ros.timeline.series import Series
 
 from support.examined import (
     PICTURE,
@@ -92,7 +93,7 @@ FAULTS = {
         lambda _: wrenches(lambda now: [0, 0, 9810 + now % 7, 0, 0, 0]),
         "units: /force usually reads a force of 981",
     ),
-    "mock sensor": ("force", lambda _: wrenches(lambda _: [0.0] * 6), "/force never changes"),
+    "NaN force": ("force", lambda _: wrenches(lambda _: [np.nan] * 6), "are not finite"),
     "noise": (
         "force",
         lambda _: wrenches(lambda _: [*RANDOM.normal(0, 20, 3), 0, 0, 0]),
@@ -225,6 +226,12 @@ def test_the_workspace_is_checked_with_the_urdf_among_those_in_the_bag(tmp_path)
     assert found[-1].startswith("pose: The pose has tcp past arm.workspace_min_m (x = 0.15).")
 
 
+def test_a_force_that_never_changes_is_noted(tmp_path):
+    (note,) = examine(tmp_path, sound() | {"force": wrenches(lambda _: [0.0] * 6)}).findings
+    assert note.note
+    assert "the force stop will never act" in note.text
+
+
 def test_a_blank_image_is_noted(tmp_path):
     dark = every(PERIOD, lambda now: standard.rgb_image("/side", now, "", PICTURE // 100))
     (note,) = examine(tmp_path, sound() | {"side": dark}).findings
@@ -261,3 +268,13 @@ def test_each_seam_is_measured_where_the_new_chunk_takes_over():
         seams.add(chunk(start_ms, offset), T0 + (start_ms + 150) * MS)
     assert seams.take_figures() == pytest.approx({"seams": 2, "last_seam": 0.01, "peak_seam": 0.03})
     assert seams.take_figures()["peak_seam"] == 0
+
+
+def test_a_late_stream_is_told_the_setting_that_does_cure_it():
+    def problem(**settings):
+        series = Series("/late", Stream(topic="/late", **settings), SECOND)
+        series.add(T0, None, T0 + 300 * MS)
+        return series.problem(T0 + 300 * MS)
+
+    assert "raise its stale_s" in problem(latency_s=0.3)
+    assert problem(stale_s=0.4) is None

@@ -31,6 +31,8 @@ from vla_ros.launching.processes import running
 from vla_ros.messages import standard
 from vla_ros.messages.standard import FLOAT_ARRAY, JOINT_TRAJECTORY
 from vla_ros.nodes import examiner
+from vla_ros.nodes.polling import PollingNode
+from vla_ros.nodes.robot_description import wait_for_robot_description
 from vla_ros.nodes.runtime import latched, ros_context
 
 from support.camera_driver import camera_driver
@@ -170,6 +172,18 @@ def test_images_lost_in_transport_are_found_and_the_shipped_profile_cures_it(
     largest = max(int(end, 16) - int(start, 16) for start, end in segments)
     assert (largest >= 2**25) == with_profile
     assert any(timing.PROFILE in finding.cure for finding in result.findings) != with_profile
+
+
+def test_policy_node_passes_over_a_grippers_urdf_for_the_arms():
+    with robot() as node, ros_context(arguments=[]):
+        hand, arm = (node.create_publisher(String, "robot_description", latched()) for _ in "12")
+        hand.publish(String(data="a knuckle"))
+        listener = PollingNode("listener")
+        node.create_timer(
+            0.1, lambda: node.count_subscribers(arm.topic) and arm.publish(String(data="an elbow"))
+        )
+        assert wait_for_robot_description(listener, "elbow") == "an elbow"
+        listener.destroy_node()
 
 
 def found_in(graph, **overrides):

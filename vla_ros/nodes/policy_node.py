@@ -147,7 +147,8 @@ class PolicyNode(LifecycleNode, PollingNode):
     def _urdf(self, policy: Policy) -> str | None:
         if all(arm.urdf for arm in self.config.arms) or not needs_urdf(policy.contract):
             return None
-        return wait_for_robot_description(self)
+        arm = next(arm for arm in self.config.arms if not arm.urdf)
+        return wait_for_robot_description(self, arm.joints[0])
 
     def _swap_checkpoint(self, checkpoint: str) -> None:
         if self._policy is not None:

@@ -12,14 +12,17 @@ TOPIC = "robot_description"
 _PATIENCE_S = 10.0
 
 
-def wait_for_robot_description(node: PollingNode) -> str:
-    """Needs no executor, so a lifecycle transition may call it."""
+def wait_for_robot_description(node: PollingNode, joint: str) -> str:
+    """Wait for one that names `joint`: a gripper's driver may publish its own on the same topic.
+
+    Needs no executor, so a lifecycle transition may call it.
+    """
     texts: list[str] = []
     subscription = node.create_subscription(
-        String, TOPIC, lambda m: texts.append(m.data), latched()
+        String, TOPIC, lambda m: texts.append(m.data), latched(10)
     )
     deadline = time.monotonic() + _PATIENCE_S
-    while not texts and time.monotonic() < deadline:
+    while not any(joint in text for text in texts) and time.monotonic() < deadline:
         time.sleep(0.02)
         node.poll(everything=True)
     node.destroy_subscription(subscription)
@@ -28,4 +31,4 @@ def wait_for_robot_description(node: PollingNode) -> str:
             f"This policy needs the URDF, and none came on {node.resolve_topic_name(TOPIC)} "
             f"in {_PATIENCE_S:g} s. Start robot_state_publisher, or set arm.urdf to a file."
         )
-    return texts[-1]
+    return max(reversed(texts), key=lambda text: joint in text)

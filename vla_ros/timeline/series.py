@@ -49,7 +49,8 @@ class Series(Generic[T]):
         self.values: list[T] = []
         self.drops: Counter[str] = Counter()
         self._by_arrival = stream.stamp == "arrival"
-        self._span_ns = span_ns
+        self._span_ns = self._full_ns = 0
+        self.keep(span_ns)
         self._received = self._arrived_ns = self.newest_arrived_ns = 0
         self._delay_ns: int | None = None
         self._last_drop = ""
@@ -58,7 +59,7 @@ class Series(Generic[T]):
         """Store a sample and return its time, or count it as dropped and return None."""
         time_ns = (arrival_ns if self._by_arrival else stamp_ns) - self.latency_ns
         times, self._delay_ns = self.times, arrival_ns - stamp_ns
-        if time_ns - arrival_ns > MAX_STAMP_LEAD_NS:
+        if time_ns > arrival_ns and time_ns - arrival_ns > MAX_STAMP_LEAD_NS:
             self.drop(
                 f"its stamps are {(time_ns - arrival_ns) / 1e9:.1f} s ahead of this clock. "
                 "Synchronise the clocks, or set 'stamp: arrival' for it"
@@ -68,8 +69,7 @@ class Series(Generic[T]):
             times.append(time_ns)
             self.values.append(value)
             self.newest_arrived_ns = arrival_ns
-            # Trimming a quarter of a span at a time keeps its cost for each sample constant.
-            if time_ns - times[0] > self._span_ns + (self._span_ns >> 2):
+            if time_ns - times[0] > self._full_ns:
                 expired = bisect_left(times, time_ns - self._span_ns)
                 del times[:expired], self.values[:expired]
         else:
@@ -95,6 +95,8 @@ class Series(Generic[T]):
     def keep(self, span_ns: int) -> None:
         """Remember at least this far back from now on."""
         self._span_ns = max(self._span_ns, span_ns)
+        # Trimming a quarter of a span at a time keeps its cost for each sample constant.
+        self._full_ns = self._span_ns + (self._span_ns >> 2)
 
     def clear(self) -> None:
         self.times.clear()
@@ -131,7 +133,7 @@ class Series(Generic[T]):
         if now_ns - self._arrived_ns < self.stale_ns // 2:
             return (
                 f"{self.name} is stale: it arrives over {self.stale_ns / 1e9:g} s after its "
-                "stamps. Synchronise the clocks, or set its latency_s or 'stamp: arrival'"
+                "stamps. Synchronise the clocks, raise its stale_s or set 'stamp: arrival'"
             )
         return f"{self.name} is stale: its newest sample is over {self.stale_ns / 1e9:g} s old"
 
