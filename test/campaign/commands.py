@@ -127,6 +127,7 @@ class Commands:
             if standing[i - 1] and steps[i - 1] > self._limits[2].min() * 1e-8:
                 self._check_takeover(t[i], positions[i], positions[i - 1], t[moved])
                 breaks.append(i)
+                standing[i] |= i + 1 == len(t) or times[i + 1] - times[i] > 0.05
             elif not standing[i - 1] and times[i] - times[i - 1] > 0.05:
                 self._report(t[i - 1], "the positions break off while the arm moves")
             moved = moved if standing[i] else i

@@ -65,8 +65,9 @@ class Plant:
         """As on Jazzy, trajectory time runs at the slider's pace, and each message resets it."""
         period_ns = round(self._scenario.cycle_s * self.scale * 1e9)
         self._played_s += period_ns / 1e9
-        if self._scenario.forward or not period_ns:
+        if self._scenario.forward:
             return
+        period_ns = max(period_ns, 1)  # a paused controller still takes up new messages
         if self._has_new:
             self._time_ns, self._has_new = self._events.clock_ns("driver"), False
         self._reference = self._controller.update(

@@ -31,6 +31,10 @@ def disturbances(scenario, sent, commands):
     # Each message resets trajectory time to the clock, so its delay passes unscaled.
     if not scenario.forward and (scenario.slider or 1) < 1:
         spans.append(("speed slider below 100%", 0.0, inf))
+    for fault in scenario.of("clock"):
+        if not scenario.forward and fault.target in ("driver", "all"):
+            # A command that came in time may be taken up only after the jump.
+            spans.append(("controller's clock differs", fault.start, fault.start))
     for fault in scenario.faults:
         if scenario.slider is not None and (
             fault.kind == "slider" or str(fault.target).startswith("scaling")
@@ -58,6 +62,8 @@ def excesses(scenario, arm, commands, has_workspace):
     if scenario.forward:  # it applies each position as it comes, and expects one each period
         came = sorted((t, *sent.points[0, 0]) for sent in arm.sent for t, _ in sent.arrivals)
         came = np.array([(0.0, *commands.reference[0]), *came])
+        pauses = np.append(np.diff(came[:, 0]) > _SETTLING_S, False)
+        came = np.repeat(came, 1 + 3 * pauses, axis=0)
         t, path, times = came[:, 0], came[:, 1:], 0.01 * np.arange(len(came))
     else:
         played = np.append(True, np.diff(commands.played) > 0)
