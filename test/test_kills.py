@@ -18,6 +18,7 @@ from vla_ros.motion.link import Heartbeat
 from vla_ros.sim.controller import TrajectoryController
 
 from support.bench import CYCLE, Bench
+from support.fault_scenarios import FaultScenarios
 from support.rig import rigged
 
 CONFIG = load_config("ur5e_sim")
@@ -85,9 +86,14 @@ def test_a_chunk_from_before_a_freeze_is_not_finished_after_it():
 
 
 @pytest.fixture(scope="module")
-def nodes():
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("robot") / "faults; $(of) 'ours'"
+
+
+@pytest.fixture(scope="module")
+def nodes(folder):
     # A new policy_node may take longer to load its model than a hold lasts by default.
-    with rigged(**{"motion.max_hold_s": 600}) as rig:
+    with rigged(**{"motion.max_hold_s": 600, "motion.fault_dir": str(folder)}) as rig:
         yield rig
 
 
@@ -178,3 +184,7 @@ def test_after_motion_node_ends_the_arm_rests_and_another_waits_for_start(rig, n
     assert (len(rig.plans), len(probe.commands)) == (plans, commands)
     rig.ask(names.START)
     assert_goes_on_without_a_jump(rig, signal_ns)
+
+
+class TestFaultBags(FaultScenarios):
+    pass

@@ -166,6 +166,7 @@ class FaultFrames(_Recorder):
         if fault_bags.is_whole(bag):
             fault_bags.add(bag, frames)
             self._log.info(f"The camera frames have been added to {bag}")
-        elif not bag.exists():  # motion_node is on another machine
+        else:  # motion_node is on another machine, or has not got to writing its bag
+            bag = bag.with_name(fault_bags.new_name())
             fault_bags.write(bag, frames)
             self._log.warning(f"The camera frames alone are in {bag}")
