@@ -29,6 +29,7 @@ from vla_ros.timeline import Snapshot, Timeline
 # Of a longer silence only the end is stepped through. Every timeout has run out by then.
 _MAX_SILENCE_NS = 120_000_000_000
 _NEVER_S = 1e12
+_HEAP_HINT_BYTES = 24 << 20
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,9 @@ def evaluate_bag(
     on_progress: Callable[[float], None] = lambda share: None,
 ) -> BagResult:
     """`policy` must have its contract bound to `config`."""
+    # glibc keeps as much freed memory as twice the largest block that it has seen freed. Without
+    # this it hands images' memory back to the kernel, and faults it in again for the next ones.
+    bytes(_HEAP_HINT_BYTES)
     with open_bag(path) as bag:
         recorded = {topic.name for topic in bag.topics if topic.count}
         unread = {"second_force": config.second_force}
