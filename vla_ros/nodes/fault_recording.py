@@ -32,7 +32,7 @@ _MOTION_BYTES, _FRAME_BYTES = 32 << 20, 256 << 20
 _LASTING = [absolute(name) for name in (names.INSTRUCTION, names.STATE, names.FORCE_OFFSET)]
 _SETTLING_S = 0.25
 _MAX_WAITING = 2
-_BATCH, _PAUSE_S = 16, 0.0005
+_BATCH, _PAUSE_S = 16, 0.002
 _PATIENCE_S, _LOOK_PERIOD_S = 10.0, 0.05
 _PARTING_S = 3.0
 
@@ -49,6 +49,7 @@ class _Recorder:
         self._folder = fault_bags.fault_folder(config, simulated_time)
         self._ring, self._log = ring, node.get_logger()
         self.right_of_way = threading.Lock()
+        self._leaving = threading.Event()
         self._jobs: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._work, name="fault bags", daemon=True)
         if self._folder:
@@ -66,6 +67,7 @@ class _Recorder:
         return {**inputs, **tapped} if self._folder else inputs
 
     def close(self) -> None:
+        self._leaving.set()
         if self._folder:
             self._jobs.put(None)
             self._thread.join(_PARTING_S)
@@ -96,7 +98,7 @@ class _Recorder:
         """Sleep often: a busy thread would take the GIL each time the node's thread lets go."""
         for count, message in enumerate(messages):
             if count % _BATCH == 0:
-                time.sleep(_PAUSE_S)
+                self._leaving.wait(_PAUSE_S)
                 with self.right_of_way:
                     pass
             yield message
@@ -143,13 +145,8 @@ class FaultFrames(_Recorder):
 
     def __init__(self, node: Node, config: Config) -> None:
         super().__init__(node, config, Ring(_FRAME_BYTES))
-        self._leaving = threading.Event()
         if self._folder:
             node.create_subscription(String, names.FAULT_BAG, self._on_name, 10)
-
-    def close(self) -> None:
-        self._leaving.set()
-        super().close()
 
     def _on_name(self, message: String) -> None:
         if fault_bags.is_name(message.data):
@@ -164,7 +161,7 @@ class FaultFrames(_Recorder):
                 until_s = min(until_s, time.monotonic() + _PARTING_S / 2)
             time.sleep(_LOOK_PERIOD_S)
         if fault_bags.is_whole(bag):
-            fault_bags.add(bag, frames)
+            fault_bags.add(bag, frames, self._paced)
             self._log.info(f"The camera frames have been added to {bag}")
         else:  # motion_node is on another machine, or has not got to writing its bag
             bag = bag.with_name(fault_bags.new_name())

@@ -3,7 +3,7 @@
 import heapq
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from operator import attrgetter
@@ -47,14 +47,18 @@ def write(bag: Path, messages: Iterable[Message]) -> None:
     prune(bag.parent, bag)
 
 
-def add(bag: Path, messages: Iterable[Message]) -> None:
-    """Merge `messages` into a bag. If that fails, the bag stays as it was.
+def add(
+    bag: Path,
+    messages: Iterable[Message],
+    pace: Callable[[Iterator[Message]], Iterator[Message]] = iter,
+) -> None:
+    """Merge `messages` into a bag, read through `pace`. If that fails, the bag stays as it was.
 
     A second file would be simpler, but ROS's tools play a bag's files one after the other.
     """
     draft = bag.parent / _DRAFTS / bag.name
     with _removed_on_failure(draft):
-        _write(draft, heapq.merge(read_bag(bag), messages, key=attrgetter("time_ns")))
+        _write(draft, heapq.merge(pace(read_bag(bag)), messages, key=attrgetter("time_ns")))
         for file in _files(draft):
             file.replace(bag / file.name)
         draft.rmdir()
