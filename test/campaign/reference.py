@@ -9,7 +9,7 @@ from campaign.geometry import HIGH, LOW, depth_m
 from campaign.scenario import HORIZON_S
 
 PROMPT_S = 0.002
-_SETTLING_S = 0.3
+_SETTLING_S, _PERIOD_S = 0.3, 0.01
 UNDISTURBED = "undisturbed"
 
 
@@ -62,9 +62,10 @@ def excesses(scenario, arm, commands, has_workspace):
     if scenario.forward:  # it applies each position as it comes, and expects one each period
         came = sorted((t, *sent.points[0, 0]) for sent in arm.sent for t, _ in sent.arrivals)
         came = np.array([(0.0, *commands.reference[0]), *came])
-        pauses = np.append(np.diff(came[:, 0]) > _SETTLING_S, False)
-        came = np.repeat(came, 1 + 3 * pauses, axis=0)
-        t, path, times = came[:, 0], came[:, 1:], 0.01 * np.arange(len(came))
+        paused = came[np.append(np.diff(came[:, 0]) > _SETTLING_S, False)]
+        came = np.vstack([came, *(paused + n * _PERIOD_S * np.eye(7)[0] for n in (1, 2, 3))])
+        came = came[came[:, 0].argsort(kind="stable")]
+        t, path, times = came[:, 0], came[:, 1:], _PERIOD_S * np.arange(len(came))
     else:
         played = np.append(True, np.diff(commands.played) > 0)
         t, path, times = commands.t[played], commands.reference[played], commands.played[played]
