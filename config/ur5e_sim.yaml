@@ -1,5 +1,5 @@
-# The simulated UR5e cell. It has the topics of a real UR driver, so this file is also the
-# starting point for a real arm. docs/reference.md describes every key.
+# The simulated UR5e cell. For a real arm, start from ur5e.yaml.
+# docs/reference.md describes every key.
 /**:
   ros__parameters:
     version: 1

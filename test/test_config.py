@@ -63,13 +63,16 @@ def test_a_file_as_people_save_it_loads_the_same(tmp_path, content):
         ("version: 1", "sampling.chunk_length: 1000000000", "sampling.chunk_length.*1000"),
         ("home: [-0.29, -1.67", "home: [-17, -96", "home has -17 .* in radians"),
         ("[0.8, 0.45, 0.6]", "[0.1, 0.45, 0.6]", "workspace_min_m .* is not below"),
+        ("floor_m: 0.0", "floor_m:  # to do", "'arm.floor_m' no value"),
+        ("sim: true", "dry_run:", "'dry_run' no value"),
+        ("max_force_n: 80.0", "max_force_n: 025", "'025'"),
         ("tool_link: tcp", "", "needs tool_link"),
         ("version: 1", "loop: &a {again: *a}", "too deeply"),
         ("    sim", "\tsim", "line 6"),
         ("/**", "policy_node", r"must start with the lines '/\*\*:'"),
         ("# The", "#" * 300_000, "larger than a config may be"),
     ],
-    ids=range(23),
+    ids=range(26),
 )
 def test_a_bad_file_names_the_cause(tmp_path, old, new, message):
     with pytest.raises(ConfigError, match=message):

@@ -87,7 +87,7 @@ def test_after_a_collision_the_arm_backs_off_the_way_it_came_and_can_start_again
         bench.supervisor.back_off(bench.now)
     bench.supervisor.reset(bench.now)
     for request in (bench.supervisor.start, bench.supervisor.home):
-        with pytest.raises(RefusedError, match=r"still under load.*vla/back_off"):
+        with pytest.raises(RefusedError, match=r"under load.*vla/back_off"):
             request(bench.now)
 
     del bench.path[:-1]
@@ -116,3 +116,72 @@ def test_with_no_path_behind_it_the_arm_does_not_guess_a_way_back():
     bench = Bench(start=False)
     with pytest.raises(RefusedError, match="no path to retrace"):
         bench.supervisor.back_off(bench.now)
+    bench.jog([0.3, 0])
+    with pytest.raises(RefusedError, match="no path to retrace"):
+        bench.supervisor.back_off(bench.now)
+
+
+def test_an_arm_that_was_jogged_clear_is_not_backed_into_the_contact():
+    bench = stopped_by_a_wall()
+    bench.supervisor.reset(bench.now)
+    bench.jog([-0.2, 0.4])
+    with pytest.raises(RefusedError, match="no path to retrace"):
+        bench.supervisor.back_off(bench.now)
+
+
+def test_a_contact_made_while_braking_for_another_cause_is_not_tared_away():
+    bench = Bench()
+    bench.start_moving()
+    bench.wrench = wall(bench.path[-1][0] + 0.005)
+    bench.supervisor.stop(bench.now)
+    bench.run(1)
+    with pytest.raises(RefusedError, match="under load"):
+        bench.supervisor.start(bench.now)
+
+
+def test_restarts_cannot_raise_the_load_step_by_step():
+    bench = Bench()
+    bench.supervisor.stop(bench.now)
+    bench.wrench = (3.0, 0, -5.0, 0, 0, 0)
+    bench.run(0.3)
+    bench.supervisor.start(bench.now)
+    bench.supervisor.stop(bench.now)
+    bench.wrench = (3.0, 0, 10.0, 0, 0, 0)
+    bench.run(0.3)
+    with pytest.raises(RefusedError, match="under load"):
+        bench.supervisor.start(bench.now)
+
+
+def test_an_arm_that_brakes_slowly_still_gets_home():
+    bench = Bench(start=False, position=(-0.3, 0), **HOME, **{"arm.max_acceleration": 0.5})
+    bench.supervisor.home(bench.now)
+    bench.run(16)
+    assert bench.state == "idle"
+    np.testing.assert_allclose(bench.path[-1], [0.4, -0.3], atol=0.005)
+
+
+def test_a_home_that_the_arm_did_not_follow_is_a_fault():
+    bench = Bench(start=False, **{"arm.home": [0.1, 0]})
+    bench.lose = lambda: bench.state.startswith("running")
+    bench.supervisor.home(bench.now)
+    bench.run(2)
+    assert bench.state.startswith("fault: stopped while going home: a is 0.10 short")
+    assert np.abs(bench.path).max() == 0
+
+
+@pytest.mark.parametrize("start", [-1.0001, -1.1, 1.1])
+def test_home_brings_a_joint_slowly_in_from_just_outside_its_limits(start):
+    bench = Bench(start=False, position=(start, 0), **HOME)
+    with pytest.raises(RefusedError, match=r"outside its limits of -1 to 1.*vla/home"):
+        bench.supervisor.start(bench.now)
+    bench.supervisor.home(bench.now)
+    bench.run(6)
+    assert bench.state == "idle"
+    assert np.abs(bench.path).max() <= abs(start) + 1e-6
+    assert bench.derivative(1)[0] < 0.32
+
+
+def test_far_outside_its_limits_the_arm_is_left_to_the_operator():
+    bench = Bench(start=False, position=(1.3, 0), **HOME)
+    with pytest.raises(RefusedError, match=r"Jog it inside$"):
+        bench.supervisor.home(bench.now)

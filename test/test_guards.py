@@ -131,6 +131,7 @@ def test_a_halt_latches_and_nothing_moves_while_it_is_repeated():
         bench.supervisor.on_halt(True, bench.now)
         bench.run(0.1)
     assert (bench.state, bench.speed) == ("fault: halted through vla/halt", 0)
+    bench.run(1)  # `ros2 topic pub` repeats once a second
     bench.supervisor.reset(bench.now)
     for request in (bench.supervisor.start, bench.supervisor.home, bench.supervisor.back_off):
         with pytest.raises(RefusedError, match="vla/halt is true"):
@@ -166,3 +167,17 @@ def test_a_driver_on_another_clock_is_named_and_nothing_starts(offset_ms):
     bench = Bench(start=False, clock_offset_ns=offset_ms * MS)
     with pytest.raises(RefusedError, match=r"/joints.*clock"):
         bench.supervisor.start(bench.now)
+
+
+def test_another_motion_node_stops_this_one_until_it_has_gone():
+    bench = Bench()
+    bench.start_moving()
+    bench.supervisor.on_rival(bench.now)
+    bench.run(0.7)
+    assert (bench.state.startswith("fault: another motion_node"), bench.speed) == (True, 0)
+    bench.supervisor.reset(bench.now)
+    with pytest.raises(RefusedError, match="another motion_node"):
+        bench.supervisor.start(bench.now)
+    bench.run(0.4)
+    bench.supervisor.start(bench.now)
+    assert bench.state == "running"

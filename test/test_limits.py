@@ -58,6 +58,12 @@ def test_a_limit_in_the_config_stands_as_it_is(tmp_path):
     assert arm_from(tmp_path, **{"arm.max_velocity": 0.7}).max_velocity == (0.7, 0.7)
 
 
+@pytest.mark.parametrize("key", ["max_velocity", "max_position"])
+def test_a_limit_in_degrees_does_not_replace_the_robots_own(tmp_path, key):
+    with pytest.raises(ConfigError, match=f"{key} is 30 for a, beyond .* radians"):
+        arm_from(tmp_path, **{f"arm.{key}": 30})
+
+
 @pytest.mark.parametrize(
     "save",
     [

@@ -91,7 +91,7 @@ def test_a_paused_robot_holds_and_does_not_finish_the_old_chunk_afterwards():
         bench.run(0.004)
     bench.run(1)
     assert (bench.state, bench.speed) == ("running", 0)
-    assert bench.path[-1][0] - paused < 0.07
+    assert bench.path[-1][0] - paused < 1e-4
 
 
 def test_silent_speed_scaling_is_named():
@@ -131,3 +131,42 @@ def test_a_binary_gripper_does_not_flap_about_the_middle():
     sent = [target for _, target in bench.grips]
     assert set(sent) == {0.0, 0.08}
     assert np.count_nonzero(np.diff(sent)) == 1
+
+
+def test_a_fault_during_a_pause_leaves_nothing_for_the_controller_to_play():
+    bench = Bench(**SLIDER)
+    bench.start_moving()
+    bench.slider = 0
+    bench.run(0.5)
+    bench.supervisor.on_halt(True, bench.now)
+    bench.run(0.5)
+    paused, bench.slider = bench.path[-1], 1
+    bench.run(1)
+    assert np.abs(np.array(bench.path[-500:]) - paused).max() < 1e-4
+    assert bench.controller.rejections == []
+
+
+def test_a_dry_run_goes_on_while_the_robots_program_is_not_running():
+    bench = Bench(start=False, dry_run=True, **SLIDER, **{"arm.home": [0.2, 0]})
+    bench.slider, bench.lose = 0, lambda: True
+    bench.run(0.1)
+    bench.supervisor.home(bench.now)
+    bench.run(2)
+    assert bench.state == "idle"
+    assert bench.sent[-1].positions[-1] == pytest.approx([0.2, 0], abs=0.005)
+
+
+@pytest.mark.parametrize("output", [{}, FORWARD])
+def test_an_arm_that_sags_resumes_from_its_command(output):
+    bench = Bench(start=False, **output)
+    bench.sag = np.array([0.04, 0])
+    bench.run(0.2)
+    bench.supervisor.start(bench.now)
+    bench.chunk([[0.1, 0]], step_ms=400)
+    bench.run(1.5)
+    held = bench.path[-1]
+    bench.supervisor.stop(bench.now)
+    bench.supervisor.start(bench.now)
+    bench.chunk([held])
+    bench.run(0.6)
+    assert np.abs(np.array(bench.path[-300:]) - held).max() < 1e-4

@@ -206,7 +206,7 @@ def test_a_contact_that_stopped_the_arm_is_not_tared_away_by_a_restart():
     bench.wrench = (3.0, 0, 31.0, 0, 0, 0)
     bench.run(0.3)
     bench.supervisor.reset(bench.now)
-    with pytest.raises(RefusedError, match="still under load"):
+    with pytest.raises(RefusedError, match="under load"):
         bench.supervisor.start(bench.now)
     bench.supervisor.tare(bench.now)
     bench.supervisor.start(bench.now)

@@ -17,6 +17,7 @@ Point = tuple[Number, Number, Number]
 
 _POSITIONS = ("min_position", "max_position")
 _RATES = ("max_velocity", "max_acceleration", "max_jerk")
+_ROUNDING = 0.01
 # Where nothing gives a limit, the one before it is reached in this time.
 _RISE_S = {"max_acceleration": 0.25, "max_jerk": 0.08}
 
@@ -78,7 +79,9 @@ class Arm(Schema):
     def _missing_limits(self) -> dict[str, tuple[float, ...]]:
         """A limit in the config stands as it is. The files give the rest, and the tighter wins."""
         limits = {key: self.limit(key) for key in (*_POSITIONS, *_RATES)}
-        files = self._files() if not all(limits.values()) else []
+        files = self._files() if self.joint_limits or not all(limits.values()) else []
+        for file in files:
+            self._check_within(file)
         before = ""
         for key in limits:
             if not limits[key]:
@@ -97,6 +100,16 @@ class Arm(Schema):
                 for joint in (joint for joint in self.joints if joint not in limits):
                     raise ValueError(f"{location} has no joint '{joint}'. {suggest(joint, limits)}")
         return files
+
+    def _check_within(self, file: Limits) -> None:
+        for key, sign in (("min_position", -1), ("max_position", 1), ("max_velocity", 1)):
+            for joint, ours in zip(self.joints, self.limit(key), strict=False):
+                theirs = file[joint].get(key)
+                if theirs and sign * (ours - theirs) > _ROUNDING:
+                    raise ValueError(
+                        f"{key} is {ours:g} for {joint}, beyond the {theirs:g} in the robot's "
+                        "files. Angles are in radians"
+                    )
 
     def _from_files(
         self,

@@ -20,6 +20,8 @@ _FILE_KEYS = (
     "second_arm.joint_limits",
     "motion.fault_dir",
 )
+# Elsewhere a key left empty counts as not given. Here that would switch off a guard.
+_GUARDS = ("dry_run", "arm", "second_arm", "force", "second_force")
 
 
 def to_ns(seconds: float) -> int:
@@ -271,6 +273,9 @@ def load_config(
     """Read a robot's file, with `overrides` (dotted names) laid over it."""
     path = find_config(name_or_path)
     parameters = read_parameters(path)
+    for key, value in parameters.items():
+        if value is None and key.partition(".")[0] in _GUARDS:
+            raise ConfigError(f"{path} gives '{key}' no value. Give it one, or remove the line.")
     for key in _FILE_KEYS:
         location = parameters.get(key)
         if location and isinstance(location, str) and "://" not in location and location[0] != "~":

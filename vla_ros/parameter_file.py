@@ -52,6 +52,10 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
+# YAML would read 025 as 21, and 1:30 as 90.
+_Loader.add_constructor("tag:yaml.org,2002:int", lambda _, node: int(node.value, 0))
+
+
 def read_parameters(path: Path) -> dict[str, Any]:
     """Return a file's parameters under their dotted names, as ROS names them."""
     try:

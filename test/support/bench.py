@@ -30,7 +30,7 @@ class Bench:
         self.path = [np.array(position)]
         self.joints, self.wrench, self.heartbeat = True, (3.0, 0, -20.0, 0, 0, 0), Heartbeat()
         self.slider, self.reports_slider, self.lag_cycles = 1.0, True, 0
-        self.held_up = False
+        self.held_up, self.sag = False, 0.0
         self.transport_ns = lambda: 0
         self.lose = lambda: False
         self.sent, self.grips, self.streamed, self._in_flight = [], [], [], []
@@ -62,6 +62,13 @@ class Bench:
         self.chunk([[0.05 * step, 0] for step in range(1, 19)])
         self.run(0.4)
         assert self.speed > 0.4
+
+    def jog(self, by):
+        """Move the arm as a pendant would, and hand it back to the controller."""
+        for position in self.path[-1] + np.linspace(0, by, 100):
+            self.controller = TrajectoryController(self.names, position, True)
+            self.run(0.004)
+        self.run(0.2)
 
     def update(self):
         (command,) = self.supervisor.update(self.now)
@@ -96,7 +103,7 @@ class Bench:
 
     def _sense(self):
         sensors, stamp_ns = self.supervisor.sensors, self.now + self.clock_offset_ns
-        position = self.path[max(len(self.path) - 1 - self.lag_cycles, 0)]
+        position = self.path[max(len(self.path) - 1 - self.lag_cycles, 0)] - self.sag
         if self.joints:
             topic = self.config.joint_states["arm"].topic
             sensors.add_joints(topic, stamp_ns, self.names, position, self.now)

@@ -15,16 +15,16 @@ _BACK_OFF = 0.1  # radians or metres, along the path, on the joint that moves mo
 _TRAIL_SPACING, _TRAIL_GAP, _TRAIL_POINTS = 0.004, 0.2, 500
 
 
-def way_home(arm: Arm, position: Array) -> Steps:
+def way_home(arm: Arm, position: Array, horizon_s: float) -> Steps:
     """A straight line in joint space. Times count from now."""
-    return _slowly(arm, np.array([position, arm.home]), _HOME_SPEED_SHARE)
+    return _slowly(np.array([position, arm.home]), _speeds(arm, _HOME_SPEED_SHARE, horizon_s))
 
 
 class Trail:
     """Where the arm has lately been. That path was free, so it is the way out of a contact."""
 
-    def __init__(self, arm: Arm) -> None:
-        self._arm = arm
+    def __init__(self, arm: Arm, horizon_s: float) -> None:
+        self._speeds = _speeds(arm, _BACK_OFF_SPEED_SHARE, horizon_s)
         self._points: deque[Array] = deque(maxlen=_TRAIL_POINTS)
         self._since_contact: int | None = None
 
@@ -37,6 +37,10 @@ class Trail:
             if self._since_contact is not None:
                 self._since_contact += 1
 
+    def clear(self) -> None:
+        self._points.clear()
+        self._since_contact = None
+
     def forget_contact(self) -> None:
         self._since_contact = None
 
@@ -45,7 +49,6 @@ class Trail:
 
     def way_back(self, position: Array) -> Steps | None:
         """Return the way to some distance before the contact, and take it off the trail."""
-        self.extend(position)
         if len(self._points) < 2:
             return None
         path, overrun, behind = [position], self._since_contact or 0, 0.0
@@ -55,11 +58,17 @@ class Trail:
             if len(path) > overrun + 3:
                 behind += np.abs(path[-1] - path[-2]).max()
         self._points.append(path[-1])
-        return _slowly(self._arm, np.array(path), _BACK_OFF_SPEED_SHARE)
+        return _slowly(np.array(path), self._speeds)
 
 
-def _slowly(arm: Arm, path: Array, share: float) -> Steps:
-    speeds = share * np.array(arm.limit("max_velocity"))
+def _speeds(arm: Arm, share: float, horizon_s: float) -> Array:
+    """A share of the top speed, or less where braking from that would not fit in a plan."""
+    rise_s = horizon_s / 5
+    factors = {"max_velocity": share, "max_acceleration": rise_s, "max_jerk": rise_s**2}
+    return np.asarray(np.min([f * np.array(arm.limit(key)) for key, f in factors.items()], axis=0))
+
+
+def _slowly(path: Array, speeds: Array) -> Steps:
     durations_s = (np.abs(np.diff(path, axis=0)) / speeds).max(axis=1) + 1e-6
     passed_s = np.cumsum([0, *durations_s]) * max(_LEAST_MOVE_S / durations_s.sum(), 1)
     # Without a ramp the arm would fall behind at first, and then hurry to catch up.

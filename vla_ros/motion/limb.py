@@ -20,6 +20,9 @@ _LEAST_SCALE = 0.005
 _SCALING_STALE_NS = 250_000_000
 _LEAST_STALL_NS = 50_000_000
 _CHECKED_POINTS = 25
+# An arm that others have moved by these is no longer on its command, or on its trail.
+_DISTURBED, _JOGGED = 0.003, 0.02
+_SAG_SHARE = 1 / 3  # of the tracking limit: how far from its command an arm may come to rest
 
 
 class Limb:
@@ -28,6 +31,7 @@ class Limb:
 
     Attributes:
         gripper_problem: Set by whoever sends the gripper's commands.
+        urdf_problem: Why the last URDF that was published did not fit.
         interruption: Why the arm has been stopped from here, until the supervisor takes note.
     """
 
@@ -35,8 +39,8 @@ class Limb:
         """`config` is one of `Config.each_arm`."""
         self.arm = arm = config.arm
         self.sensors = ArmSensors(config)
-        self.trail = Trail(arm)
-        self.gripper_problem = self.interruption = ""
+        self.trail = Trail(arm, config.motion.horizon_s)
+        self.gripper_problem = self.urdf_problem = self.interruption = ""
         self._dry_run = config.dry_run
         self._splicer = Splicer(config)
         self._horizon_ns = to_ns(config.motion.horizon_s)
@@ -47,6 +51,10 @@ class Limb:
         self._stamped = self._stamp_out = False
         self._streamed: tuple[int, Array] | None = None
         self._on_track: list[int] = []
+        self._sag = _SAG_SHARE * np.array(arm.limit("max_tracking_error"))
+        self._settling = False
+        self._left_at: Array | None = None
+        self._goal: Array | None = None
         self._workspace: Workspace | None = None
         if arm.has_workspace and arm.urdf:
             self.describe(read_urdf(arm.urdf))
@@ -76,7 +84,7 @@ class Limb:
                 self._splicer.abandon(position, self._time_ns)
 
     def set_speed_scaling(self, percent: float) -> None:
-        if isfinite(percent) and percent >= 0:
+        if isfinite(percent) and percent >= 0 and not self._dry_run:
             self._scale, self._scale_age_ns = min(percent / 100, 1.0), 0
 
     @property
@@ -86,12 +94,39 @@ class Limb:
     def at_rest(self, for_ns: int = 0) -> bool:
         return self._splicer.at_rest(self._ago(for_ns))
 
+    def watch(self, retracing: bool = False) -> None:
+        """Note where our commands take the arm, and whether something else moves it afterwards."""
+        if self._dry_run or self.sensors.joints.problem(self._now_ns):
+            return
+        position, running = self.sensors.position, not self._splicer.finished(self._time_ns)
+        if running or self._settling:
+            self._settling, self._left_at = running or self.sensors.moving, position
+            if not retracing:
+                self.trail.extend(position)
+        elif self._left_at is not None and np.abs(position - self._left_at).max() > _JOGGED:
+            self.trail.clear()
+        if self._scale < _LEAST_SCALE and not self.sensors.moving:
+            # Paused, the controller would play the rest of the plan whenever the pause ends.
+            self._splicer.cancel(position, self._time_ns)
+
+    def origin(self) -> Array:
+        """Return where the next motion starts. Needs `problem` to be empty.
+
+        An arm that sags is still held by its last command, and would jump to any other.
+        """
+        position = self.sensors.position
+        if not self._splicer.finished(self._time_ns):
+            return self.commanded
+        if self._left_at is None or np.abs(position - self._left_at).max() > _DISTURBED:
+            return position
+        return self.commanded if (np.abs(self.commanded - position) < self._sag).all() else position
+
     def take_over(self) -> None:
-        """Go on from the command that is still running, or else from where the arm is."""
-        self._splicer.stand_at(self.sensors.position, self._time_ns)
+        self._splicer.stand_at(self.origin(), self._time_ns)
 
     def begin(self) -> None:
         self.take_over()
+        self._goal = None
         self.trail.forget_contact()
         self._stamped = self.sensors.shares_clock
 
@@ -99,6 +134,22 @@ class Limb:
         """The times of `steps` count from `age_ns` ago, or with None from a start at rest now."""
         start_ns = self._time_ns if age_ns is None else self._ago(age_ns) - self._latency_ns
         self._splicer.follow(replace(steps, due_ns=start_ns + steps.due_ns), self._time_ns)
+
+    def set_out(self, way: Steps) -> None:
+        self.follow(way)
+        self._goal = way.arm[-1]
+
+    def short_of_goal(self) -> str:
+        """Say which joint an errand has not brought to its end. Needs `problem` to be empty."""
+        if self._goal is None:
+            return ""
+        misses = np.abs((self.commanded if self._dry_run else self.sensors.position) - self._goal)
+        for index in np.flatnonzero(misses > self._sag):
+            return (
+                f"{self.arm.joints[index]} is {misses[index]:.2f} short. Is the controller active, "
+                "and the arm free?"
+            )
+        return ""
 
     def brake(self) -> None:
         self._splicer.brake(self._time_ns)
@@ -159,14 +210,19 @@ class Limb:
             return f"{topic} is 0: the robot is paused or stopped, or its program is not running"
         return ""
 
-    def obstacle(self) -> str:
+    def obstacle(self, errand: bool = False) -> str:
         """Say why the arm cannot be taken over now. Needs `problem` to be empty."""
-        position, planner = self.sensors.position, self._splicer.planner
-        for index in np.flatnonzero((position < planner.low) | (position > planner.high)):
+        position, arm = self.origin(), self.arm
+        low, high = arm.limit("min_position"), arm.limit("max_position")
+        excess = np.maximum(low - position, position - high)
+        near = excess <= arm.limit("max_tracking_error")
+        for index in np.flatnonzero(~near if errand else excess > 0):
             return (
-                f"{self.arm.joints[index]} is at {position[index]:.2f}, outside its "
-                f"limits of {planner.low[index]:g} to {planner.high[index]:g}"
-            )
+                f"{arm.joints[index]} is at {position[index]:.3f}, outside its limits of "
+                f"{low[index]:g} to {high[index]:g}. Jog it inside"
+            ) + (", or call vla/home" if near.all() else "")
+        if self.needs_urdf and self.urdf_problem:
+            return f"the workspace cannot use /robot_description: {self.urdf_problem}"
         if self._dry_run:
             return ""
         if self.needs_urdf:

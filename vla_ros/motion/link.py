@@ -29,6 +29,7 @@ class MotionStatus(Schema):
         busy: In synchronous mode, whether a chunk is still being executed.
         tare: The wrench offset of this episode, which the policy's force features share.
         instruction: The last one published, for a policy_node that has restarted since.
+        sender: Differs between two motion_nodes.
     """
 
     state: State
@@ -38,6 +39,7 @@ class MotionStatus(Schema):
     busy: bool = False
     tare: Wrench | None = None
     instruction: str | None = None
+    sender: str = ""
 
     def __str__(self) -> str:
         return f"{self.state}: {self.reason}" if self.reason else self.state

@@ -28,7 +28,6 @@ class ArmSensors:
 
     Attributes:
         overload: The first excess of force or torque since it was last cleared.
-        collided: Whether an overload has stopped the arm since the last tare.
     """
 
     def __init__(self, config: Config) -> None:
@@ -40,7 +39,7 @@ class ArmSensors:
             self._streams.append(self.force)
         self.tare: Wrench | None = None
         self.overload = ""
-        self.collided = False
+        self._free: Wrench | None = None
         self._stream = config.force
         self._limits: tuple[float, ...] = ()
         self.restore_limits()
@@ -66,14 +65,17 @@ class ArmSensors:
             return
         self.force.add_wrench(stamp_ns, wrench, arrival_ns)
         # Checked whatever its stamp: a late or repeated sample of a collision is still one.
-        if not self.overload:
-            self.overload = self._excess(wrench, 1.0)
+        if not self.overload and self.tare is not None:
+            self.overload = self._excess(wrench, self.tare, 1.0)
 
-    def still_loaded(self) -> bool:
-        """Whether a collision's force or torque is still over half of its limit."""
-        if not self.collided or self.force is None or not self.force.values:
+    def loaded(self) -> bool:
+        """Whether over half of a limit acts, since the tool was last known to be free.
+
+        Counted from the last start's tare, a load could grow with each restart.
+        """
+        if self._free is None or self.force is None or not self.force.values:
             return False
-        return bool(self._excess(self.force.values[-1], 0.5))
+        return bool(self._excess(self.force.tare_before(self.force.times[-1]), self._free, 0.5))
 
     def too_noisy(self) -> str:
         """Say if noise alone would soon trip a limit. Needs `problem` to be None."""
@@ -89,11 +91,12 @@ class ArmSensors:
                 )
         return ""
 
-    def take_tare(self) -> None:
+    def take_tare(self, free: bool = False) -> None:
         """Take the mean of the last 0.2 s of samples as zero. Needs `problem` to be None."""
         if self.force is not None:
             self.tare = self.force.tare_before(self.force.times[-1])
-        self.collided = False
+        if free or self._free is None:
+            self._free = self.tare
 
     def allow_present_load(self) -> None:
         """Until `restore_limits`, stop only for a load that clearly grows."""
@@ -106,10 +109,8 @@ class ArmSensors:
         stream = self._stream
         self._limits = (stream.max_force_n, stream.max_torque_nm) if stream else ()
 
-    def _excess(self, wrench: Wrench, share: float) -> str:
-        if self.tare is None:
-            return ""
-        (force, torque), (max_force, max_torque) = _loads(wrench, self.tare), self._limits
+    def _excess(self, wrench: Wrench, tare: Wrench, share: float) -> str:
+        (force, torque), (max_force, max_torque) = _loads(wrench, tare), self._limits
         if force > share * max_force:
             return f"a force of {force:.1f} N is over force.max_force_n ({max_force:g})"
         if torque > share * max_torque:

@@ -84,7 +84,7 @@ class Splicer:
         self._plans: deque[Plan] = deque(maxlen=_PLANS_KEPT)
         self._steps: Steps | None = None
         self._stops_left = 0
-        self._abandoned = False
+        self._abandoned = self._cancelled = False
         self._next_plan_ns = 0
         self._echo_due = False
         self._sent_gripper: float | None = None
@@ -110,9 +110,11 @@ class Splicer:
         return np.asarray(next(begun, self._plans[0]).state_at(time_ns)[0])
 
     def follow(self, steps: Steps, now_ns: int) -> None:
-        steps = replace(steps, arm=np.clip(steps.arm, self.planner.low, self.planner.high))
+        here = self.position_at(now_ns)  # outside the limits, it may come in at the steps' pace
+        low, high = np.minimum(self.planner.low, here), np.maximum(self.planner.high, here)
+        steps = replace(steps, arm=np.clip(steps.arm, low, high))
         if steps.due_ns[0] < now_ns < steps.due_ns[-1]:
-            steps = _faded_in(steps, self.position_at(now_ns), now_ns)
+            steps = _faded_in(steps, here, now_ns)
         self._steps, self._stops_left, self._abandoned = steps, 0, False
         self._next_plan_ns, self._echo_due, self._rest_by_ns = now_ns, False, None
 
@@ -146,7 +148,15 @@ class Splicer:
         """Stop an arm that is not on the plan. Braking along the plan would make it jump there."""
         self._restart_from(measured, now_ns)
         self._steps, self._stops_left, self._abandoned = None, _STOP_REPEATS, True
-        self.commands_until_ns = now_ns + _LINGER_NS
+        self.commands_until_ns, self._cancelled = now_ns + _LINGER_NS, False
+
+    def cancel(self, measured: Array, now_ns: int) -> None:
+        """Take back what a paused controller has yet to play."""
+        if self.finished(now_ns):
+            self._restart_from(measured, now_ns)
+        else:
+            self.abandon(measured, now_ns)
+            self._cancelled = True
 
     def withdraw(self) -> None:
         """Undo the last `update`, so that the next one makes its command anew."""
@@ -194,7 +204,9 @@ class Splicer:
         state = self._plans[-1].state_at(now_ns)
         if self._abandoned:
             self._stops_left -= 1
-            return Trajectory(now_ns, self._joints, self.planner.offsets_ns[-1:], *state[:, None])
+            # Given a velocity, a paused controller would blend from the one at which it paused.
+            point = state[: 1 if self._cancelled else 3, None]
+            return Trajectory(now_ns, self._joints, self.planner.offsets_ns[-1:], *point)
         by_ns = self._rest_by_ns
         stop = None if by_ns is None else self._hurried(now_ns, by_ns)
         if stop is None and (by_ns is None or self._plans[-1].rest_ns > by_ns):

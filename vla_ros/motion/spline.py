@@ -7,8 +7,9 @@ points, which makes every limit a linear constraint.
 """
 
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from math import isfinite
 
 import daqp
@@ -164,6 +165,16 @@ class SplinePlanner:
         """Stop as soon as the limits allow."""
         return self._solve(start, now_ns, self._braking, 0.0, self._bounds)
 
+    def _bounds_from_outside(self, start: Array) -> Iterator[_Bounds]:
+        """Let a joint that stands outside its limits come in, but go no further out."""
+        position, speed, _ = start
+        ranges, speeds = self._bounds[-1]
+        wide = ranges.copy()
+        low, high = wide[:, :, self._position_rows].swapaxes(0, 1)
+        np.minimum(low, np.where(speed >= -1e-9, position, np.inf)[:, None], out=low)
+        np.maximum(high, np.where(speed <= 1e-9, position, -np.inf)[:, None], out=high)
+        yield wide, speeds
+
     def _solve(
         self,
         start: Array,
@@ -179,7 +190,7 @@ class SplinePlanner:
         _, speeds, accelerations = start.tolist()
         jerks = np.empty_like(gradients)
         unsolved = set(range(len(speeds)))
-        for ranges, top_speeds in bounds:
+        for ranges, top_speeds in chain(bounds, self._bounds_from_outside(start)):
             ends = np.ascontiguousarray((ranges - offsets) * self._row_scale)
             for joint in sorted(unsolved):
                 own = ends[joint]

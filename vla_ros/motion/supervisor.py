@@ -8,14 +8,13 @@ from vla_ros.messages.inputs import Inputs, arm_inputs, merged
 from vla_ros.messages.trajectory import Trajectory
 from vla_ros.motion.chunks import steps_of
 from vla_ros.motion.errands import way_home
+from vla_ros.motion.interlocks import RIVAL, Interlocks
 from vla_ros.motion.limb import Limb
 from vla_ros.motion.link import Heartbeat, MotionStatus, State
 from vla_ros.motion.policy_watch import PolicyWatch
 from vla_ros.motion.splicer import Command, Steps
 
 UPDATE_PERIOD_NS = 20_000_000
-# So that nothing starts between two messages of a halt that is being repeated.
-_HALT_LASTS_NS = 300_000_000
 _HOMING, _BACKING_OFF = "going home", "backing off"
 
 
@@ -39,10 +38,11 @@ class Supervisor:
         self.state: State = "idle"
         self._config = config
         self._policy = PolicyWatch(config)
+        self._interlocks = Interlocks()
         self._max_age_ns = to_ns(config.motion.max_observation_age_s)
         self._reason = self._errand = self._chunk_problem = ""
         self._now_ns: int | None = None
-        self._since_ns = self._fresh_after_ns = self._episode_ns = self._halt_ns = 0
+        self._since_ns = self._fresh_after_ns = self._episode_ns = 0
         self._busy = False
 
     @property
@@ -79,8 +79,9 @@ class Supervisor:
         self._tick(now_ns)
         if not all(limb.arm.home for limb in self.limbs):
             raise RefusedError("the config has no arm.home")
-        self._refuse_unless_idle(self._obstacle_to_errand() or self._still_loaded())
-        ways = [way_home(limb.arm, limb.sensors.position) for limb in self.limbs]
+        self._refuse_unless_idle(self._obstacle_to_errand() or self._loaded())
+        horizon_s = self._config.motion.horizon_s
+        ways = [way_home(limb.arm, limb.origin(), horizon_s) for limb in self.limbs]
         if bound := _first(map(Limb.way_problem, self.limbs, ways)):
             raise RefusedError(f"the straight way home would take {bound}. Jog the arm nearer")
         self._begin(_HOMING, now_ns, ways)
@@ -88,7 +89,7 @@ class Supervisor:
     def back_off(self, now_ns: int) -> None:
         self._tick(now_ns)
         self._refuse_unless_idle(self._obstacle_to_errand())
-        ways = [limb.trail.way_back(limb.sensors.position) for limb in self.limbs]
+        ways = [limb.trail.way_back(limb.origin()) for limb in self.limbs]
         if not any(ways):
             raise RefusedError("there is no path to retrace from here. Move the arm clear by hand")
         self._begin(_BACKING_OFF, now_ns, ways)
@@ -118,13 +119,20 @@ class Supervisor:
         if self.active or not self._at_rest():
             raise RefusedError("the arm may be moving; call vla/stop first")
         for limb in self.limbs:
-            limb.sensors.take_tare()
+            limb.sensors.take_tare(free=True)
 
     def on_halt(self, halt: bool, now_ns: int) -> None:
         self._tick(now_ns)
-        self._halt_ns = _HALT_LASTS_NS * halt
+        self._interlocks.on_halt(halt)
         if halt:
             self.fault("halted through vla/halt", now_ns)
+
+    def on_rival(self, now_ns: int) -> None:
+        """Another motion_node has been heard. It gets the same requests, whatever its config."""
+        self._tick(now_ns)
+        self._interlocks.on_rival()
+        if self.active:
+            self.fault(RIVAL, now_ns)
 
     def on_heartbeat(self, heartbeat: Heartbeat, now_ns: int) -> None:
         self._tick(now_ns)
@@ -198,8 +206,7 @@ class Supervisor:
             self._brake_for_silence(now_ns)
         commands = [limb.update() for limb in self.limbs]
         for limb in self.limbs:
-            if not (self._errand == _BACKING_OFF or limb.sensors.joints.problem(now_ns)):
-                limb.trail.extend(limb.sensors.position)
+            limb.watch(retracing=self._errand == _BACKING_OFF)
         if self._busy and self._at_rest():
             self._busy, self._fresh_after_ns = False, now_ns
         return commands
@@ -214,7 +221,6 @@ class Supervisor:
         motion, overload = self._config.motion, _first(x.sensors.overload for x in self.limbs)
         for limb in self.limbs:
             if limb.sensors.overload:
-                limb.sensors.collided = True
                 limb.trail.mark_contact()
         for limb in self.limbs:
             if astray := limb.tracking_problem():
@@ -227,8 +233,8 @@ class Supervisor:
         elif self._errand:
             if problem := self._each(Limb.problem):
                 self._interrupt(problem, now_ns)
-            elif self._at_rest():
-                self._enter("idle", "", now_ns)
+            elif self._at_rest() and not any(limb.sensors.moving for limb in self.limbs):
+                self._end_errand(now_ns)
         elif self._episode_ns > to_ns(motion.max_episode_s):
             self.fault(
                 f"the episode is over motion.max_episode_s ({motion.max_episode_s:g})", now_ns
@@ -261,6 +267,14 @@ class Supervisor:
             for limb in self.limbs:
                 limb.hurry(left_ns)
 
+    def _end_errand(self, now_ns: int) -> None:
+        for limb in self.limbs:
+            if short := limb.short_of_goal():
+                self.fault(f"stopped while {self._errand}: {short}", now_ns)
+                limb.abandon()
+        if self.active:
+            self._enter("idle", "", now_ns)
+
     def _interrupt(self, reason: str, now_ns: int) -> None:
         """An errand never resumes by itself."""
         if self._errand:
@@ -280,7 +294,7 @@ class Supervisor:
         self._errand, self._episode_ns = errand, 0
         for limb, way in zip(self.limbs, ways, strict=False):
             if way is not None:
-                limb.follow(way)
+                limb.set_out(way)
 
     def _enter(self, state: State, reason: str, now_ns: int) -> None:
         self.state, self._reason, self._since_ns = state, reason, now_ns
@@ -300,7 +314,7 @@ class Supervisor:
             return
         self._now_ns = now_ns
         self._episode_ns += elapsed_ns
-        self._halt_ns = max(self._halt_ns - elapsed_ns, 0)
+        self._interlocks.advance(elapsed_ns)
         for limb in self.limbs:
             limb.advance(now_ns, elapsed_ns)
 
@@ -322,24 +336,27 @@ class Supervisor:
     def _obstacle_to_start(self, now_ns: int) -> str:
         return (
             self._problem(now_ns)
-            or self._still_loaded()
-            or self._obstacle_to_move()
+            or self._loaded()
+            or self._interlocks.obstacle()
+            or self._each(Limb.obstacle)
             or self._each(Limb.outside_workspace)
             or _first(limb.sensors.too_noisy() for limb in self.limbs if limb.at_rest())
         )
 
     def _obstacle_to_errand(self) -> str:
         braking = "" if self._at_rest() else "the arm is still braking"
-        return self._each(Limb.problem) or braking or self._obstacle_to_move()
+        return (
+            self._each(Limb.problem)
+            or self._interlocks.obstacle()
+            or braking
+            or _first(limb.obstacle(errand=True) for limb in self.limbs)
+        )
 
-    def _obstacle_to_move(self) -> str:
-        return "vla/halt is true" if self._halt_ns else self._each(Limb.obstacle)
-
-    def _still_loaded(self) -> str:
-        if not any(limb.sensors.still_loaded() for limb in self.limbs):
+    def _loaded(self) -> str:
+        if not any(limb.sensors.loaded() for limb in self.limbs):
             return ""
         return (
-            "the tool is still under load, which a start would take for zero. Call vla/back_off, "
+            "the tool is under load, which a start would take for zero. Call vla/back_off, "
             "or vla/tare if it is free"
         )
 

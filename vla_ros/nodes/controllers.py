@@ -12,6 +12,7 @@ from vla_ros.messages.standard import Message
 from vla_ros.motion.link import State
 from vla_ros.motion.splicer import Command
 from vla_ros.nodes.gripper import gripper_output
+from vla_ros.nodes.runtime import every
 
 
 class Controllers:
@@ -37,7 +38,7 @@ class Controllers:
         grip = config.gripper
         self._grip_topic = (grip.command_topic or f"{grip.action}/target") if grip else ""
         if self._forward:
-            node.create_timer(1 / config.arm.command_rate_hz, self.send_position)
+            every(node, 1 / config.arm.command_rate_hz, self.send_position)
 
     @property
     def gripper_problem(self) -> str:

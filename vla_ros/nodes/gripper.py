@@ -13,6 +13,7 @@ from vla_ros.arm import Gripper
 from vla_ros.errors import suggest
 from vla_ros.motion.gripper_goals import Goal, GripperGoals, Result
 from vla_ros.motion.link import State
+from vla_ros.nodes.runtime import every
 
 try:
     import control_msgs.action as control_actions
@@ -52,7 +53,7 @@ class ActionGripper:
         )
         if control_actions is not None:
             self._look()
-            node.create_timer(_LOOK_PERIOD_S, self._look)
+            every(node, _LOOK_PERIOD_S, self._look)
 
     def send(self, position: float) -> None:
         """Takes effect in `update`."""

@@ -7,11 +7,12 @@ import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any
+from uuid import uuid4
 
 from geometry_msgs.msg import WrenchStamped
 from rclpy.qos import QoSProfile, qos_profile_sensor_data
 from rclpy.serialization import deserialize_message
-from std_msgs.msg import Bool, Float64, String
+from std_msgs.msg import Float64, String
 from std_srvs.srv import Trigger
 from trajectory_msgs.msg import JointTrajectory
 
@@ -27,15 +28,17 @@ from vla_ros.motion.supervisor import UPDATE_PERIOD_NS, RefusedError, Supervisor
 from vla_ros.nodes import diagnostics, robot_description
 from vla_ros.nodes.controllers import Controllers
 from vla_ros.nodes.fault_recording import FaultRecorder
+from vla_ros.nodes.halt import Halt
 from vla_ros.nodes.parameters import read_config
 from vla_ros.nodes.polling import PollingNode
-from vla_ros.nodes.runtime import SteppedClock, latched, run_node, spin
+from vla_ros.nodes.runtime import SteppedClock, every, latched, run_node, spin
 from vla_ros.nodes.subscriptions import Subscriptions
 
 _STATUS_REPEAT_NS = 200_000_000
 # A trajectory that has aged this much before it is sent would be joined with a jerk.
 _STALE_PLAN_NS, _REPLANS = 8_000_000, 3
 _PARTING_S = 0.1
+_DRY_RUN = "dry_run is true, so the arm is not commanded"
 # How long the thread that writes a fault bag may keep this one waiting. Python's default is 5 ms.
 _SWITCH_INTERVAL_S = 0.0001
 
@@ -48,6 +51,7 @@ class MotionNode(PollingNode):
         self._now_ns = SteppedClock(self, supervisor.on_clock_step)
         self._status: MotionStatus | None = None
         self._status_ns = 0
+        self._sender = uuid4().hex
 
         self._faults = faults = FaultRecorder(self, config)
         self._controllers = [
@@ -72,8 +76,10 @@ class MotionNode(PollingNode):
         }
         for name, action in requests.items():
             self.create_service(Trigger, name, partial(self._serve, action))
-        self.create_timer(UPDATE_PERIOD_NS / 1e9, self._on_timer)
-        self.create_timer(diagnostics.PERIOD_S, self._report)
+        every(self, UPDATE_PERIOD_NS / 1e9, self._on_timer)
+        every(self, diagnostics.PERIOD_S, self._report)
+        if config.dry_run:
+            self.get_logger().warning(_DRY_RUN)
 
     def brake_and_leave(self) -> None:
         """A trajectory controller needs the stop repeated, and a forward one all of the braking."""
@@ -99,9 +105,8 @@ class MotionNode(PollingNode):
         self._subscribe(JointTrajectory, names.ACTION_CHUNK, self._on_chunk, 10)
         self._heartbeats = self._subscribe(String, names.HEARTBEAT, self._on_heartbeat, 1)
         self._subscribe(String, names.INSTRUCTION, self._on_instruction, 10)
-        # Reliable so that none is lost, and best-effort so that no publisher goes unheard.
-        for qos in (10, qos_profile_sensor_data):
-            self._subscribe(Bool, names.HALT, self._on_halt, qos)
+        Halt(self, self._subscribe, self._on_halt)
+        self.create_subscription(String, names.MOTION_STATUS, self._on_any_status, 10, raw=True)
         for index, arm in enumerate(config.arms):
             if topic := arm.speed_scaling_topic:
                 on_scaling = partial(self._on_speed_scaling, index)
@@ -147,10 +152,15 @@ class MotionNode(PollingNode):
         self._supervisor.on_instruction(message.data, self._now_ns())
         self._update()
 
-    def _on_halt(self, message: Bool) -> None:
-        self._supervisor.on_halt(message.data, self._now_ns())
-        if message.data and self._status and self._status.state != "fault":
+    def _on_halt(self, halt: bool) -> None:
+        self._supervisor.on_halt(halt, self._now_ns())
+        if halt and self._status and self._status.state != "fault":
             self._update()
+
+    def _on_any_status(self, data: bytes) -> None:
+        # The ROS graph would not do: it lists a killed node for many seconds more.
+        if self._sender.encode() not in data:
+            self._supervisor.on_rival(self._now_ns())
 
     def _on_speed_scaling(self, arm: int, message: Float64) -> None:
         self._supervisor.on_speed_scaling(arm, message.data, self._now_ns())
@@ -161,6 +171,7 @@ class MotionNode(PollingNode):
                 try:
                     limb.describe(message.data)
                 except ConfigError as error:  # a gripper's driver may publish its own there too
+                    limb.urdf_problem = str(error)
                     self.get_logger().warning(f"Ignoring a {robot_description.TOPIC}: {error}")
 
     def _serve(
@@ -174,6 +185,8 @@ class MotionNode(PollingNode):
             return response
         self._update()
         response.success, response.message = True, str(self._status)
+        if self.config.dry_run:
+            response.message += f" ({_DRY_RUN})"
         return response
 
     def _on_timer(self) -> None:
@@ -227,7 +240,8 @@ class MotionNode(PollingNode):
             else:
                 self.get_logger().info(str(status))
         if status != self._status or abs(now_ns - self._status_ns) >= _STATUS_REPEAT_NS:
-            self._statuses.publish(String(data=status.model_dump_json()))
+            signed = status.model_copy(update={"sender": self._sender})
+            self._statuses.publish(String(data=signed.model_dump_json()))
             self._status, self._status_ns = status, now_ns
 
     def _report(self) -> None:

@@ -26,7 +26,7 @@ from vla_ros.nodes.parameters import read_config
 from vla_ros.nodes.polling import PollingNode
 from vla_ros.nodes.preview import Preview
 from vla_ros.nodes.robot_description import wait_for_robot_description
-from vla_ros.nodes.runtime import clock_of, run_node, spin
+from vla_ros.nodes.runtime import clock_of, every, run_node, spin
 from vla_ros.nodes.subscriptions import Filters
 from vla_ros.nodes.synchronizer import Synchronizer
 from vla_ros.policies import Policy
@@ -62,8 +62,8 @@ class PolicyNode(LifecycleNode, PollingNode):
         self._diagnostics = diagnostics.Diagnostics(self)
         self.create_subscription(String, names.INSTRUCTION, self._on_instruction, 10)
         self.create_subscription(String, names.MOTION_STATUS, self._on_status, 10)
-        self.create_timer(HEARTBEAT_PERIOD_NS / 1e9, self._beat)
-        self.create_timer(diagnostics.PERIOD_S, self._report)
+        every(self, HEARTBEAT_PERIOD_NS / 1e9, self._beat)
+        every(self, diagnostics.PERIOD_S, self._report)
 
     def on_configure(self, state: LifecycleState) -> TransitionCallbackReturn:
         return self._attempt(self._load)

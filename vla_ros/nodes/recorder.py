@@ -15,7 +15,7 @@ from vla_ros.messages.inputs import COMPRESSED_IMAGE, IMAGE, JOINT_STATE, WRENCH
 from vla_ros.messages.standard import FLOAT_ARRAY, JOINT_TRAJECTORY, STRING, Message, string
 from vla_ros.motion.link import MotionStatus
 from vla_ros.nodes.polling import PollingNode
-from vla_ros.nodes.runtime import latched
+from vla_ros.nodes.runtime import every, latched
 from vla_ros.nodes.subscriptions import Subscriptions
 from vla_ros.recordings.cutter import INSTRUCTION, STATE, Cutter
 from vla_ros.recordings.playback import absolute
@@ -62,8 +62,8 @@ class Recorder(PollingNode):
             self.polled += (self._listen(names.FORCE_OFFSET, WRENCH, latched(_DEPTH)),)
             self._listen(names.STATE, STRING, latched(_DEPTH))
             self.create_subscription(String, names.MOTION_STATUS, self._on_status, 1)
-        self.create_timer(_TICK_S, self._tick)
-        self.create_timer(_LOOK_PERIOD_S, self._match_commands)
+        every(self, _TICK_S, self._tick)
+        every(self, _LOOK_PERIOD_S, self._match_commands)
 
     def _add(self, topic: str, type_name: str, data: bytes, arrival_ns: int) -> None:
         self._cutter.add(Message(topic, type_name, arrival_ns, data))

@@ -9,10 +9,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import rclpy
+from rclpy.clock import Clock, ClockType
 from rclpy.executors import Executor, SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from rclpy.signals import SignalHandlerOptions
+from rclpy.timer import Timer
 
 from vla_ros.errors import VlaRosError, naming_missing_extras
 
@@ -31,6 +33,13 @@ def clock_of(node: Node) -> Callable[[], int]:
         now = node.get_clock().handle.get_now
         return lambda: int(now().nanoseconds)
     return time.time_ns
+
+
+def every(node: Node, period_s: float, callback: Callable[[], None]) -> Timer:
+    """Make a timer. One on the system's clock would sleep for as long as that clock is set back."""
+    simulated = node.get_parameter("use_sim_time").value
+    clock = node.get_clock() if simulated else Clock(clock_type=ClockType.STEADY_TIME)
+    return node.create_timer(period_s, callback, clock=clock)
 
 
 class SteppedClock:

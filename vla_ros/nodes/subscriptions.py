@@ -12,7 +12,7 @@ from vla_ros.config import Stream
 from vla_ros.errors import ConfigError, suggest
 from vla_ros.messages.inputs import COMPRESSED_IMAGE, IMAGE, JOINT_STATE, WRENCH, Inputs
 from vla_ros.nodes.polling import PollingNode
-from vla_ros.nodes.runtime import clock_of
+from vla_ros.nodes.runtime import clock_of, every
 
 try:
     import message_filters as message_filters
@@ -75,7 +75,7 @@ class Subscriptions:
         self._now_ns = clock_of(node)
         self._current: dict[str, tuple[tuple[str, ReliabilityPolicy], Any]] = {}
         self._complain_at = dict.fromkeys(inputs, time.monotonic() + _PATIENCE_S)
-        self._timer = node.create_timer(_LOOK_PERIOD_S, self._match_publishers)
+        self._timer = every(node, _LOOK_PERIOD_S, self._match_publishers)
 
     def close(self) -> None:
         self._node.destroy_timer(self._timer)
@@ -131,7 +131,8 @@ class Subscriptions:
         text = f"{topic} has the type {', '.join(types)}; it must be {' or '.join(wanted)}."
         if not types:
             graph = self._node.get_topic_names_and_types()
-            alike = [name for name, kinds in graph if name != topic and wanted & set(kinds)]
+            others = [(name, kinds) for name, kinds in graph if "/vla/" not in name]
+            alike = [name for name, kinds in others if name != topic and wanted & set(kinds)]
             hint = suggest(topic, alike) if alike else "Is its driver running, in this ROS domain?"
             text = f"Nothing publishes {topic}. {hint}"
         self._node.get_logger().warning(text)

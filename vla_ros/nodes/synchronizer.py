@@ -11,7 +11,7 @@ from vla_ros.errors import ConfigError, MessageError
 from vla_ros.messages.images import decode_image
 from vla_ros.messages.inputs import ImageDecoder, Inputs, timeline_inputs
 from vla_ros.nodes.polling import PollingNode
-from vla_ros.nodes.runtime import clock_of
+from vla_ros.nodes.runtime import clock_of, every
 from vla_ros.nodes.subscriptions import Filters, Subscriptions, message_filters
 from vla_ros.timeline import Snapshot, Timeline
 
@@ -46,7 +46,7 @@ class Synchronizer(_Base):
         fast = [*config.joint_states.values(), *([config.force] if config.force else [])]
         self._subscriptions = Subscriptions(node, inputs, fast, self.advance, filters)
         self._node, self._now_ns = node, clock_of(node)
-        self._retry = node.create_timer(_RETRY_S, self.advance)
+        self._retry = every(node, _RETRY_S, self.advance)
         self._retries = 0
 
     def advance(self) -> None:

@@ -34,7 +34,7 @@ class Playback:
         self, bag: Bag, timeline: Timeline, config: Config, joints: Sequence[str], instruction: str
     ) -> None:
         """`joints` are those whose targets are wanted. `instruction` overrides the bag's."""
-        self._bag, self._timeline = bag, timeline
+        self._bag, self.timeline = bag, timeline
         self._types: dict[str, set[str]] = defaultdict(set)
         for topic in bag.topics:
             if topic.count:
@@ -118,15 +118,15 @@ class Playback:
 
     def _on_instruction(self, data: bytes, now_ns: int) -> None:
         message = standard.Message(names.INSTRUCTION, standard.STRING, now_ns, data)
-        self._timeline.instruction = message.deserialise().data
+        self.timeline.instruction = message.deserialise().data
 
     def _on_offset(self, data: bytes, now_ns: int) -> None:
-        self._timeline.tare = cdr.read_wrench(data)[1]
+        self.timeline.tare = cdr.read_wrench(data)[1]
 
     def _on_state(self, data: bytes, now_ns: int) -> None:
-        force = self._timeline.force
+        force = self.timeline.force
         if force is not None and not self._tare_recorded and now_ns in self._starts:
             try:
-                self._timeline.tare = force.tare_before(now_ns)
+                self.timeline.tare = force.tare_before(now_ns)
             except InputError:  # the timeline then measures it before the next decision
-                self._timeline.tare = None
+                self.timeline.tare = None
