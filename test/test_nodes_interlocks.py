@@ -22,10 +22,6 @@ def motion_node():
         yield
 
 
-def wait_for_reply(probe, service, text):
-    probe.wait_for(lambda: text in probe.call(service).message)
-
-
 def test_a_latched_halt_and_a_second_node_each_forbid_motion():
     with probing(None) as probe:
         Cell(probe.node, "so101")
@@ -42,7 +38,7 @@ def test_a_latched_halt_and_a_second_node_each_forbid_motion():
             )
             assert "dry_run is true" in probe.call(names.RESET).message
             with motion_node():
-                wait_for_reply(probe, names.HOME, "another motion_node is running")
+                probe.wait_for(lambda: "another motion_node" in probe.call(names.HOME).message)
 
 
 def test_timers_do_not_run_on_a_clock_that_can_be_set_back():
