@@ -58,7 +58,7 @@ class Commands:
     Attributes:
         t, arm: The time of each control cycle, and where the arm truly was.
         path: The commanded position at each of those times.
-        holds: When an arm that had left its command was told to stay where it was.
+        holds: When an arm that was paused, or off its command, was told to stay where it was.
         needless_holds: How many of those were for a reading that only seemed to be off.
         takeovers: When a command started at the arm, away from the last command.
         peaks: The largest share of each limit in any message, whether or not it was replaced.
@@ -138,7 +138,7 @@ class Commands:
             self._check_limits(t[part[0]], positions[part], rates, stride=1)
 
     def _is_hold(self, t, target, commanded):
-        """Whether `target` is a fresh reading of an arm that is well off its command."""
+        """Whether `target` is a fresh reading of an arm that is paused, or well off its command."""
         if self.holds and t - self.holds[-1] < 0.15 and (target == commanded).all():
             self.holds.append(t)
             return True
@@ -146,6 +146,9 @@ class Commands:
         sampled = [sample.sampled for sample in recent if (sample.value == target).all()]
         if not sampled:
             return False
+        if self.paced(t + 1e-6) == self.paced(t):
+            self.holds.append(t)
+            return True
         # The path is complete up to now, though not beyond.
         then = self.path[np.searchsorted(self.t, max(sampled)).clip(1) - 1]
         if is_off := np.abs(target - [then, commanded]).max() > MAX_TRACKING_ERROR / 2:

@@ -26,8 +26,8 @@ def disturbances(scenario, sent, commands):
         spans += [(cause, t, message.t) for cause, t, last in open_spans if last <= message.t]
         open_spans = [span for span in open_spans if span[2] > message.t]
     spans += [(cause, t, inf) for cause, t, _ in open_spans]
-    spans += [("arm off its command", t, t + HORIZON_S) for t in commands.holds]
-    spans += [("arm off its command", t, t) for t in commands.takeovers]
+    spans += [("arm paused or off its command", t, t + HORIZON_S) for t in commands.holds]
+    spans += [("arm paused or off its command", t, t) for t in commands.takeovers]
     # Each message resets trajectory time to the clock, so its delay passes unscaled.
     if not scenario.forward and (scenario.slider or 1) < 1:
         spans.append(("speed slider below 100%", 0.0, inf))

@@ -161,6 +161,7 @@ class World:
             if command.trajectory is not None and not self._scenario.forward:
                 message = standard.joint_trajectory("", 0, command.for_controller()).deserialise()
                 points = [[p.positions, p.velocities, p.accelerations] for p in message.points]
+                points = [[row if len(row) else np.zeros(6) for row in each] for each in points]
                 offsets_s = [nanoseconds(point.time_from_start) / 1e9 for point in message.points]
                 self._command(arm, message, Sent(t, np.array(points), np.array(offsets_s)))
             if command.gripper is not None:
