@@ -11,6 +11,7 @@ work. The exit status is 1 if motion did not run throughout, or if a target is m
 import argparse
 import heapq
 import json
+import os
 import subprocess
 import sys
 import time
@@ -116,6 +117,7 @@ def main():
     for seconds in (arguments.seconds, 10 * arguments.seconds):
         with TemporaryDirectory(dir=arguments.folder) as folder:
             write(Path(folder, "bag"), seconds)
+            os.sync()  # or the kernel would still be writing it during the runs
             for job, label, unit in (
                 ("read", "rosbags, reading", "messages"),
                 ("eval", "eval", "decisions"),

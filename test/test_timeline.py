@@ -3,9 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from vla_ros.contract import Force
+from vla_ros.contract import Camera, Force
 from vla_ros.errors import ConfigError
-from vla_ros.timeline import Timeline
+from vla_ros.timeline import Frame, Timeline
 
 from support.streams import (
     MS,
@@ -216,3 +216,14 @@ def test_a_slot_with_no_force_is_masked():
     topics = world()
     topics["/force"] = [event for event in topics["/force"] if event.stamp_ns > T - 8 * PERIOD]
     assert observe(topics)[T].mask.tolist() == [False, True, True, True]
+
+
+@pytest.mark.parametrize("shape", [(480, 640), (1080, 1920), (481, 641), (100, 2000)])
+def test_a_frame_is_averaged_down_to_the_contracts_size(shape):
+    rows, columns = np.indices(shape) + 0.5
+    checks = (rows + columns) % 2  # finer than any output pixel, so it must come out grey
+    image = (255 * np.stack([rows / shape[0], columns / shape[1], checks], axis=2)).round()
+    pixels = Frame(lambda: image.astype(np.uint8)).pixels(Camera(name="c", width=96, height=64))
+    rows, columns = np.indices((64, 96)) + 0.5
+    expected = 255 * np.stack([rows / 64, columns / 96, 0.5 + 0 * rows], axis=2)
+    np.testing.assert_allclose(pixels, expected, atol=2)

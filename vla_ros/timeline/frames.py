@@ -27,6 +27,14 @@ class Frame:
             if size != image.shape[1::-1] and camera.resize == "bicubic":
                 image = np.asarray(Image.fromarray(image).resize(size, Image.Resampling.BICUBIC))
             elif size != image.shape[1::-1]:
-                image = np.asarray(cv2.resize(image, size, interpolation=cv2.INTER_AREA))
+                image = _averaged(image, size)
             self._pixels = image
         return self._pixels
+
+
+def _averaged(image: NDArray[np.uint8], size: tuple[int, int]) -> NDArray[np.uint8]:
+    """Resize by area. A large image is first halved, which OpenCV does many times faster."""
+    height, width = image.shape[:2]
+    if width % 2 == height % 2 == 0 and width >= 4 * size[0] and height >= 4 * size[1]:
+        return _averaged(_averaged(image, (width // 2, height // 2)), size)
+    return np.asarray(cv2.resize(image, size, interpolation=cv2.INTER_AREA))
