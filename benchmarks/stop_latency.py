@@ -6,10 +6,13 @@ motion_node runs as a process of its own, with ur5e_sim's limits and workspace. 
 driver, with force at 1 kHz and joints at 500 Hz, and sends the chunks. Before each stop of the
 moving arm, the relay answers a sample of the same stream. A time runs from just before the sample
 is published until DDS has the answer here. The stops follow each other so closely that a fault bag
-is nearly always being written. Exits with 1 if a median is over 2 ms above the relay's.
+is nearly always being written. The busy model has the threads that policy_node is launched with.
+Exits with 1 if a median is over 2 ms above the relay's. A last case, for information, gives the
+model a thread on every core.
 """
 
 import argparse
+import os
 import random
 import sys
 import time
@@ -174,6 +177,21 @@ def measure(driver, case, stops):
     return motion_ms - relay_ms <= ALLOWED_MS
 
 
+def measure_beside(description, driver, case, stops):
+    with running(description) as started:
+        model = started["model"]
+        driver.run(2000)
+        while cpu_s(model) < 4 and model.poll() is None:  # past importing torch
+            driver.run(100)
+        since_s, used_s = time.monotonic(), cpu_s(model)
+        met = measure(driver, case, stops)
+        if model.poll() is not None:
+            sys.exit("The model process has ended, so it was not busy.")
+        cores = (cpu_s(model) - used_s) / (time.monotonic() - since_s)
+        print(f"  the model used {cores:.1f} cores")
+    return met
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--stops", type=int, default=100, help="for each case")
@@ -189,17 +207,10 @@ def main():
             driver.run_until(lambda: driver.relayed, lambda: driver.tick(torque_nm=MARK))
             driver.ask(names.START, "running")
             met = measure(driver, "No model", stops)
-            with running(replace(cell, commands={"model": [*peer, "model"]})) as started:
-                model = started["model"]
-                driver.run(2000)
-                while cpu_s(model) < 4 and model.poll() is None:  # past importing torch
-                    driver.run(100)
-                since_s, used_s = time.monotonic(), cpu_s(model)
-                met &= measure(driver, "Model busy", stops)
-                if model.poll() is not None:
-                    sys.exit("The model process has ended, so it was not busy.")
-                cores = (cpu_s(model) - used_s) / (time.monotonic() - since_s)
-                print(f"  the model used {cores:.1f} cores")
+            model = replace(cell, commands={"model": [*peer, "model"]})
+            met &= measure_beside(model, driver, "Model busy", stops)
+            greedy = {**cell.environment, "OMP_NUM_THREADS": str(len(os.sched_getaffinity(0)))}
+            measure_beside(replace(model, environment=greedy), driver, "Model on every core", stops)
     sys.exit(0 if met else 1)
 
 

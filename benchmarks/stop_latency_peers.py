@@ -1,6 +1,5 @@
 """The other processes of stop_latency.py. Argument: `relay` or `model`."""
 
-import os
 import struct
 import sys
 
@@ -35,10 +34,9 @@ def relay():
 
 
 def model():
-    """Infer without a pause on every core, with a block of a vision transformer."""
+    """Infer without a pause with a block of a vision transformer."""
     import torch
 
-    torch.set_num_threads(len(os.sched_getaffinity(0)))
     block = torch.nn.TransformerEncoderLayer(1024, 16, 4096, batch_first=True).eval()
     with torch.inference_mode():
         while True:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from vla_ros.errors import VlaRosError
-from vla_ros.evaluation.decoding import decode_ahead, decode_now
+from vla_ros.evaluation.decoding import decode_now
 from vla_ros.evaluation.results import Array, Decisions, Moment, Rows
 from vla_ros.messages.trajectory import Trajectory
 from vla_ros.motion.action_space import ActionSpace
@@ -36,7 +36,6 @@ class Examiner:
     ) -> None:
         self._policy, self._space, self._playback, self._seed = policy, space, playback, seed
         self._joints, self._arm = playback.targets.names, arm
-        self._timeline = playback.timeline
         self._waiting: deque[tuple[int, int, Observation, Array]] = deque()
         self._span_ns = int(space.times_ns[-1])
         self._worst: list[_Scored] = []
@@ -53,7 +52,6 @@ class Examiner:
         if episode is None:
             return None
         decode_now(snapshot)
-        decode_ahead(self._timeline, snapshot.stamp_ns)
         number, observation = len(self._stamps_ns), snapshot.observation()
         given = self._space.observe(observation)
         chunk, model_ms = self._chunk(given, observation)

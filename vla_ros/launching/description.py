@@ -67,8 +67,10 @@ def node_command(
 
 
 def node_environment() -> dict[str, str]:
-    # Idle threads of numerical libraries would spin on the cores that the control loop needs.
-    return {"OMP_WAIT_POLICY": "PASSIVE", "OPENBLAS_NUM_THREADS": "1", **os.environ}
+    # A model on every core, or idle threads that spin, would keep a stop waiting for one.
+    threads = str(max(len(os.sched_getaffinity(0)) // 2, 1))
+    ours = {"OMP_NUM_THREADS": threads, "OMP_WAIT_POLICY": "PASSIVE", "OPENBLAS_NUM_THREADS": "1"}
+    return {**ours, **os.environ}
 
 
 def active_python() -> str:
