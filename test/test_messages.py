@@ -59,6 +59,7 @@ def test_damaged_bytes_raise_only_message_errors(noise, keep):
     for read in (
         cdr.JointStateReader(),
         cdr.read_wrench,
+        cdr.read_trajectory,
         cdr.read_image,
         cdr.read_compressed_image,
     ):
@@ -88,11 +89,14 @@ def test_each_form_of_a_message_feeds_the_timeline_alike(form):
 
 
 @given(stamps, st.lists(words, max_size=8), st.integers(0, 5), st.integers(1, 3))
-def test_a_trajectory_is_written_as_rosbags_and_ros_expect(stamp, names, count, orders):
+def test_a_trajectory_is_written_and_read_as_rosbags_and_ros_expect(stamp, names, count, orders):
     values = np.random.default_rng(0).normal(size=(len(names), count, orders)).T
     times_ns = np.arange(count) * 700_000_001
     message = standard.joint_trajectory("", 0, Trajectory(stamp, tuple(names), times_ns, *values))
     assert message.data == standard.typestore().serialize_cdr(message.deserialise(), message.type)
+    points = list(zip(times_ns.tolist(), map(tuple, values[0]), strict=True))
+    for data in serialisations(message, JointTrajectory):
+        assert cdr.read_trajectory(data) == (stamp, tuple(names), points)
     read = deserialize_message(message.data, JointTrajectory)
     assert (nanoseconds(read.header.stamp), read.joint_names) == (stamp, names)
     assert [nanoseconds(point.time_from_start) for point in read.points] == times_ns.tolist()

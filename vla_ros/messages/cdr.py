@@ -1,4 +1,4 @@
-"""Reads the four sensor messages straight from their serialised form (CDR), and writes commands.
+"""Reads sensor messages and commands in their serialised form (CDR), and writes commands.
 
 Joints and force arrive up to a thousand times a second, and most images are never looked at.
 Building a message object for each would cost more than all the rest of the input side.
@@ -60,6 +60,11 @@ class _Cursor:
     def text(self) -> str:
         return str(self.take(self.count())[:-1], "utf-8")
 
+    def doubles(self) -> tuple[float, ...]:
+        if count := self.count():
+            self.offset += (4 - self.offset) % 8
+        return struct.unpack(f"{'><'[self.data[1]]}{count}d", self.take(8 * count))
+
 
 def read_wrench(data: bytes) -> tuple[int, Wrench]:
     """Return the stamp and the six values of a geometry_msgs/WrenchStamped."""
@@ -69,6 +74,21 @@ def read_wrench(data: bytes) -> tuple[int, Wrench]:
         return seconds * 1_000_000_000 + nanoseconds, _WRENCH[data[1]].unpack_from(data, offset)
     except _MALFORMED as error:
         raise MessageError(f"the message is not a WrenchStamped ({error})") from error
+
+
+def read_trajectory(data: bytes) -> tuple[int, tuple[str, ...], list[tuple[int, Sequence[float]]]]:
+    """Return a trajectory_msgs/JointTrajectory's stamp, joints, and points' times and positions."""
+    try:
+        cursor = _Cursor(data)
+        joints = tuple(cursor.text() for _ in range(cursor.count()))
+        points: list[tuple[int, Sequence[float]]] = []
+        for _ in range(cursor.count()):
+            positions, *_ = (cursor.doubles() for _ in range(4))
+            seconds, nanoseconds = struct.unpack(f"{'><'[data[1]]}iI", cursor.take(8))
+            points.append((seconds * 1_000_000_000 + nanoseconds, positions))
+    except _MALFORMED as error:
+        raise MessageError(f"the message is not a JointTrajectory ({error})") from error
+    return cursor.stamp_ns, joints, points
 
 
 def write_trajectory(

@@ -1,7 +1,7 @@
 """Routes sensor messages, serialised or not, into a timeline or into motion."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial
+from functools import cache, lru_cache, partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -87,8 +87,17 @@ def _read_twice(first: Reader, second: Reader, message: Any, arrival_ns: int) ->
     second(message, arrival_ns)
 
 
+# Offline, the timeline and motion read each message one after the other. It is parsed once.
+_parse_wrench = lru_cache(1)(cdr.read_wrench)
+
+
+@cache
+def _joint_parser(topic: str) -> Callable[[bytes], tuple[int, tuple[str, ...], tuple[float, ...]]]:
+    return lru_cache(1)(cdr.JointStateReader())
+
+
 def _joint_reader(sink: ArmSink, topic: str) -> Reader:
-    parse = cdr.JointStateReader()
+    parse = _joint_parser(topic)
 
     def read(message: Any, arrival_ns: int) -> None:
         try:
@@ -109,7 +118,7 @@ def _wrench_reader(sink: ArmSink, history: ForceHistory) -> Reader:
     def read(message: Any, arrival_ns: int) -> None:
         if isinstance(message, bytes):
             try:
-                stamp_ns, wrench = cdr.read_wrench(message)
+                stamp_ns, wrench = _parse_wrench(message)
             except MessageError as error:
                 history.drop(str(error))
                 return

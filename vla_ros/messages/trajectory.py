@@ -1,5 +1,6 @@
 """A JointTrajectory as arrays: the form of both action chunks and controller commands."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,15 +25,19 @@ class Trajectory:
     @classmethod
     def from_message(cls, message: Any) -> "Trajectory":
         """Read the positions of a trajectory_msgs/JointTrajectory."""
-        joints, points = tuple(message.joint_names), message.points
-        if not points or any(len(point.positions) != len(joints) for point in points):
-            raise MessageError("it has no points, or one without a position for each joint name")
-        return cls(
-            stamp_ns=nanoseconds(message.header.stamp),
-            joints=joints,
-            times_ns=np.array([nanoseconds(point.time_from_start) for point in points]),
-            positions=np.array([point.positions for point in points], dtype=np.float64),
+        points = [(nanoseconds(point.time_from_start), point.positions) for point in message.points]
+        return cls.from_points(
+            nanoseconds(message.header.stamp), tuple(message.joint_names), points
         )
+
+    @classmethod
+    def from_points(
+        cls, stamp_ns: int, joints: tuple[str, ...], points: Sequence[tuple[int, Sequence[float]]]
+    ) -> "Trajectory":
+        if not points or any(len(positions) != len(joints) for _, positions in points):
+            raise MessageError("it has no points, or one without a position for each joint name")
+        times_ns, rows = zip(*points, strict=True)
+        return cls(stamp_ns, joints, np.array(times_ns), np.array(rows, dtype=np.float64))
 
     def columns(self, joints: tuple[str, ...]) -> NDArray[np.float64]:
         """Return the positions of `joints`, in that order."""

@@ -110,7 +110,10 @@ class ArmSensors:
         self._limits = (stream.max_force_n, stream.max_torque_nm) if stream else ()
 
     def _excess(self, wrench: Wrench, tare: Wrench, share: float) -> str:
-        (force, torque), (max_force, max_torque) = _loads(wrench, tare), self._limits
+        max_force, max_torque = self._limits
+        if (both := dist(wrench, tare)) <= share * max_torque and both <= share * max_force:
+            return ""  # as for most samples, at a third of the cost
+        force, torque = _loads(wrench, tare)
         if force > share * max_force:
             return f"a force of {force:.1f} N is over force.max_force_n ({max_force:g})"
         if torque > share * max_torque:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from vla_ros.config import Config, to_ns
 from vla_ros.errors import InputError, MessageError
-from vla_ros.messages import standard
+from vla_ros.messages import cdr, standard
 from vla_ros.messages.trajectory import Trajectory
 from vla_ros.timeline import Timeline
 from vla_ros.timeline.force import ForceHistory, Wrench
@@ -65,9 +65,9 @@ class Targets:
 
     def add_command(self, message: standard.Message, unnamed: Sequence[str]) -> None:
         """`unnamed` are the joints that a message without names is for, in its order."""
-        content, sent_ns = message.deserialise(), message.time_ns
+        sent_ns = message.time_ns
         if message.type != standard.JOINT_TRAJECTORY:
-            values = np.array(content.data, dtype=np.float64).reshape(-1, 1)
+            values = np.array(message.deserialise().data, dtype=np.float64).reshape(-1, 1)
             if len(values) < len(unnamed):
                 raise MessageError(
                     f"a command on {message.topic} has {len(values)} values, for the joints "
@@ -75,8 +75,10 @@ class Targets:
                 )
             for name, value in zip(unnamed, values, strict=False):
                 self._add(name, sent_ns, _AT_ONCE, value)
-        elif content.points:
-            trajectory = Trajectory.from_message(content)
+            return
+        stamp_ns, joints, points = cdr.read_trajectory(message.data)
+        if points:
+            trajectory = Trajectory.from_points(stamp_ns, joints, points)
             start_ns = trajectory.stamp_ns - sent_ns
             times_ns = trajectory.times_ns + (start_ns if abs(start_ns) < _SAME_CLOCK_NS else 0)
             for name, values in zip(trajectory.joints, trajectory.positions.T, strict=True):
