@@ -69,6 +69,7 @@ FAULTS = {
     "absent": ("force", lambda _: [], "topic: The bag has no message on /force. No other topic"),
     "wrong type": ("force", lambda _: joints(POSE, "/force"), "must be geometry_msgs/msg/WrenchS"),
     "no channel order": ("side", encoded(b"8UC3"), "gives no channel order. Publish one of rgb8"),
+    "one frame": ("lead", lambda ms: ms[-1:], timing.PROFILE),
     "lossy": ("lead", lambda ms: [m for m in ms if RANDOM.random() < 0.3], timing.PROFILE),
     "slow camera": ("lead", lambda ms: ms[::3], "at 8.33 Hz, and the checkpoint expects 25 Hz"),
     "slow joints": ("joints", lambda ms: ms[::10], "10 Hz, below the checkpoint's frame rate"),

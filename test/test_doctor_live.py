@@ -171,7 +171,11 @@ def test_images_lost_in_transport_are_found_and_the_shipped_profile_cures_it(
     segments = re.findall(r"^(\w+)-(\w+) .* /dev/shm/", maps, re.MULTILINE)
     largest = max(int(end, 16) - int(start, 16) for start, end in segments)
     assert (largest >= 2**25) == with_profile
-    assert any(timing.PROFILE in finding.cure for finding in result.findings) != with_profile
+    # Without the profile, how many are lost depends on the machine: it can be all, or none.
+    came = [stream for stream in result.streams if stream["topic"] == "/lead"]
+    lossy = not came or came[0]["count"] < 3 or came[0]["lost_share"] > 0.1
+    assert any(timing.PROFILE in finding.cure for finding in result.findings) == lossy
+    assert not (lossy and with_profile)
 
 
 def test_policy_node_passes_over_a_grippers_urdf_for_the_arms():

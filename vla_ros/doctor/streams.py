@@ -18,6 +18,8 @@ _CLOCK_JUMP_S = 0.5
 # Recorders do not start and end all topics at once.
 _RAGGED_END_S = 1.0
 _MAX_REFUSED = 0.25
+_FEWEST = 3
+_LOOK = "Look in its driver's log, and at its cable."
 _BY_ARRIVAL = "Have the driver stamp each message, or set 'stamp: arrival' for the stream."
 
 
@@ -88,10 +90,13 @@ def _flow(exam: Examination, source: Source) -> Finding | None:
     stream, name, rate_hz = source.input.stream, _name(exam, source), source.rate_hz
     if lost := timing.loss(stream, lost_share(exam, source) or 0):
         return lost
+    if source.timing.count < _FEWEST:  # too few to show a rate or a loss
+        cure = timing.image_loss_cure() if isinstance(stream, CameraStream) else _LOOK
+        return Finding("rate", f"Hardly any message came on {name}: {source.timing.count}.", cure)
     silent_s = (exam.end_ns - source.last_ns) / 1e9
     if silent_s > stream.stale_s + _RAGGED_END_S:
         text = f"{name} stopped {duration(silent_s)} before the end."
-        return Finding("rate", text, "Look in its driver's log, and at its cable.")
+        return Finding("rate", text, _LOOK)
     if rate_hz and isinstance(stream, CameraStream) and exam.contract:
         seen = [exam.config.cameras[camera.name] for camera in exam.contract.cameras]
         if stream in seen and (slow := timing.frame_rate(stream, rate_hz, exam.contract)):

@@ -27,7 +27,7 @@ def topic_name(name: str) -> str:
 def type_name(channel: Channel) -> str:
     """Return pkg/msg/Name. A ROS type in another format is marked, so that nobody parses it."""
     name = channel.type.replace("/", "/msg/") if channel.type.count("/") == 1 else channel.type
-    if name in typestore().fielddefs and not (_is_cdr(channel) or channel.encoding == "ros1"):
+    if not (_is_cdr(channel) or channel.encoding == "ros1") and name in typestore().fielddefs:
         return f"{name} ({channel.encoding})"
     return name or UNKNOWN_TYPE
 
@@ -35,8 +35,8 @@ def type_name(channel: Channel) -> str:
 def converter(channel: Channel) -> Callable[[bytes], bytes]:
     """Return the function that makes `Message.data` of a payload, or raises DamageError."""
     name = type_name(channel)
-    common = name.startswith(_COMMON_PACKAGES) and name in typestore().fielddefs
-    if channel.encoding == "ros1" and common:
+    common = channel.encoding == "ros1" and name.startswith(_COMMON_PACKAGES)
+    if common and name in typestore().fielddefs:
         return partial(_from_ros1, name)
     return _unpacked if _is_cdr(channel) else bytes
 
