@@ -19,15 +19,19 @@ setup: $(READY)
 $(READY): setup.py constraints.txt
 	test -e $@ || $(PYTHON) -m venv --clear $(VENV_FLAGS) .venv
 	$(BIN)/python -m pip install --upgrade --constraint constraints.txt pip
-	$(BIN)/python -m pip install --constraint constraints.txt --editable '.[$(EXTRAS)]'
+	$(BIN)/python -m pip install $(PIP_FLAGS) --constraint constraints.txt --editable '.[$(EXTRAS)]'
 	touch $@
 
 # make demo ARGS='--color red --instruction "grab the red cube"'
 demo: $(READY)
 	$(BIN)/vla-ros demo $(ARGS)
 
+# Compiling what the tests import, as they import it, is minutes quicker than compiling everything.
+unexport PYTHONDONTWRITEBYTECODE
+test: PIP_FLAGS := --no-compile
 test: lint
-	$(BIN)/pytest $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest -m 'not live' -n auto --maxprocesses 4 --dist loadfile $(ARGS)
+	$(BIN)/pytest -m live $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

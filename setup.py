@@ -63,7 +63,15 @@ setup(
             "ros-trajectory-msgs==5.5.1",
         ],
         # launch_testing's plugin crashes pytest 9.
-        "test": ["hypothesis", "import-linter", "mypy", "pytest<9", "ruff", "types-PyYAML"],
+        "test": [
+            "hypothesis",
+            "import-linter",
+            "mypy",
+            "pytest<9",
+            "pytest-xdist",
+            "ruff",
+            "types-PyYAML",
+        ],
     },
     entry_points={
         "console_scripts": [

@@ -13,6 +13,9 @@ isolate_this_process(claim_domain())
 _ROS_HOME = TemporaryDirectory(prefix="vla_ros_tests_", ignore_cleanup_errors=True)
 os.environ["ROS_HOME"] = _ROS_HOME.name
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+# The nodes find the tests' own policies by entry point, as they would a user's.
+_PATHS = (str(Path(__file__).parent / "back_ends"), os.environ.get("PYTHONPATH"))
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, _PATHS))
 
 settings.register_profile(
     "seeded",

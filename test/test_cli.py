@@ -33,6 +33,7 @@ def alive(pid):
         return False
 
 
+@pytest.mark.live
 def test_the_demo_picks_the_named_block_and_films_it(tmp_path):
     video = tmp_path / "new folder" / "demo.mp4"
     words = ("--instruction", "grab the {color} cube", "--color", "green")
@@ -47,8 +48,12 @@ def test_the_demo_picks_the_named_block_and_films_it(tmp_path):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
-def test_ending_the_demo_leaves_no_process(number):
-    command = [*VLA_ROS, "demo", "--episodes", "50", "--no-video"]
+@pytest.mark.live
+def test_ending_the_demo_leaves_no_process(number, tmp_path):
+    config = tmp_path / "brief.yaml"
+    config.write_text(f"{find_config('ur5e_sim').read_text()}    motion:\n      max_episode_s: 1\n")
+    command = [*VLA_ROS, "demo", "--config", config, "--policy", "sweep", "--episodes", "50"]
+    command += ["--no-video"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, **pipes) as demo:
         assert "1/50" in demo.stdout.readline() + demo.stdout.readline()
@@ -62,10 +67,11 @@ def test_ending_the_demo_leaves_no_process(number):
         time.sleep(0.1)
 
 
+@pytest.mark.live
 def test_a_demo_that_cannot_start_ends_with_the_cause(tmp_path):
     config = tmp_path / "robot.yaml"
     config.write_text(find_config("ur5e_sim").read_text().replace("/wrist/", "/hand/"))
-    done = vla_ros("demo", "--config", config, "--no-video")
+    done = vla_ros("demo", "--config", config, "--policy", "sweep", "--no-video")
     assert done.returncode == 2
     assert "the arm cannot start: no message on /hand/image_raw" in done.stderr
 
@@ -88,7 +94,7 @@ def test_collect_train_and_rollout_work_together_and_overwrite_nothing(tmp_path)
     [
         (["demo", "--config", "ur5_sim"], "Did you mean 'ur5e_sim'"),
         (["demo", "--task", "juggle"], "simulation.task"),
-        (["demo", "--color", "pink", "--no-video"], "There is no pink block"),
+        (["demo", "--color", "pink", "--policy", "sweep", "--no-video"], "There is no pink block"),
         (["rollout", "--policy", "compcat"], "Did you mean 'compact'"),
         (["rollout", "--checkpoint", "/no/such"], "neither a folder nor a shipped one"),
         (["rollout", "--device", "cuda:99"], "this machine has: auto, cpu"),

@@ -40,6 +40,8 @@ from support.examined import PICTURE
 from support.probe import PATIENCE_S
 from support.streams import make_config
 
+pytestmark = pytest.mark.live
+
 NO_MODEL = Finding("checkpoint", "None.", note=True)
 ACTION = {"joint": "g", "action": "/hand/gripper_cmd", "open": 0.08, "closed": 0.0}
 

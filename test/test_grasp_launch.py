@@ -22,6 +22,8 @@ from vla_ros.launching.isolation import claim_domain, isolate_this_process
 from support import scenarios
 from support.probe import probing
 
+pytestmark = pytest.mark.live
+
 LAUNCH_FILE = Path(__file__).parents[1] / "launch" / "grasp.launch.py"
 DOMAIN = claim_domain()
 

@@ -19,6 +19,8 @@ from support.stand_in_grippers import (
     probing_with_actions,
 )
 
+pytestmark = pytest.mark.live
+
 needs_control_msgs = pytest.mark.skipif(not HAS_CONTROL_MSGS, reason=NO_CONTROL_MSGS)
 PARALLEL = replace(UR5E.hand, server="parallel_gripper_controller")
 

@@ -21,6 +21,8 @@ from support.bench import CYCLE, Bench
 from support.fault_scenarios import FaultScenarios
 from support.rig import rigged
 
+pytestmark = pytest.mark.live
+
 CONFIG = load_config("ur5e_sim")
 HORIZON_S = 0.5
 RESTING = 0.01  # rad/s
@@ -92,7 +94,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def nodes(folder):
-    # A new policy_node may take longer to load its model than a hold lasts by default.
+    # A new policy_node may take longer to start than a hold lasts by default.
     with rigged(**{"motion.max_hold_s": 600, "motion.fault_dir": str(folder)}) as rig:
         yield rig
 

@@ -14,6 +14,8 @@ from vla_ros.timeline import Timeline
 from support.probe import probing
 from support.streams import make_config, make_contract
 
+pytestmark = pytest.mark.live
+
 message_filters = pytest.importorskip(
     "message_filters", reason="the wheels have no message_filters"
 )

@@ -8,6 +8,8 @@ from vla_ros.launching.processes import running
 from support.probe import probing
 from support.scenarios import Scenarios
 
+pytestmark = pytest.mark.live
+
 
 class TestNodes(Scenarios):
     @pytest.fixture(scope="class", autouse=True)

@@ -25,11 +25,12 @@ from support.probe import PATIENCE_S, probing
 
 @contextmanager
 def simulation(**overrides):
-    description = describe("ur5e_sim", overrides)
+    description = describe("ur5e_sim", {"policy": "sweep", **overrides})
     with running(description) as processes, probing(description.isolated_domain) as probe:
         yield probe, processes
 
 
+@pytest.mark.live
 def test_each_missing_or_bad_input_is_named_and_the_arm_stays_still(capfd):
     topics = {"joint_states.arm.topic": "/my/joint_states", "cameras.wrist.topic": "/my/image"}
     with simulation(executor="default", **topics) as (probe, _):
@@ -85,6 +86,7 @@ def test_each_missing_or_bad_input_is_named_and_the_arm_stays_still(capfd):
         probe.assert_comes_to_rest()
 
 
+@pytest.mark.live
 def test_a_dry_run_plans_but_commands_nothing_and_text_stays_text():
     text = 'yes: "pick" [up] the {color} $(block) # größer\\'
     with simulation(dry_run=True, instruction=text) as (probe, _):
@@ -99,6 +101,7 @@ def test_a_dry_run_plans_but_commands_nothing_and_text_stays_text():
         assert reply.values[0].string_value == text
 
 
+@pytest.mark.live
 def test_the_simulation_never_starts_beside_another_robot(capfd):
     with simulation() as (probe, processes):
         probe.node.create_publisher(JointState, "/joint_states", 10)
@@ -136,8 +139,11 @@ def test_a_node_refuses_the_simulations_config_outside_its_isolation():
     assert "The config is for the simulation" in done.stderr
 
 
+@pytest.mark.live
 def test_a_restarted_policy_node_takes_up_the_last_instruction():
-    description = describe("ur5e_sim", {"instruction": "", "simulation.episodes": 0})
+    description = describe(
+        "ur5e_sim", {"policy": "sweep", "instruction": "", "simulation.episodes": 0}
+    )
     policy_alone = replace(
         description, commands={"policy_node": description.commands["policy_node"]}
     )

@@ -3,6 +3,7 @@
 import sys
 from contextlib import contextmanager
 
+import pytest
 from rclpy.clock import ClockType
 from std_msgs.msg import Bool
 
@@ -13,6 +14,8 @@ from vla_ros.nodes.runtime import every, latched
 
 from support.probe import probing
 from support.stand_in import Cell
+
+pytestmark = pytest.mark.live
 
 
 @contextmanager

@@ -29,6 +29,8 @@ from vla_ros.parameter_file import find_config
 from support.probe import probing
 from support.vectors import Case
 
+pytestmark = pytest.mark.live
+
 LM_HEAD = "language_model.lm_head.weight"
 
 

@@ -1,6 +1,5 @@
 """What the running nodes show of themselves, with a policy whose speed the test sets."""
 
-import os
 import threading
 import time
 from dataclasses import replace
@@ -29,35 +28,8 @@ from vla_ros.sim.robot import CAMERAS, FORCE, JOINT_STATES
 from support.probe import probing
 from support.recorded import Oracle
 
-BACK_END = '''
-import itertools, pathlib, time
-import numpy as np
-import vla_ros
-from vla_ros.contract import Action, Camera, Contract, Force
+pytestmark = pytest.mark.live
 
-
-class Paced(vla_ros.Policy):
-    """Is slow while its folder has a file 'slow'. Each chunk is 0.02 from the one before."""
-
-    def __init__(self, checkpoint, *, device, preset, options):
-        self.folder, self.offsets = pathlib.Path(checkpoint), itertools.cycle((0.0, 0.02))
-        self.contract = Contract(
-            cameras=[Camera(name=name, width=4, height=3) for name in ("scene", "wrist")],
-            frame_period_ns=50_000_000,
-            decision_skip=2,
-            frame_tolerance=0.9,
-            force=Force(),
-            action=Action(space="joint_delta", chunk_length=16, joints=()),
-        )
-
-    def warm_up(self):
-        while (self.folder / "cold").exists():
-            time.sleep(0.05)
-
-    def predict(self, observation):
-        time.sleep(0.45 * (self.folder / "slow").exists())
-        return np.full((16, 6), next(self.offsets))
-'''
 CONFIG = load_config()
 HOME = np.array(CONFIG.arm.home)
 RED, BLUE = (250, 0, 0), (0, 0, 250)
@@ -108,17 +80,12 @@ class Cell:
 @pytest.fixture(scope="module")
 def started(tmp_path_factory):
     folder = tmp_path_factory.mktemp("paced")
-    (folder / "paced.py").write_text(BACK_END)
-    (info := folder / "paced-1.0.dist-info").mkdir()
-    (info / "METADATA").write_text("Metadata-Version: 2.1\nName: paced\nVersion: 1.0\n")
-    (info / "entry_points.txt").write_text("[vla_ros.policies]\npaced = paced:Paced\n")
     (folder / "cold").touch()
     settings = {"policy": "paced", "checkpoint": str(folder), "instruction": "go", "dry_run": True}
     nodes = describe(
         "ur5e_sim", settings | {"motion.max_hold_s": 600, "motion.fault_dir": str(folder)}
     )
     del nodes.commands["sim_node"]
-    nodes.environment["PYTHONPATH"] = f"{folder}{os.pathsep}{os.environ.get('PYTHONPATH', '')}"
     with running(nodes), probing(nodes.isolated_domain) as probe:
         cell = Cell(probe, folder)
         cell.warming = cell.await_status("policy_node: status", "warming: loading the model")

@@ -250,6 +250,7 @@ def numbers(bag):
     return found
 
 
+@pytest.mark.live
 def test_an_episode_is_recorded_whole_and_a_kill_leaves_the_next_readable(tmp_path):
     with recording(tmp_path) as rig:
         rig.wait_for("Ready")
@@ -293,6 +294,7 @@ def test_an_episode_is_recorded_whole_and_a_kill_leaves_the_next_readable(tmp_pa
         assert f"{second} was cut short" in rig.log
 
 
+@pytest.mark.live
 def test_a_full_disk_stops_the_recording_and_what_fitted_is_readable(tmp_path):
     with recording(tmp_path) as rig:
         rig.wait_for("Ready")
@@ -308,6 +310,7 @@ def test_a_full_disk_stops_the_recording_and_what_fitted_is_readable(tmp_path):
     assert len(numbers(bag)) > 100
 
 
+@pytest.mark.live
 def test_enter_marks_an_episode_and_numbering_continues(tmp_path):
     (tmp_path / "bags").mkdir()
     write_bag(tmp_path / "bags/episode_00041", [standard.string(STATE, T0, "older")])

@@ -62,6 +62,7 @@ def announced_domain(process):
     return int(re.search(r"loopback only, in ROS domain (\d+)", process.stderr.readline())[1])
 
 
+@pytest.mark.live
 def test_a_bag_plays_to_its_end_and_is_summed_up(bag):
     with started([*RUN, "--bag", str(bag)]) as process:
         _, output = process.communicate(timeout=PATIENCE_S)
@@ -71,11 +72,13 @@ def test_a_bag_plays_to_its_end_and_is_summed_up(bag):
     assert int(summary[1]) > 0
 
 
+@pytest.mark.live
 def test_a_real_robots_config_pauses_loops_and_recovers_and_commands_nothing(bag, tmp_path):
     config = tmp_path / "real.yaml"
     text = find_config("ur5e_sim").read_text().replace("sim: true", "sim: false")
     config.write_text(f"{text}\n    motion:\n      max_hold_s: 1.0\n")
     command = [*RUN, "--bag", str(bag), "--loop", "--config", str(config), "--instruction", "lift"]
+    command += ["--policy", "sweep"]
     keyboard, terminal = pty.openpty()
     settings = termios.tcgetattr(terminal)
     with (
@@ -124,6 +127,7 @@ def test_a_real_robots_config_pauses_loops_and_recovers_and_commands_nothing(bag
 
 
 @pytest.mark.parametrize("verb", ["run", "player_node"])
+@pytest.mark.live
 def test_a_chosen_domain_with_a_controller_or_a_driver_is_refused(bag, verb):
     domain = claim_domain()
     with probing(domain) as probe:  # which listens to the arm's commands
@@ -173,6 +177,7 @@ def test_a_bags_warnings_are_shown(bag, tmp_path, capsys):
     assert "Warning: " in capsys.readouterr().err
 
 
+@pytest.mark.live
 def test_the_launch_file_plays_a_bag_with_rosbag2(bag):
     pytest.importorskip("ros2bag", reason="needs rosbag2; the wheels have none")
     command = ["ros2", "launch", str(LAUNCH_FILE), f"bag:={bag}"]

@@ -26,6 +26,8 @@ from support.stand_in import WRENCH_BIAS, Cell, forward_topic
 from support.stand_in_drivers import CELLS
 from support.stand_in_grippers import HAS_CONTROL_MSGS, NO_CONTROL_MSGS, probing_with_actions
 
+pytestmark = pytest.mark.live
+
 TURN = 0.25
 LIVE = ("dry_run: true", "dry_run: false")
 TOPIC_GRIPPER = (r"action: (\S+)/\w+", r"command_topic: \1/commands")

@@ -5,6 +5,7 @@ import time
 from dataclasses import replace
 
 import numpy as np
+import pytest
 from trajectory_msgs.msg import JointTrajectory
 
 from vla_ros.config import load_config
@@ -16,6 +17,8 @@ from vla_ros.sim.cell import ARM_JOINTS
 from vla_ros.sim.robot import ARM_COMMAND
 
 from support.probe import probing
+
+pytestmark = pytest.mark.live
 
 LIMIT = min(load_config("ur5e_sim").arm.limit("max_acceleration"))
 STEP_RAD, DUE_NS = 0.005, 200_000_000

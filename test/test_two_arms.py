@@ -311,6 +311,7 @@ def test_a_replay_plays_the_inputs_of_both_arms_and_no_command(bag, tmp_path):
     assert "dry_run:=true" in commands["motion_node"]
 
 
+@pytest.mark.live
 def test_a_replay_refuses_any_sign_of_the_second_arm():
     with probing(claim_domain()) as probe:
         for topic in ("/right/command", "/right/grip", "/right/force"):
@@ -357,6 +358,7 @@ def test_aloha_is_fed_its_own_layout_with_grippers_from_closed_to_open():
     assert observation.state[0, 6] == 0.058
 
 
+@pytest.mark.live
 def test_the_aloha_checkpoint_drives_two_arms_through_the_nodes(vectors, tmp_path):
     # Whatever the random weights say, these statistics give each column a value of its own.
     left, right = np.linspace(0.02, 0.12, 6), np.linspace(-0.02, -0.12, 6)

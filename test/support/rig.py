@@ -77,6 +77,11 @@ class Rig:
 
 @contextmanager
 def rigged(**overrides):
-    settings = {"simulation.episodes": 0, "instruction": INSTRUCTION, **overrides}
+    settings = {
+        "policy": "sweep",
+        "simulation.episodes": 0,
+        "instruction": INSTRUCTION,
+        **overrides,
+    }
     with ExitStack() as stack:
         yield Rig(describe("ur5e_sim", settings), stack)

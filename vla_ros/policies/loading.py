@@ -6,6 +6,7 @@ from pathlib import Path
 
 from vla_ros.config import Config
 from vla_ros.errors import ConfigError, naming_missing_extras, suggest
+from vla_ros.policies.importing import collector_paused
 from vla_ros.policies.policy import Policy
 
 ENTRY_POINT_GROUP = "vla_ros.policies"
@@ -40,7 +41,8 @@ def load_policy(
     if kind not in back_ends:
         raise ConfigError(f"There is no policy '{kind}'. {suggest(kind, back_ends)}")
     with naming_missing_extras():
-        load = back_ends[kind].load()
+        with collector_paused():
+            load = back_ends[kind].load()
         policy = load(str(checkpoint), device=device, preset=preset, options=dict(options or {}))
     if not isinstance(policy, Policy):
         raise ConfigError(f"{back_ends[kind].value} returned {policy!r}, not a vla_ros.Policy.")

@@ -9,6 +9,7 @@ from tokenizers import Tokenizer
 
 from vla_ros.contract import Encoder
 from vla_ros.errors import CheckpointError
+from vla_ros.policies.importing import collector_paused
 
 DEFAULT_ENCODER = Encoder(
     name="sentence-transformers/all-MiniLM-L6-v2",
@@ -30,13 +31,14 @@ class SentenceEncoder:
                 f"Cannot get the language encoder {encoder.name} ({error}). "
                 "It is downloaded from huggingface.co once, and then works offline."
             ) from error
-        transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call, unused-ignore]
+        transformers.logging.disable_progress_bar()
         self._tokenizer = Tokenizer.from_file(paths[1])
         self._tokenizer.no_padding()
         self._tokenizer.enable_truncation(_MAX_TOKENS)
-        self._model = transformers.AutoModel.from_pretrained(
-            Path(paths[0]).parent, trust_remote_code=False, use_safetensors=True
-        )
+        with collector_paused():  # transformers imports most of itself only now
+            self._model = transformers.AutoModel.from_pretrained(
+                Path(paths[0]).parent, trust_remote_code=False, use_safetensors=True
+            )
         self.move(device)
 
     def move(self, device: torch.device) -> None:

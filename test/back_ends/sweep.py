@@ -1,0 +1,28 @@
+"""A script, for tests of the nodes that are not about the model. It starts without torch."""
+
+from pathlib import Path
+
+import numpy as np
+
+import vla_ros
+from vla_ros.config import load_config
+from vla_ros.contract import Contract
+
+HOME = np.array(load_config("ur5e_sim").arm.home)
+SWING_RAD, PEAK_SPEED = 0.3, 0.6
+
+
+class Sweep(vla_ros.Policy):
+    """Swings the base about its home for ever, whatever the scene has come to."""
+
+    def __init__(self, checkpoint, *, device, preset, options):
+        self.contract = Contract.load(Path(vla_ros.__file__).parent / "checkpoints" / "pick")
+
+    def predict(self, observation):
+        steps = np.arange(1, self.contract.action.chunk_length + 1)
+        ahead_s = steps * self.contract.step_period_ns / 1e9
+        phase = (observation.stamp_ns / 1e9 + ahead_s) * PEAK_SPEED / SWING_RAD
+        wanted = HOME + np.outer(np.sin(phase), [SWING_RAD, 0, 0, 0, 0, 0])
+        reach = PEAK_SPEED * ahead_s[:, None]
+        deltas = np.clip(wanted - observation.state[-1, :6], -reach, reach)
+        return np.column_stack([deltas, np.zeros(len(steps))])
