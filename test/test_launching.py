@@ -1,5 +1,8 @@
 import os
 import socket
+import subprocess
+import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -10,6 +13,8 @@ from vla_ros.launching import isolation
 from vla_ros.launching.description import describe
 from vla_ros.launching.replay import describe_replay
 from vla_ros.sim.robot import SENSOR_TYPES
+
+from support.probe import PATIENCE_S
 
 ROUTES_OUT = {
     "ROS_DOMAIN_ID": "42",
@@ -92,3 +97,29 @@ def test_rosbag2_is_given_only_the_inputs(instruction, extra):
     command = replay.nodes.commands["rosbag2_player"]
     assert command[:4] == ["ros2", "bag", "play", str(Path.cwd() / "-l")]
     assert set(command[command.index("--topics") + 1 :]) == {*SENSOR_TYPES, *extra}
+
+
+def test_a_node_ends_under_a_hail_of_signals():
+    """The kernel sends one for each thread of a parent that is killed."""
+    script = """
+import time
+from vla_ros.nodes.runtime import run_node
+
+def body(stopped):
+    print("ready", flush=True)
+    end_s = time.monotonic() + 0.5
+    while time.monotonic() < end_s or not stopped():
+        pass
+    print("stopped", flush=True)
+
+run_node("node", body)
+"""
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as node:
+        try:
+            assert node.stdout.readline() == b"ready\n"
+            deadline_s = time.monotonic() + PATIENCE_S
+            while node.poll() is None and time.monotonic() < deadline_s:
+                node.terminate()
+        finally:
+            node.kill()
+        assert node.stdout.read() == b"stopped\n"

@@ -2,7 +2,6 @@
 
 import gc
 import sys
-import threading
 import time
 from collections.abc import Callable
 from functools import partial
@@ -31,7 +30,7 @@ from vla_ros.nodes.fault_recording import FaultRecorder
 from vla_ros.nodes.halt import Halt
 from vla_ros.nodes.parameters import read_config
 from vla_ros.nodes.polling import PollingNode
-from vla_ros.nodes.runtime import SteppedClock, every, latched, run_node, spin
+from vla_ros.nodes.runtime import SteppedClock, Stopped, every, latched, run_node, spin
 from vla_ros.nodes.subscriptions import Subscriptions
 
 _STATUS_REPEAT_NS = 200_000_000
@@ -256,13 +255,13 @@ class MotionNode(PollingNode):
 
 
 def main() -> None:
-    def body(stop: threading.Event) -> None:
+    def body(stopped: Stopped) -> None:
         standard.prepare()
         node = MotionNode()
         sys.setswitchinterval(_SWITCH_INTERVAL_S)
         gc.freeze()  # a full collection of all that was imported would hold up a stop
         try:
-            spin(node, node.config.executor, stop.is_set)
+            spin(node, node.config.executor, stopped)
         finally:
             node.brake_and_leave()
 

@@ -3,7 +3,6 @@
 import argparse
 import signal
 import sys
-import threading
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -27,7 +26,7 @@ from vla_ros.nodes.replay_check import (
     refuse_drivers,
     show_warnings,
 )
-from vla_ros.nodes.runtime import own_arguments, run_node
+from vla_ros.nodes.runtime import Stopped, own_arguments, run_node
 from vla_ros.nodes.subscriptions import MESSAGE_CLASSES
 from vla_ros.recordings.bags import Bag, open_bag
 
@@ -64,13 +63,13 @@ class PlayerNode(Node):
         self.create_service(Trigger, PAUSE, partial(self._serve, True))
         self.create_service(Trigger, RESUME, partial(self._serve, False))
 
-    def play(self, loop: bool, stop: threading.Event, toggled: Callable[[], bool]) -> None:
+    def play(self, loop: bool, stopped: Stopped, toggled: Callable[[], bool]) -> None:
         executor = SingleThreadedExecutor()
         executor.add_node(self)
         ticks = self._ticks(loop)
         self._set_clock(self._bag.start_ns)
         due_s = serve_at_s = time.monotonic()
-        while not stop.is_set():
+        while not stopped():
             if self._paused or due_s >= serve_at_s:
                 serve_at_s = due_s + _SERVING_PERIOD_S
                 executor.spin_once(timeout_sec=_SERVING_PERIOD_S if self._paused else 0)
@@ -81,7 +80,7 @@ class PlayerNode(Node):
             if self._paused:
                 self._clock_output.publish(self._time)  # for nodes that join now
             elif next(ticks, "ended") == "ended":
-                stop.wait(_PARTING_S)
+                time.sleep(_PARTING_S)
                 return
             due_s = max(due_s, time.monotonic() - _MAX_LAG_S) + _TICK_NS / 1e9
             time.sleep(max(due_s - time.monotonic(), 0))
@@ -135,10 +134,10 @@ def main() -> None:
     signals: list[bool] = []
     signal.signal(TOGGLE_PAUSE, lambda *_: signals.append(True))
 
-    def body(stop: threading.Event) -> None:
+    def body(stopped: Stopped) -> None:
         with open_bag(arguments.bag) as bag, space_bar() as pressed:
             node = PlayerNode(bag, arguments.supervised)
-            node.play(arguments.loop, stop, lambda: signals.pop() if signals else pressed())
+            node.play(arguments.loop, stopped, lambda: signals.pop() if signals else pressed())
 
     run_node(PLAYER, body)
 

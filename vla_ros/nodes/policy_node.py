@@ -26,7 +26,7 @@ from vla_ros.nodes.parameters import read_config
 from vla_ros.nodes.polling import PollingNode
 from vla_ros.nodes.preview import Preview
 from vla_ros.nodes.robot_description import wait_for_robot_description
-from vla_ros.nodes.runtime import clock_of, every, run_node, spin
+from vla_ros.nodes.runtime import Stopped, clock_of, every, run_node, spin
 from vla_ros.nodes.subscriptions import Filters
 from vla_ros.nodes.synchronizer import Synchronizer
 from vla_ros.policies import Policy
@@ -41,15 +41,15 @@ class PolicyNode(LifecycleNode, PollingNode):
     """`configure` loads, checks and warms the model, and `activate` starts inferring.
 
     `deactivate` frees the GPU, and the next `activate` retakes it. `cleanup` drops the model.
-    Setting `stop` ends the wait for a checkpoint swap.
+    The wait for a checkpoint swap ends once `stopped` is true.
     """
 
-    def __init__(self, filters: Filters | None = None, stop: threading.Event | None = None) -> None:
+    def __init__(self, filters: Filters | None = None, stopped: Stopped = lambda: False) -> None:
         super().__init__("policy_node", automatically_declare_parameters_from_overrides=True)
         self.config = read_config(self, {"checkpoint": self._swap_checkpoint})
         self.failure = ""
         self._filters = filters
-        self._stop = stop or threading.Event()
+        self._stopped = stopped
         self._now_ns = clock_of(self)
         self._instruction: str | None = None
         self._policy: Policy | None = None
@@ -175,7 +175,7 @@ class PolicyNode(LifecycleNode, PollingNode):
         loader.start()
         next_report_s = 0.0
         while loader.is_alive():
-            if self._stop.is_set():
+            if self._stopped():
                 raise CheckpointError(f"The node was stopped while it loaded '{checkpoint}'.")
             self.poll(everything=True)
             self._beat()
@@ -231,13 +231,13 @@ class PolicyNode(LifecycleNode, PollingNode):
 def main(filters: Filters | None = None) -> None:
     """Run the node. `filters` puts message_filters of your own before the synchroniser."""
 
-    def body(stop: threading.Event) -> None:
-        node = PolicyNode(filters, stop)
+    def body(stopped: Stopped) -> None:
+        node = PolicyNode(filters, stopped)
         if node.config.autostart:
             for transition in (node.trigger_configure, node.trigger_activate):
                 if transition() != TransitionCallbackReturn.SUCCESS:
                     raise VlaRosError("cannot start, for the reason above.")
-        spin(node, node.config.executor, stop.is_set)
+        spin(node, node.config.executor, stopped)
         node.stop_inferring()
         node.fault_frames.close()
 

@@ -2,7 +2,6 @@
 
 import argparse
 import sys
-import threading
 import time
 from pathlib import Path
 
@@ -16,7 +15,7 @@ from vla_ros.messages.inputs import COMPRESSED_IMAGE, IMAGE, JOINT_STATE, WRENCH
 from vla_ros.messages.standard import STRING
 from vla_ros.nodes.gripper import served_types
 from vla_ros.nodes.parameters import read_config
-from vla_ros.nodes.runtime import own_arguments, run_node
+from vla_ros.nodes.runtime import Stopped, own_arguments, run_node
 from vla_ros.recordings.bags import Bag, open_bag
 
 # Time to discover a robot before anything is published.
@@ -112,7 +111,7 @@ def main() -> None:
     arguments = own_arguments(parser)
     isolate_this_process(arguments.domain_id)
 
-    def body(_: threading.Event) -> None:
+    def body(_: Stopped) -> None:
         node = Node("replay_check", automatically_declare_parameters_from_overrides=True)
         check_replay(read_config(node), arguments.bag, arguments.listen)
 

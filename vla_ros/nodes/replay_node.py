@@ -4,7 +4,6 @@ It lets the player begin once the nodes are ready, starts motion in each pass, a
 """
 
 import argparse
-import threading
 import time
 from collections.abc import Generator, Iterator
 from importlib import import_module
@@ -24,7 +23,7 @@ from vla_ros.messages.inputs import nanoseconds
 from vla_ros.nodes.parameters import read_config
 from vla_ros.nodes.polling import PollingNode
 from vla_ros.nodes.replay_check import input_types, refuse_drivers
-from vla_ros.nodes.runtime import latched, own_arguments, run_node, spin
+from vla_ros.nodes.runtime import Stopped, latched, own_arguments, run_node, spin
 from vla_ros.timeline.force import TARE_NS
 
 _STEP_S = 0.02
@@ -163,9 +162,9 @@ def main() -> None:
     arguments = own_arguments(parser)
     isolate_this_process(arguments.domain_id)
 
-    def body(stop: threading.Event) -> None:
+    def body(stopped: Stopped) -> None:
         node = ReplayNode(arguments.resume)
-        spin(node, node.config.executor, stop.is_set)
+        spin(node, node.config.executor, stopped)
         if summary := node.summary():
             print(summary, flush=True)
 

@@ -3,7 +3,6 @@
 import argparse
 import signal
 import sys
-import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -21,6 +20,8 @@ from vla_ros.errors import VlaRosError, naming_missing_extras
 _TIMEOUT_S = 0.1
 _STANDSTILL_S = 0.2
 _LEAST_STEP_NS = 5_000_000
+
+Stopped = Callable[[], bool]
 
 
 def latched(depth: int = 1) -> QoSProfile:
@@ -130,14 +131,15 @@ def own_arguments(parser: argparse.ArgumentParser) -> argparse.Namespace:
     return arguments
 
 
-def run_node(name: str, body: Callable[[threading.Event], None]) -> None:
-    """Be a node's `main`. `body` must return once its event is set, by SIGINT or SIGTERM."""
-    stop = threading.Event()
+def run_node(name: str, body: Callable[[Stopped], None]) -> None:
+    """Be a node's `main`. `body` must return once its argument tells of SIGINT or SIGTERM."""
+    # A handler must take no lock, as setting an Event does: the next signal can interrupt it.
+    signals: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: stop.set())
+        signal.signal(number, lambda received, _: signals.append(received))
     try:
         with ros_context(), naming_missing_extras():
-            body(stop)
+            body(lambda: bool(signals))
     except VlaRosError as error:
         print(f"{name}: {error}", file=sys.stderr)
         sys.exit(2)

@@ -2,7 +2,6 @@
 
 import argparse
 import sys
-import threading
 import time
 
 from rclpy.qos import QoSProfile, ReliabilityPolicy
@@ -16,7 +15,7 @@ from vla_ros.nodes import diagnostics
 from vla_ros.nodes.parameters import read_config
 from vla_ros.nodes.polling import PollingNode
 from vla_ros.nodes.referee import Referee
-from vla_ros.nodes.runtime import run_node, spin
+from vla_ros.nodes.runtime import Stopped, run_node, spin
 from vla_ros.nodes.subscriptions import MESSAGE_CLASSES
 from vla_ros.sim.cell import STEP_NS
 from vla_ros.sim.robot import ARM_COMMAND, GRIPPER_COMMAND, JOINT_STATES, SENSOR_TYPES, Robot
@@ -113,9 +112,9 @@ def main() -> None:
         print(announcement(domain), file=sys.stderr)
     isolate_this_process(domain)
 
-    def body(stop: threading.Event) -> None:
+    def body(stopped: Stopped) -> None:
         node = SimNode()
-        spin(node, node.config.executor, lambda: stop.is_set() or node.finished)
+        spin(node, node.config.executor, lambda: stopped() or node.finished)
 
     run_node("sim_node", body)
 
