@@ -45,6 +45,15 @@ def test_a_perfect_policy_has_no_error_and_the_baseline_grows_with_the_horizon(s
     assert run.bags[0].truth == "commands"
 
 
+def test_an_instruction_just_before_the_start_does_not_delay_it(tmp_path):
+    topics = ramp()
+    topics["instruction"] = [standard.string("/vla/instruction", T0 + 602 * MS, "go")]
+    topics["state"] = [standard.string("/vla/state", T0 + 604 * MS, "running")]
+    result = evaluate_bag(write(tmp_path / "bag", topics), Oracle(), CONFIG, Conditions())
+    started = next(state for state in result.states if state.text == "running")
+    assert started.time_s == approx(0.62)  # motion's next update
+
+
 def test_an_error_is_found_on_its_joint(score):
     run = score(ramp(), Oracle(lambda *_: np.array([0.0, 0.02])))
     assert (run.joints["a"].mae, run.joints["b"].mae, run.mae) == approx((0, 0.02, 0.01), abs=1e-9)

@@ -35,9 +35,14 @@ class Loop:
         self._inferring: tuple[int, Trajectory | None, str] | None = None  # due, chunk, failure
         self._beat_ns = self._update_ns = self.next_timer_ns = 0
         self._just_finished = False
+        self._instruction = timeline.instruction
 
     def tick(self, now_ns: int) -> list[Command] | None:
         """Return what motion would send to each arm, or None if it had no reason to run."""
+        if self._instruction != self.timeline.instruction:
+            # A recording gives it just before the start, which must not wait for a heartbeat.
+            self._instruction = self.timeline.instruction
+            self._beat_ns = self.next_timer_ns = now_ns
         snapshots = self.timeline.advance(now_ns)
         due = snapshots or now_ns >= self.next_timer_ns or self._just_finished
         if not due and not self.supervisor.overloaded:  # as after most messages
