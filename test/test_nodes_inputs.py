@@ -121,6 +121,7 @@ def test_the_simulation_never_starts_beside_another_robot(capfd):
 def test_a_node_given_a_parameter_file_refuses_a_bad_setting(node, parameter, message):
     command = [sys.executable, "-m", f"vla_ros.nodes.{node}", "--ros-args"]
     command += ["--params-file", find_config("ur5e_sim"), "-p", parameter]
+    command += [] if "checkpoint" in parameter else ["-p", "policy:=sweep"]
     done = subprocess.run(
         command, env=os.environ, capture_output=True, text=True, timeout=PATIENCE_S
     )

@@ -30,7 +30,7 @@ def test_eval_and_training_rebuild_every_live_observation(tmp_path):
         subprocess.run(record, check=True, timeout=2 * PATIENCE_S)
 
     config = load_config()
-    policy = witness.Witness("pick", device="cpu", preset="", options={"log": tmp_path / "eval"})
+    policy = witness.Witness("", device="cpu", preset="", options={"log": tmp_path / "eval"})
     every, live, trained = noted(tmp_path / "live"), set(), set()
     # The first bag also has messages from before the live node had subscribed.
     for bag in find_bags([tmp_path / "bags"])[1:]:

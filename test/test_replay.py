@@ -64,7 +64,7 @@ def announced_domain(process):
 
 @pytest.mark.live
 def test_a_bag_plays_to_its_end_and_is_summed_up(bag):
-    with started([*RUN, "--bag", str(bag)]) as process:
+    with started([*RUN, "--bag", str(bag), "--policy", "sweep"]) as process:
         _, output = process.communicate(timeout=PATIENCE_S)
     assert process.returncode == 0, output
     summary = re.search(r"^Replayed \S+ s: action chunks (\d+), holds \d+, faults 0", output, re.M)

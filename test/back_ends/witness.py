@@ -1,9 +1,15 @@
+"""Notes what it is shown, deciding on every frame."""
+
 import dataclasses
 import hashlib
+from pathlib import Path
 
 import numpy
 
 import vla_ros
+from vla_ros.contract import Contract
+
+SHIPPED = Contract.load(Path(vla_ros.__file__).parent / "checkpoints" / "pick")
 
 
 def digest(observation):
@@ -13,13 +19,13 @@ def digest(observation):
 
 
 class Witness(vla_ros.Policy):
-    """The shipped policy, deciding on every frame, and noting what it is shown."""
+    """Answers as the checkpoint does, or holds still if there is none."""
 
     def __init__(self, checkpoint, *, device, preset, options):
-        self.policy, self.log = vla_ros.load_policy("compact", checkpoint), options["log"]
-        self.contract = self.policy.contract.model_copy(update={"decision_skip": 1})
+        self.policy = vla_ros.load_policy("compact", checkpoint) if checkpoint else None
+        self.contract, self.log = SHIPPED.model_copy(update={"decision_skip": 1}), options["log"]
 
     def predict(self, observation):
         with open(self.log, "a") as log:
             print(observation.stamp_ns, digest(observation), file=log)
-        return self.policy.predict(observation)
+        return self.policy.predict(observation) if self.policy else numpy.zeros((8, 7))
