@@ -18,6 +18,7 @@ from tempfile import TemporaryDirectory
 
 from rclpy.node import Node
 from std_msgs.msg import Bool, String
+from std_srvs.srv import Trigger
 
 from vla_ros import names
 from vla_ros.launching.description import describe
@@ -27,7 +28,7 @@ from vla_ros.nodes.runtime import latched, ros_context, spin
 from vla_ros.sim.robot import CAMERAS
 
 ALLOWED = 0.05
-FAULT_PERIOD_S, INTO_EPISODE_S = 20.0, 1.0
+FAULT_PERIOD_S, INTO_EPISODE_S, UNRESET_S = 20.0, 1.0, 3.0
 
 
 class Operator(Node):
@@ -38,11 +39,19 @@ class Operator(Node):
         self._halts = self.create_publisher(Bool, names.HALT, 10)
         self.create_subscription(String, names.STATE, self._on_state, latched(10))
         self.create_subscription(String, names.OUTCOME, self._on_outcome, 10)
+        self._fault_s, self._reset = None, self.create_client(Trigger, names.RESET)
         self.create_timer(0.1, self._halt_if_due)
+        self.create_timer(1.0, self._reset_if_left)
 
     def _on_state(self, message):
         self._running_since_s = time.monotonic() if message.data == "running" else None
-        self.faults += message.data.startswith("fault")
+        self._fault_s = time.monotonic() if message.data.startswith("fault") else None
+        self.faults += self._fault_s is not None
+
+    def _reset_if_left(self):
+        # sim_node does not reset a halt that comes just after an episode's end.
+        if self._fault_s and time.monotonic() > self._fault_s + UNRESET_S:
+            self._reset.call_async(Trigger.Request())
 
     def _on_outcome(self, message):
         self.outcomes[message.data.partition(":")[0]] += 1
