@@ -144,7 +144,7 @@ def assert_rests_after(rig, node, number):
     print(f"\n{number.name} of {node} at {speed:.2f} rad/s: at rest after {rest_s:.3f} s")
     if number != signal.SIGINT:  # which asks for a stop, and so is timed by the node
         assert rest_s <= HORIZON_S + waited_s
-    np.testing.assert_allclose(rig.position, path[-1], atol=0.01)
+    np.testing.assert_allclose(rig.probe.position, path[-1], atol=0.01)
     return signal_ns
 
 

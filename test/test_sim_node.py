@@ -31,11 +31,7 @@ def test_a_command_sent_while_the_simulation_is_frozen_takes_effect_when_it_was_
         publisher = probe.publisher(JointTrajectory, ARM_COMMAND, listeners=2)
         probe.wait_for(lambda: probe.joints)
 
-        def position():
-            joints = probe.joints
-            return np.array([joints.position[joints.name.index(name)] for name in ARM_JOINTS])
-
-        start, still = position(), np.zeros((1, 6))
+        start, still = probe.position, np.zeros((1, 6))
         for steps in range(1, 4):
             target = start[None] + steps * STEP_RAD
             processes["sim_node"].send_signal(signal.SIGSTOP)
@@ -47,7 +43,7 @@ def test_a_command_sent_while_the_simulation_is_frozen_takes_effect_when_it_was_
                 time.sleep(0.22)
             finally:
                 processes["sim_node"].send_signal(signal.SIGCONT)
-            probe.wait_for(lambda goal=target[0, 0]: abs(position()[0] - goal) < STEP_RAD / 4)
+            probe.wait_for(lambda goal=target[0, 0]: abs(probe.position[0] - goal) < STEP_RAD / 4)
         probe.diagnostics.clear()
         probe.wait_for(lambda: probe.diagnostics)
     assert 0.1 < probe.diagnostics["sim_node: status"]["peak_acceleration"] < LIMIT

@@ -18,6 +18,7 @@ from trajectory_msgs.msg import JointTrajectory
 from vla_ros import names
 from vla_ros.nodes.polling import PollingNode
 from vla_ros.nodes.runtime import latched
+from vla_ros.sim.cell import ARM_JOINTS
 from vla_ros.sim.pick import EpisodeReport
 from vla_ros.sim.robot import ARM_COMMAND, JOINT_STATES
 
@@ -65,6 +66,11 @@ class Probe:
     def _on_diagnostics(self, message):
         for status in message.status:
             self.diagnostics[status.name] = {pair.key: float(pair.value) for pair in status.values}
+
+    @property
+    def position(self):
+        joints = self.joints
+        return np.array([joints.position[joints.name.index(name)] for name in ARM_JOINTS])
 
     @property
     def speed(self):

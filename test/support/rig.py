@@ -3,7 +3,6 @@
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
-import numpy as np
 from std_srvs.srv import Trigger
 from trajectory_msgs.msg import JointTrajectory
 
@@ -11,7 +10,6 @@ from vla_ros import names
 from vla_ros.launching.description import describe
 from vla_ros.launching.processes import running
 from vla_ros.sim import pick
-from vla_ros.sim.cell import ARM_JOINTS
 from vla_ros.sim.scene import evaluation_scene
 
 from support.probe import probing
@@ -34,11 +32,6 @@ class Rig:
 
     def _on_plan(self, message):
         self.plans.append(message)
-
-    @property
-    def position(self):
-        joints = self.probe.joints
-        return np.array([joints.position[joints.name.index(name)] for name in ARM_JOINTS])
 
     def launch(self, name):
         one = replace(self._description, commands={name: self._description.commands[name]})
@@ -70,7 +63,7 @@ class Rig:
         self.probe.wait_for(lambda: self.probe.state.startswith(("idle", "fault")))
         self.ask(names.RESET)
         self.probe.wait_for(lambda: self.probe.speed < 0.002)
-        self.start_position, self.plans = self.position, []
+        self.start_position, self.plans = self.probe.position, []
         self.ask(names.START)
         self.catch_the_arm_moving()
 

@@ -31,7 +31,7 @@ class SentenceEncoder:
                 f"Cannot get the language encoder {encoder.name} ({error}). "
                 "It is downloaded from huggingface.co once, and then works offline."
             ) from error
-        transformers.logging.disable_progress_bar()
+        transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call, unused-ignore]
         self._tokenizer = Tokenizer.from_file(paths[1])
         self._tokenizer.no_padding()
         self._tokenizer.enable_truncation(_MAX_TOKENS)
