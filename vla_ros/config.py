@@ -234,6 +234,11 @@ class Config(Schema):
             for camera in contract.cameras
             if camera.name not in self.cameras
         ]
+        if not contract.cameras:
+            problems.append(
+                "The checkpoint's contract has no camera, but a robot is sampled at a camera's "
+                "frames. Train on recordings that have one."
+            )
         problems += self._arm_problems(contract)
         if contract.force and not self.force:
             problems.append("The checkpoint reads force, but the config has no force section.")

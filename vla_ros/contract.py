@@ -129,14 +129,15 @@ class Encoder(Schema):
 class Contract(Schema):
     """How the world is sampled for a policy, and what its output means.
 
-    The first camera leads: its frames set the times at which everything else is read.
+    The first camera leads: its frames set the times at which everything else is read. A contract
+    with none describes a table of states, and cannot be deployed.
     Skips count frame periods. A contract that names no joints suits any arm, and
     `Config.bind` fills in the robot's. With `state_gripper`, the model is given each gripper's
     position on that scale, and not in the driver's units.
     """
 
     version: Literal[1] = 1
-    cameras: tuple[Camera, ...] = Field(min_length=1, max_length=32)
+    cameras: tuple[Camera, ...] = Field(max_length=32)
     state_joints: JointNames = ()
     state: Literal["joints", "tool_pose"] = "joints"
     state_gripper: Gripper | None = None
@@ -165,7 +166,7 @@ class Contract(Schema):
             raise ValueError(f"state_gripper is for a state of joints, but it is {self.state}")
         moved = [name for arm in self.action.each_arm() for name in arm.joints]
         unread = [name for name in moved if name not in self.state_joints]
-        if self.action.space != "joint_absolute" and unread:
+        if self.action.space not in ("joint_absolute", "undeclared") and unread:
             raise ValueError(f"actions start from the state, but state_joints lacks {unread[0]}")
         return self
 

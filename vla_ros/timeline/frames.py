@@ -13,7 +13,7 @@ from vla_ros.contract import Camera
 class Frame:
     """One image message. `decode` returns its RGB pixels, (height, width, 3) uint8."""
 
-    __slots__ = ("_decode", "_pixels")
+    __slots__ = ("__weakref__", "_decode", "_pixels")
 
     def __init__(self, decode: Callable[[], NDArray[np.uint8]]) -> None:
         self._decode = decode

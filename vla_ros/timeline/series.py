@@ -7,6 +7,7 @@ from typing import Generic, TypeVar
 
 from vla_ros.config import Stream, to_ns
 from vla_ros.timeline.gaps import missing_share
+from vla_ros.timeline.slots import nearest
 
 T = TypeVar("T")
 
@@ -108,12 +109,7 @@ class Series(Generic[T]):
 
     def nearest(self, time_ns: int, tolerance_ns: int) -> int | None:
         """Return the index of the sample nearest to `time_ns`, the earlier on a tie."""
-        after = bisect_left(self.times, time_ns)
-        around = range(max(after - 1, 0), min(after + 1, len(self.times)))
-        index = min(around, key=lambda i: abs(self.times[i] - time_ns), default=None)
-        if index is None or abs(self.times[index] - time_ns) > tolerance_ns:
-            return None
-        return index
+        return nearest(self.times, time_ns, tolerance_ns)
 
     def between(self, start_ns: int, end_ns: int) -> slice:
         """Return the indices of the samples in (start, end]."""

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from typing import Any
 
 from vla_ros.config import Config, to_ns
@@ -14,6 +13,7 @@ from vla_ros.timeline.frames import Frame
 from vla_ros.timeline.joints import JointHistory
 from vla_ros.timeline.observation import Slot, Snapshot
 from vla_ros.timeline.series import Series, StreamReport
+from vla_ros.timeline.slots import choose_slots, history_aims
 
 
 class Timeline:
@@ -161,35 +161,17 @@ class Timeline:
         )
 
     def _snapshot(self, time_ns: int) -> Snapshot:
-        contract = self.contract
-        step_ns = contract.history_skip * contract.frame_period_ns
-        aims = [time_ns - age * step_ns for age in range(contract.history)]
-
-        # Newest first: that slot must exist, and an older one that does not repeats its successor.
-        slots, mask = [self._slot(time_ns)], [True]
-        for aim_ns in aims[1:]:
-            slots.append(slots[-1])
-            mask.append(False)
-            with suppress(InputError):
-                slots[-1], mask[-1] = self._slot(aim_ns), True
-
-        windows = []
-        if self.force is not None:
-            length_ns = contract.force_window_ns
-            windows.append(self.force.window(time_ns + self._lookahead_ns, length_ns))
-            for age, aim_ns in enumerate(aims[1:], start=1):
-                try:
-                    windows.append(self.force.window(aim_ns + self._lookahead_ns, length_ns))
-                except InputError:
-                    windows.append(windows[-1])
-                    mask[age] = False
-            if self.tare is None:
-                self.tare = self.force.tare_before(time_ns)
-
+        aims_ns, force = history_aims(self.contract, time_ns), self.force
+        window_at = None if force is None else self._window
+        slots, windows, mask = choose_slots(aims_ns, self._slot, window_at)
+        if force is not None and self.tare is None:
+            self.tare = force.tare_before(time_ns)
         tare = self.tare if windows else None
-        return Snapshot(
-            contract, time_ns, self.instruction, slots[::-1], mask[::-1], windows[::-1], tare
-        )
+        return Snapshot(self.contract, time_ns, self.instruction, slots, mask, windows, tare)
+
+    def _window(self, aim_ns: int) -> list[Wrench]:
+        assert self.force is not None
+        return self.force.window(aim_ns + self._lookahead_ns, self.contract.force_window_ns)
 
     def _slot(self, aim_ns: int) -> Slot:
         lead = self._nearest_frame(self._lead, aim_ns)

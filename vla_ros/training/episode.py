@@ -1,0 +1,50 @@
+"""The rows that a source of demonstrations yields, be it a bag or a table."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+AddFrame = Callable[[NDArray[np.uint8]], int]
+"""Stores one RGB frame, already at the contract's size, and returns its number.
+
+Frames may come in any order, and all cameras share one numbering. Add each frame once.
+"""
+
+
+@dataclass(frozen=True, eq=False)
+class Episode:
+    """R rows, one for each lead frame, in time order. H, L and D are the contract's.
+
+    A row is a step, which training is served, if `valid[row, 0]`. The others, such as those from
+    just before the episode, are there for a jittered slot to land on.
+
+    Attributes:
+        name: Tells it from the other episodes of its recording.
+        stamps_ns: (R,), increasing.
+        instructions: The text of each row.
+        frames: (R, H, cameras), the numbers that `AddFrame` gave.
+        state: (R, H, joints).
+        force: (R, H, features, 6), with no features if the contract has no force.
+        mask: (R, H).
+        actions: (R, L, D), finite also where they are not valid.
+        valid: (R, L).
+        commands: (R, D), each frame's own action row, before any skip or offset from the state.
+        grippers: The columns of `commands` that are grippers.
+        force_change_n: (R,), `events.force_changes` of a source that has samples between its
+            frames. If None, it is worked out from `force`.
+    """
+
+    name: str
+    stamps_ns: NDArray[np.int64]
+    instructions: list[str]
+    frames: NDArray[np.int64]
+    state: NDArray[np.floating]
+    force: NDArray[np.floating]
+    mask: NDArray[np.bool_]
+    actions: NDArray[np.floating]
+    valid: NDArray[np.bool_]
+    commands: NDArray[np.floating]
+    grippers: tuple[int, ...] = ()
+    force_change_n: NDArray[np.floating] | None = None

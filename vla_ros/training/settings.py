@@ -1,0 +1,118 @@
+"""The loader's settings, validated, and the contract that they make."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, ValidationError
+
+from vla_ros.config import Config, Sampling, to_ns
+from vla_ros.contract import (
+    MAX_IMAGE_SIDE,
+    Action,
+    Camera,
+    ChunkLength,
+    Contract,
+    Force,
+    Gripper,
+    History,
+    SecondArm,
+    Skip,
+)
+from vla_ros.errors import ConfigError, suggest
+from vla_ros.schema import Number, Schema, explain
+
+CLOSURE = Gripper(open=0, closed=1)
+_CHUNK_LENGTH = 8
+_Side = Annotated[int, Field(ge=1, le=MAX_IMAGE_SIDE)]
+
+
+class Settings(Schema):
+    """What decides the contract and the cached rows. docs/frameskip.md describes each."""
+
+    cameras: tuple[str, ...] | None = None
+    image_size: tuple[_Side, _Side] = (96, 96)
+    frame_rate_hz: Number | None = Field(default=None, ge=0.1, le=1000)
+    history: History | None = None
+    history_skip: Skip | None = None
+    decision_skip: Skip | None = None
+    action_skip: Skip | None = None
+    chunk_length: ChunkLength | None = None
+    force: Literal["windows", "last", "none"] = "windows"
+    relative_actions: bool = True
+
+    action_offset: int = Field(default=0, ge=-100, le=100)
+    action_space: str | None = None
+    degrees: bool = False
+    gripper_range: tuple[Number, Number] | None = None
+    instruction: str = ""
+
+    def sampling(self, config: Config | None) -> Sampling:
+        """Return the config's sampling, with these settings laid over it."""
+        given = self.model_dump(include=set(Sampling.model_fields), exclude_none=True)
+        return (config.sampling if config else Sampling()).model_copy(update=given)
+
+    def contract_cameras(self, available: Sequence[str]) -> tuple[Camera, ...]:
+        """Return the chosen cameras, or else all that are `available`."""
+        for name in self.cameras or ():
+            if name not in available:
+                hint = suggest(name, available) if available else "There are none."
+                raise ConfigError(f"There is no camera '{name}'. {hint}")
+        width, height = self.image_size
+        names = available if self.cameras is None else self.cameras
+        return tuple(Camera(name=name, width=width, height=height) for name in names)
+
+    def contract_force(self, sampling: Sampling) -> Force | None:
+        """Return the contract's `force`, for a source that has force."""
+        if self.force == "none":
+            return None
+        window_ns = to_ns(sampling.force_window_s) if sampling.force_window_s else None
+        features: dict[str, Any] = {"features": ("last",)} if self.force == "last" else {}
+        return Force(window_ns=window_ns, **features)
+
+
+class Strategies(Schema):
+    """What concerns training alone, and so is in neither the contract nor the cache."""
+
+    sample_skip: Skip = 1
+    jitter: Number = Field(default=0.0, ge=0)
+    keep: Number = Field(default=1.0, gt=0, le=1)
+    seed: int = Field(default=0, ge=0)
+
+
+def chunk_length(sampling: Sampling) -> int:
+    return sampling.chunk_length or _CHUNK_LENGTH
+
+
+@contextmanager
+def explaining(heading: str) -> Iterator[None]:
+    """Turn a failed validation into a ConfigError."""
+    try:
+        yield
+    except ValidationError as error:
+        raise ConfigError(f"{heading}:\n{explain(error)}") from error
+
+
+def contract_for(config: Config, settings: Settings | None = None) -> Contract:
+    """Return the contract of a new policy for this robot's bags, as yet without statistics."""
+    settings = settings or Settings()
+    sampling, second = settings.sampling(config), None
+    if config.second_arm:
+        gripper = CLOSURE if config.second_gripper else None
+        second = SecondArm(joints=config.second_arm.joints, gripper=gripper)
+    if settings.cameras == ():
+        raise ConfigError("cameras is empty, but a bag is sampled at a camera's frames. Name one.")
+    with explaining("The sampling settings make no contract"):
+        return Contract(
+            cameras=settings.contract_cameras(list(config.cameras)),
+            state_joints=config.joints,
+            **sampling.for_new_contract(),
+            force=settings.contract_force(sampling) if config.force else None,
+            action=Action(
+                space="joint_delta" if settings.relative_actions else "joint_absolute",
+                joints=config.arm.joints,
+                gripper=CLOSURE if config.gripper else None,
+                second_arm=second,
+                chunk_length=chunk_length(sampling),
+            ),
+        )
