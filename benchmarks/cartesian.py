@@ -10,7 +10,7 @@ import numpy as np
 from vla_ros.config import load_config
 from vla_ros.evaluation.cartesian_expert import CartesianExpert
 from vla_ros.policies.presets import PRESETS
-from vla_ros.sim.pick import tally
+from vla_ros.sim.judging import tally
 
 
 def measure(style, episodes, seed):

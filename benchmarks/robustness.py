@@ -11,7 +11,7 @@ import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
-# None of these verbs occurs in vla_ros.sim.pick's demonstration phrasings.
+# None of these verbs occurs in vla_ros.sim.tasks.pick's demonstration phrasings.
 UNSEEN_PHRASINGS = [
     "fetch the {color} brick",
     "could you hand me the {color} piece?",

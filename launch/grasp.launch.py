@@ -15,9 +15,11 @@ from vla_ros.parameter_file import DEFAULT_CONFIG
 OVERRIDES = {
     "sim": ("sim", "true to run the simulated cell, on loopback in a ROS domain of its own"),
     "policy": ("policy", "The kind of policy"),
-    "checkpoint": ("checkpoint", "A folder, a name on the hub, or the shipped pick"),
+    "checkpoint": ("checkpoint", "A folder, a name on the hub, or a shipped one"),
     "preset": ("preset", "bridge, libero, aloha or a contract file, for a checkpoint without one"),
     "instruction": ("instruction", "The task; in simulation {color} stands for the target's"),
+    "task": ("simulation.task", "In simulation: pick, place or press, with its checkpoint"),
+    "target": ("simulation.target", "In the simulated place task: plate or tray"),
     "color": ("simulation.color", "In simulation, the colour of the target block"),
     "dry_run": ("dry_run", "true to do everything but command the arm"),
 }

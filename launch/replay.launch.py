@@ -16,7 +16,7 @@ from vla_ros.parameter_file import DEFAULT_CONFIG
 
 OVERRIDES = {
     "policy": "The kind of policy. Default: the config's",
-    "checkpoint": "A folder, a name on the hub, or the shipped pick. Default: the config's",
+    "checkpoint": "A folder, a name on the hub, or a shipped one. Default: the config's",
     "preset": "bridge, libero, aloha or a contract file. Default: the config's",
     "instruction": "The task. Default: the bag's, or else the config's",
 }

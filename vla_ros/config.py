@@ -92,10 +92,11 @@ class Motion(Schema):
 class Simulation(Schema):
     """The episodes that sim_node stages. With `episodes: 0` it is only a robot."""
 
-    task: Literal["pick"] = "pick"
+    task: Literal["pick", "place", "press"] = "pick"
     episodes: int | None = Field(default=None, ge=0)
     seed: int = Field(default=0, ge=0)
     color: str = ""
+    target: Literal["", "plate", "tray"] = ""
     light: Positive = 1.0
     interpolate_from_desired_state: bool = True
 

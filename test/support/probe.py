@@ -19,7 +19,7 @@ from vla_ros import names
 from vla_ros.nodes.polling import PollingNode
 from vla_ros.nodes.runtime import latched
 from vla_ros.sim.cell import ARM_JOINTS
-from vla_ros.sim.pick import EpisodeReport
+from vla_ros.sim.judging import EpisodeReport
 from vla_ros.sim.robot import ARM_COMMAND, JOINT_STATES
 
 PATIENCE_S = 120  # a first run downloads the language encoder

@@ -9,12 +9,12 @@ from trajectory_msgs.msg import JointTrajectory
 from vla_ros import names
 from vla_ros.launching.description import describe
 from vla_ros.launching.processes import running
-from vla_ros.sim import pick
 from vla_ros.sim.scene import evaluation_scene
+from vla_ros.sim.tasks.pick import PICK
 
 from support.probe import probing
 
-INSTRUCTION = pick.instruction_for(evaluation_scene(0, 0), "")
+INSTRUCTION = PICK.instruction_for(evaluation_scene(0, 0))
 
 
 class Rig:

@@ -25,7 +25,7 @@ def collect(
     from vla_ros.config import load_config
     from vla_ros.training.collect import collect_episode, episode_path
 
-    load_config(overrides=given({"simulation.task": task}))
+    task = load_config(overrides=given({"simulation.task": task})).simulation.task
     for number in range(episodes):
         if (path := episode_path(out, seed, number)).exists():
             raise RecordingError(f"{path} exists already. Give another --out or --seed.")
@@ -34,7 +34,9 @@ def collect(
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # each worker has one core
     workers = min(episodes, len(os.sched_getaffinity(0)))
     with get_context("spawn").Pool(workers) as pool, progress() as bars:
-        failures = pool.imap_unordered(partial(collect_episode, out, seed), range(episodes))
+        failures = pool.imap_unordered(
+            partial(collect_episode, out, seed, task=task), range(episodes)
+        )
         discarded = sum(bars.track(failures, episodes, description="Collecting"))
     output = Output(as_json)
     output.say(f"Wrote {episodes} bags to {out}; failed attempts discarded: {discarded}.")

@@ -22,6 +22,7 @@ def demo(
     seed: options.Seed = 0,
     instruction: options.Instruction = None,
     color: options.Color = None,
+    target: options.Target = None,
     light: options.Light = None,
     video: Annotated[Path, Option(help="Where to write the first episodes.")] = Path(
         "out/demo.mp4"
@@ -43,7 +44,7 @@ def demo(
     from vla_ros.evaluation.video import write_video
     from vla_ros.nodes.runtime import ros_context, spin
     from vla_ros.nodes.spectator import Spectator
-    from vla_ros.sim import pick
+    from vla_ros.sim.judging import EpisodeReport, tally
 
     overrides: Overrides = {
         "sim": True,
@@ -53,6 +54,7 @@ def demo(
         "simulation.episodes": episodes,
         "simulation.seed": seed,
         "simulation.color": color,
+        "simulation.target": target,
         "simulation.light": light,
     }
     settings = load_config(config, given(overrides))
@@ -64,7 +66,7 @@ def demo(
     isolate_this_process(description.isolated_domain)
     output.say(f"{announcement(description.isolated_domain)} Loading the model...")
 
-    def on_episode(report: pick.EpisodeReport) -> None:
+    def on_episode(report: EpisodeReport) -> None:
         output.say(f"{report.number + 1:>4}/{episodes} {report.outcome}")
 
     with running(description) as processes, ros_context():
@@ -77,7 +79,7 @@ def demo(
     if len(seen.outcomes) < episodes:
         raise VlaRosError(f"A node was stopped after {len(seen.outcomes)} of {episodes} episodes.")
 
-    figures: dict[str, Any] = pick.tally(seen.outcomes)
+    figures: dict[str, Any] = tally(seen.outcomes)
     text = describe_tally(figures)
     if seen.latencies_ms:
         median, high = np.percentile(seen.latencies_ms, [50, 95]).tolist()
@@ -86,6 +88,6 @@ def demo(
     output.say(text)
     if not no_video:
         output.say(f"Writing {video}...")
-        write_video(video, seen.clips, settings.simulation)
+        write_video(video, seen.clips, settings)
         figures["video"] = str(video)
     output.figures(figures)

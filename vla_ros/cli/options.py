@@ -10,17 +10,20 @@ ConfigName = Annotated[
 PolicyKind = Annotated[
     str | None, Option("--policy", help="compact, openvla, openvla-oft, or a plug-in.")
 ]
-Checkpoint = Annotated[str | None, Option(help="A folder, a hub name, or the shipped pick.")]
+Checkpoint = Annotated[
+    str | None, Option(help="A folder, a hub name, or a shipped one: pick, place, press.")
+]
 Preset = Annotated[str | None, Option(help="bridge, libero, aloha, or a contract file.")]
 PolicyOptions = Annotated[list[str] | None, Option(help="KEY=VALUE for the policy; repeatable.")]
 Device = Annotated[str | None, Option(help="auto, cpu, cuda or cuda:N.")]
-Task = Annotated[str | None, Option(help="The simulated task: pick.")]
+Task = Annotated[str | None, Option(help="The simulated task: pick, place or press.")]
 Episodes = Annotated[int, Option(min=1, help="How many episodes.")]
 Seed = Annotated[int, Option(min=0, max=2**31 - 1, help="Chooses the random layouts.")]
 Instruction = Annotated[
-    str | None, Option(help="The task in words. In simulation {color} stands for the target's.")
+    str | None, Option(help="The task in words. In simulation {color} and {target} are filled in.")
 ]
 Color = Annotated[str | None, Option(help="The target block's colour. Default: a random one.")]
+Target = Annotated[str | None, Option(help="In place: plate or tray. Default: a random one.")]
 Light = Annotated[float | None, Option(help="The lamp's brightness; 1 is normal.")]
 DelayMs = Annotated[int, Option(min=0, max=600_000, help="How long each inference takes.")]
 DomainId = Annotated[int | None, Option(help="The ROS domain. A simulation picks a free one.")]

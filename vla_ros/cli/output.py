@@ -31,10 +31,15 @@ def progress() -> Progress:
 
 
 def describe_tally(tally: Mapping[str, float]) -> str:
+    rare = "".join(
+        f"{key.replace('_', ' ')} {tally[key]}, "
+        for key in ("wrong_target", "overtravel")
+        if tally[key]
+    )
     return (
         f"{tally['successes']} of {tally['episodes']} succeeded "
         f"({tally['successes'] / tally['episodes']:.1%}); wrong block {tally['wrong_object']}, "
-        f"faults {tally['faults']}, trajectories rejected {tally['rejected_trajectories']}.\n"
+        f"{rare}faults {tally['faults']}, trajectories rejected {tally['rejected_trajectories']}.\n"
         f"Peak commanded acceleration {tally['peak_acceleration']:.1f} rad/s², "
         f"at seams {tally['peak_seam_acceleration']:.1f}."
     )

@@ -7,7 +7,7 @@ from typer import Option
 
 from vla_ros.cli import options
 from vla_ros.cli.output import Output, describe_tally
-from vla_ros.launching.description import Overrides, given
+from vla_ros.launching.description import Overrides, given, with_task_checkpoint
 from vla_ros.parameter_file import DEFAULT_CONFIG
 
 
@@ -21,6 +21,7 @@ def rollout(
     seed: options.Seed = 0,
     instruction: options.Instruction = None,
     color: options.Color = None,
+    target: options.Target = None,
     light: options.Light = None,
     delay_ms: options.DelayMs = 0,
     without: Annotated[Withheld | None, Option(help="Give the policy zeros for this.")] = None,
@@ -36,7 +37,8 @@ def rollout(
     from vla_ros.config import load_config
     from vla_ros.evaluation.lockstep import run_episode
     from vla_ros.policies.loading import load_for_robot
-    from vla_ros.sim import pick
+    from vla_ros.sim.judging import tally
+    from vla_ros.sim.tasks import unnamed_targets
 
     overrides: Overrides = {
         **options.policy_overrides(policy, checkpoint, preset, option, device),
@@ -44,17 +46,18 @@ def rollout(
         "simulation.task": task,
         "simulation.seed": seed,
         "simulation.color": color,
+        "simulation.target": target,
         "simulation.light": light,
     }
-    settings = load_config(config, given(overrides))
+    settings = load_config(config, given(with_task_checkpoint(config, overrides)))
     model = load_for_robot(settings)
     output = Output(as_json)
-    if pick.target_is_unnamed(settings):
-        output.say(pick.UNNAMED_TARGET)
+    for warning in unnamed_targets(settings):
+        output.say(warning)
     outcomes = []
     for number in range(episodes):
         outcomes.append(run_episode(model, settings, number, delay_ms * 1_000_000, bool(without)))
         output.say(f"{number + 1:>4}/{episodes} {outcomes[-1]}")
-    tally = pick.tally(outcomes)
-    output.say(describe_tally(tally))
-    output.figures(tally)
+    figures = tally(outcomes)
+    output.say(describe_tally(figures))
+    output.figures(figures)

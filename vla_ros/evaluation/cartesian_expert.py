@@ -13,9 +13,9 @@ from vla_ros.config import Config
 from vla_ros.contract import Contract
 from vla_ros.evaluation.lockstep import LockStep
 from vla_ros.policies import Policy
-from vla_ros.sim import pick
-from vla_ros.sim.expert import PickExpert
+from vla_ros.sim.judging import Outcome
 from vla_ros.sim.scene import Vector, evaluation_scene
+from vla_ros.sim.tasks.pick import PICK, PickExpert
 from vla_ros.timeline import Observation
 
 Style = Literal["bridge", "libero"]
@@ -48,8 +48,8 @@ class CartesianExpert(Policy):
         self.misses: list[tuple[float, float]] = []
         self._restart()
 
-    def play(self) -> pick.Outcome:
-        return self.loop.play(pick.instruction_for(self._cell.scene, ""))
+    def play(self) -> Outcome:
+        return self.loop.play(PICK.instruction_for(self._cell.scene))
 
     def predict(self, observation: Observation) -> Vector:
         since_ns = self.loop.scheduler.running_since_ns

@@ -14,9 +14,10 @@ from vla_ros.motion.action_space import ActionSpace
 from vla_ros.motion.splicer import Command
 from vla_ros.motion.supervisor import RefusedError
 from vla_ros.policies import Policy
-from vla_ros.sim import pick
+from vla_ros.sim.judging import SETTLE_NS, Outcome
 from vla_ros.sim.robot import ARM_COMMAND, Robot
-from vla_ros.sim.scene import Scene, evaluation_scene
+from vla_ros.sim.scene import Scene
+from vla_ros.sim.tasks import TASKS, stage
 from vla_ros.timeline import Snapshot, Timeline
 
 
@@ -36,18 +37,18 @@ class LockStep:
         self._space = ActionSpace(contract, config)
         self._inputs = (timeline_inputs(self.timeline), self.supervisor.inputs())
 
-    def play(self, instruction: str) -> pick.Outcome:
+    def play(self, instruction: str) -> Outcome:
         """Let the cell settle, start the arm, and run until the judge has a verdict."""
         robot, supervisor = self.robot, self.supervisor
         self.timeline.instruction = instruction
-        start_ns = robot.now_ns + pick.SETTLE_NS
+        start_ns = robot.now_ns + SETTLE_NS
         while robot.now_ns < start_ns:
             self.tick()
         try:
             supervisor.start(robot.now_ns)
         except RefusedError as error:
             raise ConfigError(f"The simulated arm cannot start: {error}.") from error
-        judge = pick.Judge(robot, instruction)
+        judge = TASKS[robot.cell.scene.task].judge(robot, instruction)
         while True:
             self.tick()
             fault = supervisor.status().reason if supervisor.state == "fault" else ""
@@ -84,9 +85,7 @@ class LockStep:
 
 def run_episode(
     policy: Policy, config: Config, episode: int, delay_ns: int = 0, blind: bool = False
-) -> pick.Outcome:
+) -> Outcome:
     """Play the episode that sim_node would stage under this number."""
-    settings = config.simulation
-    scene = evaluation_scene(settings.seed, episode, settings.color, settings.light)
-    instruction = pick.instruction_for(scene, config.instruction)
+    scene, instruction = stage(config, episode)
     return LockStep(policy, config, scene, delay_ns, blind).play(instruction)

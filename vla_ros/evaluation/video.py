@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
-from vla_ros.config import Simulation
+from vla_ros.config import Config
 from vla_ros.sim.camera import RayCamera
 from vla_ros.sim.cell import Cell
-from vla_ros.sim.pick import EpisodeReport
+from vla_ros.sim.judging import EpisodeReport
 from vla_ros.sim.robot import FRAME_PERIOD_NS
-from vla_ros.sim.scene import evaluation_scene
+from vla_ros.sim.tasks import stage
 from vla_ros.timeline.force import TARE_NS, Wrench
 
 _RATE_HZ = round(1e9 / FRAME_PERIOD_NS)
@@ -35,21 +35,21 @@ class Clip:
     wrenches: list[tuple[int, Wrench]]
 
 
-def write_video(path: Path, clips: Sequence[Clip], settings: Simulation) -> None:
+def write_video(path: Path, clips: Sequence[Clip], config: Config) -> None:
     """Write an H.264 MP4 that plays at real speed."""
     with path.open("wb") as file, av.open(file, "w", format="mp4") as container:
         stream = container.add_stream("h264", _RATE_HZ)
         stream.width, stream.height, stream.pix_fmt = _WIDTH, _HEIGHT, "yuv420p"
         for clip in clips:
-            for picture in _pictures(clip, settings):
+            for picture in _pictures(clip, config):
                 frame = av.VideoFrame.from_ndarray(np.asarray(picture), format="rgb24")
                 container.mux(stream.encode(frame))
         container.mux(stream.encode())
 
 
-def _pictures(clip: Clip, settings: Simulation) -> Iterator[Image.Image]:
+def _pictures(clip: Clip, config: Config) -> Iterator[Image.Image]:
     report = clip.report
-    scene = evaluation_scene(settings.seed, report.number, settings.color, settings.light)
+    scene, _ = stage(config, report.number)
     cell = Cell(scene)
     overview = RayCamera(cell.model, "overview", _CELL_WIDTH, 2 * _VIEW)
     large, small = ImageFont.load_default(22), ImageFont.load_default(14)

@@ -11,6 +11,7 @@ from vla_ros.launching.isolation import checked_domain, claim_domain, isolated
 from vla_ros.parameter_file import find_config, read_parameters
 
 Overrides = Mapping[str, str | bool | int | float | None]
+TASK_NAMES = ("pick", "place", "press")
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,15 @@ class Description:
 def given(overrides: Overrides) -> dict[str, str | bool | int | float]:
     """Return the overrides that are neither None nor empty."""
     return {key: value for key, value in overrides.items() if value is not None and value != ""}
+
+
+def with_task_checkpoint(config: str | Path, overrides: Overrides) -> Overrides:
+    """A task that is asked for brings its own checkpoint, if the config has only a shipped one."""
+    task = overrides.get("simulation.task")
+    if task not in TASK_NAMES or overrides.get("checkpoint"):
+        return overrides
+    shipped = read_parameters(find_config(config)).get("checkpoint") in TASK_NAMES
+    return {**overrides, "checkpoint": task} if shipped else overrides
 
 
 def describe(
@@ -48,7 +58,7 @@ def describe(
         nodes["sim_node"] = ["--domain-id", str(domain)]
     elif domain is not None:
         environment["ROS_DOMAIN_ID"] = str(domain)
-    settings = {**overrides, "config": str(path)}
+    settings = {**with_task_checkpoint(path, overrides), "config": str(path)}
     commands = {
         name: node_command(python, name, own, settings, log_level) for name, own in nodes.items()
     }

@@ -1,4 +1,4 @@
-"""Reads sensor messages and commands in their serialised form (CDR), and writes commands.
+"""Reads and writes the frequent sensor messages and commands in their serialised form (CDR).
 
 Joints and force arrive up to a thousand times a second, and most images are never looked at.
 Building a message object for each would cost more than all the rest of the input side.
@@ -7,6 +7,7 @@ Building a message object for each would cost more than all the rest of the inpu
 import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from vla_ros.errors import MessageError
 from vla_ros.timeline.force import Wrench
@@ -99,19 +100,48 @@ def write_trajectory(
     A point is its time, and then its positions, velocities and accelerations as little-endian
     doubles.
     """
-    pack_count = _COUNT[1].pack
-    data = bytearray(b"\0\1\0\0" + _HEADER[1].pack(*divmod(stamp_ns, 1_000_000_000), 1) + bytes(4))
-    data += pack_count(len(joints))
-    for name in map(str.encode, joints):
-        data += pack_count(len(name) + 1) + name + bytes(4 - len(name) % 4)
-    data += pack_count(len(points))
+    data = _write_header(stamp_ns, "") + _write_names(tuple(joints)) + _COUNT[1].pack(len(points))
     for due_ns, *fields in points:
-        for doubles in (*fields, b""):
-            data += pack_count(len(doubles) // 8)
-            if doubles:
-                data += bytes((len(data) - 4) % 8) + doubles
+        _append_arrays(data, *fields, b"")
         data += _DURATION.pack(*divmod(due_ns, 1_000_000_000))
     return bytes(data)
+
+
+def write_joint_state(
+    stamp_ns: int, joints: Sequence[str], positions: bytes, velocities: bytes
+) -> bytes:
+    """Return a sensor_msgs/JointState, from little-endian doubles."""
+    data = _write_header(stamp_ns, "") + _write_names(tuple(joints))
+    _append_arrays(data, positions, velocities, b"")
+    return bytes(data)
+
+
+def write_wrench(stamp_ns: int, frame_id: str, wrench: Sequence[float]) -> bytes:
+    data = _write_header(stamp_ns, frame_id)
+    return bytes(data + bytes((len(data) - 4) % 8) + _WRENCH[1].pack(*wrench))
+
+
+def _write_header(stamp_ns: int, frame_id: str) -> bytearray:
+    stamp = _DURATION.pack(*divmod(stamp_ns, 1_000_000_000))
+    return bytearray(b"\0\1\0\0" + stamp + _write_text(frame_id))
+
+
+def _write_text(text: str) -> bytes:
+    """Return the string, padded for a count to follow."""
+    encoded = text.encode()
+    return _COUNT[1].pack(len(encoded) + 1) + encoded + bytes(4 - len(encoded) % 4)
+
+
+@lru_cache(maxsize=16)
+def _write_names(names: tuple[str, ...]) -> bytes:
+    return _COUNT[1].pack(len(names)) + b"".join(map(_write_text, names))
+
+
+def _append_arrays(data: bytearray, *arrays: bytes) -> None:
+    for doubles in arrays:
+        data += _COUNT[1].pack(len(doubles) // 8)
+        if doubles:
+            data += bytes((len(data) - 4) % 8) + doubles
 
 
 class JointStateReader:

@@ -42,7 +42,7 @@ def _new(type_name: str, *fields: Any) -> Any:
     return typestore().types[type_name](*fields)
 
 
-def _header(stamp_ns: int, frame_id: str = "") -> Any:
+def _header(stamp_ns: int, frame_id: str) -> Any:
     stamp = _new("builtin_interfaces/msg/Time", *divmod(stamp_ns, 1_000_000_000))
     return _new("std_msgs/msg/Header", stamp, frame_id)
 
@@ -52,30 +52,24 @@ def _message(topic: str, type_name: str, time_ns: int, *fields: Any) -> Message:
     return Message(topic, type_name, time_ns, bytes(data))
 
 
-def _doubles(values: ArrayLike = ()) -> NDArray[np.float64]:
-    return np.array(values, dtype=np.float64)
-
-
 def string(topic: str, time_ns: int, text: str) -> Message:
     return _message(topic, STRING, time_ns, text)
 
 
 def float_array(topic: str, time_ns: int, values: ArrayLike) -> Message:
     layout = _new("std_msgs/msg/MultiArrayLayout", [], 0)
-    return _message(topic, FLOAT_ARRAY, time_ns, layout, _doubles(values))
+    return _message(topic, FLOAT_ARRAY, time_ns, layout, np.array(values, dtype=np.float64))
 
 
 def joint_state(
     topic: str, time_ns: int, names: Sequence[str], positions: ArrayLike, velocities: ArrayLike = ()
 ) -> Message:
-    fields = (list(names), _doubles(positions), _doubles(velocities), _doubles())
-    return _message(topic, JOINT_STATE, time_ns, _header(time_ns), *fields)
+    doubles = (np.asarray(values, "<f8").tobytes() for values in (positions, velocities))
+    return Message(topic, JOINT_STATE, time_ns, cdr.write_joint_state(time_ns, names, *doubles))
 
 
 def wrench(topic: str, time_ns: int, frame_id: str, values: Sequence[float]) -> Message:
-    vectors = [_new("geometry_msgs/msg/Vector3", *part) for part in (values[:3], values[3:])]
-    body = _new("geometry_msgs/msg/Wrench", *vectors)
-    return _message(topic, WRENCH, time_ns, _header(time_ns, frame_id), body)
+    return Message(topic, WRENCH, time_ns, cdr.write_wrench(time_ns, frame_id, values))
 
 
 def rgb_image(topic: str, time_ns: int, frame_id: str, pixels: NDArray[np.uint8]) -> Message:
@@ -98,4 +92,3 @@ def prepare() -> None:
     """Have motion's serialisers built now, and not while the first command waits."""
     float_array("", 0, ())
     string("", 0, "")
-    wrench("", 0, "", (0.0,) * 6)

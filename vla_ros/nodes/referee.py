@@ -13,9 +13,9 @@ from vla_ros import names
 from vla_ros.config import Config
 from vla_ros.errors import VlaRosError
 from vla_ros.nodes.runtime import latched
-from vla_ros.sim import pick
+from vla_ros.sim.judging import SETTLE_NS, EpisodeReport
 from vla_ros.sim.robot import FRAME_PERIOD_NS, Robot
-from vla_ros.sim.scene import evaluation_scene
+from vla_ros.sim.tasks import TASKS, stage, unnamed_targets
 
 _RETRY_NS = 200_000_000
 _BRAKING_NS = 300_000_000
@@ -42,14 +42,13 @@ class Referee:
 
     def play(self) -> Iterator[None]:
         settings = self._config.simulation
-        if pick.target_is_unnamed(self._config):
-            self._node.get_logger().warning(pick.UNNAMED_TARGET)
+        for warning in unnamed_targets(self._config):
+            self._node.get_logger().warning(warning)
         for number in count() if settings.episodes is None else range(settings.episodes):
-            scene = evaluation_scene(settings.seed, number, settings.color, settings.light)
+            scene, instruction = stage(self._config, number)
             self._robot.reset(scene)
-            instruction = pick.instruction_for(scene, self._config.instruction)
             self._instructions.publish(String(data=instruction))
-            yield from self._wait(pick.SETTLE_NS)
+            yield from self._wait(SETTLE_NS)
             yield from self._begin(instruction)
             yield from self._judge(number, instruction)
             # A person's stop, and a fault, stand until that person starts the arm again.
@@ -83,14 +82,14 @@ class Referee:
 
     def _judge(self, number: int, instruction: str) -> Iterator[None]:
         robot = self._robot
-        judge, start_ns = pick.Judge(robot, instruction), robot.now_ns
+        judge, start_ns = TASKS[robot.cell.scene.task].judge(robot, instruction), robot.now_ns
         poses: list[list[float]] = []
         while not (outcome := judge.verdict(self._state.partition("fault: ")[2])):
             if robot.now_ns - start_ns >= len(poses) * FRAME_PERIOD_NS:
                 poses.append(robot.cell.data.qpos.round(4).tolist())
             yield
         self._outcomes.publish(String(data=f"{outcome.result}: {outcome.detail}"))
-        report = pick.EpisodeReport(number=number, outcome=outcome, start_ns=start_ns, poses=poses)
+        report = EpisodeReport(number=number, outcome=outcome, start_ns=start_ns, poses=poses)
         self._reports.publish(String(data=report.model_dump_json()))
         self._node.get_logger().info(f"Episode {number + 1} {outcome}")
 

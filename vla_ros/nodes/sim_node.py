@@ -19,7 +19,7 @@ from vla_ros.nodes.runtime import Stopped, run_node, spin
 from vla_ros.nodes.subscriptions import MESSAGE_CLASSES
 from vla_ros.sim.cell import STEP_NS
 from vla_ros.sim.robot import ARM_COMMAND, GRIPPER_COMMAND, JOINT_STATES, SENSOR_TYPES, Robot
-from vla_ros.sim.scene import evaluation_scene
+from vla_ros.sim.tasks import stage
 
 # Further behind than this, time is skipped: catching up would only starve the other nodes.
 _MAX_LAG_NS = 1_000_000_000
@@ -33,7 +33,7 @@ class SimNode(PollingNode):
         self.config = read_config(self)
         self.finished = False
         settings = self.config.simulation
-        scene = evaluation_scene(settings.seed, 0, settings.color, settings.light)
+        scene, _ = stage(self.config, 0)
         self._robot = Robot(scene, time.time_ns(), settings.interpolate_from_desired_state)
         self._rejected = 0
         self._script = None

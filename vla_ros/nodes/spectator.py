@@ -17,10 +17,11 @@ from vla_ros.messages import cdr
 from vla_ros.messages.images import decode_image
 from vla_ros.messages.inputs import nanoseconds
 from vla_ros.nodes.runtime import latched
-from vla_ros.sim import pick
+from vla_ros.sim.judging import EpisodeReport, Outcome
 from vla_ros.sim.robot import CAMERAS, FORCE
+from vla_ros.sim.tasks import TASKS
 
-_KEPT_S = 2 * pick.TIMEOUT_NS // 1_000_000_000
+_KEPT_S = 2 * max(task.judge.timeout_ns for task in TASKS.values()) // 1_000_000_000
 
 
 class Spectator(Node):
@@ -30,9 +31,9 @@ class Spectator(Node):
         latencies_ms: For each chunk, the time from its camera frame until it was received.
     """
 
-    def __init__(self, clips: int, on_episode: Callable[[pick.EpisodeReport], None]) -> None:
+    def __init__(self, clips: int, on_episode: Callable[[EpisodeReport], None]) -> None:
         super().__init__("demo")
-        self.outcomes: list[pick.Outcome] = []
+        self.outcomes: list[Outcome] = []
         self.clips: list[Clip] = []
         self.latencies_ms: list[float] = []
         self._wanted_clips, self._on_episode = clips, on_episode
@@ -51,7 +52,7 @@ class Spectator(Node):
         self.latencies_ms.append((time.time_ns() - nanoseconds(message.header.stamp)) / 1e6)
 
     def _on_report(self, message: String) -> None:
-        report = pick.EpisodeReport.model_validate_json(message.data)
+        report = EpisodeReport.model_validate_json(message.data)
         self.outcomes.append(report.outcome)
         self._on_episode(report)
         if not self._filming:

@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -142,6 +143,7 @@ class BagWriter:
         return RecordingError(f"Cannot write the bag {self._folder}: {error.strerror}.")
 
 
+@lru_cache(maxsize=256)
 def _offered_qos(topic: str) -> str:
     """Return what a player is to offer. A reliable publisher suits every subscriber."""
     latched = topic.endswith(_LATCHED)

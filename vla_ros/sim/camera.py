@@ -50,5 +50,5 @@ class RayCamera:
         shade[self._hits < 0] = 1.0
         # A ray that hits nothing has the id -1, which picks the palette's last row.
         palette = np.vstack([self._model.geom_rgba[:, :3], _BACKGROUND]) * (255 * scene.light)
-        pixels = np.minimum(palette.take(self._hits, axis=0) * shade[:, None], 255)
-        return np.asarray(pixels, dtype=np.uint8).reshape(self._shape)
+        planes = np.minimum(palette.T.take(self._hits, axis=1) * shade, 255).astype(np.uint8)
+        return np.stack(list(planes), axis=1).reshape(self._shape)

@@ -5,6 +5,7 @@ from pathlib import Path
 import mujoco
 import numpy as np
 
+from vla_ros.sim.button import Button
 from vla_ros.sim.scene import BLOCK_HALF_SIDE_M, BLOCKS, COLORS, Scene, Vector
 
 ARM_JOINTS = (
@@ -25,15 +26,16 @@ _ELBOW_UP = np.array([-0.3, -1.6, 1.9, -1.87, -1.57, -0.3])
 _TOOL_DOWN = np.array([[1.0, 0, 0], [0, -1, 0], [0, 0, -1]])
 
 
-def load_model() -> mujoco.MjModel:
-    return mujoco.MjModel.from_xml_path(str(Path(__file__).with_name("ur5e_cell.xml")))
+def load_model(task: str = "pick") -> mujoco.MjModel:
+    name = "ur5e_cell.xml" if task == "pick" else f"{task}_cell.xml"
+    return mujoco.MjModel.from_xml_path(str(Path(__file__).with_name(name)))
 
 
 class Cell:
-    """The MuJoCo model in one scene. Joint vectors hold the arm's six joints, then the finger."""
+    """The MuJoCo model of one task. Joint vectors hold the arm's six joints, then the finger."""
 
     def __init__(self, scene: Scene) -> None:
-        self.model = load_model()
+        self.model = load_model(scene.task)
         self.data = mujoco.MjData(self.model)
         self._scratch = mujoco.MjData(self.model)
         self._tcp = self.model.site("tcp").id
@@ -52,6 +54,8 @@ class Cell:
             model.geom(f"block_{index}").rgba[:3] = COLORS[color]
             pose = [x, y, BLOCK_HALF_SIDE_M, np.cos(yaw / 2), 0, 0, np.sin(yaw / 2)]
             data.joint(model.body(f"block_{index}").jntadr[0]).qpos[:] = pose
+        data.mocap_pos[:, :2] = scene.props
+        self.button = Button(data, scene.click_m) if scene.task == "press" else None
         data.qpos[:6] = self.joints_for(scene.tool_m, _ELBOW_UP)
         data.qpos[6:8] = scene.grip * FINGER_CLOSED_M
         data.ctrl[:] = data.qpos[:7]
@@ -62,6 +66,8 @@ class Cell:
         self.data.ctrl[:6] = arm_target
         self.data.ctrl[6] = finger_target_m
         mujoco.mj_step(self.model, self.data)
+        if self.button:
+            self.button.update()
 
     @property
     def positions(self) -> Vector:
@@ -78,21 +84,32 @@ class Cell:
     @property
     def blocks_m(self) -> Vector:
         """(3, 3): the centre of each block."""
-        return np.array(self.data.xpos[self._blocks])
+        return np.asarray(self.data.xpos.take(self._blocks, axis=0))
+
+    def block_yaw(self, index: int) -> float:
+        """Return the heading of one of the block's level edges, whichever face it lies on."""
+        axes = self.data.xmat[self._blocks[index]].reshape(3, 3)
+        x, y, _ = axes[:, np.abs(axes[2]).argmin()]
+        return float(np.arctan2(y, x))
 
     def read_wrench(self) -> Vector:
         """Return what the tool exerts on the flange, in the tool frame, with bias and noise."""
         noise = _FORCE_NOISE * self._noise.standard_normal(6)
-        return np.asarray(self.scene.force_bias + noise - self.data.sensordata)
+        wrench = np.asarray(self.scene.force_bias + noise - self.data.sensordata)
+        if self.button:
+            wrench[2] -= self.button.extra_force_n
+        return wrench
 
-    def joints_for(self, tool_m: Vector, near: Vector) -> Vector:
+    def joints_for(self, tool_m: Vector, near: Vector, yaw: float = 0.0) -> Vector:
         """Return the arm's joints, closest to `near`, that point the tool down at `tool_m`."""
         data, jacobian = self._scratch, np.zeros((6, self.model.nv))
         data.qpos[:6] = near
+        cos, sin = np.cos(yaw), np.sin(yaw)
+        wanted = np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]]) @ _TOOL_DOWN
         for _ in range(50):
             mujoco.mj_kinematics(self.model, data)
             mujoco.mj_comPos(self.model, data)
-            turn = _TOOL_DOWN @ data.site_xmat[self._tcp].reshape(3, 3).T
+            turn = wanted @ data.site_xmat[self._tcp].reshape(3, 3).T
             tilt = (turn - turn.T)[[2, 0, 1], [1, 2, 0]] / 2
             error = np.concatenate([tool_m - data.site_xpos[self._tcp], tilt])
             if np.abs(error).max() < 1e-5:

@@ -1,10 +1,10 @@
-"""What differs between episodes: blocks, start pose, light and the sensor's bias."""
+"""What differs between episodes: blocks, props, start pose, light and the sensor's bias."""
 
 from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from vla_ros.errors import ConfigError, suggest
 
@@ -18,8 +18,12 @@ COLORS = {
 }
 BLOCKS = 3
 BLOCK_HALF_SIDE_M = 0.02
+TARGETS = ("plate", "tray")
 _AREA_M = ((0.36, -0.17), (0.60, 0.17))
-_MIN_SPACING_M = 0.10
+_CROWDED_AREA_M = ((0.34, -0.21), (0.62, 0.21))
+_BLOCK_ROOM_M, _PROP_ROOM_M = 0.05, 0.075  # what each keeps free around its centre
+_PROPS = {"pick": 0, "place": len(TARGETS), "press": 1}
+_CLICK_M = (0.005, 0.045)
 _HOME_M = (0.46, 0.0, 0.24)
 
 Vector = NDArray[np.float64]
@@ -37,6 +41,9 @@ class Scene:
         light: RGB gain of the lamp; `towards_light` is its direction.
         camera_shift_m: Displacement of the scene camera from its mount.
         force_bias: The wrench sensor's offset, in N and N m.
+        props: (n, 2): x and y of the plate and the tray, or of the button.
+        target: In `place`, which of the two the block is to go to.
+        click_m: In `press`, the depth at which the button clicks.
     """
 
     colors: tuple[str, ...]
@@ -49,20 +56,31 @@ class Scene:
     camera_shift_m: Vector
     force_bias: Vector
     noise_seed: int
+    task: str
+    props: Vector
+    target: str = ""
+    click_m: float = 0.0
 
 
-def evaluation_scene(seed: int, episode: int, color: str = "", light: float = 1.0) -> Scene:
+def evaluation_scene(
+    seed: int,
+    episode: int,
+    color: str = "",
+    light: float = 1.0,
+    task: str = "pick",
+    target: str = "",
+) -> Scene:
     """Return a layout from a random stream that demonstrations never draw from."""
     if color and color not in COLORS:
         raise ConfigError(f"There is no {color} block. {suggest(color, COLORS)}")
-    scene = _plain_scene(np.random.default_rng([1, seed, episode]), color)
-    return replace(scene, light=scene.light * light)
+    scene = _plain_scene(np.random.default_rng([1, seed, episode]), task, color)
+    return replace(scene, light=scene.light * light, target=target or scene.target)
 
 
-def demonstration_scene(rng: np.random.Generator) -> Scene:
+def demonstration_scene(rng: np.random.Generator, task: str) -> Scene:
     """Return a layout with its look varied, and sometimes with the arm as after a failed try."""
-    scene = _plain_scene(rng, "")
-    if rng.random() < 0.25:
+    scene = _plain_scene(rng, task, "")
+    if task != "press" and rng.random() < 0.25:
         near = scene.blocks[0 if rng.random() < 0.7 else 1, :2] + rng.normal(0, 0.025, 2)
         tool_m = np.array([*near, rng.uniform(0.06, 0.2)])
         scene = replace(scene, tool_m=tool_m, grip=float(rng.random() < 0.5))
@@ -75,21 +93,32 @@ def demonstration_scene(rng: np.random.Generator) -> Scene:
     )
 
 
-def _plain_scene(rng: np.random.Generator, target_color: str) -> Scene:
+def _plain_scene(rng: np.random.Generator, task: str, target_color: str) -> Scene:
     colors = sorted(rng.permutation(list(COLORS)).tolist(), key=lambda name: name != target_color)
-    while True:
-        places = rng.uniform(*_AREA_M, size=(BLOCKS, 2))
-        if all(np.linalg.norm(a - b) >= _MIN_SPACING_M for a, b in combinations(places, 2)):
-            break
+    area_m = _CROWDED_AREA_M if task == "place" else _AREA_M
+    places = _spread(rng, area_m, [_BLOCK_ROOM_M] * BLOCKS + [_PROP_ROOM_M] * _PROPS[task])
+    yaw = np.pi if task == "place" else 0.25
     return Scene(
         colors=tuple(colors[:BLOCKS]),
-        blocks=np.column_stack([places, rng.uniform(-0.25, 0.25, BLOCKS)]),
+        blocks=np.column_stack([places[:BLOCKS], rng.uniform(-yaw, yaw, BLOCKS)]),
         tool_m=_HOME_M + rng.uniform(-0.03, 0.03, 3),
-        grip=0.0,
+        grip=float(task == "press"),
         light=np.ones(3),
         towards_light=np.array([0.5, -0.3, 1.0]),
         table_rgb=np.array([0.60, 0.57, 0.52]),
         camera_shift_m=np.zeros(3),
         force_bias=rng.normal(0, [4, 4, 4, 0.2, 0.2, 0.2]),
         noise_seed=int(rng.integers(2**32)),
+        task=task,
+        props=places[BLOCKS:],
+        target=str(rng.choice(TARGETS)) if task == "place" else "",
+        click_m=rng.uniform(*_CLICK_M) if task == "press" else 0.0,
     )
+
+
+def _spread(rng: np.random.Generator, area_m: ArrayLike, rooms_m: list[float]) -> Vector:
+    while True:
+        places = rng.uniform(*np.asarray(area_m), size=(len(rooms_m), 2))
+        pairs = combinations(zip(places, rooms_m, strict=True), 2)
+        if all(np.linalg.norm(a - b) >= room_a + room_b for (a, room_a), (b, room_b) in pairs):
+            return np.asarray(places)

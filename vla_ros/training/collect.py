@@ -8,22 +8,22 @@ from vla_ros import names
 from vla_ros.messages import standard
 from vla_ros.messages.trajectory import Trajectory
 from vla_ros.recordings.writer import write_bag
-from vla_ros.sim import pick
 from vla_ros.sim.cell import ARM_JOINTS
-from vla_ros.sim.expert import PickExpert
+from vla_ros.sim.judging import SETTLE_NS
 from vla_ros.sim.robot import ARM_COMMAND, CAMERAS, FRAME_PERIOD_NS, GRIPPER_COMMAND, Robot
 from vla_ros.sim.scene import Vector, demonstration_scene
+from vla_ros.sim.tasks import TASKS
 
 _START_NS = 1_000_000_000
 # Recording goes on after success, so that the policy also learns to stop.
 _TAIL_NS = 400_000_000
 
 
-def collect_episode(folder: Path, seed: int, episode: int) -> int:
+def collect_episode(folder: Path, seed: int, episode: int, task: str = "pick") -> int:
     """Write one successful demonstration, and return how many failed ones were discarded first."""
     rng = np.random.default_rng([0, seed, episode])
     failures = 0
-    while (messages := _demonstrate(rng)) is None:
+    while (messages := _demonstrate(rng, task)) is None:
         failures += 1
     write_bag(episode_path(folder, seed, episode), messages)
     return failures
@@ -33,17 +33,17 @@ def episode_path(folder: Path, seed: int, episode: int) -> Path:
     return folder / f"seed{seed}_episode{episode:05d}"
 
 
-def _demonstrate(rng: np.random.Generator) -> list[standard.Message] | None:
-    scene = demonstration_scene(rng)
+def _demonstrate(rng: np.random.Generator, name: str) -> list[standard.Message] | None:
+    task, scene = TASKS[name], demonstration_scene(rng, name)
     robot = Robot(scene, _START_NS)
-    instruction = pick.instruction_for(scene, pick.demonstration_phrasing(rng))
+    instruction = task.instruction_for(scene, task.demonstration_phrasing(rng))
     messages = [standard.string(f"/{names.INSTRUCTION}", robot.now_ns, instruction)]
-    while robot.now_ns < _START_NS + pick.SETTLE_NS:
+    while robot.now_ns < _START_NS + SETTLE_NS:
         messages += robot.tick()
 
     messages.append(standard.string(f"/{names.STATE}", robot.now_ns, "running"))
-    expert = PickExpert(robot.cell, FRAME_PERIOD_NS / 1e9, rng)
-    judge = pick.Judge(robot, instruction)
+    expert = task.expert(robot.cell, FRAME_PERIOD_NS / 1e9, rng)
+    judge = task.judge(robot, instruction)
     end_ns = None
     while end_ns is None or robot.now_ns < end_ns:
         published = robot.tick()

@@ -1,0 +1,99 @@
+"""How an attempt at a task is judged and reported."""
+
+from abc import ABC, abstractmethod
+from typing import Literal
+
+from vla_ros.schema import Schema
+from vla_ros.sim.robot import Robot
+from vla_ros.sim.scene import BLOCK_HALF_SIDE_M
+
+SETTLE_NS = 500_000_000
+_DISTURBED_M = 0.03
+
+Result = Literal["success", "wrong_object", "wrong_target", "overtravel", "timeout", "fault"]
+
+
+class Outcome(Schema):
+    """How one episode went. Accelerations are those of the controller's reference, in rad/s²."""
+
+    instruction: str
+    result: Result
+    detail: str
+    duration_s: float
+    rejected: int
+    peak_acceleration: float
+    peak_seam_acceleration: float
+
+    def __str__(self) -> str:
+        return f'"{self.instruction}": {self.result}, {self.detail} ({self.duration_s:.1f} s)'
+
+
+class Judge(ABC):
+    """Watches an attempt, from now. Ask for the verdict at least once a frame."""
+
+    timeout_ns: int
+
+    def __init__(self, robot: Robot, instruction: str) -> None:
+        self._robot, self._cell = robot, robot.cell
+        self._instruction = instruction
+        self._start_ns = self._last_untrue_ns = robot.now_ns
+
+    @abstractmethod
+    def _standing(self) -> tuple[Result, str]:
+        """Return how the attempt stands; while it is undecided, what its timeout would say."""
+
+    def verdict(self, fault: str = "") -> Outcome | None:
+        """Return the outcome, or None while the attempt goes on."""
+        robot = self._robot
+        result, detail = self._standing()
+        if fault and result in ("success", "timeout"):
+            result, detail = "fault", fault
+        if result == "timeout" and robot.now_ns - self._start_ns < self.timeout_ns:
+            return None
+        return Outcome(
+            instruction=self._instruction,
+            result=result,
+            detail=detail,
+            duration_s=(robot.now_ns - self._start_ns) / 1e9,
+            rejected=len(robot.controller.rejections),
+            peak_acceleration=robot.controller.peak_acceleration,
+            peak_seam_acceleration=robot.controller.peak_seam_acceleration,
+        )
+
+    def _has_lasted(self, true_now: bool, duration_ns: int) -> bool:
+        if not true_now:
+            self._last_untrue_ns = self._robot.now_ns
+        return self._robot.now_ns - self._last_untrue_ns >= duration_ns
+
+    def _wrong_block(self) -> str:
+        """Say which block other than the target has been raised, if one has."""
+        colors, heights = self._cell.scene.colors, self._cell.blocks_m[:, 2].tolist()
+        for color, height in zip(colors[1:], heights[1:], strict=True):
+            if height - BLOCK_HALF_SIDE_M > _DISTURBED_M:
+                return f"lifted {color} and not {colors[0]}"
+        return ""
+
+
+def tally(outcomes: list[Outcome]) -> dict[str, float]:
+    """Return the figures that `demo` and `rollout` report."""
+    results = [outcome.result for outcome in outcomes]
+    return {
+        "episodes": len(results),
+        "successes": results.count("success"),
+        "wrong_object": results.count("wrong_object"),
+        "wrong_target": results.count("wrong_target"),
+        "overtravel": results.count("overtravel"),
+        "faults": results.count("fault"),
+        "rejected_trajectories": sum(outcome.rejected for outcome in outcomes),
+        "peak_acceleration": max((o.peak_acceleration for o in outcomes), default=0.0),
+        "peak_seam_acceleration": max((o.peak_seam_acceleration for o in outcomes), default=0.0),
+    }
+
+
+class EpisodeReport(Schema):
+    """What sim_node tells the demo. `poses` is MuJoCo's qpos, once a frame from `start_ns`."""
+
+    number: int
+    outcome: Outcome
+    start_ns: int
+    poses: list[list[float]]
