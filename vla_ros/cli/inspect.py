@@ -1,6 +1,7 @@
 """`vla-ros inspect`."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,21 +9,95 @@ from typer import Argument, Option
 
 from vla_ros.cli import options
 from vla_ros.cli.output import Output, printable, progress
-from vla_ros.errors import ConfigError
+from vla_ros.errors import ConfigError, RecordingError
 
 Figures = Mapping[str, Any]
 _HEADINGS = ("Topic", "Type", "Count", "Rate", "Longest gap", "Stamp delay")
 
 
 def inspect(
-    path: Annotated[Path, Argument(help="A bag: its folder, or a .mcap, .db3 or .bag file.")],
+    path: Annotated[
+        Path,
+        Argument(
+            help="A bag: its folder, or a .mcap, .db3 or .bag file. Or a dataset: a LeRobot "
+            "folder, an HDF5 file, or a folder of ALOHA episodes."
+        ),
+    ],
     draft_config: Annotated[
         Path | None,
         Option(metavar="FILE", help="Write a robot's file for this bag, to be checked."),
     ] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Show what a bag holds: rates, gaps, stamp delays, joints and encodings."""
+    """Show what a bag or dataset holds: rates, gaps, stamp delays, joints and cameras."""
+    if dataset := _dataset_at(path):
+        if draft_config:
+            raise ConfigError(f"--draft-config needs a bag's topics, but {dataset} is a dataset.")
+        _inspect_dataset(dataset, as_json)
+    else:
+        _inspect_bag(path, draft_config, as_json)
+
+
+def _dataset_at(path: Path) -> Path | None:
+    """A folder stands for the one dataset within it, unless a bag is there too."""
+    from vla_ros.recordings.bag_folders import find_bags
+    from vla_ros.recordings.datasets import find_recordings, is_dataset
+
+    if is_dataset(path):
+        return path
+    with suppress(RecordingError):
+        find_bags([path])
+        return None
+    first, *others = find_recordings([path])
+    if others:
+        names = ", ".join(str(found.relative_to(path)) for found in (first, *others[:2]))
+        names += ", ..." * len(others[2:3])
+        raise RecordingError(f"{path} holds {len(others) + 1} datasets ({names}). Give one.")
+    return first
+
+
+def _inspect_dataset(path: Path, as_json: bool) -> None:
+    from vla_ros.recordings.datasets import open_dataset
+    from vla_ros.recordings.datasets.summary import summarise
+
+    table, output, bars = open_dataset(path), Output(as_json), progress()
+    bars.live.transient, bars.disable = True, not bars.console.is_terminal
+    with bars:
+        figures = summarise(table, bars.track(table.episodes, description="Reading"))
+    lines = [] if as_json else list(_describe_dataset(figures))
+    for line in (*lines, *(f"Warning: {warning}" for warning in figures["warnings"])):
+        output.say(printable(line))
+    output.figures(figures)
+
+
+def _describe_dataset(dataset: Figures) -> Iterator[str]:
+    fps, lengths, told = dataset["fps"], dataset["episode_lengths"], dataset["instructions"]
+    rate = f"at {fps:g} Hz, {_duration(dataset['frames'] / fps)}" if fps else "at an unstated rate"
+    yield f"{dataset['path']}: {dataset['episodes']} episodes, {dataset['frames']} frames {rate}"
+    cameras = [f"{c['name']} {c['width']}x{c['height']}" for c in dataset["cameras"]]
+    facts = {
+        "Format": " ".join(filter(None, (dataset["format"], dataset["version"]))),
+        "Robot": dataset["robot"] or "not stated",
+        "Episodes": f"{min(lengths)} to {max(lengths)} frames",
+        "Cameras": ", ".join(cameras) or "none",
+        "Force": ", ".join(dataset["force"]) or "none",
+        "Action space": dataset["action_space"] or "not stated",
+        "Instructions": len(told) or "none",
+    }
+    yield ""
+    yield from (f"{name:<14}{fact}" for name, fact in facts.items())
+    yield from (f"    {text}" for text in told[:5] + ["..."] * len(told[5:6]))
+    for part in filter(dataset.get, ("state", "action")):
+        rows = [(part.capitalize(), "Lowest", "Highest", "")]
+        for column in dataset[part]:
+            low, high = ("" if column[e] is None else _number(column[e]) for e in ("min", "max"))
+            rows.append((printable(column["name"]), low, high, "gripper" * column["gripper"]))
+        width = max(len(row[0]) for row in rows)
+        yield ""
+        yield from (f"{a:<{width}}  {b:>9}  {c:>9}  {d}".rstrip() for a, b, c, d in rows)
+
+
+def _inspect_bag(path: Path, draft_config: Path | None, as_json: bool) -> None:
     from vla_ros.recordings.bags import open_bag
     from vla_ros.recordings.statistics import TopicStatistics
 

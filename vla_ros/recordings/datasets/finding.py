@@ -1,0 +1,111 @@
+"""Which paths are datasets, and of which format. A format's library is imported only for it."""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from vla_ros.errors import RecordingError, naming_missing_extras
+from vla_ros.recordings.bag_folders import find_bags
+from vla_ros.recordings.datasets.table import Table
+
+_INFO = Path("meta/info.json")
+_HDF5 = (".hdf5", ".h5", ".hdf")
+_BAG = {".mcap", ".db3", ".sqlite3", ".bag"}
+
+
+def is_dataset(path: Path | str) -> bool:
+    """Go by names alone: a LeRobot folder, an HDF5 file, or a folder of them that is no bag."""
+    path = _root(Path(path))
+    if path.is_dir():
+        return (path / _INFO).is_file() or (bool(_hdf5_files(path)) and not _holds_bag(path))
+    return _is_hdf5(path)
+
+
+def open_dataset(path: Path | str) -> Table:
+    path = _root(Path(path))
+    if not is_dataset(path):
+        fault = f"it is no HDF5 file, and holds neither one nor {_INFO}"
+        raise RecordingError(
+            f"{path} is not a dataset: {fault if path.exists() else 'it does not exist'}."
+        )
+    with naming_missing_extras():
+        if (path / _INFO).is_file():
+            from vla_ros.recordings.datasets.lerobot import read_lerobot
+
+            return read_lerobot(path)
+        from vla_ros.recordings.datasets.aloha import read_aloha
+        from vla_ros.recordings.datasets.robomimic import is_robomimic, read_robomimic
+
+    first, *others = _datasets_in(path) if path.is_dir() else [path]
+    if others:
+        names = ", ".join(str(found) for found in (first, *others[:2])) + ", ..." * len(others[2:3])
+        raise RecordingError(f"{path} holds {len(others) + 1} datasets ({names}). Give one.")
+    if first.is_dir():
+        return read_aloha(first, _hdf5_files(first))
+    return read_robomimic(first) if is_robomimic(first) else read_aloha(first, [first])
+
+
+def find_recordings(paths: Iterable[Path | str]) -> list[Path]:
+    """Return the bags and datasets among `paths` and under them. Broken ones are listed too."""
+    found: dict[Path, Path] = {}
+    for path in (_root(Path(path)) for path in paths):
+        datasets = list(_datasets_under(path, set()))
+        bags = []
+        if not (_is_hdf5(path) or (path / _INFO).is_file()):
+            try:
+                bags = find_bags([path])
+            except RecordingError as error:
+                if not datasets:
+                    more = f" Nor is a LeRobot dataset ({_INFO}) or an HDF5 file."
+                    raise RecordingError(f"{error}{more * path.is_dir()}") from error
+        for recording in (*bags, *datasets):
+            found.setdefault(recording.resolve(), recording)
+    return list(found.values())
+
+
+def _root(path: Path) -> Path:
+    return path.parents[1] if path.parts[-2:] == _INFO.parts else path
+
+
+def _entries(folder: Path) -> list[Path]:
+    """Return the visible entries, with episode_2 before episode_10."""
+    paths = (path for path in folder.iterdir() if not path.name.startswith("."))
+    return sorted(paths, key=lambda p: (re.sub("[0-9]+", lambda n: n[0].zfill(20), p.name), p))
+
+
+def _holds_bag(folder: Path) -> bool:
+    return any(_BAG.intersection(path.suffixes) and path.is_file() for path in _entries(folder))
+
+
+def _is_hdf5(path: Path) -> bool:
+    return path.suffix.lower() in _HDF5 and path.is_file()
+
+
+def _hdf5_files(folder: Path) -> list[Path]:
+    return [path for path in _entries(folder) if _is_hdf5(path)]
+
+
+def _datasets_in(folder: Path) -> list[Path]:
+    """A robomimic file is a dataset by itself, and ALOHA's episodes are one together."""
+    if not (files := _hdf5_files(folder)):
+        return []
+    with naming_missing_extras():
+        from vla_ros.recordings.datasets.robomimic import is_robomimic
+
+    return files if _holds_bag(folder) or any(map(is_robomimic, files)) else [folder]
+
+
+def _datasets_under(path: Path, seen: set[Path]) -> Iterator[Path]:
+    if _is_hdf5(path):
+        yield path
+    elif path.is_dir() and path.resolve() not in seen:
+        seen.add(path.resolve())
+        # The search for bags lists a folder that cannot be read.
+        with suppress(OSError):
+            if (path / _INFO).is_file():
+                yield path
+                return
+            yield from _datasets_in(path)
+            for folder in filter(Path.is_dir, _entries(path)):
+                yield from _datasets_under(folder, seen)

@@ -1,0 +1,16 @@
+"""JPEG and PNG files that are stored within a dataset."""
+
+from types import SimpleNamespace
+
+from vla_ros.errors import MessageError, RecordingError
+from vla_ros.messages.images import decode_image
+from vla_ros.recordings.datasets.table import Pixels
+
+
+def decode_file(data: bytes, place: str, swapped: bool = False) -> Pixels:
+    """`swapped`: RGB pixels were handed to OpenCV's encoder, which took them for BGR."""
+    try:
+        pixels = decode_image(SimpleNamespace(format="stored", data=data))
+    except MessageError as error:
+        raise RecordingError(f"{place}: {error}.") from error
+    return pixels[..., ::-1].copy() if swapped else pixels

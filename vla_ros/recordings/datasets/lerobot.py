@@ -1,0 +1,169 @@
+"""Reads the metadata of a LeRobot v2.0, v2.1 or v3.0 dataset, without the lerobot package."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pyarrow import parquet
+
+from vla_ros.contract import CONTRACT_FILE, Contract
+from vla_ros.errors import RecordingError
+from vla_ros.recordings.datasets import lerobot_features as features
+from vla_ros.recordings.datasets.lerobot_episode import Layout, LeRobotEpisode
+from vla_ros.recordings.datasets.paths import fill, inside
+from vla_ros.recordings.datasets.table import (
+    Table,
+    checked_length,
+    checked_rate,
+    gripper_columns,
+    grippers_among,
+    left_out,
+    reading,
+)
+
+_VERSIONS = ("v2.0", "v2.1", "v3.0")
+_MAX_INFO_BYTES = 16 << 20
+
+Record = Mapping[str, Any]
+
+
+def read_lerobot(root: Path) -> Table:
+    info_path = inside(root, "meta/info.json")
+    with reading(info_path, "a LeRobot dataset's description"):
+        with info_path.open("rb") as file:
+            info = json.loads(file.read(_MAX_INFO_BYTES))
+        if (version := info["codebase_version"]) not in _VERSIONS:
+            raise RecordingError(
+                f"{root} is a LeRobot dataset of version {version!r}, and only "
+                f"{', '.join(_VERSIONS)} are read. Convert it with LeRobot's scripts."
+            )
+        described, fps = info["features"], checked_rate(info["fps"], info_path)
+        views, force = features.views(described), features.force_keys(described)
+        state, actions = features.state_keys(described), features.action_keys(described)
+        state_names = features.column_names(described, state, "state")
+        action_names = features.column_names(described, actions, "action")
+        force_features = features.force_features(described, force[0]) if force else ()
+
+    tasks_path = inside(root, "meta/tasks.parquet" if version == "v3.0" else "meta/tasks.jsonl")
+    lists = [root / "meta/episodes.jsonl"]
+    if version == "v3.0":
+        lists = sorted(root.glob("meta/episodes/*/*.parquet")) or [root / "meta/episodes"]
+    lists = [inside(root, path.relative_to(root)) for path in lists]
+    metadata = [path for path in (info_path, tasks_path, *lists) if path.exists()]
+    widths = len(state_names), len(action_names)
+    layout = Layout(root, fps, views, state, actions, force, widths, _tasks(tasks_path), metadata)
+    listed = [episode for path in lists for episode in _episodes(path, info, layout)]
+    episodes, warnings = _present(root, listed)
+    absent, video_warnings = _absent_cameras(episodes)
+
+    contract_path = inside(root, f"meta/{CONTRACT_FILE}")
+    contract = Contract.load(contract_path) if contract_path.exists() else None
+    if contract and (contract.state_joints, contract.action.dimensions) != (state_names, widths[1]):
+        warnings.append(f"meta/{CONTRACT_FILE} is left out: it describes other columns.")
+        contract = None
+    grippers = gripper_columns(contract.action) if contract else None
+    return Table(
+        path=root,
+        kind="lerobot",
+        episodes=episodes,
+        fps=fps,
+        cameras={name: view.size for name, view in views.items() if name not in absent},
+        state_names=state_names,
+        action_names=action_names,
+        state_grippers=grippers_among(state_names) if grippers is None else grippers,
+        action_grippers=grippers_among(action_names) if grippers is None else grippers,
+        has_force=bool(force),
+        force_features=force_features,
+        action=contract.action if contract else None,
+        contract=contract,
+        version=version,
+        robot=str(info.get("robot_type") or "") or None,
+        absent_cameras=absent,
+        warnings=warnings + video_warnings,
+    )
+
+
+def _records(path: Path) -> Iterator[Record]:
+    if path.suffix == ".jsonl":
+        with path.open(encoding="utf-8-sig") as lines:
+            yield from (json.loads(line) for line in lines if line.strip())
+    else:
+        with parquet.ParquetFile(path) as file:
+            keys = [key for key in file.schema_arrow.names if not key.startswith("stats/")]
+            yield from file.read(keys, use_threads=False).to_pylist()
+
+
+def _tasks(path: Path) -> dict[int, str]:
+    """pandas writes the text as its index, under the name `task` or `__index_level_0__`."""
+    with reading(path, "a list of tasks"):
+        return {
+            int(record["task_index"]): text
+            for record in (_records(path) if path.exists() else ())
+            if isinstance(text := record.get("task", record.get("__index_level_0__")), str)
+        }
+
+
+def _episodes(path: Path, info: Record, layout: Layout) -> Iterator[LeRobotEpisode]:
+    with reading(path, "a list of episodes"):
+        for record in _records(path):
+            number, videos = int(record["episode_index"]), {}
+            name = f"episode_{number:06d}"
+            for camera, view in layout.views.items():
+                if view.is_video:
+                    part = f"videos/{view.key}"
+                    video = _file(layout.root, info, "video_path", record, part, view.key)
+                    videos[camera] = video, float(record.get(f"{part}/from_timestamp", 0))
+            tasks = record.get("tasks") or [""]
+            yield LeRobotEpisode(
+                name=name,
+                length=checked_length(record["length"], f"{name} of {layout.root}"),
+                layout=layout,
+                data=_file(layout.root, info, "data_path", record, "data"),
+                number=number if info["codebase_version"] == "v3.0" else None,
+                videos=videos,
+                task=tasks if isinstance(tasks, str) else str(tasks[0]),
+            )
+
+
+def _file(root: Path, info: Record, key: str, record: Record, part: str, video: str = "") -> Path:
+    if info["codebase_version"] == "v3.0":
+        fields = {name: int(record[f"{part}/{name}"]) for name in ("chunk_index", "file_index")}
+    else:
+        fields = {"episode_index": int(record["episode_index"])}
+    with reading(root / "meta/info.json", f"a description with a usable {key}"):
+        if "episode_index" in fields:
+            fields["episode_chunk"] = fields["episode_index"] // int(info.get("chunks_size", 1000))
+        return inside(root, fill(info[key], video_key=video, **fields))
+
+
+def _present(
+    root: Path, listed: Sequence[LeRobotEpisode]
+) -> tuple[list[LeRobotEpisode], list[str]]:
+    """People download only some episodes of a large dataset."""
+    episodes, faults = {}, []
+    for episode in listed:
+        if not episode.data.exists():
+            faults.append(f"{episode.data} does not exist.")
+        elif not episode.length:
+            faults.append(f"{episode.name} has no rows.")
+        else:
+            episodes[episode.name] = episode
+    if not episodes:
+        raise RecordingError(f"{root} has no episodes: {[*faults, 'it lists none.'][0]}")
+    return list(episodes.values()), left_out("Episodes", faults)
+
+
+def _absent_cameras(episodes: Sequence[LeRobotEpisode]) -> tuple[tuple[str, ...], list[str]]:
+    absent, warnings = [], []
+    for camera in episodes[0].videos:
+        lacking = [path for e in episodes if not (path := e.videos[camera][0]).exists()]
+        if len(lacking) == len(episodes):
+            absent.append(camera)
+            warnings.append(f"The camera {camera!r} is left out: it has no video files.")
+        elif lacking:
+            warnings.append(
+                f"The camera {camera!r} has no video for {len(lacking)} of {len(episodes)} "
+                f"episodes. The first that is missing is {lacking[0]}."
+            )
+    return tuple(absent), warnings

@@ -1,0 +1,126 @@
+"""One episode of a LeRobot dataset."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from vla_ros.errors import RecordingError, suggest
+from vla_ros.recordings.datasets.image_files import decode_file
+from vla_ros.recordings.datasets.lerobot_features import View
+from vla_ros.recordings.datasets.parquet_rows import ParquetRows
+from vla_ros.recordings.datasets.paths import inside
+from vla_ros.recordings.datasets.table import Episode, Pixels, Values, reading
+from vla_ros.recordings.datasets.video import video_frames
+
+_ROWS = "a LeRobot dataset's rows"
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What the episodes of a dataset share. `state`, `actions` and `force` are feature keys."""
+
+    root: Path
+    fps: float
+    views: Mapping[str, View]
+    state: Sequence[str]
+    actions: Sequence[str]
+    force: Sequence[str]
+    widths: tuple[int, int]
+    tasks: Mapping[int, str]
+    metadata: Sequence[Path]
+    rows: ParquetRows = field(default_factory=ParquetRows)
+
+
+@dataclass(eq=False)
+class LeRobotEpisode(Episode):
+    """`number` is None where the file `data` is the episode's own. `videos` gives each camera's
+    file, and the time in it at which the episode starts."""
+
+    name: str
+    length: int
+    layout: Layout = field(repr=False)
+    data: Path
+    number: int | None
+    videos: Mapping[str, tuple[Path, float]]
+    task: str
+
+    @property
+    def files(self) -> Sequence[Path]:
+        videos = [path for path, _ in self.videos.values() if path.exists()]
+        return [*self.layout.metadata, self.data, *videos]
+
+    @property
+    def state(self) -> Values:
+        return self._columns(self.layout.state, self.layout.widths[0])
+
+    @property
+    def actions(self) -> Values:
+        return self._columns(self.layout.actions, self.layout.widths[1])
+
+    @property
+    def instructions(self) -> list[str]:
+        if not self._has("task_index"):
+            return [self.task] * self.length
+        numbers = self._columns(["task_index"], 1)[:, 0]
+        return [self.layout.tasks.get(number, self.task) for number in numbers.tolist()]
+
+    @property
+    def force(self) -> Values | None:
+        if not self.layout.force:
+            return None
+        with reading(self.data, _ROWS):
+            return self._columns(self.layout.force).reshape(self.length, -1, 6)
+
+    @property
+    def times_s(self) -> Values | None:
+        if not self._has("timestamp"):
+            return None
+        times_s = self._columns(["timestamp"], 1)[:, 0]
+        # Converters leave zeros there, or the time of day. The rows are then a period apart.
+        usable = times_s[0] >= 0 and times_s[-1] < 86_400 and (np.diff(times_s) > 0).all()
+        return times_s if usable else None
+
+    def frames(self, camera: str) -> Iterator[Pixels]:
+        views, fps = self.layout.views, self.layout.fps
+        if camera not in views:
+            raise RecordingError(f"{self.name} has no camera {camera!r}. {suggest(camera, views)}")
+        if not views[camera].is_video:
+            return self._images(views[camera].key)
+        path, start_s = self.videos[camera]
+        times_s = np.arange(self.length) / fps if (own := self.times_s) is None else own
+        return video_frames(path, start_s + times_s, 1 / fps)
+
+    def _images(self, key: str) -> Iterator[Pixels]:
+        with reading(self.data, _ROWS):
+            for part in self.layout.rows.parts(self.data, key, *self._span()):
+                for stored in (cell.as_py() for cell in part):
+                    data = stored.get("bytes") or stored["path"] if type(stored) is dict else stored
+                    if isinstance(data, str):
+                        data = inside(self.layout.root, data).read_bytes()
+                    yield decode_file(data or b"", f"{key} in {self.data}")
+
+    def _has(self, key: str) -> bool:
+        with reading(self.data, _ROWS):
+            return self.layout.rows.has(self.data, key)
+
+    def _span(self) -> tuple[int, int]:
+        start, stop = self.layout.rows.span(self.data, self.number)
+        if stop - start != self.length:
+            raise RecordingError(
+                f"{self.data} has {stop - start} rows of {self.name}, but the dataset's list of "
+                f"episodes gives {self.length}. Correct the list, or copy the dataset again."
+            )
+        return start, stop
+
+    def _columns(self, keys: Sequence[str], width: int | None = None) -> Values:
+        with reading(self.data, _ROWS):
+            parts = [self.layout.rows.values(self.data, key, *self._span()) for key in keys]
+        values = np.concatenate([np.empty((self.length, 0)), *parts], axis=1)
+        if width not in (None, values.shape[1]):
+            raise RecordingError(
+                f"{self.data} has {values.shape[1]} values in a row of {' and '.join(keys)}, but "
+                f"meta/info.json gives {width}. Correct its shape there."
+            )
+        return values

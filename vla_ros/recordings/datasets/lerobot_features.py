@@ -1,0 +1,112 @@
+"""Which features in a LeRobot dataset's info.json are its cameras, state, actions and force."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, get_args
+
+from vla_ros.contract import ForceFeature
+from vla_ros.recordings.datasets.table import numbered
+
+Features = Mapping[str, Mapping[str, Any]]
+
+_STATES = ("observation.state", "state", "observation.states", "observation.qpos")
+_ACTIONS = ("action", "actions")
+_FORCE = re.compile(r"force|wrench|(?<![a-z])ft(?![a-z])", re.IGNORECASE)
+_NOT_MEASURED = re.compile(r"^action|joint|grip|finger|target|command", re.IGNORECASE)
+_AXES = ("fx", "fy", "fz", "tx", "ty", "tz")
+
+
+@dataclass(frozen=True)
+class View:
+    key: str
+    size: tuple[int, int]
+    is_video: bool
+
+
+def views(features: Features) -> dict[str, View]:
+    """Return the colour and grey cameras by their short names."""
+    found: dict[str, View] = {}
+    for key, feature in features.items():
+        if feature["dtype"] in ("video", "image") and not _is_depth(key, feature):
+            shape = [int(side) for side in feature["shape"]]
+            # `names` is often missing, or contradicts the shape.
+            channels_first = len(shape) == 3 and shape[0] in (1, 3) and shape[2] not in (1, 3)
+            height, width = shape[1:] if channels_first else shape[:2]
+            name = re.sub(r"^observations?\.(images?\.)?", "", key)
+            found[key if name in found else name] = View(
+                key, (width, height), feature["dtype"] == "video"
+            )
+    return found
+
+
+def state_keys(features: Features) -> list[str]:
+    return _vector(features, _STATES)
+
+
+def action_keys(features: Features) -> list[str]:
+    return _vector(features, _ACTIONS)
+
+
+def force_keys(features: Features) -> list[str]:
+    """Return the feature with six values a sample, or those of three forces and three torques."""
+    keys = [k for k in _numeric(features) if _FORCE.search(k) and not _NOT_MEASURED.search(k)]
+    for key in keys:
+        if list(features[key]["shape"][-1:]) == [6] or force_features(features, key):
+            return [key]
+    for key in keys:
+        pair = [key, key.replace("force", "torque")]
+        if pair[1] != key and all(k in features and _width(features[k]) == 3 for k in pair):
+            return pair
+    return []
+
+
+def force_features(features: Features, key: str) -> tuple[ForceFeature, ...]:
+    """Return what the columns summarise, if they are named as `vla-ros export` names them."""
+    names = column_names(features, [key], "force")
+    kinds: Any = tuple(name.partition(".")[0] for name in names[::6])
+    ours = names == tuple(f"{kind}.{axis}" for kind in kinds for axis in _AXES)
+    return kinds if ours and set(kinds) <= set(get_args(ForceFeature)) else ()
+
+
+def column_names(features: Features, keys: Sequence[str], stem: str) -> tuple[str, ...]:
+    names: list[str] = []
+    for key in keys:
+        own = numbered(stem if len(keys) == 1 else key.rpartition(".")[2], _width(features[key]))
+        given = _flatten(features[key].get("names"))
+        names += given if len(given) == len(own) else own
+    return tuple(names) if len(set(names)) == len(names) else numbered(stem, len(names))
+
+
+def _flatten(names: Any) -> list[str]:
+    """Names come as a list, as {"motors": [...]}, or as {name: position}."""
+    if isinstance(names, dict):
+        if all(isinstance(position, int) for position in names.values()):
+            return sorted(names, key=names.__getitem__)
+        names = list(names.values())
+    if isinstance(names, list):
+        return [name for part in names for name in _flatten(part)]
+    return [] if names is None else [str(names)]
+
+
+def _vector(features: Features, candidates: Sequence[str]) -> list[str]:
+    """Return the one feature, or else its parts, such as action.arm and action.gripper."""
+    numeric = _numeric(features)
+    if whole := [key for key in candidates if key in numeric]:
+        return whole[:1]
+    return [key for key in numeric if key.startswith(tuple(f"{name}." for name in candidates))]
+
+
+def _numeric(features: Features) -> list[str]:
+    kinds = ("float", "int", "uint", "bool")
+    return [key for key, feature in features.items() if feature["dtype"].startswith(kinds)]
+
+
+def _width(feature: Mapping[str, Any]) -> int:
+    return math.prod(int(side) for side in feature["shape"])
+
+
+def _is_depth(key: str, feature: Mapping[str, Any]) -> bool:
+    info = {**(feature.get("video_info") or {}), **(feature.get("info") or {})}
+    return "depth" in key.lower() or any(info.get(f"{p}is_depth_map") for p in ("", "video."))

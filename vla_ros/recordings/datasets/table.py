@@ -1,0 +1,165 @@
+"""What every dataset format is read as. Opening reads metadata; an episode reads its own rows."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vla_ros.contract import Action, Contract, ForceFeature
+from vla_ros.errors import RecordingError
+
+MAX_ROWS = 1_000_000
+MAX_COLUMNS = 4096
+MAX_VALUES = 1 << 26
+
+Values = NDArray[np.float64]
+Pixels = NDArray[np.uint8]
+
+
+class Episode(ABC):
+    """`length` rows, T. Each property reads the files anew, and values are as they were stored."""
+
+    name: str
+    length: int
+
+    @property
+    @abstractmethod
+    def files(self) -> Sequence[Path]:
+        """Every file that the rows and frames depend on."""
+
+    @property
+    @abstractmethod
+    def state(self) -> Values:
+        """(T, n)"""
+
+    @property
+    @abstractmethod
+    def actions(self) -> Values:
+        """(T, m)"""
+
+    @property
+    @abstractmethod
+    def instructions(self) -> list[str]:
+        """One for each row, empty where the files have none."""
+
+    @property
+    @abstractmethod
+    def force(self) -> Values | None:
+        """(T, k, 6): the table's `force_features`, or else k samples that end at each row."""
+
+    @property
+    def times_s(self) -> Values | None:
+        """(T,), increasing, where the files give each row a time."""
+        return None
+
+    @abstractmethod
+    def frames(self, camera: str) -> Iterator[Pixels]:
+        """Yield (height, width, 3) RGB for each row."""
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A dataset. Columns that the files do not name are `state_0`, `action_0` and so on.
+
+    `cameras` gives (width, height), and leaves out those whose files are absent. `action` is the
+    convention of the action columns, and `contract` is what `vla-ros export` wrote beside them.
+    """
+
+    path: Path
+    kind: Literal["lerobot", "aloha", "robomimic"]
+    episodes: Sequence[Episode]
+    fps: float | None
+    cameras: Mapping[str, tuple[int, int]]
+    state_names: tuple[str, ...]
+    action_names: tuple[str, ...]
+    state_grippers: tuple[int, ...] = ()
+    action_grippers: tuple[int, ...] = ()
+    has_force: bool = False
+    force_features: tuple[ForceFeature, ...] = ()
+    action: Action | None = None
+    contract: Contract | None = None
+    version: str | None = None
+    robot: str | None = None
+    absent_cameras: tuple[str, ...] = ()
+    warnings: Sequence[str] = ()
+
+    @property
+    def frames(self) -> int:
+        return sum(episode.length for episode in self.episodes)
+
+
+def numbered(stem: str, count: int) -> tuple[str, ...]:
+    if count > MAX_COLUMNS:
+        raise RecordingError(f"{stem} has {count} columns; the limit is {MAX_COLUMNS}.")
+    return tuple(f"{stem}_{number}" for number in range(count))
+
+
+def grippers_among(names: Sequence[str]) -> tuple[int, ...]:
+    pattern = re.compile("grip|finger|jaw|claw", re.IGNORECASE)
+    return tuple(number for number, name in enumerate(names) if pattern.search(name))
+
+
+def gripper_columns(action: Action) -> tuple[int, ...]:
+    columns, end = [], 0
+    for arm in action.each_arm():
+        end += arm.dimensions
+        columns += [end - 1] * (arm.gripper is not None)
+    return tuple(columns)
+
+
+def checked_length(length: Any, episode: object) -> int:
+    if not 0 <= (rows := int(length)) <= MAX_ROWS:
+        raise RecordingError(f"{episode} has {rows} rows; an episode may have {MAX_ROWS}.")
+    return rows
+
+
+def checked_rate(fps: Any, source: object) -> float:
+    if isinstance(fps, bool | str) or not 0.1 <= float(fps) <= 1000:
+        raise RecordingError(f"{source} gives {fps!r} frames a second; expected 0.1 to 1000.")
+    return float(fps)
+
+
+def left_out(what: str, reasons: Sequence[str]) -> list[str]:
+    """Return one warning for any number of like faults."""
+    return [f"{what} left out: {len(reasons)}. The first: {reasons[0]}"] if reasons else []
+
+
+@contextmanager
+def reading(path: Path, expected: str) -> Iterator[None]:
+    """Turn whatever a library, or a look-up in what it parsed, raises into a message."""
+    try:
+        yield
+    except (
+        OSError,
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        ArithmeticError,
+        RuntimeError,
+    ) as error:
+        found = f"it lacks {error}" if isinstance(error, KeyError) else str(error)[:300]
+        raise RecordingError(
+            f"{path} cannot be read as {expected}: {_state_of(path) or found.rstrip('.')}."
+        ) from error
+
+
+def _state_of(path: Path) -> str | None:
+    if not path.exists():
+        return "it does not exist"
+    if not path.is_file():
+        return None
+    try:
+        with path.open("rb") as file:
+            head = file.read(32)
+    except OSError as error:
+        return error.strerror
+    if head.startswith(b"version https://git-lfs"):
+        return "it is a Git LFS pointer. Fetch the real file with `git lfs pull`"
+    return None if head else "it is empty"
