@@ -8,13 +8,15 @@ if TYPE_CHECKING:
     from vla_ros.errors import VlaRosError
     from vla_ros.policies import Policy, load_policy
     from vla_ros.timeline import Observation
+    from vla_ros.training.dataset import FrameSkipDataset
 
-__all__ = ["Contract", "Observation", "Policy", "VlaRosError", "load_policy"]
+__all__ = ["Contract", "FrameSkipDataset", "Observation", "Policy", "VlaRosError", "load_policy"]
 
 # Imported on first use: `ros2 launch` loads this package in a Python that may lack its
 # dependencies, and `vla-ros --help` should not wait for them.
 _HOMES = {
     "Contract": "contract",
+    "FrameSkipDataset": "training.dataset",
     "Observation": "timeline",
     "Policy": "policies",
     "VlaRosError": "errors",
@@ -25,4 +27,7 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'vla_ros' has no attribute {name!r}")
-    return getattr(import_module(f"vla_ros.{_HOMES[name]}"), name)
+    from vla_ros.errors import naming_missing_extras
+
+    with naming_missing_extras():
+        return getattr(import_module(f"vla_ros.{_HOMES[name]}"), name)

@@ -1,7 +1,8 @@
 """The rows that a source of demonstrations yields, be it a bag or a table."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -48,3 +49,17 @@ class Episode:
     commands: NDArray[np.floating]
     grippers: tuple[int, ...] = ()
     force_change_n: NDArray[np.floating] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """What one cache entry is made from: a bag, or one episode of a table.
+
+    Attributes:
+        key: Changes whenever its files do, or a setting that only this kind of source has.
+        read: Takes an `AddFrame` and a function that is told each warning.
+    """
+
+    path: Path
+    key: str
+    read: Callable[[AddFrame, Callable[[str], None]], Iterable[Episode]]
