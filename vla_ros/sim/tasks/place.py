@@ -62,7 +62,7 @@ class PlaceExpert(PickExpert):
 class PlaceJudge(Judge):
     """Succeeds once the block has lain on the target for 0.2 s, with the fingers clear above it."""
 
-    timeout_ns = 15_000_000_000
+    timeout_ns = 12_000_000_000
 
     def _standing(self) -> tuple[Result, str]:
         if wrong := self._wrong_block():
