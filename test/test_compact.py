@@ -70,9 +70,10 @@ def test_every_input_reaches_the_actions(shipped_policy):
 def test_the_network_never_reads_a_value_back_to_the_host(shipped_policy):
     # Tensors on the meta device hold no values: a read, or a tensor left on the CPU, raises.
     network = CompactNetwork(shipped_policy.contract, Architecture(sentence_width=4)).to("meta")
-    shapes = [(1, 2, 96, 96, 3), (1, 4), (1, 2, 7), (1, 2, 30), (1, 2)]
-    images, *others = (torch.empty(shape, device="meta") for shape in shapes)
-    assert network(Batch([images.byte()] * 2, *others)).shape == (1, 8, 7)
+    shapes = [(2, 96, 96, 3), (2,), (1, 2), (1, 4), (1, 2, 7), (1, 2, 30), (1, 2)]
+    images, owners, frames, *others = (torch.empty(shape, device="meta") for shape in shapes)
+    batch = Batch([images.byte()] * 2, owners.long(), frames.long(), *others)
+    assert network(batch).shape == (1, 8, 7)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

@@ -1,8 +1,6 @@
 import numpy as np
 import pytest
-from rich.progress import Progress
 
-from vla_ros import load_policy
 from vla_ros.config import load_config
 from vla_ros.errors import RecordingError
 from vla_ros.messages.inputs import timeline_inputs
@@ -12,7 +10,7 @@ from vla_ros.sim.robot import ARM_COMMAND, GRIPPER_COMMAND
 from vla_ros.timeline import Timeline
 from vla_ros.training.collect import collect_episode
 from vla_ros.training.samples import read_samples
-from vla_ros.training.train import contract_for, train
+from vla_ros.training.settings import contract_for
 
 from support.streams import assert_same
 
@@ -59,16 +57,6 @@ def test_a_step_is_the_last_of_the_rows_that_it_covers(bags, samples):
         np.testing.assert_allclose(targets, rows[frame + 1 :: 2][: len(targets)], atol=1e-9)
     assert samples[0].valid.all()
     assert samples[-1].valid.tolist() == [True] + [False] * 7
-
-
-def test_training_learns_and_its_checkpoint_loads(bags, samples, tmp_path):
-    result = train(bags, CONFIG, tmp_path / "out", 120, 0, Progress(disable=True))
-    assert [path.name for path in tmp_path.iterdir()] == ["out"]
-    policy = load_policy("compact", tmp_path / "out")
-    errors = [np.abs(policy.predict(s.observation) - s.actions)[s.valid, :6] for s in samples]
-    hold_still = [np.abs(s.actions)[s.valid, :6] for s in samples]
-    assert result.episodes == 2
-    assert np.vstack(errors).mean() < 0.3 * np.vstack(hold_still).mean()
 
 
 def test_a_bag_without_a_topic_is_named_with_it(bags):

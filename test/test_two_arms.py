@@ -11,7 +11,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pyarrow import parquet
 from pydantic import ValidationError
-from rich.progress import Progress
 from sensor_msgs.msg import Image, JointState
 from std_msgs.msg import Float64MultiArray
 from trajectory_msgs.msg import JointTrajectory
@@ -267,7 +266,7 @@ def test_export_gives_each_joint_in_its_drivers_units(bag, tmp_path):
 
 def test_a_checkpoint_trained_on_two_arms_moves_both(bag, tmp_path):
     config = make_config(**SECOND, **{"sampling.frame_rate_hz": 25})
-    train([bag], config, tmp_path / "out", 30, 0, Progress(disable=True))
+    train(bag, tmp_path / "out", config, steps=30, image_size=(12, 8), cache_dir=tmp_path / "cache")
     policy = load_policy("compact", tmp_path / "out")
     assert policy.contract.action.second_arm == SecondArm(joints=("x", "y", "z"), gripper=CLOSURE)
     run = figures([evaluate_bag(bag, policy, config, Conditions())], config)

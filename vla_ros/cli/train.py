@@ -2,40 +2,139 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 from vla_ros.cli import options
-from vla_ros.cli.output import Output, progress
-from vla_ros.errors import CheckpointError
-from vla_ros.launching.description import given
-from vla_ros.parameter_file import DEFAULT_CONFIG
+from vla_ros.cli.output import Output, printable, progress
 
 
 def train(
-    paths: Annotated[list[Path], Argument(help="Bags, or folders of bags.")],
-    out: Annotated[Path, Option(help="A new folder for the checkpoint.")],
-    steps: Annotated[int, Option(min=1, help="Optimiser steps, of 64 samples each.")] = 6000,
+    paths: Annotated[list[Path], Argument(help="Bags, LeRobot or HDF5 datasets, or folders.")],
+    out: Annotated[Path, Option(help="A new folder for the checkpoint, or an unfinished run's.")],
+    steps: Annotated[int, Option(min=1, help="Optimiser steps, of one batch each.")] = 6000,
     seed: Annotated[int, Option(min=0, max=2**31 - 1, help="Seeds weights and batches.")] = 0,
-    config: options.ConfigName = DEFAULT_CONFIG,
+    config: Annotated[
+        str | None, Option(help="A robot's file, or a shipped one. For bags by default ur5e_sim.")
+    ] = None,
     device: options.Device = None,
+    batch_size: Annotated[int, Option(min=1, help="Samples a step, in all processes.")] = 64,
+    validation: Annotated[
+        float | None,
+        Option(min=0, help="Episodes to hold out: a count or a share. Default: a tenth, up to 40."),
+    ] = None,
+    vision_encoder: Annotated[
+        str | None, Option(help="A frozen DINOv2 from the hub, such as facebook/dinov2-small.")
+    ] = None,
+    workers: Annotated[int, Option(min=0, help="Processes that load batches.")] = 0,
+    save_every: Annotated[int, Option(min=1, help="Steps between saves to resume from.")] = 250,
+    camera: Annotated[
+        list[str] | None, Option(help="A camera to use; repeatable. The first leads.")
+    ] = None,
+    image_size: Annotated[
+        str | None, Option(help="SIDE or WIDTHxHEIGHT. Default: 96, or 224 on a vision encoder.")
+    ] = None,
+    frame_rate_hz: Annotated[float | None, Option(help="The rate that skips count in.")] = None,
+    history: Annotated[int | None, Option(help="Frames in an observation.")] = None,
+    history_skip: Annotated[int | None, Option(help="K_h: frames between them.")] = None,
+    decision_skip: Annotated[int | None, Option(help="K_d: frames between decisions.")] = None,
+    action_skip: Annotated[int | None, Option(help="K_a: frames in an action step.")] = None,
+    chunk_length: Annotated[int | None, Option(help="Action steps in a chunk.")] = None,
+    force: Annotated[str | None, Option(help="windows (the default), last or none.")] = None,
+    sample_skip: Annotated[int | None, Option(help="K_s: an epoch has every K_s-th step.")] = None,
+    jitter: Annotated[
+        float | None, Option(help="Moves history slots by up to so many frames.")
+    ] = None,
+    keep: Annotated[float | None, Option(help="The share of steps to keep, by importance.")] = None,
+    action_offset: Annotated[
+        int | None, Option(help="Frame r's action is in row r + this.")
+    ] = None,
+    action_space: Annotated[str | None, Option(help="What a dataset's actions mean.")] = None,
+    degrees: Annotated[bool, Option("--degrees", help="A dataset's joints are degrees.")] = False,
+    gripper_range: Annotated[
+        str | None, Option(help="OPEN,CLOSED: a dataset's gripper values.")
+    ] = None,
+    instruction: Annotated[str | None, Option(help="For episodes that have none.")] = None,
+    cache_dir: Annotated[Path | None, Option(help="Where decoded frames are kept.")] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Train a `compact` policy on demonstrations."""
+    """Train a `compact` policy on demonstrations. Run it again to resume after a kill."""
+    dataset_options: dict[str, Any] = {
+        "cameras": camera or None,
+        "image_size": None if image_size is None else _size(image_size),
+        "frame_rate_hz": frame_rate_hz,
+        "history": history,
+        "history_skip": history_skip,
+        "decision_skip": decision_skip,
+        "action_skip": action_skip,
+        "chunk_length": chunk_length,
+        "force": force,
+        "sample_skip": sample_skip,
+        "jitter": jitter,
+        "keep": keep,
+        "action_offset": action_offset,
+        "action_space": action_space,
+        "degrees": degrees or None,
+        "gripper_range": None if gripper_range is None else _ends(gripper_range),
+        "instruction": instruction,
+        "cache_dir": cache_dir,
+    }
     from vla_ros.config import load_config
-    from vla_ros.recordings.bags import find_bags
 
-    settings = load_config(config, given({"device": device}))
-    bags, out = find_bags(paths), out.resolve()
-    if out.exists() and (out.is_file() or any(out.iterdir())):
-        raise CheckpointError(f"{out} exists already. Give a new folder as --out.")
-    out.parent.mkdir(parents=True, exist_ok=True)
+    robot = None if config is None else load_config(config)
+    device, out = device or (robot.device if robot else "auto"), out.resolve()
 
     from vla_ros.training import train as training
+    from vla_ros.training.team import Team
 
-    with progress() as bars:
-        result = training.train(bags, settings, out, steps, seed, bars)
+    team, bars = Team(device), progress()
+    bars.disable = team.rank > 0
+    with bars:
+        result = training.train(
+            paths,
+            out,
+            robot,
+            steps=steps,
+            seed=seed,
+            batch_size=batch_size,
+            validation=validation,
+            vision_encoder=vision_encoder,
+            workers=workers,
+            save_every=save_every,
+            device=device,
+            progress=bars,
+            **dataset_options,
+        )
+    team.disband()
+    if team.rank > 0:
+        return
     output = Output(as_json)
-    output.say(f"Trained on {result.samples} samples to a loss of {result.loss:.3f}. Wrote {out}.")
+    output.say(
+        f"Trained to a loss of {result.loss:.3f}, at {result.samples_per_s:.0f} samples a second, "
+        f"on {result.episodes - result.validation_episodes} of {result.episodes} episodes."
+    )
+    if result.validation_loss is not None:
+        still = result.hold_still_loss
+        beside = "" if still is None else f", and that of holding still {still:.3f}"
+        output.say(f"On the others its loss is {result.validation_loss:.3f}{beside}.")
+    output.say(f"Wrote {printable(str(out))}.")
     output.figures({**asdict(result), "checkpoint": str(out)})
+
+
+def _size(text: str) -> int | tuple[int, int]:
+    width, by, height = text.lower().partition("x")
+    try:
+        return (int(width), int(height)) if by else int(width)
+    except ValueError:
+        message = f"{text!r} is neither a side, such as 96, nor a size, such as 160x120."
+        raise BadParameter(message, param_hint="--image-size") from None
+
+
+def _ends(text: str) -> tuple[float, float]:
+    try:
+        opened, closed = map(float, text.split(","))
+    except ValueError:
+        message = f"{text!r} is not OPEN,CLOSED, such as 100,0."
+        raise BadParameter(message, param_hint="--gripper-range") from None
+    return opened, closed

@@ -1,162 +1,171 @@
-"""Trains `compact` on bags by behaviour cloning."""
+"""Trains `compact` on demonstrations by behaviour cloning."""
 
+import hashlib
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
-import torch
-from numpy.typing import NDArray
-from pydantic import ValidationError
 from rich.progress import Progress
 
-from vla_ros.config import Config, to_ns
-from vla_ros.contract import Action, Camera, Contract, Force, Gripper, SecondArm, Statistics
+from vla_ros.config import Config, load_config
+from vla_ros.contract import Contract
 from vla_ros.errors import ConfigError, RecordingError
-from vla_ros.policies.compact.language import DEFAULT_ENCODER, SentenceEncoder
-from vla_ros.policies.compact.network import Architecture, Batch, CompactNetwork
-from vla_ros.policies.compact.policy import write_checkpoint
-from vla_ros.policies.device import choose_device, upload
-from vla_ros.schema import explain
-from vla_ros.training.samples import read_samples
-from vla_ros.training.store import SampleStore
+from vla_ros.policies.compact.cameras import PATCH_SIDE
+from vla_ros.policies.compact.language import DEFAULT_ENCODER
+from vla_ros.policies.compact.vision import resolve_vision_encoder
+from vla_ros.training.dataset import FrameSkipDataset
+from vla_ros.training.fitting import Fitting, Plan
+from vla_ros.training.run_folder import Record, RunFolder, Saved, differences
+from vla_ros.training.settings import explaining
+from vla_ros.training.team import Team
 
-_IMAGE_SIDE = 96
-_BATCH_SIZE = 64
-_LEARNING_RATE = 2e-3
-# In units of the embeddings' spread. Without it a wording can identify its episode.
-_SENTENCE_NOISE = 0.7
-# Hiding history and force now and then keeps the network from just continuing its own motion.
-_HIDE_SHARE = 0.25
+# What the dataset is given unless the caller says otherwise. The history, decision and action
+# skips are not here, because a config may set them: see Sampling.for_new_contract.
+DATASET_DEFAULTS: dict[str, Any] = {"image_size": 96, "sample_skip": 1, "jitter": 0.0, "keep": 1.0}
+_PRETRAINED_IMAGE_SIZE = 224
+_MAX_DEFAULT_VALIDATION = 40
+_FINGERPRINT_SAMPLES = 64
 
 
 @dataclass(frozen=True)
 class TrainingResult:
-    """`loss` is the mean normalised L1 error over the last 100 steps."""
+    """Losses are mean L1 errors in standardised actions, and `loss` is over the last 100 steps.
+
+    `episodes` and `samples` count all that were read, those held out too. `samples_per_s` is of
+    the optimiser steps and their loading, in all processes together.
+    """
 
     episodes: int
     samples: int
     steps: int
     loss: float
-
-
-def contract_for(config: Config) -> Contract:
-    """Return the contract of a new `compact` for this robot, as yet without statistics."""
-    sampling = config.sampling
-    window_ns = to_ns(sampling.force_window_s) if sampling.force_window_s else None
-    closure, second = Gripper(open=0, closed=1), None
-    if config.second_arm:
-        gripper = closure if config.second_gripper else None
-        second = SecondArm(joints=config.second_arm.joints, gripper=gripper)
-    try:
-        return Contract(
-            cameras=tuple(
-                Camera(name=n, width=_IMAGE_SIDE, height=_IMAGE_SIDE) for n in config.cameras
-            ),
-            state_joints=config.joints,
-            **sampling.for_new_contract(),
-            force=Force(window_ns=window_ns) if config.force else None,
-            action=Action(
-                space="joint_delta",
-                joints=config.arm.joints,
-                gripper=closure if config.gripper else None,
-                second_arm=second,
-                chunk_length=sampling.chunk_length or 8,
-            ),
-            encoders={"text": DEFAULT_ENCODER},
-        )
-    except ValidationError as error:
-        raise ConfigError(f"The sampling settings make no contract:\n{explain(error)}") from error
+    samples_per_s: float
+    validation_episodes: int
+    validation_loss: float | None = None
+    hold_still_loss: float | None = None
 
 
 def train(
-    bags: Sequence[Path], config: Config, out: Path, steps: int, seed: int, progress: Progress
+    paths: str | Path | Sequence[str | Path],
+    out: str | Path,
+    config: str | Path | Config | None = None,
+    *,
+    steps: int = 6000,
+    seed: int = 0,
+    batch_size: int = 64,
+    validation: float | None = None,
+    vision_encoder: str | None = None,
+    workers: int = 0,
+    save_every: int = 250,
+    device: str | None = None,
+    progress: Progress | None = None,
+    **dataset_options: Any,
 ) -> TrainingResult:
-    """Train on `bags`, and write the checkpoint into `out`, a new or empty folder."""
-    contract, device = contract_for(config), choose_device(config.device)
-    encode = SentenceEncoder(contract.encoders["text"], device)
-    with TemporaryDirectory(dir=out.parent, prefix=".") as scratch:
-        reading = progress.track(bags, description="Reading bags")
-        episodes = (list(read_samples(bag, contract, config)) for bag in reading)
-        store = SampleStore(episodes, contract, Path(scratch))
-        if not np.isfinite(store.actions).all():
-            raise RecordingError("The recorded commands hold values that are not finite.")
-        statistics = {
-            "state": _statistics(store.state[:, -1], least_scale=0.01),
-            "force": _statistics(store.force[:, -1], least_scale=0.5),
-            "action": _statistics(store.actions[store.valid > 0], least_scale=0.01),
+    """Write a checkpoint into `out`, or go on with the unfinished run that is there.
+
+    The arguments are the flags of `vla-ros train`, and `dataset_options` are FrameSkipDataset's.
+    """
+    if config is not None and not isinstance(config, Config):
+        config = load_config(config)
+    with explaining("Bad setting for training"):
+        plan = Plan(
+            steps=steps, seed=seed, batch_size=batch_size, workers=workers, save_every=save_every
+        )
+    team = Team(device or (config.device if config else "auto"))
+    if batch_size % team.size:
+        raise ConfigError(
+            f"A batch of {batch_size} cannot be shared equally by {team.size} processes. "
+            f"Give a multiple of {team.size} as --batch-size."
+        )
+    bars = progress if progress and team.rank == 0 else Progress(disable=True)
+    options = DATASET_DEFAULTS | ({"image_size": _PRETRAINED_IMAGE_SIZE} if vision_encoder else {})
+    options |= {key: value for key, value in dataset_options.items() if value is not None}
+    cache_dir = options.pop("cache_dir", None)
+    given = {"processes": team.size, "validation": validation, "vision_encoder": vision_encoder}
+    given |= plan.model_dump(exclude={"workers", "save_every"}) | options
+    settings = json.loads(json.dumps(given, default=str))
+
+    def prepare() -> tuple[Fitting, Contract, dict[str, Any]]:
+        encoders = {"text": DEFAULT_ENCODER}
+        if vision_encoder:
+            encoders["vision"] = resolve_vision_encoder(vision_encoder)
+        dataset = FrameSkipDataset(
+            paths, config, seed=seed, cache_dir=cache_dir, progress=bars, **options
+        )
+        training, held_out = _split(dataset, validation)
+        contract = training.contract.model_copy(update={"encoders": encoders})
+        _check_cameras(contract)
+        data = {
+            "episodes": len(dataset.episodes),
+            "samples": len(dataset),
+            "validation_episodes": len(held_out.episodes) if held_out else 0,
+            "fingerprint": _fingerprint(dataset),
+            "contract": contract.model_dump(mode="json"),
         }
-        contract = contract.model_copy(update={"statistics": statistics})
-        sentences = torch.stack([encode(text) for text in store.instructions])
+        return Fitting(training, held_out, contract, plan, team), contract, data
 
-        torch.manual_seed(seed)
-        network = CompactNetwork(contract, Architecture(sentence_width=sentences.shape[1]))
-        network.to(device)
-        network.sentence_mean.copy_(sentences.mean(dim=0))
-        network.sentence_scale.copy_((sentences - network.sentence_mean).std().clamp(min=0.01))
-        loss = _fit(network, store, sentences, steps, np.random.default_rng(seed), progress)
-
-        draft = Path(scratch) / "checkpoint"
-        draft.mkdir()
-        write_checkpoint(draft, contract, network)
-        draft.rename(out)
-        return TrainingResult(len(bags), len(store), steps, loss)
-
-
-def _statistics(rows: NDArray[Any], least_scale: float) -> Statistics:
-    scale = np.maximum(rows.std(axis=0, dtype=np.float64), least_scale)
-    return Statistics(mean=rows.mean(axis=0, dtype=np.float64).tolist(), scale=scale.tolist())
+    with RunFolder(Path(out).expanduser()) as folder:
+        if earlier := team.on_main(folder.read):  # before the recordings, which are slow to read
+            folder.check_same("settings", earlier.record.settings, settings)
+        fitting, contract, data = team.in_turn(prepare)
+        record = Record(settings=settings, data=data)
+        _check_agreement(team.gather(record))
+        saved = team.on_main(lambda: _begin(folder, record))
+        figures: dict[str, Any] = fitting.run(saved, folder, bars)
+        team.on_main(lambda: folder.finish(contract, fitting.network))
+    del figures["learning_rate"]
+    counts = {key: data[key] for key in ("episodes", "samples", "validation_episodes")}
+    return TrainingResult(steps=steps, **counts, **figures)
 
 
-def _fit(
-    network: CompactNetwork,
-    store: SampleStore,
-    sentences: torch.Tensor,
-    steps: int,
-    rng: np.random.Generator,
-    progress: Progress,
-) -> float:
-    optimiser = torch.optim.AdamW(network.parameters(), _LEARNING_RATE, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, _LEARNING_RATE, total_steps=steps + 1)
-    bar = progress.add_task("Training", total=steps)
-    recent, loss = [], float("nan")
-    for step in range(1, steps + 1):
-        rows = rng.integers(len(store), size=_BATCH_SIZE)
-        batch = _augmented_batch(store, rows, sentences, float(network.sentence_scale), rng)
-        wanted, valid = (upload(a[rows], sentences.device) for a in (store.actions, store.valid))
-        errors = ((network(batch) - wanted) / network.action.scale).abs().mean(dim=2)
-        error = (errors * valid).sum() / valid.sum()
-        optimiser.zero_grad()
-        error.backward()
-        torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
-        optimiser.step()
-        schedule.step()
-        recent.append(error.detach())
-        if step % 100 == 0 or step == steps:
-            loss, recent = float(torch.stack(recent).mean()), []
-            progress.update(bar, completed=step, description=f"Training, loss {loss:.3f}")
-    return loss
+def _split(
+    dataset: FrameSkipDataset, validation: float | None
+) -> tuple[FrameSkipDataset, FrameSkipDataset | None]:
+    if validation is None:
+        validation = min(len(dataset.episodes) // 10, _MAX_DEFAULT_VALIDATION)
+    if validation == 0:
+        return dataset, None
+    return dataset.split(validation=int(validation) if validation % 1 == 0 else validation)
 
 
-def _augmented_batch(
-    store: SampleStore,
-    rows: NDArray[np.int64],
-    sentences: torch.Tensor,
-    sentence_scale: float,
-    rng: np.random.Generator,
-) -> Batch:
-    device = sentences.device
-    history = store.mask.shape[1]
-    no_history, no_force = rng.random((2, len(rows), 1)) < _HIDE_SHARE
-    slots = np.where(no_history, history - 1, np.arange(history))
-    mask = store.mask[rows] * (slots == np.arange(history))
-    sentence = sentences[upload(store.instruction[rows], device)]
-    return Batch(
-        images=[upload(np.asarray(i[rows[:, None], slots]), device) for i in store.images],
-        sentence=sentence + _SENTENCE_NOISE * sentence_scale * torch.randn_like(sentence),
-        state=upload(store.state[rows[:, None], slots], device),
-        force=upload(store.force[rows] * ~no_force[..., None], device),
-        mask=upload(mask, device),
-    )
+def _check_cameras(contract: Contract) -> None:
+    if not contract.cameras:
+        raise RecordingError("These recordings have no camera, but compact needs at least one.")
+    for camera in contract.cameras:
+        if min(camera.width or 0, camera.height or 0) < PATCH_SIDE:
+            raise ConfigError(
+                f"The image size is {camera.width}x{camera.height}, but compact needs at least "
+                f"{PATCH_SIDE} pixels a side."
+            )
+
+
+def _fingerprint(dataset: FrameSkipDataset) -> str:
+    """Tell recordings apart by content, so that they may move. Statistics cover the other rows."""
+    digest = hashlib.sha256(json.dumps(sorted(dataset.instructions)).encode())
+    for index in np.linspace(0, len(dataset) - 1, _FINGERPRINT_SAMPLES).astype(int).tolist():
+        sample: Any = dataset[index]
+        for array in (*sample["images"].values(), sample["state"], sample["actions"]):
+            digest.update(np.asarray(array).tobytes())
+    return digest.hexdigest()[:16]
+
+
+def _check_agreement(records: list[Record]) -> None:
+    for rank, record in enumerate(records):
+        for key, first, other in differences(records[0].model_dump(), record.model_dump()):
+            raise RecordingError(
+                f"Process 0 has {key} {first}, and process {rank} has {other}. "
+                "Give every machine the same recordings and flags."
+            )
+
+
+def _begin(folder: RunFolder, record: Record) -> Saved:
+    saved = folder.claim()
+    if saved is None:
+        folder.save(record, {})
+        return Saved(record, {})
+    folder.check_same("settings", saved.record.settings, record.settings)
+    folder.check_same("data", saved.record.data, record.data)
+    return saved

@@ -1,15 +1,13 @@
 """Embeds instructions with a frozen, pretrained sentence encoder."""
 
-from pathlib import Path
+from collections import defaultdict
+from collections.abc import Sequence
 
 import torch
-import transformers
-from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
 
 from vla_ros.contract import Encoder
-from vla_ros.errors import CheckpointError
-from vla_ros.policies.importing import collector_paused
+from vla_ros.policies.compact.hub import download, load_model
 
 DEFAULT_ENCODER = Encoder(
     name="sentence-transformers/all-MiniLM-L6-v2",
@@ -17,37 +15,36 @@ DEFAULT_ENCODER = Encoder(
 )
 _FILES = ("config.json", "tokenizer.json", "model.safetensors")
 _MAX_TOKENS = 128
+_BATCH_SIZE = 64
 
 
 class SentenceEncoder:
     """The mean of a transformers encoder's token states, scaled to unit length."""
 
     def __init__(self, encoder: Encoder, device: torch.device) -> None:
-        try:
-            # A file asked for by commit comes from the cache without a word to the network.
-            paths = [hf_hub_download(encoder.name, f, revision=encoder.revision) for f in _FILES]
-        except Exception as error:
-            raise CheckpointError(
-                f"Cannot get the language encoder {encoder.name} ({error}). "
-                "It is downloaded from huggingface.co once, and then works offline."
-            ) from error
-        transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call, unused-ignore]
-        self._tokenizer = Tokenizer.from_file(paths[1])
+        folder = download(encoder, _FILES, "language")
+        self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         self._tokenizer.no_padding()
         self._tokenizer.enable_truncation(_MAX_TOKENS)
-        with collector_paused():  # transformers imports most of itself only now
-            self._model = transformers.AutoModel.from_pretrained(
-                Path(paths[0]).parent, trust_remote_code=False, use_safetensors=True
-            )
+        self._model = load_model(folder)
         self.move(device)
 
     def move(self, device: torch.device) -> None:
         self._device = device
-        self._model.to(device).eval()
+        self._model.to(device)
 
     @torch.no_grad()
-    def __call__(self, text: str) -> torch.Tensor:
-        """Return (width,), on the device."""
-        ids = torch.tensor([self._tokenizer.encode(text).ids], device=self._device)
-        states = self._model(input_ids=ids).last_hidden_state[0]
-        return torch.nn.functional.normalize(states.mean(dim=0), dim=0)
+    def __call__(self, texts: Sequence[str]) -> torch.Tensor:
+        """Return (texts, width), on the device."""
+        tokens = [self._tokenizer.encode(text).ids for text in texts]
+        by_length = defaultdict(list)  # so that no batch needs padding
+        for row, ids in enumerate(tokens):
+            by_length[len(ids)].append(row)
+        means: dict[int, torch.Tensor] = {}
+        for rows in by_length.values():
+            for start in range(0, len(rows), _BATCH_SIZE):
+                some = rows[start : start + _BATCH_SIZE]
+                batch = torch.tensor([tokens[row] for row in some], device=self._device)
+                states = self._model(input_ids=batch).last_hidden_state
+                means.update(zip(some, states.mean(dim=1), strict=True))
+        return torch.nn.functional.normalize(torch.stack([means[r] for r in range(len(texts))]))

@@ -8,23 +8,28 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from vla_ros.contract import Contract, Statistics
+from vla_ros.policies.compact.cameras import CameraEncoder
+from vla_ros.policies.policy import state_width
 from vla_ros.schema import Schema
 
 
 class Architecture(Schema):
-    """The sizes of the layers; stored beside the weights."""
+    """The sizes of the layers; stored beside the weights. Version 2 adds `vision_width`."""
 
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 1
     sentence_width: int = Field(ge=1, le=8192)
     task_width: int = Field(default=32, ge=1, le=1024)
     channels: int = Field(default=32, ge=2, le=512)
     hidden_width: int = Field(default=384, ge=1, le=4096)
+    vision_width: int | None = Field(default=None, ge=1, le=8192)
 
 
 class Batch(NamedTuple):
-    """B observations of H slots, un-normalised."""
+    """B observations of H slots, un-normalised. An observation's slots may share a frame."""
 
-    images: Sequence[Tensor]  # for each camera (B, H, height, width, 3), uint8
+    images: Sequence[Tensor]  # for each camera N frames, as CameraEncoder takes them
+    observation_of_frame: Tensor  # (N,)
+    frame_of_slot: Tensor  # (B, H)
     sentence: Tensor  # (B, sentence_width)
     state: Tensor  # (B, H, joints)
     force: Tensor  # (B, H, features * 6); the last size is 0 without force
@@ -46,38 +51,6 @@ class Standardise(nn.Module):
         return (values - self.mean) / self.scale
 
 
-class CameraEncoder(nn.Module):
-    """Three convolutions, the last two modulated by the task (FiLM), then a spatial softmax.
-
-    With language only at the MLP the network does not learn which object is meant.
-    """
-
-    def __init__(self, channels: int, task_width: int) -> None:
-        super().__init__()
-        self.patches = nn.Conv2d(3, channels // 2, 4, stride=4)
-        self.convolutions = nn.ModuleList(
-            [
-                nn.Conv2d(channels // 2, channels, 3, stride=2, padding=1),
-                nn.Conv2d(channels, channels, 3, padding=1),
-            ]
-        )
-        self.film = nn.Linear(task_width, 2 * 2 * channels)
-
-    def forward(self, images: Tensor, task: Tensor) -> Tensor:
-        """Map (N, height, width, 3) uint8 to (N, 3 * channels): x, y and strength of each."""
-        x = images.float()
-        # Dividing by the mean brightness takes out most of a change of light.
-        x = x.mul_(2 / (x.mean(dim=(1, 2, 3), keepdim=True) + 1)).sub_(2)
-        x = self.patches(x.permute(0, 3, 1, 2))
-        film = self.film(task).view(len(task), 2, 2, -1, 1, 1)
-        for index, convolution in enumerate(self.convolutions):
-            x = convolution(x.relu_()) * (1 + film[:, index, 0]) + film[:, index, 1]
-        rows, columns = (torch.linspace(-1, 1, size, device=x.device) for size in x.shape[2:])
-        logits = x.flatten(2).contiguous()
-        places = (4 * logits).softmax(dim=2) @ torch.cartesian_prod(rows, columns)
-        return torch.cat([2 * places.flatten(1), logits.max(dim=2).values.tanh()], dim=1)
-
-
 class CompactNetwork(nn.Module):
     """Predicts every step of a chunk in one pass, so nothing returns to the host in between."""
 
@@ -88,7 +61,7 @@ class CompactNetwork(nn.Module):
         super().__init__()
         self.architecture = architecture
         self._chunk_shape = (contract.action.chunk_length, contract.action.dimensions)
-        joints = len(contract.state_joints)
+        joints = state_width(contract)
         force_width = 6 * len(contract.force.features) if contract.force else 0
         self.state = Standardise(contract.statistics["state"], joints)
         self.force = Standardise(contract.statistics["force"], force_width)
@@ -99,7 +72,8 @@ class CompactNetwork(nn.Module):
         channels, hidden = architecture.channels, architecture.hidden_width
         self.task = nn.Linear(architecture.sentence_width, architecture.task_width)
         self.cameras = nn.ModuleList(
-            CameraEncoder(channels, architecture.task_width) for _ in contract.cameras
+            CameraEncoder(channels, architecture.task_width, architecture.vision_width)
+            for _ in contract.cameras
         )
         slot_width = 3 * channels * len(contract.cameras) + joints + force_width + 1
         self.head = nn.Sequential(
@@ -114,15 +88,21 @@ class CompactNetwork(nn.Module):
 
     def forward(self, batch: Batch) -> Tensor:
         """Return (B, steps, dimensions), un-normalised."""
-        size, slots = batch.mask.shape
-        task = self.task((batch.sentence - self.sentence_mean) / self.sentence_scale).tanh()
-        task = task[:, None].expand(-1, slots, -1).flatten(0, 1)
-        views = [
-            encoder(images.flatten(0, 1), task).view(size, slots, -1)
-            for encoder, images in zip(self.cameras, batch.images, strict=True)
-        ]
+        task = self.task_of(batch.sentence).index_select(0, batch.observation_of_frame)
+        pairs = zip(self.cameras, batch.images, strict=True)
+        views = torch.cat([encoder(images, task) for encoder, images in pairs], dim=1)
+        views = views.index_select(0, batch.frame_of_slot.flatten()).view(*batch.mask.shape, -1)
+        return self.act(views, batch.state, batch.force, batch.mask)
+
+    def task_of(self, sentence: Tensor) -> Tensor:
+        """Return what steers the cameras, (B, task_width)."""
+        task: Tensor = self.task((sentence - self.sentence_mean) / self.sentence_scale)
+        return task.tanh()
+
+    def act(self, views: Tensor, state: Tensor, force: Tensor, mask: Tensor) -> Tensor:
+        """As `forward`, given every camera's encoding of each slot side by side: (B, H, width)."""
         # A collision is many deviations out; asinh keeps it from drowning the other inputs.
-        force = self.force(batch.force).asinh()
-        features = torch.cat([*views, self.state(batch.state), force, batch.mask[..., None]], dim=2)
-        actions: Tensor = self.head(features.flatten(1)).view(size, *self._chunk_shape)
+        force = self.force(force).asinh()
+        features = torch.cat([views, self.state(state), force, mask[..., None]], dim=2)
+        actions: Tensor = self.head(features.flatten(1)).view(len(mask), *self._chunk_shape)
         return actions * self.action.scale + self.action.mean

@@ -1,7 +1,7 @@
 """Loads, saves and runs a `compact` checkpoint: contract.json, network.json, model.safetensors."""
 
 from collections.abc import Mapping
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +13,10 @@ from safetensors.torch import load_file, save
 from vla_ros.contract import Contract
 from vla_ros.errors import CheckpointError, ConfigError
 from vla_ros.policies.checkpoints import check_same_contract, find_checkpoint
+from vla_ros.policies.compact.frame_cache import FrameCache
 from vla_ros.policies.compact.language import SentenceEncoder
-from vla_ros.policies.compact.network import Architecture, Batch, CompactNetwork
+from vla_ros.policies.compact.network import Architecture, CompactNetwork
+from vla_ros.policies.compact.vision import VisionEncoder
 from vla_ros.policies.device import choose_device, upload
 from vla_ros.policies.loading import Options
 from vla_ros.policies.torch_policy import TorchPolicy, check_finite
@@ -22,6 +24,7 @@ from vla_ros.timeline import Observation
 
 _ARCHITECTURE_FILE = "network.json"
 _WEIGHTS_FILE = "model.safetensors"
+_MAX_REMEMBERED_FRAMES = 4096
 
 
 class CompactPolicy(TorchPolicy):
@@ -30,7 +33,20 @@ class CompactPolicy(TorchPolicy):
         self.contract = contract
         self._network = network.to(device).eval()
         self._encoder = SentenceEncoder(contract.encoders["text"], device)
-        self._embed = lru_cache(maxsize=64)(self._encoder)
+        self._embed = lru_cache(maxsize=64)(lambda text: self._encoder([text]))
+        self._vision = None
+        if "vision" in contract.encoders:
+            self._vision = VisionEncoder(contract.encoders["vision"], device)
+            if self._vision.width != network.architecture.vision_width:
+                raise CheckpointError(
+                    f"The vision encoder {contract.encoders['vision'].name} has the width "
+                    f"{self._vision.width}, but the network takes "
+                    f"{network.architecture.vision_width}."
+                )
+        # Room for every slot of the decisions between a frame's first use and its last.
+        decisions = (contract.history - 1) * contract.history_skip + 1
+        frames = min(decisions * contract.history, _MAX_REMEMBERED_FRAMES)
+        self._views = FrameCache(frames * len(contract.cameras))
 
     def update_from(self, checkpoint: str | Path) -> None:
         contract, network = _read(find_checkpoint(checkpoint))
@@ -44,22 +60,39 @@ class CompactPolicy(TorchPolicy):
         self._update(network.state_dict().items(), False, take_statistics)
 
     def _infer(self, observation: Observation) -> NDArray[np.float64]:
-        device, cameras = self.device, self.contract.cameras
-        batch = Batch(
-            images=[upload(observation.images[camera.name], device)[None] for camera in cameras],
-            sentence=self._embed(observation.instruction)[None],
-            state=upload(observation.state.astype(np.float32), device)[None],
-            force=upload(flat_force(observation), device)[None],
-            mask=upload(observation.mask.astype(np.float32), device)[None],
+        task = self._network.task_of(self._embed(observation.instruction))
+        views = []
+        for index, camera in enumerate(self.contract.cameras):
+            look, context = partial(self._look, index, task), (index, observation.instruction)
+            frames = observation.images[camera.name]
+            views.append(torch.cat([self._views.get(frame, look, context) for frame in frames]))
+        state, force, mask = (
+            upload(array.astype(np.float32), self.device)[None]
+            for array in (observation.state, flat_force(observation), observation.mask)
         )
-        return np.asarray(self._network(batch)[0].cpu(), dtype=np.float64)
+        actions = self._network.act(torch.cat(views, dim=1)[None], state, force, mask)
+        return np.asarray(actions[0].cpu(), dtype=np.float64)
+
+    def _look(self, camera: int, task: torch.Tensor, frame: NDArray[np.uint8]) -> torch.Tensor:
+        images = upload(frame, self.device)[None]
+        if self._vision is not None:
+            images = self._vision(images)
+        view: torch.Tensor = self._network.cameras[camera](images, task)
+        return view
+
+    def _copy_in(self, staged: Mapping[str, torch.Tensor]) -> None:
+        self._views.clear()
+        super()._copy_in(staged)
 
     def _named_weights(self) -> Mapping[str, torch.Tensor]:
         return self._network.state_dict()
 
     def _move(self, device: torch.device) -> None:
         self._embed.cache_clear()
+        self._views.clear()
         self._encoder.move(device)
+        if self._vision is not None:
+            self._vision.move(device)
         self._network.to(device)
 
 
@@ -83,6 +116,8 @@ def _read(folder: Path) -> tuple[Contract, CompactNetwork]:
         raise CheckpointError(f"The contract in {folder} names no text encoder.")
     try:
         architecture = Architecture.model_validate_json((folder / _ARCHITECTURE_FILE).read_bytes())
+        if architecture.vision_width and "vision" not in contract.encoders:
+            raise CheckpointError(f"The contract in {folder} names no vision encoder.")
         network = CompactNetwork(contract, architecture)
         network.load_state_dict(load_file(folder / _WEIGHTS_FILE))
     except KeyError as error:
@@ -96,7 +131,7 @@ def _read(folder: Path) -> tuple[Contract, CompactNetwork]:
 
 def write_checkpoint(folder: Path, contract: Contract, network: CompactNetwork) -> None:
     contract.save(folder)
-    architecture = network.architecture.model_dump_json(indent=1) + "\n"
+    architecture = network.architecture.model_dump_json(indent=1, exclude_none=True) + "\n"
     (folder / _ARCHITECTURE_FILE).write_text(architecture, encoding="utf-8")
     weights = {name: tensor.cpu().contiguous() for name, tensor in network.state_dict().items()}
     (folder / _WEIGHTS_FILE).write_bytes(save(weights))

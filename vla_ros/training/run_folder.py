@@ -1,0 +1,127 @@
+"""The folder that a run writes. While it holds resume.safetensors, the run is unfinished."""
+
+import fcntl
+import json
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field, ValidationError
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor
+
+from vla_ros.contract import CONTRACT_FILE, Contract
+from vla_ros.errors import CheckpointError
+from vla_ros.policies.compact.network import CompactNetwork
+from vla_ros.policies.compact.policy import write_checkpoint
+from vla_ros.schema import Schema, explain
+
+RESUME_FILE = "resume.safetensors"
+_SCRATCH = ".unfinished"
+
+
+class Record(Schema):
+    """What a run was given, and how far it came. It is JSON in the resume file's header."""
+
+    version: Literal[1] = 1
+    settings: dict[str, Any]
+    data: dict[str, Any]
+    step: int = Field(default=0, ge=0)
+
+
+@dataclass(frozen=True)
+class Saved:
+    record: Record
+    tensors: dict[str, Tensor]
+
+
+class RunFolder(ExitStack):
+    """Every file appears whole or not at all, whenever the process or the machine stops."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__()
+        self.path, self._scratch = path, path / _SCRATCH
+
+    def read(self) -> Saved | None:
+        """Return the unfinished run, or None if the folder is new or empty. Refuse any other."""
+        file = self.path / RESUME_FILE
+        if not file.is_file():
+            if self.path.is_file() or any(p != self._scratch for p in self.path.glob("*")):
+                raise CheckpointError(f"{self.path} exists already. Give a new folder as --out.")
+            return None
+        try:
+            with safe_open(file, "pt") as opened:  # type: ignore[no-untyped-call, unused-ignore]
+                record = Record.model_validate_json((opened.metadata() or {}).get("record", ""))
+                names = opened.keys()
+                return Saved(record, {name: opened.get_tensor(name).clone() for name in names})
+        except (SafetensorError, ValidationError) as error:
+            problem = explain(error) if isinstance(error, ValidationError) else error
+            raise CheckpointError(
+                f"Cannot resume from {file}: {problem}. Give a new folder as --out."
+            ) from error
+
+    def claim(self) -> Saved | None:
+        """As `read`, and keep other runs out until this one ends."""
+        self._scratch.mkdir(parents=True, exist_ok=True)
+        lock = self.enter_context((self._scratch / "lock").open("w"))
+        try:
+            # Not flock, which the loader's workers would hold on to after a kill.
+            fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except (BlockingIOError, PermissionError):
+            raise CheckpointError(
+                f"Another run is training into {self.path}. End it, or give a new folder as --out."
+            ) from None
+        return self.read()
+
+    def save(self, record: Record, tensors: Mapping[str, Tensor]) -> None:
+        on_host = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
+        draft = self._scratch / RESUME_FILE
+        draft.write_bytes(save(on_host, {"record": record.model_dump_json()}))
+        self._publish(draft)
+
+    def finish(self, contract: Contract, network: CompactNetwork) -> None:
+        draft = self._scratch / "checkpoint"
+        draft.mkdir(exist_ok=True)
+        write_checkpoint(draft, contract, network)
+        # Nothing loads a folder without a contract, so that comes last.
+        for file in sorted(draft.iterdir(), key=lambda file: file.name == CONTRACT_FILE):
+            self._publish(file)
+        (self.path / RESUME_FILE).unlink()
+        self.close()  # NFS cannot remove a folder in which a file is open
+        shutil.rmtree(self._scratch)
+
+    def _publish(self, draft: Path) -> None:
+        _sync(draft)
+        draft.replace(self.path / draft.name)
+        _sync(self.path)
+
+    def check_same(self, what: str, earlier: Mapping[str, Any], now: Mapping[str, Any]) -> None:
+        lines = [f"  {key} was {a}, and is now {b}" for key, a, b in differences(earlier, now)]
+        if lines:
+            raise CheckpointError(
+                "\n".join([f"{self.path} holds an unfinished run with other {what}:", *lines[:6]])
+                + "\nRun it as before to resume, or give a new folder as --out."
+            )
+
+
+def differences(one: Any, other: Any, key: str = "") -> Iterator[tuple[str, str, str]]:
+    """Yield the dotted key and both values, as text, wherever two JSON values differ."""
+    if isinstance(one, dict) and isinstance(other, dict):
+        for name in one | other:
+            yield from differences(one.get(name), other.get(name), f"{key}.{name}".lstrip("."))
+    elif one != other:
+        first, second = ("not set" if v is None else json.dumps(v) for v in (one, other))
+        yield key, first, second
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
