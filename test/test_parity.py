@@ -5,12 +5,12 @@ import sys
 
 import pytest
 
+from vla_ros import FrameSkipDataset
 from vla_ros.config import load_config
 from vla_ros.evaluation.offline import Conditions, evaluate_bag
 from vla_ros.launching.description import describe
 from vla_ros.launching.processes import running
 from vla_ros.recordings.bags import find_bags, read_bag
-from vla_ros.training.samples import read_samples
 
 import witness
 from support.probe import PATIENCE_S
@@ -19,7 +19,23 @@ pytestmark = pytest.mark.live
 
 
 def noted(log):
-    return {(int(line.split()[0]), line.split()[1]) for line in log.read_text().splitlines()}
+    lines = map(str.split, log.read_text().splitlines())
+    return {(int(stamp_ns), whole, served) for stamp_ns, whole, served in lines}
+
+
+def served_by_dataset(contract, bags, config, cache_dir):
+    dataset = FrameSkipDataset(
+        bags,
+        config,
+        image_size=(contract.cameras[0].width, contract.cameras[0].height),
+        frame_rate_hz=1e9 / contract.frame_period_ns,
+        history=contract.history,
+        history_skip=contract.history_skip,
+        decision_skip=contract.decision_skip,
+        action_skip=contract.action_skip,
+        cache_dir=cache_dir,
+    )
+    return {(sample["stamp_ns"], witness.served_digest(sample)) for sample in dataset}
 
 
 def test_eval_and_training_rebuild_every_live_observation(tmp_path):
@@ -31,20 +47,20 @@ def test_eval_and_training_rebuild_every_live_observation(tmp_path):
 
     config = load_config()
     policy = witness.Witness("", device="cpu", preset="", options={"log": tmp_path / "eval"})
-    every, live, trained = noted(tmp_path / "live"), set(), set()
+    every, live = noted(tmp_path / "live"), set()
     # The first bag also has messages from before the live node had subscribed.
-    for bag in find_bags([tmp_path / "bags"])[1:]:
+    bags = find_bags([tmp_path / "bags"])[1:]
+    for bag in bags:
         states = {m.time_ns: m.deserialise().data for m in read_bag(bag, ["/vla/state"])}
         start_ns = min(t for t in states if states[t] == "running")
         end_ns = min(t for t in states if t > start_ns and states[t].startswith(("idle", "fault")))
         # In its last step an episode has no action left to learn.
         last_ns = end_ns - policy.contract.step_period_ns
-        live |= {pair for pair in every if start_ns <= pair[0] <= last_ns}
+        live |= {note for note in every if start_ns <= note[0] <= last_ns}
         evaluate_bag(bag, policy, config, Conditions())
-        observations = (sample.observation for sample in read_samples(bag, policy.contract, config))
-        trained |= {(each.stamp_ns, witness.digest(each)) for each in observations}
+    trained = served_by_dataset(policy.contract, bags, config, tmp_path / "cache")
 
     print(f"{len(live)} live observations")
     assert len(live) >= 200
-    assert live - trained == set()
+    assert {(stamp_ns, served) for stamp_ns, _, served in live} - trained == set()
     assert live - noted(tmp_path / "eval") == set()

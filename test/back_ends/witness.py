@@ -18,6 +18,13 @@ def digest(observation):
     return hashlib.sha256(b"".join(numpy.asarray(part).tobytes() for part in parts)).hexdigest()
 
 
+def served_digest(sample):
+    """Of what a training sample shares with an observation, with the state as float32."""
+    parts = [*sample["images"].values(), numpy.asarray(sample["state"], numpy.float32)]
+    parts += [sample[name] for name in ("force", "mask", "instruction")]
+    return hashlib.sha256(b"".join(numpy.asarray(part).tobytes() for part in parts)).hexdigest()
+
+
 class Witness(vla_ros.Policy):
     """Answers as the checkpoint does, or holds still if there is none."""
 
@@ -27,5 +34,6 @@ class Witness(vla_ros.Policy):
 
     def predict(self, observation):
         with open(self.log, "a") as log:
-            print(observation.stamp_ns, digest(observation), file=log)
+            digests = (digest(observation), served_digest(vars(observation)))
+            print(observation.stamp_ns, *digests, file=log)
         return self.policy.predict(observation) if self.policy else numpy.zeros((8, 7))
