@@ -88,12 +88,12 @@ def _hdf5_files(folder: Path) -> list[Path]:
 
 def _datasets_in(folder: Path) -> list[Path]:
     """A robomimic file is a dataset by itself, and ALOHA's episodes are one together."""
-    if not (files := _hdf5_files(folder)):
+    if not (files := _hdf5_files(folder)) or _holds_bag(folder):
         return []
     with naming_missing_extras():
         from vla_ros.recordings.datasets.robomimic import is_robomimic
 
-    return files if _holds_bag(folder) or any(map(is_robomimic, files)) else [folder]
+    return files if any(map(is_robomimic, files)) else [folder]
 
 
 def _datasets_under(path: Path, seen: set[Path]) -> Iterator[Path]:

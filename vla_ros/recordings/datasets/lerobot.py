@@ -50,18 +50,23 @@ def read_lerobot(root: Path) -> Table:
     if version == "v3.0":
         lists = sorted(root.glob("meta/episodes/*/*.parquet")) or [root / "meta/episodes"]
     lists = [inside(root, path.relative_to(root)) for path in lists]
-    metadata = [path for path in (info_path, tasks_path, *lists) if path.exists()]
-    widths = len(state_names), len(action_names)
-    layout = Layout(root, fps, views, state, actions, force, widths, _tasks(tasks_path), metadata)
+    contract_path = inside(root, f"meta/{CONTRACT_FILE}")
+    contract, notes = _exported_contract(contract_path, state_names, action_names)
+    layout = Layout(
+        root=root,
+        fps=fps,
+        views=views,
+        state=state,
+        actions=actions,
+        force=force,
+        widths=(len(state_names), len(action_names)),
+        tasks=_tasks(tasks_path),
+        metadata=[path for path in (info_path, tasks_path, contract_path, *lists) if path.exists()],
+        marks_repeats=contract is not None and "repeated" in described,
+    )
     listed = [episode for path in lists for episode in _episodes(path, info, layout)]
     episodes, warnings = _present(root, listed)
     absent, video_warnings = _absent_cameras(episodes)
-
-    contract_path = inside(root, f"meta/{CONTRACT_FILE}")
-    contract = Contract.load(contract_path) if contract_path.exists() else None
-    if contract and (contract.state_joints, contract.action.dimensions) != (state_names, widths[1]):
-        warnings.append(f"meta/{CONTRACT_FILE} is left out: it describes other columns.")
-        contract = None
     grippers = gripper_columns(contract.action) if contract else None
     return Table(
         path=root,
@@ -80,8 +85,24 @@ def read_lerobot(root: Path) -> Table:
         version=version,
         robot=str(info.get("robot_type") or "") or None,
         absent_cameras=absent,
-        warnings=warnings + video_warnings,
+        warnings=notes + warnings + video_warnings,
     )
+
+
+def _exported_contract(
+    path: Path, state_names: tuple[str, ...], action_names: tuple[str, ...]
+) -> tuple[Contract | None, list[str]]:
+    """Other tools edit a dataset's columns, and copy along the file that they do not know."""
+    if not path.exists():
+        return None, []
+    contract = Contract.load(path)
+    if (
+        contract.state_joints == state_names == action_names
+        and contract.action.dimensions == len(action_names)
+        and (contract.action.space, contract.action.scale) == ("joint_absolute", 1)
+    ):
+        return contract, []
+    return None, [f"meta/{CONTRACT_FILE} is left out: it describes other columns."]
 
 
 def _records(path: Path) -> Iterator[Record]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from vla_ros.errors import RecordingError, suggest
 from vla_ros.recordings.datasets.image_files import decode_file
@@ -30,6 +31,7 @@ class Layout:
     widths: tuple[int, int]
     tasks: Mapping[int, str]
     metadata: Sequence[Path]
+    marks_repeats: bool
     rows: ParquetRows = field(default_factory=ParquetRows)
 
 
@@ -81,6 +83,12 @@ class LeRobotEpisode(Episode):
         # Converters leave zeros there, or the time of day. The rows are then a period apart.
         usable = times_s[0] >= 0 and times_s[-1] < 86_400 and (np.diff(times_s) > 0).all()
         return times_s if usable else None
+
+    @property
+    def repeated(self) -> NDArray[np.bool_]:
+        if not self.layout.marks_repeats:
+            return super().repeated
+        return np.asarray(self._columns(["repeated"], 1)[:, 0] != 0)
 
     def frames(self, camera: str) -> Iterator[Pixels]:
         views, fps = self.layout.views, self.layout.fps

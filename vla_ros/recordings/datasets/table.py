@@ -58,6 +58,11 @@ class Episode(ABC):
         """(T,), increasing, where the files give each row a time."""
         return None
 
+    @property
+    def repeated(self) -> NDArray[np.bool_]:
+        """(T,), true for a row that only stands in for a lost frame."""
+        return np.zeros(self.length, np.bool_)
+
     @abstractmethod
     def frames(self, camera: str) -> Iterator[Pixels]:
         """Yield (height, width, 3) RGB for each row."""
