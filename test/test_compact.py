@@ -12,7 +12,9 @@ from vla_ros import VlaRosError, load_policy
 from vla_ros.config import load_config
 from vla_ros.evaluation.lockstep import LockStep, run_episode
 from vla_ros.policies.checkpoints import find_checkpoint
+from vla_ros.policies.compact.cameras import CameraEncoder
 from vla_ros.policies.compact.network import Architecture, Batch, CompactNetwork
+from vla_ros.policies.compact.policy import flat_force
 from vla_ros.policies.policy import blank_observation
 from vla_ros.sim.scene import evaluation_scene
 
@@ -101,3 +103,99 @@ def test_a_damaged_checkpoint_is_refused(tmp_path, file, damage):
     (folder / file).write_bytes(damage((folder / file).read_bytes()))
     with pytest.raises(VlaRosError, match=str(folder)):
         load_policy("compact", folder)
+
+
+def test_the_camera_encoder_computes_what_released_checkpoints_were_trained_with():
+    torch.manual_seed(0)
+    encoder, task = CameraEncoder(8, 3, None), 3 * torch.randn(5, 3)
+    images = torch.randint(256, (5, 26, 41, 3), dtype=torch.uint8)
+
+    x = images.float()
+    x = encoder.patches((2 * x / (x.mean(dim=(1, 2, 3), keepdim=True) + 1) - 2).permute(0, 3, 1, 2))
+    film = encoder.film(task).view(5, 2, 2, 8, 1, 1)
+    for index, convolution in enumerate(encoder.convolutions):
+        x = convolution(x.relu()) * (1 + film[:, index, 0]) + film[:, index, 1]
+    grid = torch.cartesian_prod(*(torch.linspace(-1, 1, size) for size in x.shape[2:]))
+    places = (4 * x.flatten(2)).softmax(dim=2) @ grid
+    plain = torch.cat([2 * places.flatten(1), x.amax(dim=(2, 3)).tanh()], dim=1)
+
+    quick, weights = encoder(images, task), torch.randn(plain.shape)
+    gradients = (torch.autograd.grad(y, [*encoder.parameters()], weights) for y in (quick, plain))
+    torch.testing.assert_close(quick, plain)
+    torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
+
+
+def test_instructions_embed_together_as_they_do_alone(shipped_policy):
+    texts = ["pick the red block", "", "lift it", "pick the blue block", "drop it"]
+    alone = torch.cat([shipped_policy._encoder([text]) for text in texts])
+    torch.testing.assert_close(shipped_policy._encoder(texts), alone, atol=1e-4, rtol=0)
+
+
+@pytest.fixture(scope="module")
+def watched():
+    """A policy of its own, and a list that grows by each frame that its first camera encodes."""
+    policy, encoded = load_policy("compact", "pick", device="cpu"), []
+    policy._network.cameras[0].register_forward_pre_hook(lambda _, given: encoded.extend(given[0]))
+    return policy, encoded
+
+
+def showing(policy, frames, instruction="pick the red block"):
+    images = {camera.name: frames for camera in policy.contract.cameras}
+    return replace(blank_observation(policy.contract), images=images, instruction=instruction)
+
+
+def uncached(policy, seen):
+    """Return the answer as training computes it."""
+    slots = torch.arange(len(seen.mask))
+    arrays = (seen.state, flat_force(seen), seen.mask)
+    batch = Batch(
+        [torch.tensor(seen.images[camera.name].copy()) for camera in policy.contract.cameras],
+        torch.zeros_like(slots),
+        slots[None],
+        policy._encoder([seen.instruction]),
+        *(torch.tensor(array).float()[None] for array in arrays),
+    )
+    return policy._network(batch)[0].detach()
+
+
+def test_each_history_frame_is_encoded_once(watched):
+    policy, encoded = watched
+    film = np.random.default_rng(0).integers(256, size=(40, 96, 96, 3), dtype=np.uint8)
+    skip = policy.contract.history_skip
+    stream = [showing(policy, film[[max(t - skip, 0), t]]) for t in range(len(film))]
+    encoded.clear()
+    answers = [policy.predict(seen) for seen in stream]
+    np.testing.assert_array_equal(torch.stack(encoded), film)
+    # Its frames are long forgotten, and that changes no bit of the answer.
+    np.testing.assert_array_equal(policy.predict(stream[9]), answers[9])
+    assert len(encoded) == len(film) + 2
+
+
+def test_a_remembered_frame_never_gives_a_stale_answer(watched):
+    policy = watched[0]
+    frames = np.random.default_rng(1).integers(256, size=(2, 96, 96, 3), dtype=np.uint8)
+    answers = []
+
+    def check(seen):
+        answers.append(policy.predict(seen))
+        np.testing.assert_allclose(answers[-1], uncached(policy, seen), atol=1e-4)
+
+    def reweigh(factor):
+        name = "cameras.1.film.weight"
+        policy.update_weights([(name, policy._named_weights()[name] * factor)], partial=True)
+
+    seen = showing(policy, frames)
+    check(seen)
+    check(showing(policy, frames, "pick the blue block"))
+    frames[1, :48] = 0  # the same buffer and stamp
+    check(seen)
+    reweigh(-1)
+    check(seen)
+    policy.release()
+    reweigh(0)
+    policy.resume()
+    check(seen)
+    policy.update_from("pick")
+    check(seen)
+    check(showing(policy, frames[..., ::-1]))  # as callers turn BGR into RGB
+    assert (np.abs(np.diff(answers, axis=0)).max(axis=(1, 2)) > 1e-3).all()

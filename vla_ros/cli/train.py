@@ -55,7 +55,7 @@ def train(
     gripper_range: Annotated[
         str | None, Option(help="OPEN,CLOSED: a dataset's gripper values.")
     ] = None,
-    instruction: Annotated[str | None, Option(help="For episodes that have none.")] = None,
+    instruction: Annotated[str | None, Option(help="Replaces the recorded ones.")] = None,
     cache_dir: Annotated[Path | None, Option(help="Where decoded frames are kept.")] = None,
     as_json: options.Json = False,
 ) -> None:

@@ -69,9 +69,9 @@ class Lessons(Dataset[Lesson]):
 
     def __getitem__(self, order: Order) -> Lesson:
         seed, indices = order
-        samples: list[Any] = [self._dataset[index] for index in indices]
+        samples = [self._dataset[index] for index in indices]
         state, force, mask, actions, valid = (
-            np.array([np.asarray(sample[key]) for sample in samples], dtype=np.float32)
+            torch.stack([sample[key] for sample in samples]).float().numpy()
             for key in ("state", "force", "mask", "actions", "valid")
         )
         sentence = np.stack([self._sentences[sample["instruction"]] for sample in samples])
@@ -86,16 +86,16 @@ class Lessons(Dataset[Lesson]):
             sentence += _SENTENCE_NOISE * self._spread * noise
 
         # A hidden slot repeats the newest frame, which is encoded once for both.
-        frames = np.argwhere(shown)
         numbers = shown.cumsum().reshape(shown.shape) - 1
+        counted = list(zip(samples, shown.sum(axis=1), strict=True))
         images = [
-            np.stack([samples[o]["images"][camera.name][s] for o, s in frames])
+            np.concatenate([s["images"][camera.name].numpy()[-n:] for s, n in counted])
             for camera in self._dataset.contract.cameras
         ]
         tensor = torch.from_numpy
         batch = Batch(
             images=[tensor(each) for each in images],
-            observation_of_frame=tensor(frames[:, 0].copy()),
+            observation_of_frame=tensor(np.nonzero(shown)[0].copy()),
             frame_of_slot=tensor(np.where(shown, numbers, numbers[:, -1:])),
             sentence=tensor(sentence),
             state=tensor(state),

@@ -146,9 +146,9 @@ def _fingerprint(dataset: FrameSkipDataset) -> str:
     """Tell recordings apart by content, so that they may move. Statistics cover the other rows."""
     digest = hashlib.sha256(json.dumps(sorted(dataset.instructions)).encode())
     for index in np.linspace(0, len(dataset) - 1, _FINGERPRINT_SAMPLES).astype(int).tolist():
-        sample: Any = dataset[index]
+        sample = dataset[index]
         for array in (*sample["images"].values(), sample["state"], sample["actions"]):
-            digest.update(np.asarray(array).tobytes())
+            digest.update(array.numpy().tobytes())
     return digest.hexdigest()[:16]
 
 
