@@ -16,6 +16,7 @@ from torch.utils.data import DataLoader
 from vla_ros import FrameSkipDataset, VlaRosError
 from vla_ros.contract import Action
 from vla_ros.messages import standard
+from vla_ros.training.export import export
 from vla_ros.training.samples import read_samples
 
 from support.recorded import CLOSES_S, SPEEDS, arm_at, ramp, write
@@ -273,6 +274,21 @@ def test_a_bad_setting_is_explained_and_leaves_nothing(load, tmp_path, settings,
     with pytest.raises(VlaRosError, match=message):
         load(**{"cache_dir": tmp_path, **settings})
     assert not entries(tmp_path)
+
+
+def test_bags_and_a_table_are_served_together_if_their_contracts_agree(load, tmp_path):
+    topics = demonstration(1.0)
+    for name in ("lead", "side"):  # large enough for a video
+        black = np.zeros((32, 32, 3), np.uint8)
+        topics[name] = [standard.rgb_image(m.topic, m.time_ns, "", black) for m in topics[name]]
+    export([write(tmp_path / "bag", topics)], CONFIG, tmp_path / "table")
+    dataset = load(tmp_path, force="last")
+    assert dataset.episodes == ["bag", "table"]
+    from_bag, from_table = dataset[0], next(sample for sample in dataset if sample["episode"])
+    np.testing.assert_allclose(from_table["actions"][:2], from_bag["actions"][:2], atol=1e-6)
+    wider = make_config(**{"sampling.frame_rate_hz": 25, "cameras.top.topic": "/top"})
+    with pytest.raises(VlaRosError, match=r"cameras is \['lead', 'side'\] for one, and .*'top'"):
+        load(tmp_path, wider, force="last")
 
 
 def test_a_contract_for_a_table_of_states_is_valid_but_cannot_be_deployed():

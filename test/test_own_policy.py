@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 
 from vla_ros import Contract
 from vla_ros.cli import app
+from vla_ros.parameter_file import find_config
 from vla_ros.training.collect import collect_episode
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "own_policy"
@@ -44,7 +45,9 @@ def test_the_example_learns_and_runs_with_the_sampling_it_was_trained_on(
     predict = policy.predict
     monkeypatch.setattr(policy, "predict", lambda self, o: seen.append(o) or predict(self, o))
     words = ["rollout", "--policy", "own", "--checkpoint", str(out), "--episodes", "1", "--json"]
-    result = CliRunner().invoke(app, words, catch_exceptions=False)
+    brief = tmp_path / "brief.yaml"
+    brief.write_text(find_config("ur5e_sim").read_text() + "    motion: {max_episode_s: 1.0}\n")
+    result = CliRunner().invoke(app, [*words, "--config", str(brief)], catch_exceptions=False)
     assert json.loads(result.stdout)["episodes"] == 1
     assert Contract.load(out).history_skip == 2
     assert seen[-1].stamp_ns > 0

@@ -48,6 +48,8 @@ class FrameSkipDataset(Dataset[dict[str, Any]]):
         instructions: The distinct texts.
     """
 
+    _importances: list[Importance] | None
+
     def __init__(
         self,
         paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
@@ -166,7 +168,7 @@ class FrameSkipDataset(Dataset[dict[str, Any]]):
     def _hold(self, episodes: list[StoredEpisode], strategies: Strategies) -> None:
         self._stored, self._strategies = episodes, strategies
         self._starts = [0, *accumulate(episode.steps for episode in episodes)]
-        self._importances: list[Importance] | None = None
+        self._importances = None
         self.episodes = [episode.name for episode in episodes]
         self.instructions = list(dict.fromkeys(t for each in episodes for t in each.instructions))
 

@@ -1,5 +1,6 @@
 """How much each step matters, and the draw that keeps a share of them."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
@@ -12,6 +13,7 @@ from vla_ros.contract import Contract
 from vla_ros.training.entry import StoredEpisode, cue_type
 from vla_ros.training.events import force_events, gripper_transitions
 
+_log = logging.getLogger(__name__)
 # In units of the episode's mean change. A pause is drawn seldom, but a policy must see some.
 _LEAST_WEIGHT = 0.1
 
@@ -36,6 +38,11 @@ class Importance:
 
 def importances(episodes: Sequence[StoredEpisode], contract: Contract) -> list[Importance]:
     """Read the episodes twice: first for the range of each action column, then to weigh them."""
+    if contract.action.space == "undeclared" and not any(each.grippers for each in episodes):
+        _log.warning(
+            "No action column is known to be a gripper, so `keep` may drop a grasp. If there is "
+            "one, give a config, or gripper_range if it is the last column."
+        )
     low, high = np.full((2, contract.action.dimensions), [[np.inf], [-np.inf]])
     for episode in episodes:
         cues, steps = _read(episode, contract)

@@ -80,8 +80,8 @@ class FrameSkipSampler(Sampler[int]):
             ordinary = ordinary[~np.concatenate([each.key for each in self._importances])[steps]]
         if surplus <= len(ordinary) and surplus < len(steps):
             return np.delete(steps, ordinary[-surplus:])
-        spare, lacking = np.setdiff1d(np.arange(sum(self._lengths)), steps), -surplus
-        lacking %= self._world_size
+        spare = np.setdiff1d(np.arange(sum(self._lengths)), steps)
+        lacking = self._world_size - surplus
         if len(spare) >= lacking:
             return np.append(steps, rng.choice(spare, lacking, replace=False))
         return steps[:-surplus]

@@ -92,7 +92,8 @@ def read_moments(
         episode, due_ns = playback.episode_at(snapshot.stamp_ns), snapshot.stamp_ns + ahead_ns
         rows = playback.targets.steps(due_ns)
         command, targets = rows[0], rows[1:]
-        known, valid = np.isfinite(targets).all(axis=1), np.zeros(len(targets), np.bool_)
+        known = np.asarray(np.isfinite(targets).all(axis=1))
+        valid = np.zeros_like(known)
         if episode is not None and known[0]:
             valid = known & (due_ns[1:] <= playback.episodes[episode][1])
         if valid[0] and not snapshot.instruction:
