@@ -7,6 +7,7 @@ from collections.abc import Callable
 import typer
 
 from vla_ros.cli import (
+    advise,
     collect,
     demo,
     doctor,
@@ -39,6 +40,7 @@ _VERBS: dict[str, Callable[..., None]] = {
     "eval": evaluate.evaluate,
     "export": export.export,
     "collect": collect.collect,
+    "advise": advise.advise,
     "train": train.train,
 }
 for name, verb in _VERBS.items():

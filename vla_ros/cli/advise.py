@@ -1,0 +1,88 @@
+"""`vla-ros advise`."""
+
+import json
+import math
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, BadParameter, Option
+
+from vla_ros.cli import options
+from vla_ros.cli.output import Output, printable, progress
+from vla_ros.errors import RecordingError
+
+if TYPE_CHECKING:
+    from vla_ros.training.advice.advice import Advice
+
+
+def _a_number(value: float | None) -> float | None:
+    if value is not None and math.isnan(value):
+        raise BadParameter("nan is not a number.")
+    return value
+
+
+def advise(
+    paths: Annotated[list[Path], Argument(help="Bags, LeRobot or HDF5 datasets, or folders.")],
+    config: Annotated[
+        str | None, Option(help="A robot's file, or a shipped one. For bags by default ur5e_sim.")
+    ] = None,
+    out: Annotated[Path | None, Option(help="A new folder for a page with plots.")] = None,
+    frame_rate_hz: Annotated[
+        float | None,
+        Option(min=0.1, max=1000, callback=_a_number, help="For bags, or a dataset that has none."),
+    ] = None,
+    arm_lag_ms: Annotated[
+        float | None,
+        Option(min=0, max=1000, callback=_a_number, help="The arm's own lag, if it is known."),
+    ] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Recommend the skips for some demonstrations, and check that their actions line up."""
+    from vla_ros.config import load_config
+    from vla_ros.training.advice import advice as advising
+    from vla_ros.training.advice.reading import read_demonstrations
+
+    robot = None if config is None else load_config(config)
+    if out is not None:
+        from vla_ros.training.advice.page import write_page
+
+        if out.exists() and (out.is_file() or any(out.iterdir())):
+            raise RecordingError(f"{out} exists already. Give a new folder as --out.")
+    output, bars = Output(as_json), progress()
+    bars.live.transient, bars.disable = True, not bars.console.is_terminal
+    with bars:
+        track = partial(bars.track, description="Reading")
+        read = read_demonstrations(paths, robot, frame_rate_hz, track)
+    advice = advising.advise(read, arm_lag_ms, robot.sampling.force_window_s if robot else None)
+    figures = advice.figures()
+    for line in _describe(advice, figures):
+        output.say(printable(line))
+    if out is not None:
+        out.mkdir(parents=True, exist_ok=True)
+        (out / "advice.json").write_text(json.dumps(figures, indent=1) + "\n", encoding="utf-8")
+        write_page(out / "advice.html", advice, paths)
+        output.say(printable(f"Wrote {out / 'advice.html'}, with advice.json beside it."))
+    output.figures(figures)
+
+
+def _describe(advice: "Advice", figures: dict[str, Any]) -> Iterator[str]:
+    from vla_ros.training.advice.advice import LABELS
+
+    yield "Episodes: {episodes}. Frames: {frames}, at {frame_rate_hz:g} Hz.".format(**figures)
+    if events := {name: kind for name, kind in figures["events"].items() if kind["count"]}:
+        yield ""
+        skips = "".join(f"{skip:>6}" for skip in advice.skips)
+        yield f"{'Key events':<20}{'Count':>6}{'Median':>10}   Missed at K ={skips}"
+        for name, kind in events.items():
+            missed = "".join(f"{share:>6.0%}" for share in kind["missed"].values())
+            median = f"{1000 * kind['median_s']:.0f} ms"
+            yield f"{name.replace('_', ' '):<20}{kind['count']:>6}{median:>10}{'':16}{missed}"
+    yield ""
+    for name, choice in advice.choices.items():
+        yield f"{LABELS[name]:<16}{str(choice.value).lower():>5}  {choice.reason}"
+    yield ""
+    yield from (f"Caution: {caution.reason}" for caution in advice.cautions)
+    yield from (f"Warning: {warning}" for warning in figures["warnings"])
+    yield f"Flags for vla-ros train: {' '.join(advice.flags)}"

@@ -1,0 +1,1 @@
+"""Reads demonstrations, without their pixels, and recommends how to sample them."""

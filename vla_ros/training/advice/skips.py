@@ -1,0 +1,70 @@
+"""The rules that choose the four skips."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from vla_ros.config import Sampling
+from vla_ros.training.advice.cautions import Caution
+from vla_ros.training.advice.changes import corner_cut
+from vla_ros.training.advice.key_events import KeyEvents, missed_share
+from vla_ros.training.advice.trace import Array
+from vla_ros.training.settings import chunk_length
+
+# The spacing that each skip aims at. At 15 Hz these are K_h = 3 and K_s = K_d = K_a = 2.
+HISTORY_S = 3 / 15
+SAMPLE_S = 2 / 15
+DECISION_S = 2 / 15
+ACTION_S = 2 / 15
+
+_MOST_CORNER_CUT = 0.02
+_MOST_HOLDS_MISSED = 0.01
+
+
+@dataclass(frozen=True)
+class Choice:
+    value: int | float | None
+    reason: str
+
+
+def choose_skips(
+    rate_hz: float, paths: Sequence[Array], events: KeyEvents, cautions: Sequence[Caution]
+) -> dict[str, Choice]:
+    def spaced(aim_s: float, what: str, why: str) -> Choice:
+        skip = _frames_in(aim_s, rate_hz)
+        return Choice(skip, f"{what} {1000 * skip / rate_hz:.0f} ms apart {why}.")
+
+    action_skip, why = _action_skip(rate_hz, paths, events)
+    # The next chunk must come before this one is half used.
+    decision_s = min(DECISION_S, chunk_length(Sampling()) / 2 * action_skip / rate_hz)
+    choices = {
+        "history_skip": spaced(HISTORY_S, "Frames", "differ enough to show motion"),
+        "decision_skip": spaced(decision_s, "Decisions", "add at most that to a reaction"),
+        "action_skip": Choice(action_skip, why),
+        "sample_skip": spaced(SAMPLE_S, "Samples", "repeat less; each epoch takes other ones"),
+    }
+    for caution in reversed(cautions):
+        for name in caution.forbids:
+            choices[name] = Choice(1, f"Do not skip: {caution.kind.replace('_', ' ')}.")
+    return choices
+
+
+def _action_skip(rate_hz: float, paths: Sequence[Array], events: KeyEvents) -> tuple[int, str]:
+    skip, limit = 1, ""
+    for longer in range(2, _frames_in(ACTION_S, rate_hz) + 1):
+        lost = missed_share(events.gripper_holds, longer / rate_hz) or 0
+        if lost > _MOST_HOLDS_MISSED:
+            limit = f"Longer steps would lose {lost:.0%} of the gripper's holds."
+        elif (cut := corner_cut(paths, longer)) > _MOST_CORNER_CUT:
+            limit = f"Longer steps would stray from the path by {cut:.1%} of its range."
+        if limit:
+            break
+        skip = longer
+    if skip == 1:
+        return 1, limit or "A frame is already long enough for a step."
+    within = f"stray from the path by {corner_cut(paths, skip):.1%} of its range"
+    return skip, limit or f"Steps of {1000 * skip / rate_hz:.0f} ms {within}."
+
+
+def _frames_in(seconds: float, rate_hz: float) -> int:
+    """Round down, but let 29.97 Hz count as 30."""
+    return max(1, int(seconds * rate_hz + 0.1))
