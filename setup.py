@@ -39,12 +39,13 @@ setup(
         "zstandard>=0.20",
     ],
     extras_require={
-        "datasets": ["av>=14", "pyarrow>=15"],
+        "datasets": ["av>=14", "h5py>=3.11", "pyarrow>=15"],
         "models": [
             "accelerate>=1.1",
             "huggingface-hub",
             "safetensors",
             "simplejpeg",
+            "tensorboardX>=2.6",
             "tokenizers",
             "torch>=2.7",
             "transformers>=5",
@@ -70,6 +71,7 @@ setup(
             "pytest<9",
             "pytest-xdist",
             "ruff",
+            "tensorboard",
             "types-PyYAML",
         ],
     },
