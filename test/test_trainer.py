@@ -244,13 +244,13 @@ def test_it_trains_on_a_frozen_vision_encoder_that_then_works_offline(robot, tmp
     assert (vision.name, len(vision.revision)) == ("facebook/dinov2-small", 40)
     assert (tmp_path / "model.safetensors").stat().st_size < 5_000_000
     places = []
-    policy._network.cameras[0].register_forward_hook(lambda _, __, out: places.append(out[0, :64]))
+    policy._network.cameras[0].register_forward_hook(lambda _, __, out: places.append(out[:, :64]))
     frames = np.random.default_rng(0).integers(256, size=(2, 20, 30, 3), dtype="u1")
     seen = replace(blank_observation(policy.contract), images={"side": frames})
     for instruction in ("go", "go", "go on"):
         policy.predict(replace(seen, instruction=instruction))
-    assert (len(encoded), len(places)) == (5, 4)
-    assert (places[0] - places[2]).abs().max() > 0.01, "the words steer where it looks"
+    assert (len(encoded), len(places)) == (5, 2)
+    assert (places[0] - places[1]).abs().max() > 0.01, "the words steer where it looks"
 
 
 @given(seed=st.integers(0, 999), indices=st.lists(st.integers(0, 80), min_size=1, max_size=6))

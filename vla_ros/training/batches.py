@@ -133,8 +133,9 @@ class Uploader:
         if self._device.type != "cpu":
             return vision(self._move(frames))
 
-        # On a CPU the encoder is nearly all of a step, so later epochs reuse its work.
-        def encode(frame: NDArray[np.uint8]) -> Tensor:
-            return vision(torch.from_numpy(frame)[None])
+        # On a CPU the encoder is nearly all of a step, so later epochs reuse its work. A batch's
+        # size changes the last bits, so it takes frames singly: a resumed run remembers none.
+        def encode(new: NDArray[np.uint8]) -> list[Tensor]:
+            return [vision(frame[None])[0] for frame in torch.from_numpy(new)]
 
-        return torch.cat([self._patches.get(frame, encode) for frame in frames.numpy()])
+        return self._patches.get(frames.numpy(), encode)

@@ -81,7 +81,9 @@ def train(
             f"Give a multiple of {team.size} as --batch-size."
         )
     bars = progress if progress and team.rank == 0 else Progress(disable=True)
-    options = DATASET_DEFAULTS | ({"image_size": _PRETRAINED_IMAGE_SIZE} if vision_encoder else {})
+    options: dict[str, Any] = DATASET_DEFAULTS | (
+        {"image_size": _PRETRAINED_IMAGE_SIZE} if vision_encoder else {}
+    )
     options |= {key: value for key, value in dataset_options.items() if value is not None}
     cache_dir = options.pop("cache_dir", None)
     given = {"processes": team.size, "validation": validation, "vision_encoder": vision_encoder}

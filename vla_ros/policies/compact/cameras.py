@@ -1,5 +1,6 @@
 """The trained part of each camera's encoder. The instruction steers where it looks."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -58,6 +59,15 @@ class CameraEncoder(nn.Module):
         return functional.conv2d(x.permute(0, 3, 1, 2), weight, centred, PATCH_SIDE)
 
 
+@cache
+def _grid(rows: int, columns: int) -> Tensor:
+    """Return (rows * columns, 3): each place's two coordinates, and a one."""
+    with torch.inference_mode(False):  # or training could not use what a caller's mode made
+        axes = torch.linspace(-1, 1, rows), torch.linspace(-1, 1, columns), torch.ones(1)
+        grid: Tensor = torch.cartesian_prod(*axes)
+    return grid
+
+
 class _SpatialSoftmax(torch.autograd.Function):
     """Maps logits (N, C, rows, columns) to each channel's expected place in [-1, 1], (N, C, 2),
     and its largest logit, (N, C, 1, 1).
@@ -67,12 +77,10 @@ class _SpatialSoftmax(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, logits: Tensor) -> tuple[Tensor, Tensor]:
-        axes = [torch.linspace(-1, 1, size).to(logits.dtype) for size in logits.shape[2:]]
-        grid = functional.pad(torch.cartesian_prod(*axes), (0, 1), value=1.0)
-        grid = grid.to(logits.device, non_blocking=True)
+        grid = _grid(*logits.shape[2:]).to(logits, non_blocking=True)
         peak, peak_at = functional.max_pool2d(logits, logits.shape[2:], return_indices=True)
         weights = (logits - peak).clamp_(min=_LEAST_LOGIT).exp_().flatten(2).mT
-        moments, total = (grid.T @ weights).mT.split(2, dim=2)
+        moments, total = torch.split((grid.T @ weights).mT, 2, dim=2)
         places = moments / total
         context.save_for_backward(grid, weights, total, places, peak_at)
         context.shape = logits.shape

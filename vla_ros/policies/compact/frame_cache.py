@@ -2,19 +2,16 @@
 
 import hashlib
 from collections import OrderedDict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
 
 class FrameCache:
-    """Knows a frame by its pixels, since callers reuse stamps and buffers.
-
-    Frames are encoded singly. A batch's size changes the last bits of its results, and so an
-    answer would depend on what happened to be remembered.
-    """
+    """Knows a frame by its pixels, since callers reuse stamps and buffers."""
 
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity
@@ -22,18 +19,24 @@ class FrameCache:
 
     def get(
         self,
-        frame: NDArray[np.uint8],
-        encode: Callable[[NDArray[np.uint8]], Tensor],
+        frames: NDArray[np.uint8],
+        encode: Callable[[NDArray[np.uint8]], Iterable[Tensor]],
         context: Hashable = None,
     ) -> Tensor:
-        """Return `encode(frame)`. `context` is whatever else the result depends on."""
-        frame = np.ascontiguousarray(frame)
-        key = (context, frame.shape, hashlib.blake2b(frame.data).digest())
-        result = self._known.pop(key, None)
-        self._known[key] = result = encode(frame) if result is None else result
-        if len(self._known) > self._capacity:
+        """Return the frames' encodings, stacked. `encode` is given only those that are new.
+
+        `context` is whatever else an encoding depends on.
+        """
+        frames = np.ascontiguousarray(frames)
+        keys = [(context, frame.shape, hashlib.blake2b(frame.data).digest()) for frame in frames]
+        if new := {key: row for row, key in enumerate(keys) if key not in self._known}:
+            self._known.update(zip(new, encode(frames[list(new.values())]), strict=True))
+        for key in keys:
+            self._known.move_to_end(key)
+        encodings = torch.stack([self._known[key] for key in keys])
+        while len(self._known) > self._capacity:
             self._known.popitem(last=False)
-        return result
+        return encodings
 
     def clear(self) -> None:
         self._known.clear()

@@ -64,8 +64,7 @@ class CompactPolicy(TorchPolicy):
         views = []
         for index, camera in enumerate(self.contract.cameras):
             look, context = partial(self._look, index, task), (index, observation.instruction)
-            frames = observation.images[camera.name]
-            views.append(torch.cat([self._views.get(frame, look, context) for frame in frames]))
+            views.append(self._views.get(observation.images[camera.name], look, context))
         state, force, mask = (
             upload(array.astype(np.float32), self.device)[None]
             for array in (observation.state, flat_force(observation), observation.mask)
@@ -73,11 +72,11 @@ class CompactPolicy(TorchPolicy):
         actions = self._network.act(torch.cat(views, dim=1)[None], state, force, mask)
         return np.asarray(actions[0].cpu(), dtype=np.float64)
 
-    def _look(self, camera: int, task: torch.Tensor, frame: NDArray[np.uint8]) -> torch.Tensor:
-        images = upload(frame, self.device)[None]
+    def _look(self, camera: int, task: torch.Tensor, frames: NDArray[np.uint8]) -> torch.Tensor:
+        images = upload(frames, self.device)
         if self._vision is not None:
             images = self._vision(images)
-        view: torch.Tensor = self._network.cameras[camera](images, task)
+        view: torch.Tensor = self._network.cameras[camera](images, task.expand(len(images), -1))
         return view
 
     def _copy_in(self, staged: Mapping[str, torch.Tensor]) -> None:
