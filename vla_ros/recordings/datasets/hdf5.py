@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import h5py
+import h5py  # type: ignore[import-untyped, unused-ignore]
 import numpy as np
 
 from vla_ros.contract import MAX_IMAGE_SIDE

@@ -17,9 +17,7 @@ class ParquetRows:
 
     def __init__(self) -> None:
         self._path: Path | None = None
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return ParquetRows, ()
+        self._spans: dict[int, tuple[int, int]] | None = None
 
     def has(self, path: Path, key: str) -> bool:
         self._open(path)
@@ -76,7 +74,7 @@ class ParquetRows:
             groups = map(self._metadata.row_group, range(self._metadata.num_row_groups))
             self._starts = np.cumsum([0, *(group.num_rows for group in groups)])
             self._groups: dict[str, tuple[int, Any]] = {}
-            self._spans: dict[int, tuple[int, int]] | None = None
+            self._spans = None
             self._path = path
 
 

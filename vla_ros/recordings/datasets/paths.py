@@ -16,6 +16,8 @@ def fill(template: str, **fields: int | str) -> str:
 
 def inside(root: Path, name: str | Path) -> Path:
     """Return the file `name` of the dataset in `root`. It need not exist."""
+    if not str(name).isprintable():
+        raise RecordingError(f"{root} refers to {str(name)!r}, which is no usable file name.")
     path = root / name
     target, home = Path(os.path.realpath(path)), Path(os.path.realpath(root))
     # The Hugging Face cache links REPO/snapshots/REVISION/... to REPO/blobs.

@@ -150,6 +150,7 @@ def reading(path: Path, expected: str) -> Iterator[None]:
         RuntimeError,
     ) as error:
         found = f"it lacks {error}" if isinstance(error, KeyError) else str(error)[:300]
+        found = found if found.isprintable() else ascii(found)
         raise RecordingError(
             f"{path} cannot be read as {expected}: {_state_of(path) or found.rstrip('.')}."
         ) from error

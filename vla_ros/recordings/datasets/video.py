@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import av
+import numpy as np
 
 from vla_ros.contract import MAX_IMAGE_SIDE
 from vla_ros.errors import RecordingError
@@ -27,7 +28,7 @@ def video_frames(path: Path, times_s: Values, period_s: float) -> Iterator[Pixel
                     f"{path} has no frame at {time_s:.3f} s, where the dataset has a row. It may "
                     "be cut short: copy or download it again."
                 )
-            yield nearest.to_ndarray(format="rgb24")
+            yield np.asarray(nearest.to_ndarray(format="rgb24"), np.uint8)
 
 
 def _decoded(path: Path, start_s: float) -> Iterator[av.VideoFrame]:

@@ -27,7 +27,7 @@ def match_columns(
     if not only_numbered(names, table_grippers):
         lacking = next((joint for joint in joints if found[joint] is None), joints[-1])
         raise ConfigError(
-            f"{what} has no column for the joint '{lacking}'; it has {', '.join(names)}. Give the "
+            f"{what} has no column for the joint '{lacking}'; it has {list(names)}. Give the "
             "config of the robot that recorded it, or none."
         )
     if len(names) != len(joints):

@@ -3,7 +3,6 @@
 import numpy as np
 
 from vla_ros.config import Config
-from vla_ros.contract import Gripper
 from vla_ros.errors import ConfigError
 from vla_ros.motion.arm_space import convert
 from vla_ros.recordings.datasets.table import Values
@@ -65,7 +64,7 @@ def check_values(
     sizes = np.quantile(np.abs(values), 0.9, axis=0)
     for column in np.flatnonzero(sizes * scales > bounds):
         raise ConfigError(
-            f"{where} has actions of {sizes[column]:.3g} in {names[column]}, but as "
+            f"{where} has actions of {sizes[column]:.3g} in {names[column]!r}, but as "
             f"{action.space} at most {bounds[column] / scales[column]:.3g} is plausible. "
             + _CHECK_SPACE
         )
@@ -86,13 +85,12 @@ def _check_joints(values: Values, part: Part, limits: Limits, what: str) -> None
 
 
 def _check_grippers(values: Values, part: Part, what: str) -> None:
-    stored: Gripper
     for column, (stored, served) in zip(part.grippers, part.ranges, strict=False):
         closure = _outside(convert(values[:, column], served, CLOSURE), 0, 1, _GRIPPER_MARGIN)
         if closure is not None:
             raise ConfigError(
                 f"{what} {float(convert(np.array(closure), CLOSURE, stored)):.4g} for "
-                f"{part.names[column]}, far outside {stored.open:g} (open) to {stored.closed:g} "
+                f"{part.names[column]!r}, far outside {stored.open:g} (open) to {stored.closed:g} "
                 "(closed). Give the dataset's own values as gripper_range=(open, closed) "
                 "(--gripper-range)."
             )

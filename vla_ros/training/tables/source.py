@@ -98,9 +98,7 @@ def _cameras(table: Table, config: Config | None, settings: Settings) -> tuple[C
         shared = [name for name in config.cameras if name in names]
         if others := [name for name in names if name not in shared]:
             fate = "They are left out" if shared else "To deploy, give the config those names"
-            _log.warning(
-                "%s has cameras that the config lacks: %s. %s.", table.path, ", ".join(others), fate
-            )
+            _log.warning("%s has cameras that the config lacks: %r. %s.", table.path, others, fate)
         names = shared or names
     return settings.contract_cameras(names)
 
