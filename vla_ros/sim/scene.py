@@ -24,6 +24,8 @@ _CROWDED_AREA_M = ((0.34, -0.21), (0.62, 0.21))
 _BLOCK_ROOM_M, _PROP_ROOM_M = 0.05, 0.075  # what each keeps free around its centre
 _PROPS = {"pick": 0, "place": len(TARGETS), "press": 1}
 _CLICK_M = (0.005, 0.045)
+# Or a policy would let go near the deepest click that it knows, sure that one is about to come.
+_DEMONSTRATED_CLICK_M = (0.005, 0.06)
 _HOME_M = (0.46, 0.0, 0.24)
 
 Vector = NDArray[np.float64]
@@ -80,7 +82,9 @@ def evaluation_scene(
 def demonstration_scene(rng: np.random.Generator, task: str) -> Scene:
     """Return a layout with its look varied, and sometimes with the arm as after a failed try."""
     scene = _plain_scene(rng, task, "")
-    if task != "press" and rng.random() < 0.25:
+    if task == "press":
+        scene = replace(scene, click_m=rng.uniform(*_DEMONSTRATED_CLICK_M))
+    elif rng.random() < 0.25:
         near = scene.blocks[0 if rng.random() < 0.7 else 1, :2] + rng.normal(0, 0.025, 2)
         tool_m = np.array([*near, rng.uniform(0.06, 0.2)])
         scene = replace(scene, tool_m=tool_m, grip=float(rng.random() < 0.5))

@@ -14,7 +14,7 @@ OVERTRAVEL_M = 0.012
 _TOUCH_M = TOP_M + 0.012  # the fingertips reach past the tool's point
 _CLEAR_M = _TOUCH_M + 0.01
 _PRESS_M_S = 0.03
-_MOST_LATE_PERIODS = 3
+_MOST_LATE_PERIODS = 2
 
 _VERBS = ("press", "push", "click", "hit", "press down", "push in")
 _THINGS = (" the button", " the button", " that button", " the big button", " the switch")
@@ -22,9 +22,9 @@ _ENDINGS = ("", "", "", ".", " please", " for me", " until it clicks", " gently"
 
 
 class PressExpert(Expert):
-    """Lines up, pushes at a steady speed, and pulls back at the first frame after the click.
+    """Lines up, pushes at a steady speed, and pulls back at the second frame after the click.
 
-    The robot is made to push on for up to three frames more, as it will under a policy's latency.
+    The robot is made to push on for up to two frames more, as it will under a policy's latency.
     """
 
     _speed_m_s = 0.16
@@ -33,12 +33,14 @@ class PressExpert(Expert):
         super().__init__(cell, period_s, rng)
         assert cell.button is not None
         self._button = cell.button
+        self._felt = False
         self._late_periods = int(rng.integers(_MOST_LATE_PERIODS + 1))
 
     def command(self) -> ExpertCommand:
-        before_m = self._point
+        before_m, retreating = self._point, self._felt
         command = super().command()
-        if not (self._button.clicked and self._late_periods):
+        self._felt = self._button.clicked
+        if not (retreating and self._late_periods):
             return command
         self._late_periods -= 1
         self._velocity = np.array([0, 0, -_PRESS_M_S])
@@ -47,7 +49,7 @@ class PressExpert(Expert):
 
     def _intent(self) -> Intent:
         button, height_m = self._cell.scene.props[0], float(self._point[2])
-        if self._button.clicked:
+        if self._felt:
             return Intent(np.array([*button, _TOUCH_M + 0.1]), True)
         off_m = float(np.linalg.norm(self._cell.tool_m[:2] - button))
         if off_m > 0.015 and height_m > _TOUCH_M:
@@ -55,7 +57,7 @@ class PressExpert(Expert):
         return Intent(np.array([*button, min(height_m - self._lead_m(_PRESS_M_S), _TOUCH_M)]), True)
 
     def _room(self) -> float:
-        return float(np.clip((self._point[2] - _TOUCH_M) / 0.06, 0.1, 1.0))
+        return float(np.clip((self._point[2] - _TOUCH_M) / 0.06, 0.25, 1.0))
 
 
 class PressJudge(Judge):
