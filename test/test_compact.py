@@ -12,7 +12,7 @@ from vla_ros import VlaRosError, load_policy
 from vla_ros.config import load_config
 from vla_ros.evaluation.lockstep import LockStep, run_episode
 from vla_ros.policies.checkpoints import find_checkpoint
-from vla_ros.policies.compact.cameras import CameraEncoder
+from vla_ros.policies.compact.cameras import FilmEncoder
 from vla_ros.policies.compact.network import Architecture, Batch, CompactNetwork
 from vla_ros.policies.compact.policy import flat_force
 from vla_ros.policies.policy import blank_observation
@@ -69,13 +69,16 @@ def test_every_input_reaches_the_actions(shipped_policy):
         assert np.abs(moved).max() > 1e-3
 
 
-def test_the_network_never_reads_a_value_back_to_the_host(shipped_policy):
+@pytest.mark.parametrize("version", [1, 2])
+def test_the_network_never_reads_a_value_back_to_the_host(shipped_policy, version):
     # Tensors on the meta device hold no values: a read, or a tensor left on the CPU, raises.
-    network = CompactNetwork(shipped_policy.contract, Architecture(sentence_width=4)).to("meta")
+    network = CompactNetwork(
+        shipped_policy.contract, Architecture(version=version, sentence_width=4)
+    ).to("meta")
     shapes = [(2, 96, 96, 3), (2,), (1, 2), (1, 4), (1, 2, 7), (1, 2, 30), (1, 2)]
     images, owners, frames, *others = (torch.empty(shape, device="meta") for shape in shapes)
     batch = Batch([images.byte()] * 2, owners.long(), frames.long(), *others)
-    assert network(batch).shape == (1, 8, 7)
+    assert network(batch)[0].shape == (1, 8, 7)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -107,7 +110,7 @@ def test_a_damaged_checkpoint_is_refused(tmp_path, file, damage):
 
 def test_the_camera_encoder_computes_what_released_checkpoints_were_trained_with():
     torch.manual_seed(0)
-    encoder, task = CameraEncoder(8, 3, None), 3 * torch.randn(5, 3)
+    encoder, task = FilmEncoder(8, 3), 3 * torch.randn(5, 3)
     images = torch.randint(256, (5, 26, 41, 3), dtype=torch.uint8)
 
     x = images.float()
@@ -155,7 +158,7 @@ def uncached(policy, seen):
         policy._encoder([seen.instruction]),
         *(torch.tensor(array).float()[None] for array in arrays),
     )
-    return policy._network(batch)[0].detach()
+    return policy._network(batch)[0][0].detach()
 
 
 def test_each_history_frame_is_encoded_once(watched):

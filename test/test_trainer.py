@@ -244,7 +244,7 @@ def test_it_trains_on_a_frozen_vision_encoder_that_then_works_offline(robot, tmp
     assert (vision.name, len(vision.revision)) == ("facebook/dinov2-small", 40)
     assert (tmp_path / "model.safetensors").stat().st_size < 5_000_000
     places = []
-    policy._network.cameras[0].register_forward_hook(lambda _, __, out: places.append(out[:, :64]))
+    policy._network.cameras[0].register_forward_hook(lambda _, __, out: places.append(out[:, :4]))
     frames = np.random.default_rng(0).integers(256, size=(2, 20, 30, 3), dtype="u1")
     seen = replace(blank_observation(policy.contract), images={"side": frames})
     for instruction in ("go", "go", "go on"):

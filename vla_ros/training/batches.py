@@ -21,6 +21,7 @@ from vla_ros.training.team import Team
 _SENTENCE_NOISE = 0.7
 # Hiding history and force now and then keeps the network from just continuing its own motion.
 _HIDE_SHARE = 0.25
+_SIDES_PER_SHIFT = 48
 _REMEMBERED_PATCH_BYTES = 2 << 30
 
 Order = tuple[tuple[int, ...] | None, Sequence[Any]]
@@ -63,9 +64,15 @@ class Lessons(Dataset[Lesson]):
     """Makes a whole lesson from an order, so that a worker copies each frame once."""
 
     def __init__(
-        self, dataset: FrameSkipDataset, sentences: Mapping[str, NDArray[np.float32]], spread: float
+        self,
+        dataset: FrameSkipDataset,
+        sentences: Mapping[str, NDArray[np.float32]],
+        spread: float,
+        shift: bool = False,
     ) -> None:
+        """With `shift`, augmentation also moves the images a little."""
         self._dataset, self._sentences, self._spread = dataset, sentences, spread
+        self._shift = shift
 
     def __getitem__(self, order: Order) -> Lesson:
         seed, indices = order
@@ -92,10 +99,13 @@ class Lessons(Dataset[Lesson]):
             np.concatenate([s["images"][camera.name].numpy()[-n:] for s, n in counted])
             for camera in self._dataset.contract.cameras
         ]
+        owners = np.nonzero(shown)[0].copy()
+        if seed is not None and self._shift:
+            images = [_shifted(frames, owners, rng) for frames in images]
         tensor = torch.from_numpy
         batch = Batch(
             images=[tensor(each) for each in images],
-            observation_of_frame=tensor(np.nonzero(shown)[0].copy()),
+            observation_of_frame=tensor(owners),
             frame_of_slot=tensor(np.where(shown, numbers, numbers[:, -1:])),
             sentence=tensor(sentence),
             state=tensor(state),
@@ -103,6 +113,20 @@ class Lessons(Dataset[Lesson]):
             mask=tensor(mask * shown),
         )
         return Lesson(batch, tensor(actions), tensor(valid))
+
+
+def _shifted(
+    frames: NDArray[np.uint8], owners: NDArray[np.intp], rng: np.random.Generator
+) -> NDArray[np.uint8]:
+    """Move each observation's frames by the same few pixels, in place. The edge stays as it was."""
+    height, width = frames.shape[1:3]
+    most = min(height, width) // _SIDES_PER_SHIFT
+    corners = rng.integers(2 * most + 1, size=(owners[-1] + 1, 2))[owners]
+    height, width = height - 2 * most, width - 2 * most
+    for frame, (top, left) in zip(frames, corners.tolist(), strict=True):
+        inner = frame[top : top + height, left : left + width]
+        frame[most : most + height, most : most + width] = inner
+    return frames
 
 
 class Uploader:

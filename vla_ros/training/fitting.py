@@ -69,7 +69,7 @@ class Fitting:
         self._spread = max(float((sentences[: len(taught)] - mean).std()), 0.01)
 
         architecture = Architecture(
-            version=2 if vision else 1,
+            version=2,
             sentence_width=len(mean),
             vision_width=vision.width if vision else None,
         )
@@ -120,7 +120,9 @@ class Fitting:
 
     def _load(self, dataset: FrameSkipDataset, wanted: Iterable[Order]) -> Iterator[Lesson]:
         loader = DataLoader(
-            Lessons(dataset, self._sentences, self._spread),
+            Lessons(
+                dataset, self._sentences, self._spread, "vision" not in self._contract.encoders
+            ),
             batch_size=None,
             sampler=wanted,
             num_workers=self._plan.workers,

@@ -13,7 +13,8 @@ from vla_ros.training.batches import Lesson
 from vla_ros.training.losses import summed_error
 from vla_ros.training.team import Team
 
-_LEARNING_RATE = 2e-3
+_LEARNING_RATE, _WEIGHT_DECAY = 2e-3, 0.1
+_GROUNDING_WEIGHT = 0.05
 _RECENT_STEPS = 100
 
 
@@ -23,7 +24,9 @@ class Learner:
     def __init__(self, network: CompactNetwork, steps: int, team: Team) -> None:
         self.network, self._steps, self._team = network, steps, team
         self._shared = team.share(network)
-        self._optimiser = torch.optim.AdamW(network.parameters(), _LEARNING_RATE, fused=True)
+        self._optimiser = torch.optim.AdamW(
+            network.parameters(), _LEARNING_RATE, weight_decay=_WEIGHT_DECAY, fused=True
+        )
         self._schedule = self._schedule_after(0)
         self._recent: deque[Tensor] = deque(maxlen=_RECENT_STEPS)
 
@@ -31,9 +34,10 @@ class Learner:
         return OneCycleLR(self._optimiser, _LEARNING_RATE, self._steps + 1, last_epoch=step - 1)
 
     def learn(self, lesson: Lesson) -> None:
-        loss = summed_error(self._shared(lesson.batch), lesson, self.network) / lesson.valid.sum()
+        actions, grounding = self._shared(lesson.batch)
+        loss = summed_error(actions, lesson, self.network) / lesson.valid.sum()
         self._optimiser.zero_grad()
-        loss.backward()  # type: ignore[no-untyped-call, unused-ignore]
+        (loss + _GROUNDING_WEIGHT * grounding).backward()  # type: ignore[no-untyped-call, unused-ignore]
         torch.nn.utils.clip_grad_norm_(self.network.parameters(), 1.0)
         self._optimiser.step()
         self._schedule.step()

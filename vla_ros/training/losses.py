@@ -55,7 +55,7 @@ def validate(
     for lesson in lessons:
         still = hold_still(lesson, contract)
         sums[0] += lesson.valid.sum()
-        sums[1] += summed_error(network(lesson.batch), lesson, network)
+        sums[1] += summed_error(network(lesson.batch)[0], lesson, network)
         sums[2] += torch.nan if still is None else summed_error(still, lesson, network)
     steps, error, still_error = team.sum(sums).tolist()
     return error / steps, None if np.isnan(still_error) else still_error / steps

@@ -1,99 +1,133 @@
 """The trained part of each camera's encoder. The instruction steers where it looks."""
 
-from functools import cache
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from vla_ros.policies.compact.keypoints import keypoints
+
 PATCH_SIDE = 4
 _SHARPNESS = 4
-# Lower weights change no float32 sum, and their gradients would be denormal, which is slow.
-_LEAST_LOGIT = -30.0
+_POINTERS, _KEYPOINTS, _QUERY_WIDTH = 2, 8, 16
 
 
-class CameraEncoder(nn.Module):
-    """Three convolutions, the last two modulated by the task (FiLM), then a spatial softmax.
+class Look(NamedTuple):
+    """N frames, encoded."""
 
-    With language only at the MLP the network does not learn which object is meant.
+    view: Tensor  # (N, width): x, y and strength of each pointer and keypoint
+    patches: Tensor  # (N, rows, columns, channels)
+    queries: Tensor  # (N, pointers, channels + 1): what the instruction asks of a patch, and a bias
+
+
+class PointingEncoder(nn.Module):
+    """The instruction points at patches, and two convolutions (FiLM) describe what is there.
+
     With `vision_width` the input is a pretrained encoder's patches, and not pixels.
     """
+
+    width = 3 * (_POINTERS + _KEYPOINTS)
 
     def __init__(self, channels: int, task_width: int, vision_width: int | None) -> None:
         super().__init__()
         self._pretrained = vision_width is not None
         if vision_width is None:
-            self.patches = nn.Conv2d(3, channels // 2, PATCH_SIDE, stride=PATCH_SIDE)
-            first = nn.Conv2d(channels // 2, channels, 3, stride=2, padding=1)
+            patch_width = channels // 2
+            self.patches = nn.Conv2d(3, patch_width, PATCH_SIDE, stride=PATCH_SIDE)
+            self.first = nn.Conv2d(patch_width, channels, 3, stride=2, padding=1)
         else:  # its patches are coarse enough as they are
-            self.patches = nn.Conv2d(vision_width, 2 * channels, 1)
-            first = nn.Conv2d(2 * channels, channels, 1)
+            patch_width = 2 * channels
+            self.patches = nn.Conv2d(vision_width, patch_width, 1)
+            self.first = nn.Conv2d(patch_width, channels, 1)
+        self.second = nn.Conv2d(channels, _KEYPOINTS, 3, padding=1)
+        self.query = nn.Sequential(
+            nn.Linear(task_width, _POINTERS * _QUERY_WIDTH),
+            nn.Unflatten(1, (_POINTERS, _QUERY_WIDTH)),
+            nn.Linear(_QUERY_WIDTH, patch_width + 1, bias=False),
+        )
+        self.marks = nn.Linear(_POINTERS, patch_width, bias=False)
+        self._film_widths = [channels, channels, _KEYPOINTS, _KEYPOINTS]
+        self.film = nn.Linear(task_width, sum(self._film_widths))
+
+    def forward(self, images: Tensor, task: Tensor) -> Tensor:
+        """Map (N, height, width, 3) uint8, or (N, rows, columns, vision_width), to a view."""
+        return self.look(images, task).view
+
+    def look(self, images: Tensor, task: Tensor) -> Look:
+        x = images if self._pretrained else _against_background(images)
+        patches = self.patches(x.permute(0, 3, 1, 2)).relu_().permute(0, 2, 3, 1)
+        queries = self.query(task)
+        pointing = _SHARPNESS * _matches(patches, queries[..., :-1].mT)
+        pointed, best = keypoints(pointing)
+        certainty = ((best.flatten(1) / _SHARPNESS + queries[..., -1]) / 2).tanh()
+
+        heat = (pointing - best).clamp(min=-20).exp().permute(0, 2, 3, 1)
+        marked = (patches + self.marks(heat)).permute(0, 3, 1, 2)
+        gain, shift, last_gain, last_shift = self.film(task)[..., None, None].split(
+            self._film_widths, dim=1
+        )
+        x = (self.first(marked) * (1 + gain)).add_(shift)
+        places, peak = keypoints(self.second(x.relu_()) * (_SHARPNESS * (1 + last_gain)))
+        strength = (peak / _SHARPNESS + last_shift).tanh()
+        parts = [2 * pointed, certainty, 2 * places, strength]
+        return Look(torch.cat([part.flatten(1) for part in parts], dim=1), patches, queries)
+
+
+def grounding_loss(look: Look, frames: Tensor) -> Tensor:
+    """Return how poorly the pointers tell each of `frames`' own instruction from the others'.
+
+    Actions depend on the instruction only in the few frames before the arm has set off, and from
+    those a few hundred demonstrations do not teach which object a word means. Every frame shows it.
+    """
+    patches, queries = (part.index_select(0, frames) for part in look[1:])
+    asked = queries.flatten(0, 1)
+    matches = _matches(patches, asked[:, :-1].T)
+    best = functional.max_pool2d(matches, matches.shape[2:]).flatten(1) + asked[:, -1]
+    scores = best.view(len(frames), len(frames), _POINTERS).sum(dim=2)
+    return -scores.log_softmax(dim=1).diagonal().mean()
+
+
+class FilmEncoder(nn.Module):
+    """The encoder of network.json's version 1: three convolutions, two with FiLM, and keypoints."""
+
+    def __init__(self, channels: int, task_width: int) -> None:
+        super().__init__()
+        self.width = 3 * channels
+        self.patches = nn.Conv2d(3, channels // 2, PATCH_SIDE, stride=PATCH_SIDE)
+        first = nn.Conv2d(channels // 2, channels, 3, stride=2, padding=1)
         self.convolutions = nn.ModuleList([first, nn.Conv2d(channels, channels, 3, padding=1)])
         self.film = nn.Linear(task_width, 2 * 2 * channels)
 
     def forward(self, images: Tensor, task: Tensor) -> Tensor:
-        """Map (N, height, width, 3) uint8, or (N, rows, columns, vision_width), to x, y and
-        strength of each channel: (N, 3 * channels).
-
-        The time goes into passes over memory, so whatever can be is folded into a small tensor.
-        """
-        x = self.patches(images.permute(0, 3, 1, 2)) if self._pretrained else self._pixels(images)
-        gain, shift, last_gain, last_shift = self.film(task).view(len(task), 4, -1, 1, 1).unbind(1)
-        x = (self.convolutions[0](x.relu_()) * (1 + gain)).add_(shift)
-        logits = self.convolutions[1](x.relu_()) * (_SHARPNESS * (1 + last_gain))
-        # A shift moves no softmax, so only the peak needs it.
-        places, peak = _SpatialSoftmax.apply(logits)  # type: ignore[no-untyped-call, unused-ignore]
-        strength = (peak / _SHARPNESS + last_shift).tanh()
-        return torch.cat([2 * places.flatten(1), strength.flatten(1)], dim=1)
-
-    def _pixels(self, images: Tensor) -> Tensor:
-        # On a CPU, NumPy converts bytes five times as fast as torch does.
-        x = torch.from_numpy(images.numpy().astype(np.float32)) if images.is_cpu else images.float()
-        # Dividing by the mean brightness takes out most of a change of light.
-        x.mul_(2 / (x.mean(dim=(1, 2, 3), keepdim=True) + 1))
-        weight, bias = self.patches.weight, self.patches.bias
-        assert bias is not None
-        centred = bias - 2 * weight.sum(dim=(1, 2, 3))  # as if 2 were taken from every pixel
-        return functional.conv2d(x.permute(0, 3, 1, 2), weight, centred, PATCH_SIDE)
-
-
-@cache
-def _grid(rows: int, columns: int) -> Tensor:
-    """Return (rows * columns, 3): each place's two coordinates, and a one."""
-    with torch.inference_mode(False):  # or training could not use what a caller's mode made
-        axes = torch.linspace(-1, 1, rows), torch.linspace(-1, 1, columns), torch.ones(1)
-        grid: Tensor = torch.cartesian_prod(*axes)
-    return grid
-
-
-class _SpatialSoftmax(torch.autograd.Function):
-    """Maps logits (N, C, rows, columns) to each channel's expected place in [-1, 1], (N, C, 2),
-    and its largest logit, (N, C, 1, 1).
-
-    Autograd's own gradient of these makes six passes over the logits, where two will do.
-    """
-
-    @staticmethod
-    def forward(context: Any, logits: Tensor) -> tuple[Tensor, Tensor]:
-        grid = _grid(*logits.shape[2:]).to(logits, non_blocking=True)
-        peak, peak_at = functional.max_pool2d(logits, logits.shape[2:], return_indices=True)
-        weights = (logits - peak).clamp_(min=_LEAST_LOGIT).exp_().flatten(2).mT
-        moments, total = torch.split((grid.T @ weights).mT, 2, dim=2)
-        places = moments / total
-        context.save_for_backward(grid, weights, total, places, peak_at)
-        context.shape = logits.shape
-        return places, peak
-
-    @staticmethod
-    def backward(context: Any, *gradients: Tensor) -> Tensor:
-        of_places, of_peak = gradients
-        grid, weights, total, places, peak_at = context.saved_tensors
-        # d place / d logit = probability * (the logit's own position - place)
-        offset = -(of_places * places).sum(dim=2, keepdim=True)
-        of_logits: Tensor = (grid @ (torch.cat([of_places, offset], dim=2) / total).mT).mul_(
-            weights
+        x = _floats(images)
+        x = self.patches(
+            x.mul_(2 / (x.mean(dim=(1, 2, 3), keepdim=True) + 1)).sub_(2).permute(0, 3, 1, 2)
         )
-        of_logits.mT.scatter_add_(2, peak_at.flatten(2), of_peak.flatten(2))
-        return of_logits.mT.view(context.shape)
+        film = self.film(task).view(len(task), 2, 2, -1, 1, 1)
+        for index, convolution in enumerate(self.convolutions):
+            x = convolution(x.relu_()) * (1 + film[:, index, 0]) + film[:, index, 1]
+        places, peak = keypoints(_SHARPNESS * x)
+        return torch.cat([2 * places.flatten(1), (peak / _SHARPNESS).tanh().flatten(1)], dim=1)
+
+
+def _matches(patches: Tensor, queries: Tensor) -> Tensor:
+    """Map (N, rows, columns, channels) and ([N,] channels, Q) to (N, Q, rows, columns)."""
+    return (patches.flatten(1, 2) @ queries).view(*patches.shape[:3], -1).permute(0, 3, 1, 2)
+
+
+def _against_background(images: Tensor) -> Tensor:
+    """Take out the median colour and brightness, which would tell one episode from another."""
+    x = _floats(images)
+    background = x[:, ::8, ::8].flatten(1, 2).median(dim=1).values
+    # A whole row at a time, since broadcasting over three channels is not vectorised.
+    rows = x.flatten(2).sub_(background.repeat(1, x.shape[2])[:, None])
+    return rows.mul_(2 / (background.mean(dim=1).clamp(min=16) + 1)[:, None, None]).view_as(x)
+
+
+def _floats(images: Tensor) -> Tensor:
+    # On a CPU, NumPy converts bytes five times as fast as torch does.
+    if images.is_cpu:
+        return torch.from_numpy(images.numpy().astype(np.float32, order="C"))
+    return images.float()

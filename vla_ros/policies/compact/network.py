@@ -8,13 +8,16 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from vla_ros.contract import Contract, Statistics
-from vla_ros.policies.compact.cameras import CameraEncoder
+from vla_ros.policies.compact.cameras import FilmEncoder, PointingEncoder, grounding_loss
 from vla_ros.policies.policy import state_width
 from vla_ros.schema import Schema
 
+# Each of these observations is matched with each one's instruction, so the cost is their square.
+_COMPARED = 32
+
 
 class Architecture(Schema):
-    """The sizes of the layers; stored beside the weights. Version 2 adds `vision_width`."""
+    """The sizes of the layers; stored beside the weights. Version 2 has pointers."""
 
     version: Literal[1, 2] = 1
     sentence_width: int = Field(ge=1, le=8192)
@@ -27,7 +30,7 @@ class Architecture(Schema):
 class Batch(NamedTuple):
     """B observations of H slots, un-normalised. An observation's slots may share a frame."""
 
-    images: Sequence[Tensor]  # for each camera N frames, as CameraEncoder takes them
+    images: Sequence[Tensor]  # for each camera N frames, as its encoder takes them
     observation_of_frame: Tensor  # (N,)
     frame_of_slot: Tensor  # (B, H)
     sentence: Tensor  # (B, sentence_width)
@@ -71,11 +74,14 @@ class CompactNetwork(nn.Module):
 
         channels, hidden = architecture.channels, architecture.hidden_width
         self.task = nn.Linear(architecture.sentence_width, architecture.task_width)
-        self.cameras = nn.ModuleList(
-            CameraEncoder(channels, architecture.task_width, architecture.vision_width)
+        encoders: list[FilmEncoder | PointingEncoder] = [
+            FilmEncoder(channels, architecture.task_width)
+            if architecture.version == 1
+            else PointingEncoder(channels, architecture.task_width, architecture.vision_width)
             for _ in contract.cameras
-        )
-        slot_width = 3 * channels * len(contract.cameras) + joints + force_width + 1
+        ]
+        self.cameras = nn.ModuleList(encoders)
+        slot_width = sum(encoder.width for encoder in encoders) + joints + force_width + 1
         self.head = nn.Sequential(
             nn.Linear(contract.history * slot_width, hidden),
             nn.GELU(),
@@ -86,13 +92,20 @@ class CompactNetwork(nn.Module):
             nn.Linear(hidden, self._chunk_shape[0] * self._chunk_shape[1]),
         )
 
-    def forward(self, batch: Batch) -> Tensor:
-        """Return (B, steps, dimensions), un-normalised."""
+    def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """Return the actions, (B, steps, dimensions) and un-normalised, and the grounding loss."""
         task = self.task_of(batch.sentence).index_select(0, batch.observation_of_frame)
-        pairs = zip(self.cameras, batch.images, strict=True)
-        views = torch.cat([encoder(images, task) for encoder, images in pairs], dim=1)
-        views = views.index_select(0, batch.frame_of_slot.flatten()).view(*batch.mask.shape, -1)
-        return self.act(views, batch.state, batch.force, batch.mask)
+        views, grounding = [], task.new_zeros(())
+        for encoder, images in zip(self.cameras, batch.images, strict=True):
+            if isinstance(encoder, PointingEncoder):
+                look = encoder.look(images, task)
+                views.append(look.view)
+                grounding = grounding + grounding_loss(look, batch.frame_of_slot[:_COMPARED, -1])
+            else:
+                views.append(encoder(images, task))
+        slots = torch.cat(views, dim=1).index_select(0, batch.frame_of_slot.flatten())
+        actions = self.act(slots.view(*batch.mask.shape, -1), batch.state, batch.force, batch.mask)
+        return actions, grounding
 
     def task_of(self, sentence: Tensor) -> Tensor:
         """Return what steers the cameras, (B, task_width)."""
