@@ -13,6 +13,7 @@ setup(
         "vla_ros": ["py.typed", "checkpoints/*/*", "robots/*"],
         "vla_ros.sim": ["*.xml", "*.urdf"],
         "vla_ros.evaluation": ["*/*.html"],
+        "vla_ros.training": ["*/*.html"],
     },
     data_files=[
         ("share/ament_index/resource_index/packages", ["resource/vla_ros"]),

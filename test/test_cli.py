@@ -79,6 +79,7 @@ def test_a_demo_that_cannot_start_ends_with_the_cause(tmp_path):
 def test_collect_train_and_rollout_work_together_and_overwrite_nothing(tmp_path):
     collect = ("collect", "--task", "pick", "--episodes", 2, "--out", tmp_path / "bags")
     train = ("train", tmp_path / "bags", "--steps", 2, "--out", tmp_path / "policy")
+    train += ("--cache-dir", tmp_path / "cache")
     assert figures(*collect)[0]["episodes"] == 2
     assert figures(*train)[0]["samples"] > 50
     result, _ = figures("rollout", "--episodes", 1, "--checkpoint", tmp_path / "policy")

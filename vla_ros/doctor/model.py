@@ -94,8 +94,10 @@ def _run(
         given = space.observe(real)
     given, times_s = replace(given, instruction=instruction), list[float]()
     while len(times_s) < _RUNS and sum(times_s) < _ENOUGH_S:
+        # New pixels each time, or a model that remembers frames would seem quicker than it is.
+        images = {name: frames ^ np.uint8(len(times_s)) for name, frames in given.images.items()}
         started_s = time.perf_counter()
-        actions = policy.predict(given)
+        actions = policy.predict(replace(given, images=images))
         times_s.append(time.perf_counter() - started_s)
 
     model_s = median(times_s)

@@ -51,7 +51,7 @@ def export(
     track: Callable[[Sequence[Path]], Iterable[Path]] = iter,
 ) -> ExportResult:
     """Write the new folder `out`, which appears whole or not at all."""
-    result = ExportResult(_fps(bags, config))
+    result = ExportResult(lead_rate_hz(bags, config))
     contract = _contract(config, result.fps)
     # Skips and history are for whoever trains on the dataset, and would contradict this contract.
     waiting = Sampling(max_wait_s=config.sampling.max_wait_s)
@@ -184,7 +184,7 @@ def _range(gripper: Gripper | None) -> Gripper | None:
     return Gripper(open=gripper.open, closed=gripper.closed) if gripper else None
 
 
-def _fps(bags: Sequence[Path], config: Config) -> int:
+def lead_rate_hz(bags: Sequence[Path], config: Config) -> int:
     if (rate_hz := config.sampling.frame_rate_hz) is not None:
         if abs(round(rate_hz) - rate_hz) > 0.002 * rate_hz:
             raise ConfigError(

@@ -12,7 +12,7 @@ _LEAST_LOGIT = -30.0
 
 
 def keypoints(logits: Tensor) -> tuple[Tensor, Tensor]:
-    """Map (N, C, rows, columns) to expected places in [-1, 1], (N, C, 2), and peaks, (N, C, 1, 1)."""
+    """Map (N, C, rows, columns) to mean places in [-1, 1], (N, C, 2), and peaks, (N, C, 1, 1)."""
     found: tuple[Tensor, Tensor] = _SpatialSoftmax.apply(logits)  # type: ignore[no-untyped-call, unused-ignore]
     return found
 

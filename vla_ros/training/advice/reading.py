@@ -11,7 +11,7 @@ from vla_ros.recordings.datasets.table import left_out
 from vla_ros.training.advice import table_traces
 from vla_ros.training.advice.bag_traces import bag_traces
 from vla_ros.training.advice.trace import Demonstrations, Trace
-from vla_ros.training.export import _fps
+from vla_ros.training.export import lead_rate_hz
 from vla_ros.training.samples import using_bag
 from vla_ros.training.settings import Settings, contract_for
 
@@ -42,7 +42,7 @@ def read_demonstrations(
 def _of_bags(
     bags: Sequence[Path], config: Config, rate_hz: float | None, track: Track
 ) -> Demonstrations:
-    rate_hz = rate_hz or config.sampling.frame_rate_hz or _fps(bags, config)
+    rate_hz = rate_hz or config.sampling.frame_rate_hz or lead_rate_hz(bags, config)
     # The config's skips are what is in question.
     config = config.model_copy(update={"sampling": Sampling(max_wait_s=config.sampling.max_wait_s)})
     contract = contract_for(config, Settings(frame_rate_hz=rate_hz, history=1, chunk_length=1))
