@@ -7,7 +7,7 @@ from functools import partial
 
 import trials
 
-DEMONSTRATIONS, STEPS, LAYOUTS_SEED = 300, 1500, 1000
+DEMONSTRATIONS, STEPS, LAYOUTS_SEED = 300, 3000, 1000
 SAMPLING = ("--history", 2, "--history-skip", 3, "--decision-skip", 2, "--action-skip", 2)
 CONDITIONS = {"windows": "force windows", "last": "one sample a frame", "none": "no force"}
 
@@ -15,7 +15,7 @@ CONDITIONS = {"windows": "force windows", "last": "one sample a frame", "none": 
 def measure(folder, bags, episodes, force):
     out = folder / f"press_{force}"
     flags = ("--steps", STEPS, "--validation", 20, "--sample-skip", 1, "--force", force)
-    trials.train(bags, out, "--image-size", 64, *SAMPLING, *flags)
+    trials.train(bags, out, "--image-size", 48, "--batch-size", 32, *SAMPLING, *flags)
     return trials.roll_out(out, "press", LAYOUTS_SEED, episodes, out.with_suffix(".jsonl"))
 
 
@@ -25,7 +25,9 @@ def main():
     run = partial(measure, arguments.folder, bags, arguments.episodes)
     results = trials.in_parallel(arguments.jobs, run, CONDITIONS)
     for name, records in zip(CONDITIONS.values(), results, strict=True):
-        print(f"{name:<20}{trials.success_rate(records):<34}failures: {trials.failures(records)}")
+        print(name)
+        print("  success", trials.success_rate(records), "failures:", trials.failures(records))
+        print("  points by which windows lead", trials.paired_gain(results[0], records))
 
 
 if __name__ == "__main__":

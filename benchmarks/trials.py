@@ -14,7 +14,7 @@ from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
-from scipy.stats import binomtest
+from scipy.stats import binomtest, sem, t
 
 from vla_ros.config import load_config
 from vla_ros.evaluation.lockstep import LockStep
@@ -58,7 +58,7 @@ def in_parallel(jobs, function, *columns):
         return list(pool.map(function, *columns))
 
 
-def _vla_ros(*words):
+def vla_ros(*words):
     command = [sys.executable, "-m", "vla_ros.cli", *map(str, words), "--json"]
     return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
 
@@ -66,7 +66,7 @@ def _vla_ros(*words):
 def demonstrations(folder, task, episodes):
     out = folder / f"{task}{episodes}"
     if len(list(out.glob("*/metadata.yaml"))) != episodes:
-        _vla_ros("collect", "--task", task, "--episodes", episodes, "--out", out)
+        vla_ros("collect", "--task", task, "--episodes", episodes, "--out", out)
     return out
 
 
@@ -74,7 +74,7 @@ def train(bags, out, *flags):
     """Return the figures of `vla-ros train`."""
     figures = out.with_name(f"{out.name}.json")
     if not figures.exists():
-        figures.write_text(_vla_ros("train", bags, "--out", out, "--device", "cpu", *flags))
+        figures.write_text(vla_ros("train", bags, "--out", out, "--device", "cpu", *flags))
     return json.loads(figures.read_text())
 
 
@@ -100,10 +100,27 @@ def successes(records):
 
 
 def success_rate(records):
-    """Return the share that succeeded, with Wilson's 95% interval."""
-    count = len(successes(records))
-    low, high = binomtest(count, len(records)).proportion_ci(method="wilson")
-    return f"{count}/{len(records)} = {count / len(records):.0%} ({low:.0%} to {high:.0%})"
+    return share(len(successes(records)), len(records))
+
+
+def share(count, total):
+    """Return the share with Wilson's 95% interval."""
+    low, high = binomtest(count, total).proportion_ci(method="wilson")
+    return f"{count}/{total} = {count / total:.1%} ({low:.0%} to {high:.0%})"
+
+
+def mean(values, digits=2):
+    """Return the mean with Student's 95% interval."""
+    if len(values) < 2:
+        return "too few"
+    half = t.ppf(0.975, len(values) - 1) * sem(values)
+    return f"{np.mean(values):.{digits}f} ± {half:.{digits}f}"
+
+
+def paired_gain(records, baseline):
+    """Return how many points more succeeded than in `baseline`, which met the same layouts."""
+    won, also = ([each["result"] == "success" for each in rows] for rows in (records, baseline))
+    return mean(100 * np.subtract(won, also, dtype=float), digits=0)
 
 
 def failures(records):
