@@ -43,10 +43,17 @@ format: $(READY)
 	$(BIN)/ruff check --fix .
 	$(BIN)/ruff format .
 
-# Makes the shipped `pick` checkpoint again, as out/pick.
+# Trains a task's checkpoint again, as out/TASK.
+TASK ?= pick
+EPISODES_pick := 1500
+EPISODES_place := 320
+EPISODES_press := 300
+RECIPE_pick := --steps 6000 --validation 0
+RECIPE_place := --steps 3000 --batch-size 32 --validation 40 --image-size 64
+RECIPE_press := --steps 3000 --batch-size 32 --validation 20 --image-size 48 --chunk-length 4
 checkpoint: $(READY)
-	$(BIN)/vla-ros collect --task pick --episodes 1500 --seed 0 --out out/demonstrations
-	OMP_NUM_THREADS=1 $(BIN)/vla-ros train out/demonstrations --steps 6000 --seed 0 --device cpu --out out/pick
+	$(BIN)/vla-ros collect --task $(TASK) --episodes $(EPISODES_$(TASK)) --out out/$(TASK)_bags
+	OMP_NUM_THREADS=1 $(BIN)/vla-ros train out/$(TASK)_bags $(RECIPE_$(TASK)) --device cpu --out out/$(TASK)
 
 # Needs uv. Keeps the present pins where it can; ARGS=--upgrade moves them.
 pins:

@@ -15,7 +15,9 @@ CONDITIONS = {"windows": "force windows", "last": "one sample a frame", "none": 
 def measure(folder, bags, episodes, force):
     out = folder / f"press_{force}"
     flags = ("--steps", STEPS, "--validation", 20, "--sample-skip", 1, "--force", force)
-    trials.train(bags, out, "--image-size", 48, "--batch-size", 32, *SAMPLING, *flags)
+    trials.train(
+        bags, out, "--image-size", 48, "--batch-size", 32, "--chunk-length", 4, *SAMPLING, *flags
+    )
     return trials.roll_out(out, "press", LAYOUTS_SEED, episodes, out.with_suffix(".jsonl"))
 
 
