@@ -22,9 +22,9 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from rosbags import rosbag2
 
-import vla_ros
 from vla_ros import Contract, Policy
 from vla_ros.config import load_config
+from vla_ros.contract import SHIPPED_CHECKPOINTS
 from vla_ros.evaluation.metrics import figures
 from vla_ros.evaluation.offline import Conditions, evaluate_bag
 from vla_ros.messages import standard
@@ -36,7 +36,7 @@ LEAST_SPEED, MOST_GROWTH = 10, 0.2
 
 
 class Sweep(Policy):
-    contract = Contract.load(Path(vla_ros.__file__).parent / "checkpoints" / "pick")
+    contract = Contract.load(SHIPPED_CHECKPOINTS / "pick")
 
     def predict(self, observation):
         phases = (observation.stamp_ns - START_NS) / 1e9 + np.arange(7)

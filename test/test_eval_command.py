@@ -15,8 +15,8 @@ import pytest
 from mcap.reader import make_reader
 from PIL import Image
 
-import vla_ros
 from vla_ros.config import load_config
+from vla_ros.contract import SHIPPED_CHECKPOINTS
 from vla_ros.errors import ConfigError
 from vla_ros.evaluation.checks import parse_bounds
 from vla_ros.training.collect import collect_episode
@@ -57,7 +57,7 @@ def bags(tmp_path_factory):
 def compared(bags, tmp_path_factory):
     """The shipped policy, beside one that was given the wrong statistics."""
     folder = tmp_path_factory.mktemp("compared")
-    rival = shutil.copytree(Path(vla_ros.__file__).parent / "checkpoints/pick", folder / "<b>")
+    rival = shutil.copytree(SHIPPED_CHECKPOINTS / "pick", folder / "<b>")
     contract = json.loads((rival / "contract.json").read_text())
     contract["statistics"]["action"]["mean"][0] += 0.5
     (rival / "contract.json").write_text(json.dumps(contract))

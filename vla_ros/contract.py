@@ -9,6 +9,7 @@ from vla_ros.errors import CheckpointError
 from vla_ros.schema import JointNames, Schema, explain
 
 CONTRACT_FILE = "contract.json"
+SHIPPED_CHECKPOINTS = Path(__file__).with_name("checkpoints")
 MAX_IMAGE_SIDE = 8192
 MAX_CHUNK_LENGTH = 1000
 MAX_HISTORY_NS = 30_000_000_000

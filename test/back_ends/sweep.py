@@ -1,12 +1,10 @@
 """A script, for tests of the nodes that are not about the model. It starts without torch."""
 
-from pathlib import Path
-
 import numpy as np
 
 import vla_ros
 from vla_ros.config import load_config
-from vla_ros.contract import Contract
+from vla_ros.contract import SHIPPED_CHECKPOINTS, Contract
 
 HOME = np.array(load_config("ur5e_sim").arm.home)
 SWING_RAD, PEAK_SPEED = 0.3, 0.6
@@ -16,7 +14,7 @@ class Sweep(vla_ros.Policy):
     """Swings the base about its home for ever, whatever the scene has come to."""
 
     def __init__(self, checkpoint, *, device, preset, options):
-        self.contract = Contract.load(Path(vla_ros.__file__).parent / "checkpoints" / "pick")
+        self.contract = Contract.load(SHIPPED_CHECKPOINTS / "pick")
 
     def predict(self, observation):
         steps = np.arange(1, self.contract.action.chunk_length + 1)

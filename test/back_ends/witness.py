@@ -2,14 +2,13 @@
 
 import dataclasses
 import hashlib
-from pathlib import Path
 
 import numpy
 
 import vla_ros
-from vla_ros.contract import Contract
+from vla_ros.contract import SHIPPED_CHECKPOINTS, Contract
 
-SHIPPED = Contract.load(Path(vla_ros.__file__).parent / "checkpoints" / "pick")
+SHIPPED = Contract.load(SHIPPED_CHECKPOINTS / "pick")
 
 
 def digest(observation):

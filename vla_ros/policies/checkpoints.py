@@ -5,10 +5,9 @@ from pathlib import Path
 
 from huggingface_hub import snapshot_download
 
-from vla_ros.contract import CONTRACT_FILE, Contract
+from vla_ros.contract import CONTRACT_FILE, SHIPPED_CHECKPOINTS, Contract
 from vla_ros.errors import CheckpointError, ConfigError, suggest
 
-_SHIPPED = Path(__file__).parents[1] / "checkpoints"
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 # No code is ever fetched, and OFT's adapter is already merged into its shards.
 _WANTED, _UNWANTED = ["*.json", "*.safetensors", "*.pt"], ["*/*"]
@@ -16,7 +15,7 @@ _WANTED, _UNWANTED = ["*.json", "*.safetensors", "*.pt"], ["*/*"]
 
 def find_checkpoint(name_or_path: str | Path) -> Path:
     """Return the checkpoint's folder, downloading it first if it is on the hub."""
-    shipped = {folder.name: folder for folder in _SHIPPED.iterdir()}
+    shipped = {folder.name: folder for folder in SHIPPED_CHECKPOINTS.iterdir()}
     name, path = str(name_or_path), Path(name_or_path).expanduser()
     if not name:
         raise ConfigError(f"No checkpoint is set. Give a folder, or one of: {', '.join(shipped)}.")

@@ -4,10 +4,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from vla_ros.config import Config, Sampling, to_ns
-from vla_ros.contract import CONTRACT_FILE, Contract
+from vla_ros.contract import CONTRACT_FILE, SHIPPED_CHECKPOINTS, Contract
 
 _LEAST_PRE_ROLL_NS = 2_000_000_000
-_SHIPPED = Path(__file__).parents[1] / "checkpoints"
 
 
 def force_window_ns(sampling: Sampling, period_ns: int) -> int:
@@ -35,7 +34,10 @@ def _contract_files(config: Config) -> list[Path]:
     """Look only on this machine: recording neither needs a checkpoint nor downloads one."""
     files = [Path(config.preset).expanduser()]
     if name := config.checkpoint:
-        files += [Path(name).expanduser() / CONTRACT_FILE, _SHIPPED / name / CONTRACT_FILE]
+        files += [
+            Path(name).expanduser() / CONTRACT_FILE,
+            SHIPPED_CHECKPOINTS / name / CONTRACT_FILE,
+        ]
         with suppress(ImportError, ValueError):  # no hub library, or no hub name
             from huggingface_hub import try_to_load_from_cache
 

@@ -121,8 +121,9 @@ def _plain_scene(rng: np.random.Generator, task: str, target_color: str) -> Scen
 
 
 def _spread(rng: np.random.Generator, area_m: ArrayLike, rooms_m: list[float]) -> Vector:
+    low, high = np.asarray(area_m)
     while True:
-        places = rng.uniform(*np.asarray(area_m), size=(len(rooms_m), 2))
+        places = rng.uniform(low, high, size=(len(rooms_m), 2))
         pairs = combinations(zip(places, rooms_m, strict=True), 2)
         if all(np.linalg.norm(a - b) >= room_a + room_b for (a, room_a), (b, room_b) in pairs):
             return np.asarray(places)
