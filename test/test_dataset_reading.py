@@ -253,18 +253,25 @@ def test_a_small_file_that_claims_endless_rows_is_refused(tmp_path):
         open_dataset(tmp_path / "a.h5")
 
 
-def test_bags_and_datasets_are_found_side_by_side(folder, tmp_path, inspect):
+def test_a_folder_with_bags_stands_for_them_alone(folder, tmp_path, inspect, caplog):
     write_bag(tmp_path / "bag", [standard.string("/words", 1, "hello")])
     tables.aloha(tmp_path / "bag/notes.h5")
+    assert not is_dataset(tmp_path / "bag")
+    assert find_recordings([tmp_path]) == [tmp_path / "bag"]
+    assert f"To read {folder} too" in caplog.text
+    assert find_recordings([tmp_path, folder]) == [tmp_path / "bag", folder]
+    (tmp_path / "calibration.h5").touch()
+    assert "/words" in inspect(tmp_path)[1]
+
+
+def test_datasets_are_found_at_any_depth(folder, tmp_path, inspect):
     for name in ("aloha/0.hdf5", "aloha/1.hdf5", ".hidden/0.hdf5"):
         tables.aloha(tmp_path / name)
     (tmp_path / "suite").mkdir()
     for name in ("a.hdf5", "b.hdf5"):
         tables.robomimic(tmp_path / "suite" / name, ramp(3, 7))
     found = [str(path.relative_to(tmp_path)) for path in find_recordings([tmp_path, folder])]
-    assert found == ["bag", "aloha", "set", "suite/a.hdf5", "suite/b.hdf5"]
-    assert not is_dataset(tmp_path / "bag")
-    assert "/words" in inspect(tmp_path / "bag")[1]
+    assert found == ["aloha", "set", "suite/a.hdf5", "suite/b.hdf5"]
     assert "holds 2 datasets" in inspect(tmp_path / "suite")[2]
 
 

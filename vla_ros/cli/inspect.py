@@ -1,7 +1,6 @@
 """`vla-ros inspect`."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -40,16 +39,12 @@ def inspect(
 
 def _dataset_at(path: Path) -> Path | None:
     """A folder stands for the one dataset within it, unless a bag is there too."""
-    from vla_ros.recordings.bag_folders import find_bags
     from vla_ros.recordings.datasets import find_recordings, is_dataset
 
-    if is_dataset(path):
-        return path
-    with suppress(RecordingError):
-        find_bags([path])
-        return None
     first, *others = find_recordings([path])
-    if others:
+    if not is_dataset(first):
+        return None
+    if others and first != path:
         names = ", ".join(str(found.relative_to(path)) for found in (first, *others[:2]))
         names += ", ..." * len(others[2:3])
         raise RecordingError(f"{path} holds {len(others) + 1} datasets ({names}). Give one.")

@@ -1,5 +1,6 @@
 """Which paths are datasets, and of which format. A format's library is imported only for it."""
 
+import logging
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -9,6 +10,7 @@ from vla_ros.errors import RecordingError, naming_missing_extras
 from vla_ros.recordings.bag_folders import find_bags
 from vla_ros.recordings.datasets.table import Table
 
+_log = logging.getLogger(__name__)
 _INFO = Path("meta/info.json")
 _HDF5 = (".hdf5", ".h5", ".hdf")
 _BAG = {".mcap", ".db3", ".sqlite3", ".bag"}
@@ -37,7 +39,7 @@ def open_dataset(path: Path | str) -> Table:
         from vla_ros.recordings.datasets.aloha import read_aloha
         from vla_ros.recordings.datasets.robomimic import is_robomimic, read_robomimic
 
-    first, *others = _datasets_in(path) if path.is_dir() else [path]
+    first, *others = _datasets_in(path)
     if others:
         names = ", ".join(str(found) for found in (first, *others[:2])) + ", ..." * len(others[2:3])
         raise RecordingError(f"{path} holds {len(others) + 1} datasets ({names}). Give one.")
@@ -47,7 +49,11 @@ def open_dataset(path: Path | str) -> Table:
 
 
 def find_recordings(paths: Iterable[Path | str]) -> list[Path]:
-    """Return the bags and datasets among `paths` and under them. Broken ones are listed too."""
+    """Return the bags and datasets among `paths` and under them. Broken ones are listed too.
+
+    A folder with bags stands for those alone: what lies beside them may be their own export, or
+    an HDF5 file of some other kind.
+    """
     found: dict[Path, Path] = {}
     for path in (_root(Path(path)) for path in paths):
         datasets = list(_datasets_under(path, set()))
@@ -59,7 +65,10 @@ def find_recordings(paths: Iterable[Path | str]) -> list[Path]:
                 if not datasets:
                     more = f" Nor is a LeRobot dataset ({_INFO}) or an HDF5 file."
                     raise RecordingError(f"{error}{more * path.is_dir()}") from error
-        for recording in (*bags, *datasets):
+        if bags and datasets:
+            message = "Only the bags in %s are read. To read %s too, give it by its own path."
+            _log.warning(message, path, (_hdf5_files(path) or datasets)[0])
+        for recording in bags or (each for one in datasets for each in _datasets_in(one)):
             found.setdefault(recording.resolve(), recording)
     return list(found.values())
 
@@ -86,14 +95,15 @@ def _hdf5_files(folder: Path) -> list[Path]:
     return [path for path in _entries(folder) if _is_hdf5(path)]
 
 
-def _datasets_in(folder: Path) -> list[Path]:
+def _datasets_in(path: Path) -> list[Path]:
     """A robomimic file is a dataset by itself, and ALOHA's episodes are one together."""
-    if not (files := _hdf5_files(folder)) or _holds_bag(folder):
-        return []
+    if path.is_file() or (path / _INFO).is_file():
+        return [path]
     with naming_missing_extras():
         from vla_ros.recordings.datasets.robomimic import is_robomimic
 
-    return files if any(map(is_robomimic, files)) else [folder]
+    files = _hdf5_files(path)
+    return files if any(map(is_robomimic, files)) else [path]
 
 
 def _datasets_under(path: Path, seen: set[Path]) -> Iterator[Path]:
@@ -103,9 +113,9 @@ def _datasets_under(path: Path, seen: set[Path]) -> Iterator[Path]:
         seen.add(path.resolve())
         # The search for bags lists a folder that cannot be read.
         with suppress(OSError):
-            if (path / _INFO).is_file():
+            if is_dataset(path):
                 yield path
+            if (path / _INFO).is_file():
                 return
-            yield from _datasets_in(path)
             for folder in filter(Path.is_dir, _entries(path)):
                 yield from _datasets_under(folder, seen)
