@@ -57,7 +57,7 @@ def test_every_modality_is_read_at_the_same_rows(plain, load):
 
 
 def test_without_a_config_the_contract_cannot_be_deployed(plain, load):
-    with pytest.raises(ConfigError, match="does not say what its actions mean"):
+    with pytest.raises(ConfigError, match=r"what its actions mean\. Train it again"):
         make_config().bind(load(plain, action_space="joint_absolute").contract)
 
 

@@ -25,6 +25,7 @@ from typer.testing import CliRunner
 
 from vla_ros import Contract, FrameSkipDataset, Observation, VlaRosError, load_policy
 from vla_ros.cli import app
+from vla_ros.config import Sampling
 from vla_ros.messages import standard
 from vla_ros.policies.compact.language import DEFAULT_ENCODER
 from vla_ros.policies.compact.vision import VisionEncoder
@@ -33,6 +34,7 @@ from vla_ros.training.batches import Lessons
 from vla_ros.training.losses import hold_still
 from vla_ros.training.train import train
 
+from support import tables
 from support.recorded import ramp, write
 from support.streams import make_config
 
@@ -229,6 +231,17 @@ def test_one_bag_of_a_robot_with_no_gripper_and_no_force_is_enough(robot, tmp_pa
     assert (result.episodes, result.validation_loss) == (1, None)
     policy = load_policy("compact", tmp_path)
     assert policy.predict(blank_observation(policy.contract)).shape == (8, 2)
+
+
+def test_what_deployment_will_refuse_is_said_before_training(robot, tmp_path, caplog):
+    train(tables.aloha(tmp_path / "0.hdf5"), tmp_path / "table", steps=1, **SMALL)
+    assert "cannot be deployed" in caplog.text
+    assert "--instruction" in caplog.text
+    caplog.clear()
+    config = make_config().model_copy(update={"sampling": Sampling(history_skip=2)})
+    train(robot.bags / "0", tmp_path / "bag", config, steps=1, history_skip=3, **SMALL)
+    assert "sampling.history_skip is 2" in caplog.text
+    assert "--instruction" not in caplog.text
 
 
 def test_it_trains_on_a_frozen_vision_encoder_that_then_works_offline(robot, tmp_path, monkeypatch):

@@ -196,10 +196,10 @@ class Config(Schema):
     def bind(self, contract: Contract) -> Contract:
         """Return the contract with this robot's joints where it names none, and check it."""
         if contract.action.space == "undeclared":
-            raise ConfigError(
-                "The checkpoint does not say what its actions mean. Give a preset: bridge, libero, "
-                "aloha, or a contract file."
-            )
+            cure = "Give a preset: bridge, libero, aloha, or a contract file."
+            if contract.action.joints:  # a dataset's columns
+                cure = "Train it again, with the config of the dataset's robot (--config)."
+            raise ConfigError(f"The checkpoint does not say what its actions mean. {cure}")
         if not contract.action.joints:
             second = contract.action.second_arm
             if second and self.second_arm:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,6 +23,7 @@ from vla_ros.training.run_folder import Record, RunFolder, Saved, differences
 from vla_ros.training.settings import explaining
 from vla_ros.training.team import Team
 
+_log = logging.getLogger(__name__)
 # What the dataset is given unless the caller says otherwise. The history, decision and action
 # skips are not here, because a config may set them: see Sampling.for_new_contract.
 DATASET_DEFAULTS: dict[str, Any] = {"image_size": 96, "sample_skip": 1, "jitter": 0.0, "keep": 1.0}
@@ -100,6 +102,8 @@ def train(
         training, held_out = _split(dataset, validation)
         contract = training.contract.model_copy(update={"encoders": encoders})
         _check_cameras(contract)
+        if team.rank == 0:
+            _warn_of_deployment(contract, config, dataset.instructions)
         data = {
             "episodes": len(dataset.episodes),
             "samples": len(dataset),
@@ -142,6 +146,25 @@ def _check_cameras(contract: Contract) -> None:
                 f"The image size is {camera.width}x{camera.height}, but compact needs at least "
                 f"{PATCH_SIDE} pixels a side."
             )
+
+
+def _warn_of_deployment(contract: Contract, config: Config | None, texts: Sequence[str]) -> None:
+    """Say before the hours of training what would otherwise show only after them."""
+    if contract.action.space == "undeclared":
+        _log.warning(
+            "This checkpoint cannot be deployed or evaluated, because nothing says which robot "
+            "the dataset is of. For one that can, give that robot's file as --config."
+        )
+    elif config:
+        try:
+            config.check_against(contract)
+        except ConfigError as error:
+            _log.warning("Deployment will refuse this config as it stands: %s", error)
+    if "" in texts:
+        _log.warning(
+            "Episodes that have no instruction are learned with an empty one. Give the words that "
+            "the robot will be given as --instruction, or in the config."
+        )
 
 
 def _fingerprint(dataset: FrameSkipDataset) -> str:
