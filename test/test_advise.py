@@ -13,6 +13,7 @@ from scipy.signal import lfilter
 from typer.testing import CliRunner
 
 from vla_ros.cli import app
+from vla_ros.config import Sampling
 from vla_ros.errors import VlaRosError
 from vla_ros.messages import standard
 from vla_ros.messages.trajectory import Trajectory
@@ -274,6 +275,22 @@ def test_the_page_stands_alone_and_nothing_imports_torch(tmp_path, ur):
     assert "&lt;script&gt;" in page
     help_text = CliRunner().invoke(app, ["train", "--help"]).output
     assert all(f"{flag} " in help_text for flag in figures["train_flags"][::2])
+
+
+def test_a_rate_that_only_the_config_gives_is_called_a_guess(tmp_path):
+    config = make_config().model_copy(update={"sampling": Sampling(frame_rate_hz=15)})
+    read = read_demonstrations([write_aloha(tmp_path / "aloha", arm(episodes=1))], config)
+    assert "15 Hz is assumed" in read.warnings[0]
+
+
+@pytest.mark.parametrize(("samples", "force"), [(1, "last"), (4, "windows")])
+def test_windows_are_advised_only_for_force_between_the_frames(tmp_path, samples, force):
+    folder = write_aloha(tmp_path / "aloha", arm(episodes=1))
+    with h5py.File(folder / "episode_0.hdf5", "a") as file:
+        file["observations/wrench"] = np.zeros((75, samples, 6))
+    figures = run(folder)
+    assert figures["train_flags"][-2:] == ["--force", force]
+    assert (figures["force_window_s"] is None) == (force == "last")
 
 
 def test_flawed_input_is_worked_around_or_refused(tmp_path, ur):

@@ -50,7 +50,7 @@ class Advice:
         for name, choice in self.choices.items():
             if name != "force_window_s":
                 flags += [f"--{name.replace('_', '-')}", str(choice.value)]
-        return flags + ["--force", "windows"] * self.demonstrations.has_force
+        return flags + ["--force", self.demonstrations.force] * self.demonstrations.has_force
 
     def figures(self) -> dict[str, Any]:
         read, steps = self.demonstrations, changes(self.paths)
@@ -102,6 +102,8 @@ def _force_window(
     """Recommend the contract's default, which makes the windows overlap."""
     if not demonstrations.has_force:
         return Choice(None, "There is no force. Without it, contact-rich work goes unrecognised.")
+    if demonstrations.force == "last":
+        return Choice(None, "Windows of one sample a frame would not look like the live sensor's.")
     window_s = round((skip + 2) / demonstrations.rate_hz, 3)
     reason = "Such windows overlap, and so miss nothing"
     if missed := missed_share(events.force_pulses, skip / demonstrations.rate_hz):

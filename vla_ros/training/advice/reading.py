@@ -86,9 +86,9 @@ def _of_tables(
         raise ConfigError(
             f"--frame-rate-hz is {given_hz:g}, but {first.path} is at {first.fps:g}. Leave it out."
         )
-    rate_hz = first.fps or given_hz or (config.sampling.frame_rate_hz if config else None)
+    rate_hz = first.fps or given_hz
     if rate_hz is None:
-        rate_hz = _USUAL_RATE_HZ[first.kind]
+        rate_hz = (config.sampling.frame_rate_hz if config else None) or _USUAL_RATE_HZ[first.kind]
         warnings.append(
             f"The files give no frame rate, so {rate_hz:g} Hz is assumed. Give --frame-rate-hz."
         )
@@ -100,7 +100,8 @@ def _of_tables(
             faults.append(str(error))
     if not traces:
         raise RecordingError(faults[0] if faults else f"{first.path} has no episode.")
-    if first.has_force and max(len(t.force_n) / len(t.times_s) for t in traces) < 1.5:
+    once = first.has_force and max(len(t.force_n) / len(t.times_s) for t in traces) < 1.5
+    if once:
         warnings.append(
             "Force is read once a frame, so events briefer than a frame are undercounted."
         )
@@ -111,5 +112,6 @@ def _of_tables(
         meaning=table_traces.meaning_of(first),
         paired=table_traces.arm_columns(first)[2],
         gripper_travel=table_traces.gripper_travel(first, traces),
+        force="last" if once and not (first.contract and first.force_features) else "windows",
         warnings=[*warnings, *left_out("Episodes", faults)],
     )

@@ -47,6 +47,7 @@ class Demonstrations:
         paired: Whether each action column drives the state column of the same number.
         gripper_travel: From open to closed, for each gripper.
         commanded: False where the actions are only later states.
+        force: The loader's setting that the recorded force is good for.
     """
 
     traces: Sequence[Trace]
@@ -56,6 +57,7 @@ class Demonstrations:
     paired: bool = True
     gripper_travel: Sequence[float] = ()
     commanded: bool = True
+    force: Literal["windows", "last"] = "windows"
     warnings: Sequence[str] = ()
 
     @property
