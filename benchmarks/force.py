@@ -1,6 +1,6 @@
 """What force windows are worth on `press`, beside one sample a frame and no force.
 
-python benchmarks/force.py [--episodes 200] [--folder out/trials]
+python benchmarks/force.py [--episodes 100] [--folder out/trials]
 """
 
 from functools import partial
@@ -22,7 +22,7 @@ def measure(folder, bags, episodes, force):
 
 
 def main():
-    arguments = trials.parser(__doc__, episodes=200).parse_args()
+    arguments = trials.parser(__doc__, episodes=100).parse_args()
     bags = trials.demonstrations(arguments.folder, "press", DEMONSTRATIONS)
     run = partial(measure, arguments.folder, bags, arguments.episodes)
     results = trials.in_parallel(arguments.jobs, run, CONDITIONS)

@@ -12,7 +12,7 @@ from vla_ros.config import load_config
 from vla_ros.policies.loading import load_for_robot
 from vla_ros.policies.openvla.actions import token_values
 from vla_ros.policies.openvla.layout import Layout
-from vla_ros.policies.presets import PRESETS
+from vla_ros.policies.presets import PRESETS, find_preset
 
 from support.vectors import Case
 
@@ -221,3 +221,9 @@ def test_a_state_that_is_not_finite_gives_no_action(vectors):
     case = Case(vectors, "oft_l1")
     with pytest.raises(VlaRosError, match="NaN"):
         case.load().predict(replace(case.observation(), state=np.full((1, 8), np.nan)))
+
+
+def test_a_preset_without_a_camera_is_refused(tmp_path):
+    find_preset("bridge").contract.model_copy(update={"cameras": ()}).save(tmp_path)
+    with pytest.raises(VlaRosError, match="has no cameras"):
+        find_preset(str(tmp_path / "contract.json"))

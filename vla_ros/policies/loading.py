@@ -31,7 +31,7 @@ def load_policy(
 
     Args:
         kind: `compact`, `openvla`, `openvla-oft`, or an entry point in `vla_ros.policies`.
-        checkpoint: A folder, a name on the Hugging Face hub, or the shipped `pick`.
+        checkpoint: A folder, a name on the Hugging Face hub, or a shipped one such as `pick`.
         device: A torch device, or `auto` for CUDA where there is one.
         preset: For a checkpoint with no contract: `bridge`, `libero`, `aloha` or a contract file.
         options: The back end's own settings.

@@ -81,7 +81,10 @@ def find_preset(name_or_path: str) -> Preset:
         return PRESETS[name_or_path]
     path = Path(name_or_path).expanduser()
     if path.exists():
-        return Preset(Contract.load(path))
+        contract = Contract.load(path)
+        if not contract.cameras:
+            raise ConfigError(f"The preset {path} has no cameras. Name at least one.")
+        return Preset(contract)
     raise ConfigError(
         f"The preset '{name_or_path}' is neither a known one nor a contract file. "
         + suggest(name_or_path, PRESETS)
