@@ -46,14 +46,15 @@ format: $(READY)
 # Trains a task's checkpoint again, as out/TASK.
 TASK ?= pick
 EPISODES_pick := 1500
-EPISODES_place := 320
+EPISODES_place := 640
 EPISODES_press := 300
 RECIPE_pick := --steps 6000 --validation 0
-RECIPE_place := --steps 3000 --batch-size 32 --validation 40 --image-size 64
+RECIPE_place := --steps 6000 --batch-size 32 --validation 40 --image-size 64
 RECIPE_press := --steps 3000 --batch-size 32 --validation 20 --image-size 48 --chunk-length 4
 checkpoint: $(READY)
 	$(BIN)/vla-ros collect --task $(TASK) --episodes $(EPISODES_$(TASK)) --out out/$(TASK)_bags
-	OMP_NUM_THREADS=1 $(BIN)/vla-ros train out/$(TASK)_bags $(RECIPE_$(TASK)) --device cpu --out out/$(TASK)
+	OMP_NUM_THREADS=1 $(BIN)/vla-ros train out/$(TASK)_bags $(RECIPE_$(TASK)) \
+		--sample-skip 1 --device cpu --out out/$(TASK)
 
 # Needs uv. Keeps the present pins where it can; ARGS=--upgrade moves them.
 pins:

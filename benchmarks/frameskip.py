@@ -49,7 +49,7 @@ def main():
         print("  points above dense", trials.paired_gain(records, dense))
         print("  rad/s², RMS", trials.mean([each["rms_acceleration"] for each in succeeded]))
         print("  seconds", trials.mean([each["duration_s"] for each in succeeded]))
-        print("  samples/s", trials.mean([each["samples_per_s"] for each in figures], digits=0))
+        print("  samples/s", sorted(round(each["samples_per_s"]) for each in figures))
         print("  validation loss", np.round([each["validation_loss"] for each in figures], 3))
 
 

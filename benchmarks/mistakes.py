@@ -1,6 +1,6 @@
 """What it costs on `place` to deploy with the wrong skip, or to train with actions a frame off.
 
-python benchmarks/mistakes.py [--episodes 50] [--folder out/trials]
+python benchmarks/mistakes.py [--episodes 40] [--folder out/trials]
 """
 
 import shutil
@@ -19,6 +19,7 @@ WRONG_SKIPS = {
 RIGHT = "right"
 OFFSETS = {RIGHT: 0, "actions from a frame later": 1, "actions from a frame earlier": -1}
 RECIPE = ("--image-size", 64, "--batch-size", 32, "--steps", 3000, "--validation", 40)
+RECIPE += ("--sample-skip", 1)
 
 
 def checkpoint(folder, name):
@@ -36,7 +37,7 @@ def measure(folder, bags, episodes, name):
 
 
 def main():
-    arguments = trials.parser(__doc__, episodes=50).parse_args()
+    arguments = trials.parser(__doc__, episodes=40).parse_args()
     bags = trials.demonstrations(arguments.folder, "place", 320)
     run = partial(measure, arguments.folder, bags, arguments.episodes)
     results = {}

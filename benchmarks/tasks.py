@@ -1,6 +1,6 @@
 """Success of the shipped `place` and `press`, in lock step and through the ROS nodes.
 
-python benchmarks/tasks.py [--episodes 200] [--live-episodes 100] [--folder out/trials]
+python benchmarks/tasks.py [--episodes 200] [--live-episodes 50] [--folder out/trials]
 """
 
 import json
@@ -17,7 +17,7 @@ def in_lock_step(folder, episodes, task):
 
 def main():
     parser = trials.parser(__doc__, episodes=200)
-    parser.add_argument("--live-episodes", type=int, default=100, help="these run in real time")
+    parser.add_argument("--live-episodes", type=int, default=50, help="these run in real time")
     arguments = parser.parse_args()
     arguments.folder.mkdir(parents=True, exist_ok=True)
     run = partial(in_lock_step, arguments.folder, arguments.episodes)

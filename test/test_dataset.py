@@ -282,13 +282,14 @@ def test_bags_and_a_table_are_served_together_if_their_contracts_agree(load, tmp
         black = np.zeros((32, 32, 3), np.uint8)
         topics[name] = [standard.rgb_image(m.topic, m.time_ns, "", black) for m in topics[name]]
     export([write(tmp_path / "bag", topics)], CONFIG, tmp_path / "table")
-    dataset = load(tmp_path, force="last")
+    both = [tmp_path / "bag", tmp_path / "table"]
+    dataset = load(both, force="last")
     assert dataset.episodes == ["bag", "table"]
     from_bag, from_table = dataset[0], next(sample for sample in dataset if sample["episode"])
     np.testing.assert_allclose(from_table["actions"][:2], from_bag["actions"][:2], atol=1e-6)
     wider = make_config(**{"sampling.frame_rate_hz": 25, "cameras.top.topic": "/top"})
     with pytest.raises(VlaRosError, match=r"cameras is \['lead', 'side'\] for one, and .*'top'"):
-        load(tmp_path, wider, force="last")
+        load(both, wider, force="last")
 
 
 def test_a_contract_for_a_table_of_states_is_valid_but_cannot_be_deployed():

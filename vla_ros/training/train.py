@@ -26,7 +26,7 @@ from vla_ros.training.team import Team
 _log = logging.getLogger(__name__)
 # What the dataset is given unless the caller says otherwise. The history, decision and action
 # skips are not here, because a config may set them: see Sampling.for_new_contract.
-DATASET_DEFAULTS: dict[str, Any] = {"image_size": 96, "sample_skip": 1, "jitter": 0.0, "keep": 1.0}
+DATASET_DEFAULTS: dict[str, Any] = {"image_size": 96, "sample_skip": 2, "jitter": 0.0, "keep": 1.0}
 _PRETRAINED_IMAGE_SIZE = 224
 _MAX_DEFAULT_VALIDATION = 40
 _FINGERPRINT_SAMPLES = 64

@@ -10,7 +10,8 @@ from vla_ros.training.advice.key_events import KeyEvents, missed_share
 from vla_ros.training.advice.trace import Array
 from vla_ros.training.settings import chunk_length
 
-# The spacing that each skip aims at. At 15 Hz these are K_h = 3 and K_s = K_d = K_a = 2.
+# The spacing that each skip aims at. At 15 Hz these are K_h = 3 and K_s = K_d = K_a = 2,
+# which did best in docs/sampling-results.md.
 HISTORY_S = 3 / 15
 SAMPLE_S = 2 / 15
 DECISION_S = 2 / 15
