@@ -20,6 +20,8 @@ $(READY): setup.py constraints.txt
 	test -e $@ || $(PYTHON) -m venv --clear $(VENV_FLAGS) .venv
 	$(BIN)/python -m pip install --upgrade --constraint constraints.txt pip
 	$(BIN)/python -m pip install $(PIP_FLAGS) --constraint constraints.txt --editable '.[$(EXTRAS)]'
+	@# For the tests. It asks for NumPy 1, but works with 2.
+	$(BIN)/python -m pip install --no-deps openpi-client==0.1.2
 	touch $@
 
 # make demo ARGS='--color red --instruction "grab the red cube"'
@@ -58,5 +60,6 @@ checkpoint: $(READY)
 
 # Needs uv. Keeps the present pins where it can; ARGS=--upgrade moves them.
 pins:
-	echo pip | uv pip compile setup.py - --all-extras --universal --python-version 3.10 \
+	echo pip | uv pip compile setup.py - --universal --python-version 3.10 \
+		$(addprefix --extra=,datasets models report sim standalone test) \
 		--no-annotate --custom-compile-command 'make pins' --output-file constraints.txt $(ARGS)

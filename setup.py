@@ -27,6 +27,7 @@ setup(
         "daqp>=0.7",
         "lz4>=4",
         "mcap>=1.6",
+        "msgpack>=1.0.5",
         "numpy>=1.26",
         "opencv-python-headless>=4.9",
         "pillow>=10.1",
@@ -37,10 +38,13 @@ setup(
         "rosbags>=0.11",
         "scipy>=1.11",
         "typer>=0.15",
+        "websockets>=14",
         "zstandard>=0.20",
     ],
     extras_require={
         "datasets": ["av>=14", "h5py>=3.11", "pyarrow>=15"],
+        # Python 3.12. It holds several libraries back, so it is best in an environment of its own.
+        "lerobot": ["lerobot[diffusion,pi,smolvla]>=0.6.1,<0.8"],
         "models": [
             "accelerate>=1.1",
             "huggingface-hub",

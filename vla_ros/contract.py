@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field, ValidationError, model_validator
 
 from vla_ros.errors import CheckpointError
-from vla_ros.schema import JointNames, Schema, explain
+from vla_ros.schema import JointNames, Number, Schema, explain
 
 CONTRACT_FILE = "contract.json"
 SHIPPED_CHECKPOINTS = Path(__file__).with_name("checkpoints")
@@ -19,6 +19,7 @@ Mode = Literal["asynchronous", "synchronous"]
 Skip = Annotated[int, Field(ge=1, le=1000)]
 History = Annotated[int, Field(ge=1, le=64)]
 ChunkLength = Annotated[int, Field(ge=1, le=MAX_CHUNK_LENGTH)]
+Ensemble = Annotated[Number, Field(ge=-10, le=10)]
 
 
 class Camera(Schema):
@@ -134,7 +135,8 @@ class Contract(Schema):
     with none describes a table of states, and cannot be deployed.
     Skips count frame periods. A contract that names no joints suits any arm, and
     `Config.bind` fills in the robot's. With `state_gripper`, the model is given each gripper's
-    position on that scale, and not in the driver's units.
+    position on that scale, and not in the driver's units. With `temporal_ensemble`, each target is
+    the mean of the chunks that cover its time, the i-th oldest weighted by exp(-coefficient * i).
     """
 
     version: Literal[1] = 1
@@ -151,6 +153,7 @@ class Contract(Schema):
     force: Force | None = None
     action: Action
     mode: Mode = "asynchronous"
+    temporal_ensemble: Ensemble | None = None
     statistics: dict[str, Statistics] = Field(default_factory=dict)
     encoders: dict[str, Encoder] = Field(default_factory=dict)
 

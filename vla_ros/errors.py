@@ -10,6 +10,7 @@ _EXTRA_OF_MODULE = {
     "h5py": "datasets",
     "huggingface_hub": "models",
     "jinja2": "report",
+    "lerobot": "lerobot",
     "matplotlib": "report",
     "mujoco": "sim",
     "pyarrow": "datasets",
@@ -45,6 +46,10 @@ class RecordingError(VlaRosError):
 
 class InputError(VlaRosError):
     """The inputs at some time do not make an observation."""
+
+
+class ServerError(VlaRosError):
+    """A policy server cannot be reached, or gave no usable answer in time."""
 
 
 def suggest(name: str, valid: Iterable[str]) -> str:

@@ -14,6 +14,8 @@ _BUILT_IN = {
     "compact": "vla_ros.policies.compact.policy:load",
     "openvla": "vla_ros.policies.openvla.loading:load_autoregressive",
     "openvla-oft": "vla_ros.policies.openvla.loading:load_parallel",
+    "lerobot": "vla_ros.policies.lerobot.loading:load",
+    "remote": "vla_ros.policies.remote.policy:load",
 }
 
 Options = Mapping[str, str | int | float]

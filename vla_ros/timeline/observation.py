@@ -11,6 +11,21 @@ from vla_ros.timeline.frames import Frame
 
 
 @dataclass(frozen=True, eq=False)
+class Underway:
+    """The rest of the chunk that the arm is following, for a model that can continue it.
+
+    Attributes:
+        actions: (steps, dimensions), at least one step, as `predict` would give them for this
+            observation: row j is due when the new chunk's row j is.
+        delay_steps: How many steps will have begun before the new chunk can take over. It may
+            exceed the steps that are left.
+    """
+
+    actions: NDArray[np.float64]
+    delay_steps: int
+
+
+@dataclass(frozen=True, eq=False)
 class Observation:
     """The world at `stamp_ns`, over H history slots, oldest first.
 
@@ -22,6 +37,7 @@ class Observation:
         mask: (H,), false where a slot lacked frames or force, and repeats the next newer one's.
         force: (H, features, 6) after tare, or None if the contract has no force.
         tare: The wrench that was subtracted from `force`.
+        underway: For real-time chunking; None from rest, in synchronous mode and offline.
     """
 
     stamp_ns: int
@@ -31,6 +47,7 @@ class Observation:
     mask: NDArray[np.bool_]
     force: NDArray[np.float32] | None = None
     tare: Wrench | None = None
+    underway: Underway | None = None
 
 
 @dataclass(frozen=True, eq=False)
