@@ -15,8 +15,9 @@ from vla_ros.parameter_file import DEFAULT_CONFIG
 OVERRIDES = {
     "sim": ("sim", "true to run the simulated cell, on loopback in a ROS domain of its own"),
     "policy": ("policy", "The kind of policy"),
-    "checkpoint": ("checkpoint", "A folder, a name on the hub, or a shipped one"),
-    "preset": ("preset", "bridge, libero, aloha or a contract file, for a checkpoint without one"),
+    "checkpoint": ("checkpoint", "A folder, a name on the hub, a shipped one, or ws://HOST:PORT"),
+    "preset": ("preset", "bridge, libero, aloha, droid or a contract file, where there is none"),
+    "server_python": ("server_python", "Another Python, in which the policy runs as a server"),
     "instruction": ("instruction", "The task; in simulation {color} stands for the target's"),
     "task": ("simulation.task", "In simulation: pick, place or press, with its checkpoint"),
     "target": ("simulation.target", "In the simulated place task: plate or tray"),

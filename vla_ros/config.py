@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import Field, ValidationError, model_validator
 
 from vla_ros.arm import Arm, Gripper
-from vla_ros.contract import ChunkLength, Contract, History, Mode, Skip
+from vla_ros.contract import ChunkLength, Contract, Ensemble, History, Mode, Skip
 from vla_ros.errors import ConfigError
 from vla_ros.parameter_file import DEFAULT_CONFIG, find_config, nest, read_parameters
 from vla_ros.schema import JointNames, Latency, Number, Positive, Schema, Seconds, Topic, explain
@@ -81,6 +81,7 @@ class Sampling(Schema):
 
 class Motion(Schema):
     mode: Mode | None = None
+    temporal_ensemble: Ensemble | None = None
     horizon_s: Number = Field(default=0.5, ge=0.3, le=2)
     max_observation_age_s: Seconds = 1.0
     heartbeat_timeout_s: Number = Field(default=0.25, ge=0.1, le=5)
@@ -111,6 +112,7 @@ class Config(Schema):
     preset: str = ""
     options: dict[str, str | int | float] = Field(default_factory=dict)
     device: str = "auto"
+    server_python: str = ""
     instruction: str = ""
     dry_run: bool = False
     autostart: bool = True
@@ -156,6 +158,9 @@ class Config(Schema):
             for one in self.each_arm()
             for name in (*one.arm.joints, *(gripper.joint for gripper in one.grippers))
         )
+
+    def mode_for(self, contract: Contract) -> Mode:
+        return self.motion.mode or contract.mode
 
     def each_arm(self) -> list["Config"]:
         """Return a config for each arm, as if it were the only one."""
@@ -241,6 +246,11 @@ class Config(Schema):
                 "frames. Train on recordings that have one."
             )
         problems += self._arm_problems(contract)
+        if self.motion.temporal_ensemble is not None and self.mode_for(contract) == "synchronous":
+            problems.append(
+                "motion.temporal_ensemble averages chunks that overlap, and in synchronous mode "
+                "none do. Set motion.mode to asynchronous."
+            )
         if contract.force and not self.force:
             problems.append("The checkpoint reads force, but the config has no force section.")
         if problems:

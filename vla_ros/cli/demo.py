@@ -34,6 +34,7 @@ def demo(
     preset: options.Preset = None,
     option: options.PolicyOptions = None,
     device: options.Device = None,
+    server_python: options.ServerPython = None,
     domain_id: options.DomainId = None,
     as_json: options.Json = False,
 ) -> None:
@@ -48,7 +49,7 @@ def demo(
 
     overrides: Overrides = {
         "sim": True,
-        **options.policy_overrides(policy, checkpoint, preset, option, device),
+        **options.policy_overrides(policy, checkpoint, preset, option, device, server_python),
         "instruction": instruction,
         "simulation.task": task,
         "simulation.episodes": episodes,

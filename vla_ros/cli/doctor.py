@@ -37,6 +37,7 @@ def doctor(
     preset: options.Preset = None,
     option: options.PolicyOptions = None,
     device: options.Device = None,
+    server_python: options.ServerPython = None,
     seconds: Annotated[float, Option(help="How long to listen to a live robot.")] = 5.0,
     domain_id: Annotated[
         int | None, Option(help="The ROS domain. For a simulation, the one that it printed.")
@@ -55,7 +56,7 @@ def doctor(
 
     if not 1 <= seconds <= 600:
         raise BadParameter(f"{seconds:g} is not from 1 to 600.", param_hint="--seconds")
-    overrides = options.policy_overrides(policy, checkpoint, preset, option, device)
+    overrides = options.policy_overrides(policy, checkpoint, preset, option, device, server_python)
     settings = load_config(config, given(overrides))
     if out is not None and out.exists() and (out.is_file() or any(out.iterdir())):
         raise RecordingError(f"{out} exists already. Give a new folder as --out.")

@@ -40,6 +40,7 @@ def evaluate(
     preset: options.Preset = None,
     option: options.PolicyOptions = None,
     device: options.Device = None,
+    server_python: options.ServerPython = None,
     as_json: options.Json = False,
 ) -> None:
     """Score a policy on recordings, through the nodes' own timeline and motion code."""
@@ -52,7 +53,7 @@ def evaluate(
     from vla_ros.evaluation.predictions import write_predictions
     from vla_ros.recordings.bags import find_bags
 
-    overrides = options.policy_overrides(policy, checkpoint, preset, option, device)
+    overrides = options.policy_overrides(policy, checkpoint, preset, option, device, server_python)
     settings = load_config(config, given(overrides))
     limits, bags = checks.parse_bounds(bounds or ()), find_bags(paths)
     if out is not None:

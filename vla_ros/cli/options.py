@@ -8,14 +8,18 @@ ConfigName = Annotated[
     str, Option("--config", help="A robot's file, or the name of a shipped one.")
 ]
 PolicyKind = Annotated[
-    str | None, Option("--policy", help="compact, openvla, openvla-oft, or a plug-in.")
+    str | None,
+    Option("--policy", help="compact, openvla, openvla-oft, lerobot, remote or a plug-in."),
 ]
 Checkpoint = Annotated[
-    str | None, Option(help="A folder, a hub name, or a shipped one: pick, place, press.")
+    str | None, Option(help="A folder, a hub name, a server's address, or pick, place or press.")
 ]
-Preset = Annotated[str | None, Option(help="bridge, libero, aloha, or a contract file.")]
+Preset = Annotated[str | None, Option(help="bridge, libero, aloha, droid, or a contract file.")]
 PolicyOptions = Annotated[list[str] | None, Option(help="KEY=VALUE for the policy; repeatable.")]
 Device = Annotated[str | None, Option(help="auto, cpu, cuda or cuda:N.")]
+ServerPython = Annotated[
+    str | None, Option(help="Run the policy in this Python, as a server of its own.")
+]
 Task = Annotated[str | None, Option(help="The simulated task: pick, place or press.")]
 Episodes = Annotated[int, Option(min=1, help="How many episodes.")]
 Seed = Annotated[int, Option(min=0, max=2**31 - 1, help="Chooses the random layouts.")]
@@ -36,9 +40,11 @@ def policy_overrides(
     preset: str | None,
     pairs: list[str] | None,
     device: str | None,
+    server_python: str | None = None,
 ) -> dict[str, str | None]:
     """Return the options of a verb that loads a policy, under the config's keys."""
     overrides = {"policy": policy, "checkpoint": checkpoint, "preset": preset, "device": device}
+    overrides["server_python"] = server_python
     for pair in pairs or ():
         key, _, value = (part.strip() for part in pair.partition("="))
         if not key.isidentifier() or not value:

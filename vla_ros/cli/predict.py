@@ -25,6 +25,7 @@ def predict(
     preset: options.Preset = None,
     option: options.PolicyOptions = None,
     device: options.Device = None,
+    server_python: options.ServerPython = None,
     as_json: options.Json = False,
 ) -> None:
     """Run one inference, and print its actions in the model's own convention."""
@@ -36,7 +37,7 @@ def predict(
     from vla_ros.policies.policy import blank_observation
     from vla_ros.timeline import Frame
 
-    overrides = options.policy_overrides(policy, checkpoint, preset, option, device)
+    overrides = options.policy_overrides(policy, checkpoint, preset, option, device, server_python)
     settings = load_config(config, given(overrides))
     pictures = [np.array(Image.open(path).convert("RGB")) for path in image]
     values = _numbers(state)

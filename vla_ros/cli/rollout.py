@@ -31,6 +31,7 @@ def rollout(
     preset: options.Preset = None,
     option: options.PolicyOptions = None,
     device: options.Device = None,
+    server_python: options.ServerPython = None,
     as_json: options.Json = False,
 ) -> None:
     """Run the demo's episodes in lock step: without ROS, faster than real time, repeatably."""
@@ -41,7 +42,7 @@ def rollout(
     from vla_ros.sim.tasks import unnamed_targets
 
     overrides: Overrides = {
-        **options.policy_overrides(policy, checkpoint, preset, option, device),
+        **options.policy_overrides(policy, checkpoint, preset, option, device, server_python),
         "instruction": instruction,
         "simulation.task": task,
         "simulation.seed": seed,

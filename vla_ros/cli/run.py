@@ -23,6 +23,7 @@ def run(
     preset: options.Preset = None,
     option: options.PolicyOptions = None,
     device: options.Device = None,
+    server_python: options.ServerPython = None,
     instruction: options.Instruction = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Do all but command the arm.")] = False,
     bag: Annotated[
@@ -36,7 +37,7 @@ def run(
     from vla_ros.config import load_config
 
     overrides: Overrides = {
-        **options.policy_overrides(policy, checkpoint, preset, option, device),
+        **options.policy_overrides(policy, checkpoint, preset, option, device, server_python),
         "instruction": instruction,
         "dry_run": dry_run or None,
     }

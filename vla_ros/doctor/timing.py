@@ -81,7 +81,7 @@ def model_pace(
     """`latency_s` runs from a frame's time to its chunk, and `model_s` is the model's share."""
     took, lasts = f"A chunk comes {duration(latency_s)} after its frame", horizon_s(contract)
     faster, max_age_s = "Use a faster device or model", config.motion.max_observation_age_s
-    asynchronous = (config.motion.mode or contract.mode) == "asynchronous"
+    asynchronous = config.mode_for(contract) == "asynchronous"
     # A chunk is one latency old when it comes, and has to last until the next one does.
     outrun, too_old = asynchronous and latency_s + model_s > lasts, latency_s > max_age_s
     settings = ["motion.mode to synchronous"] * outrun

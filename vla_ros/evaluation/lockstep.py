@@ -10,7 +10,7 @@ from vla_ros.evaluation.loop import Loop
 from vla_ros.messages import standard
 from vla_ros.messages.inputs import timeline_inputs
 from vla_ros.messages.trajectory import Trajectory
-from vla_ros.motion.action_space import ActionSpace
+from vla_ros.motion.chunker import Chunker
 from vla_ros.motion.splicer import Command
 from vla_ros.motion.supervisor import RefusedError
 from vla_ros.policies import Policy
@@ -34,7 +34,7 @@ class LockStep:
         self._loop = Loop(self.timeline, config, self._chunk, delay_ns)
         self.supervisor, self.scheduler = self._loop.supervisor, self._loop.scheduler
         self._policy, self._blind, self._dry_run = policy, blind, config.dry_run
-        self._space = ActionSpace(contract, config)
+        self._chunker, self._delay_ns = Chunker(contract, config), delay_ns
         self._inputs = (timeline_inputs(self.timeline), self.supervisor.inputs())
 
     def play(self, instruction: str) -> Outcome:
@@ -71,8 +71,9 @@ class LockStep:
         observation = snapshot.observation()
         if self._blind and observation.force is not None:
             observation = replace(observation, force=np.zeros_like(observation.force))
-        actions = self._policy.predict(self._space.observe(observation))
-        return self._space.to_chunk(actions, observation, self.scheduler.running_since_ns)
+        since_ns, now_ns = self.scheduler.running_since_ns, self.robot.now_ns
+        actions = self._policy.predict(self._chunker.prepare(observation, since_ns, now_ns))
+        return self._chunker.finish(actions, observation, since_ns, now_ns + self._delay_ns)
 
     def _send(self, command: Command, now_ns: int) -> None:
         if command.trajectory is not None:

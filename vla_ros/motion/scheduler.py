@@ -17,7 +17,7 @@ class Scheduler:
         self.skipped = 0
         self.uncovered_force_ns = 0
         self._timeline = timeline
-        self._mode = config.motion.mode or timeline.contract.mode
+        self._mode = config.mode_for(timeline.contract)
         self._max_age_ns = to_ns(config.motion.max_observation_age_s)
         self._status: MotionStatus | None = None
         self._newest: Snapshot | None = None

@@ -9,7 +9,7 @@ from statistics import median
 
 from vla_ros.errors import VlaRosError
 from vla_ros.messages.trajectory import Trajectory
-from vla_ros.motion.action_space import ActionSpace
+from vla_ros.motion.chunker import Chunker
 from vla_ros.motion.link import Heartbeat, MotionStatus
 from vla_ros.motion.scheduler import Scheduler
 from vla_ros.policies import Policy
@@ -28,13 +28,13 @@ class InferenceThread:
     def __init__(
         self,
         policy: Policy,
-        space: ActionSpace,
+        chunker: Chunker,
         scheduler: Scheduler,
         now_ns: Callable[[], int],
         publish: Callable[[Trajectory], None],
         show: Callable[[Observation, Trajectory | None], None],
     ) -> None:
-        self._policy, self._space, self._scheduler = policy, space, scheduler
+        self._policy, self._chunker, self._scheduler = policy, chunker, scheduler
         self._now_ns, self._publish, self._show = now_ns, publish, show
         self._lock = threading.Condition()
         self._closed = False
@@ -103,8 +103,10 @@ class InferenceThread:
 
     def _infer(self, observation: Observation, waited_ms: float, decode_ms: float) -> Trajectory:
         started = time.perf_counter()
-        actions = self._policy.predict(self._space.observe(observation))
-        chunk = self._space.to_chunk(actions, observation, self._scheduler.running_since_ns)
+        chunker, scheduler = self._chunker, self._scheduler
+        given = chunker.prepare(observation, scheduler.running_since_ns, self._now_ns())
+        actions = self._policy.predict(given)
+        chunk = chunker.finish(actions, observation, scheduler.running_since_ns, self._now_ns())
         stages = (waited_ms, decode_ms, 1e3 * (time.perf_counter() - started))
         with self._lock:
             self._timings.append((*stages, sum(stages)))

@@ -16,7 +16,8 @@ from vla_ros.doctor import timing
 from vla_ros.errors import CheckpointError, VlaRosError
 from vla_ros.messages import standard
 from vla_ros.messages.trajectory import Trajectory
-from vla_ros.motion.action_space import ActionSpace, needs_urdf
+from vla_ros.motion.action_space import needs_urdf
+from vla_ros.motion.chunker import Chunker
 from vla_ros.motion.link import HEARTBEAT_PERIOD_NS, Heartbeat, MotionStatus
 from vla_ros.motion.scheduler import Scheduler
 from vla_ros.nodes import diagnostics
@@ -114,7 +115,7 @@ class PolicyNode(LifecycleNode, PollingNode):
             raise
 
     def _start_inferring(self, policy: Policy) -> None:
-        space = ActionSpace(policy.contract, self.config, self._urdf(policy))
+        chunker = Chunker(policy.contract, self.config, self._urdf(policy))
         with self._diagnostics.warming("taking the model back to its device"):
             policy.resume()
         timeline = Timeline(policy.contract, self.config)
@@ -124,7 +125,7 @@ class PolicyNode(LifecycleNode, PollingNode):
         preview = Preview(self, self.config, policy)
         self._while_active.callback(preview.close)
         inference = InferenceThread(
-            policy, space, scheduler, self._now_ns, self._publish, preview.offer
+            policy, chunker, scheduler, self._now_ns, self._publish, preview.offer
         )
         self._while_active.callback(inference.close)
         synchronizer = Synchronizer(

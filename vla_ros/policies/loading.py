@@ -32,10 +32,12 @@ def load_policy(
     """Load a policy.
 
     Args:
-        kind: `compact`, `openvla`, `openvla-oft`, or an entry point in `vla_ros.policies`.
+        kind: `compact`, `openvla`, `openvla-oft`, `lerobot`, `remote`, or an entry point in
+            `vla_ros.policies`.
         checkpoint: A folder, a name on the Hugging Face hub, or a shipped one such as `pick`.
+            For `remote`, the server's address.
         device: A torch device, or `auto` for CUDA where there is one.
-        preset: For a checkpoint with no contract: `bridge`, `libero`, `aloha` or a contract file.
+        preset: For a checkpoint with no contract: a preset's name, or a contract file.
         options: The back end's own settings.
     """
     back_ends = {point.name: point for point in entry_points(group=ENTRY_POINT_GROUP)}
