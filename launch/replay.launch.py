@@ -16,7 +16,7 @@ from vla_ros.parameter_file import DEFAULT_CONFIG
 
 OVERRIDES = {
     "policy": "The kind of policy. Default: the config's",
-    "checkpoint": "A folder, a name on the hub, a shipped one, or ws://HOST:PORT. Default: the config's",
+    "checkpoint": "A folder, a hub name, a shipped one, or ws://HOST:PORT. Default: the config's",
     "preset": "bridge, libero, aloha, droid or a contract file. Default: the config's",
     "server_python": "Another Python, in which the policy runs as a server. Default: the config's",
     "instruction": "The task. Default: the bag's, or else the config's",
