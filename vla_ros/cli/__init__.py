@@ -18,6 +18,7 @@ from vla_ros.cli import (
     record,
     rollout,
     run,
+    serve,
     train,
 )
 from vla_ros.errors import VlaRosError, naming_missing_extras
@@ -35,6 +36,7 @@ _VERBS: dict[str, Callable[..., None]] = {
     "doctor": doctor.doctor,
     "run": run.run,
     "predict": predict.predict,
+    "serve": serve.serve,
     "record": record.record,
     "inspect": inspect.inspect,
     "eval": evaluate.evaluate,

@@ -1,5 +1,6 @@
 """What published checkpoints do not record about the robots that they were trained on."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -79,13 +80,18 @@ def find_preset(name_or_path: str) -> Preset:
     """Return a named preset, or one made of a contract file of the user's own."""
     if name_or_path in PRESETS:
         return PRESETS[name_or_path]
-    path = Path(name_or_path).expanduser()
-    if path.exists():
-        contract = Contract.load(path)
-        if not contract.cameras:
-            raise ConfigError(f"The preset {path} has no cameras. Name at least one.")
-        return Preset(contract)
-    raise ConfigError(
-        f"The preset '{name_or_path}' is neither a known one nor a contract file. "
-        + suggest(name_or_path, PRESETS)
-    )
+    return Preset(read_contract(name_or_path, PRESETS))
+
+
+def read_contract(preset: str, known: Iterable[str]) -> Contract:
+    """Read the contract file given as a preset. `known` are the names that it was not."""
+    path = Path(preset).expanduser()
+    if not path.exists():
+        raise ConfigError(
+            f"The preset '{preset}' is neither a known one nor a contract file. "
+            + suggest(preset, known)
+        )
+    contract = Contract.load(path)
+    if not contract.cameras:
+        raise ConfigError(f"The preset {path} has no cameras. Name at least one.")
+    return contract

@@ -1,0 +1,60 @@
+"""`vla-ros serve`."""
+
+import logging
+from contextlib import closing, suppress
+from typing import Annotated
+
+from typer import Option
+
+from vla_ros.cli import options
+from vla_ros.launching.description import given
+from vla_ros.parameter_file import DEFAULT_CONFIG
+
+
+def serve(
+    host: Annotated[str, Option(help="Any address but loopback needs an API key.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
+    api_key: Annotated[
+        str | None,
+        Option(envvar="VLA_ROS_API_KEY", help="Prefer the variable: `ps` shows an argument."),
+    ] = None,
+    max_clients: Annotated[int, Option(min=1, max=512, help="Connections at a time.")] = 16,
+    max_message_mb: Annotated[int, Option(min=1, max=2047, help="The largest request.")] = 64,
+    config: Annotated[
+        str | None, Option(help="A robot's file: take its policy, and serve only its joints.")
+    ] = None,
+    policy: options.PolicyKind = None,
+    checkpoint: options.Checkpoint = None,
+    preset: options.Preset = None,
+    option: options.PolicyOptions = None,
+    device: options.Device = None,
+) -> None:
+    """Offer a policy to robots, in openpi's websocket protocol. Needs no ROS."""
+    from vla_ros.config import load_config
+    from vla_ros.policies.loading import load_configured
+    from vla_ros.policies.remote.api_key import checked_key
+    from vla_ros.policies.remote.door import bound_socket
+    from vla_ros.policies.remote.server import Server
+
+    overrides = options.policy_overrides(policy, checkpoint, preset, option, device)
+    settings = load_config(config or DEFAULT_CONFIG, given(overrides))
+    bound_socket(host, port, checked_key(api_key)).close()  # fail before minutes of loading
+    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%X")
+    logging.getLogger(Server.__module__).setLevel(logging.INFO)
+
+    with suppress(KeyboardInterrupt):
+        model = load_configured(settings)
+        if config:
+            model.contract = settings.bind(model.contract)
+        model.warm_up()
+        server = Server(
+            model,
+            host,
+            port,
+            api_key,
+            max_clients=max_clients,
+            max_message_bytes=max_message_mb << 20,
+        )
+        print(f"Serving {settings.policy} on {server.address}", flush=True)
+        with closing(model):
+            server.serve_forever()

@@ -1,0 +1,1 @@
+"""Policies across a websocket, in openpi's protocol: the client and the server."""
