@@ -1,6 +1,7 @@
 """Finds a checkpoint: a folder, a shipped one, or a name on the Hugging Face hub."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from huggingface_hub import snapshot_download
@@ -11,10 +12,14 @@ from vla_ros.errors import CheckpointError, ConfigError, suggest
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 # No code is ever fetched, and OFT's adapter is already merged into its shards.
 _WANTED, _UNWANTED = ["*.json", "*.safetensors", "*.pt"], ["*/*"]
+_WANTED_BELOW = ["*.json", "*.txt", "*.model", "*.jinja"]
 
 
-def find_checkpoint(name_or_path: str | Path) -> Path:
-    """Return the checkpoint's folder, downloading it first if it is on the hub."""
+def find_checkpoint(name_or_path: str | Path, subfolders: Sequence[str] = ()) -> Path:
+    """Return the checkpoint's folder, downloading it first if it is on the hub.
+
+    Of the folders in it, only `subfolders` are downloaded.
+    """
     shipped = {folder.name: folder for folder in SHIPPED_CHECKPOINTS.iterdir()}
     name, path = str(name_or_path), Path(name_or_path).expanduser()
     if not name:
@@ -29,7 +34,10 @@ def find_checkpoint(name_or_path: str | Path) -> Path:
             + suggest(path.name, shipped)
         )
     try:
-        return Path(snapshot_download(name, allow_patterns=_WANTED, ignore_patterns=_UNWANTED))
+        folder = Path(snapshot_download(name, allow_patterns=_WANTED, ignore_patterns=_UNWANTED))
+        if inner := [f"{each}/{pattern}" for each in subfolders for pattern in _WANTED_BELOW]:
+            snapshot_download(name, revision=folder.name, allow_patterns=inner)  # the same commit
+        return folder
     except Exception as error:
         raise CheckpointError(
             f"The checkpoint '{name}' is not a folder, and the hub did not give it: {error}"

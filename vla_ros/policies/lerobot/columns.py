@@ -1,0 +1,27 @@
+"""Between the contract's vectors and the model's: another order, and other units."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from vla_ros.policies.lerobot.statistics import Array
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The model's column i, times scale[i], plus offset[i], is the contract's column places[i]."""
+
+    places: tuple[int, ...]
+    scale: tuple[float, ...]
+    offset: tuple[float, ...]
+
+    @classmethod
+    def unchanged(cls, width: int) -> "Columns":
+        return cls(tuple(range(width)), (1.0,) * width, (0.0,) * width)
+
+    def to_model(self, values: Array) -> Array:
+        return np.asarray((values[..., list(self.places)] - self.offset) / self.scale)
+
+    def from_model(self, values: Array) -> Array:
+        """Only for a model that has every column of the contract."""
+        return np.asarray((values * self.scale + self.offset)[..., np.argsort(self.places)])

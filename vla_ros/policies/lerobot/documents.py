@@ -1,0 +1,119 @@
+"""The parts of LeRobot's JSON files that are read without LeRobot."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, Field, TypeAdapter, ValidationError
+
+from vla_ros.contract import ChunkLength, Ensemble, History
+from vla_ros.errors import CheckpointError
+from vla_ros.schema import explain
+
+STATE, ACTION = "observation.state", "action"
+_MAX_BYTES = 16 << 20
+_Document = TypeVar("_Document")
+
+
+def read_document(path: Path, form: type[_Document]) -> _Document:
+    try:
+        if (size := path.stat().st_size) > _MAX_BYTES:
+            raise CheckpointError(f"{path} has {size} bytes; the limit is {_MAX_BYTES}.")
+        return TypeAdapter(form).validate_json(path.read_text(encoding="utf-8-sig"))
+    except ValidationError as error:
+        raise CheckpointError(f"{path} is not as LeRobot writes it:\n{explain(error)}") from error
+    except (OSError, UnicodeError) as error:
+        raise CheckpointError(f"Cannot read {path}: {error}") from error
+
+
+def _flattened(names: Any) -> Any:
+    """Older datasets group their names, as {"motors": [...]}, and some number them."""
+    if not isinstance(names, dict):
+        return names
+    if all(isinstance(group, list) for group in names.values()):
+        return [name for group in names.values() for name in group]
+    return sorted(names, key=lambda name: names[name] if isinstance(names[name], int) else 0)
+
+
+Names = Annotated[tuple[Any, ...] | None, BeforeValidator(_flattened)]
+Shape = Annotated[tuple[Annotated[int, Field(ge=1, le=8192)], ...], Field(min_length=1)]
+
+
+class Feature(BaseModel):
+    type: str
+    shape: Shape
+
+
+class PolicyConfig(BaseModel, extra="allow"):
+    """config.json."""
+
+    type: str
+    input_features: dict[str, Feature]
+    output_features: dict[str, Feature]
+    normalization_mapping: dict[str, str] = {}
+    n_obs_steps: History = 1
+    n_action_steps: ChunkLength = 1
+    chunk_size: ChunkLength | None = None
+    temporal_ensemble_coeff: Ensemble | None = None
+    max_state_dim: int | None = None
+    max_action_dim: int | None = None
+    action_feature_names: Names = None
+    adapt_to_pi_aloha: bool = False
+    use_peft: bool = False
+
+
+class StepConfig(BaseModel):
+    enabled: bool = True
+    features: dict[str, Any] = {}
+    norm_map: dict[str, Literal["IDENTITY", "MEAN_STD", "MIN_MAX", "QUANTILES", "QUANTILE10"]] = {}
+    normalize_observation_keys: list[str] | None = None
+    rename_map: dict[str, str] = {}
+    trust_remote_code: bool | None = None
+
+
+class Step(BaseModel):
+    registry_name: str = ""
+    class_path: str = Field(default="", alias="class")
+    config: StepConfig = StepConfig()
+    state_file: str = ""
+
+
+class Pipeline(BaseModel):
+    """policy_preprocessor.json or policy_postprocessor.json."""
+
+    steps: list[Step]
+
+    def find(self, name: str) -> Step | None:
+        return next((step for step in self.steps if step.registry_name == name), None)
+
+
+class DatasetSource(BaseModel):
+    repo_id: str | list[str] = ""
+    root: str | None = None
+    subfolder: str | None = None
+
+
+class TrainConfig(BaseModel):
+    """train_config.json."""
+
+    dataset: DatasetSource | None = None
+    rename_map: dict[str, str] = {}
+
+
+class Column(BaseModel):
+    shape: tuple[int, ...]
+    names: Names = None
+
+
+class DatasetInfo(BaseModel):
+    """A dataset's meta/info.json."""
+
+    fps: float = Field(ge=0.1, le=1000)
+    features: dict[str, Column]
+
+
+class Motor(BaseModel):
+    """An entry of a robot's calibration file. Ranges are in the servo's steps."""
+
+    range_min: int
+    range_max: int
+    drive_mode: bool = False

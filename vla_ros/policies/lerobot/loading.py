@@ -1,0 +1,56 @@
+"""The back end's entry. It imports the rest late, so that it can say what is not installed."""
+
+import platform
+import sys
+from importlib.metadata import PackageNotFoundError, version
+from typing import TYPE_CHECKING
+
+from vla_ros.errors import VlaRosError
+from vla_ros.policies.importing import collector_paused
+from vla_ros.policies.lerobot.options import LeRobotOptions
+from vla_ros.policies.loading import Options
+from vla_ros.policies.policy import Policy
+from vla_ros.policies.presets import find_preset
+
+if TYPE_CHECKING:
+    from vla_ros.policies.lerobot.files import CheckpointFiles
+    from vla_ros.policies.lerobot.settings import Settings
+
+_OLDEST = (0, 6)
+
+
+def load(checkpoint: str, *, device: str, preset: str, options: Options) -> Policy:
+    # Whatever can be wrong without the files is checked before they are downloaded.
+    parsed = LeRobotOptions.parse(options)
+    contract = find_preset(preset).contract if preset else None
+    _check_installed()
+    from vla_ros.policies.checkpoints import find_checkpoint
+    from vla_ros.policies.lerobot.files import CheckpointFiles
+    from vla_ros.policies.lerobot.settings import settle
+
+    def read(name: str) -> tuple["CheckpointFiles", "Settings"]:
+        files = CheckpointFiles(find_checkpoint(name, subfolders=("tokenizer", "meta")))
+        return files, settle(files, contract, parsed)
+
+    first = read(checkpoint)  # and the files before LeRobot is imported, which takes seconds
+    with collector_paused():
+        from vla_ros.policies.device import choose_device
+        from vla_ros.policies.lerobot.policy import LeRobotPolicy
+    return LeRobotPolicy(*first, read, choose_device(device), parsed.rtc)
+
+
+def _check_installed() -> None:
+    try:
+        installed = version("lerobot")
+    except PackageNotFoundError:
+        found = "is not installed"
+    else:
+        if tuple(map(int, installed.split(".")[:2])) >= _OLDEST:
+            return
+        found = f"{installed} is older than 0.6"
+    raise VlaRosError(
+        f"lerobot {found} in {sys.executable} (Python {platform.python_version()}). It needs "
+        "Python 3.12 or later and its own torch and NumPy, so make it an environment, and there "
+        "install the 'lerobot' extra: pip install '.[lerobot]' in the vla_ros folder. Then set "
+        "server_python, in the config or as a launch argument, to that environment's python."
+    )

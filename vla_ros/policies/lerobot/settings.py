@@ -1,0 +1,159 @@
+"""What a checkpoint does not say, settled from a contract, its dataset and the options."""
+
+import logging
+from dataclasses import dataclass
+
+from pydantic import ValidationError
+
+from vla_ros.contract import CONTRACT_FILE, Action, Contract, Gripper
+from vla_ros.errors import ConfigError
+from vla_ros.policies.lerobot import vectors
+from vla_ros.policies.lerobot.columns import Columns
+from vla_ros.policies.lerobot.dataset import Dataset, find_dataset
+from vla_ros.policies.lerobot.documents import ACTION, STATE
+from vla_ros.policies.lerobot.files import CheckpointFiles
+from vla_ros.policies.lerobot.inputs import Inputs, choose_inputs
+from vla_ros.policies.lerobot.options import LeRobotOptions
+from vla_ros.policies.lerobot.sensors import AXES, choose_cameras, choose_force
+from vla_ros.policies.lerobot.timing import step_period_ns, with_timing
+from vla_ros.policies.lerobot.vectors import Vector
+from vla_ros.schema import explain
+
+_log = logging.getLogger(__name__)
+# A contract needs some period. With undeclared actions no robot accepts it.
+_NO_PERIOD_NS = 1_000_000_000
+
+
+@dataclass(frozen=True)
+class Settings:
+    """`appends_force` says whether the force follows the joints in the model's state."""
+
+    contract: Contract
+    inputs: Inputs
+    state: Columns
+    action: Columns
+    appends_force: bool
+
+
+def settle(files: CheckpointFiles, preset: Contract | None, options: LeRobotOptions) -> Settings:
+    try:
+        return _settle(files, preset, options)
+    except ValidationError as error:
+        raise ConfigError(f"{files.folder} makes no valid contract:\n{explain(error)}") from error
+
+
+def _settle(files: CheckpointFiles, preset: Contract | None, options: LeRobotOptions) -> Settings:
+    dataset = find_dataset(files, options.dataset)
+    own = Contract.load(files.folder) if (files.folder / CONTRACT_FILE).is_file() else None
+    recorded = own or (dataset.contract if dataset else None)
+    given = preset or recorded
+    inputs = choose_inputs(files, dataset, options)
+    state, action = _vectors(files, dataset, inputs)
+    force = choose_force(given, inputs, state.names, options)
+    width = state.width - len(AXES) * len(options.append_force)
+    state = Vector(width, state.names and state.names[:width])
+
+    if recorded:
+        step_period_ns(recorded, dataset, options)
+    if preset and recorded:
+        _check_preset(preset, recorded)
+    period_ns = step_period_ns(given, dataset, options)
+    contract = given or _from_options(files, period_ns, state, action, options)
+    if options.gripper:
+        contract = _with_gripper(contract, options.gripper, preset is None and bool(recorded))
+    cameras = choose_cameras(given, inputs, files, dataset, options)
+    contract = contract.model_copy(update={"cameras": cameras, "force": force, "encoders": {}})
+
+    columns = Columns.unchanged(state.width), Columns.unchanged(action.width)
+    if contract.action.space != "undeclared":
+        contract, of_state, of_action = vectors.map_vectors(contract, state, action, options)
+        columns = of_state, of_action
+        vectors.check_statistics(contract, files, *columns, options.units or "radians")
+    statistics = vectors.state_statistics(contract, files, columns[0])
+    contract = with_timing(contract, files, options).model_copy(update={"statistics": statistics})
+    checked = Contract.model_validate(contract.model_dump())
+    return Settings(checked, inputs, *columns, bool(options.append_force))
+
+
+def _vectors(
+    files: CheckpointFiles, dataset: Dataset | None, inputs: Inputs
+) -> tuple[Vector, Vector]:
+    state = action = None
+    if dataset and inputs.state_width:
+        state = dataset.names(files.sources.get(STATE, STATE), inputs.state_width)
+    if dataset:
+        action = dataset.names(files.sources.get(ACTION, ACTION), files.action_width)
+    if len(saved := tuple(map(str, files.config.action_feature_names or ()))) == files.action_width:
+        if action not in (None, saved):
+            raise ConfigError(
+                f"The checkpoint's actions are {', '.join(saved)}, but the dataset's are "
+                f"{', '.join(action or ())}. Name the right one in the option dataset."
+            )
+        action = saved
+    if dataset is None and action and inputs.state_width == len(action):
+        state = action  # LeRobot's robots record both in one order
+    return Vector(inputs.state_width, state), Vector(files.action_width, action)
+
+
+def _from_options(
+    files: CheckpointFiles,
+    period_ns: int | None,
+    state: Vector,
+    action: Vector,
+    options: LeRobotOptions,
+) -> Contract:
+    """Return a contract of absolute joint targets, or one that serves only for `predict`."""
+    needed = {
+        "fps (the dataset's rate)": period_ns,
+        "joints (the robot's names, in the dataset's order)": options.joints or action.names,
+        "units (radians, degrees or normalized)": options.units,
+        "gripper (the checkpoint's OPEN,CLOSED, or none)": options.gripper,
+    }
+    contract = Contract(
+        cameras=(),
+        frame_period_ns=period_ns or _NO_PERIOD_NS,
+        action=Action(space="joint_absolute", chunk_length=1),
+    )
+    if not (lacking := [what for what, known in needed.items() if not known]):
+        return contract
+    problem = (
+        f"{files.folder} does not say how to run it on a robot. If it was trained on a `vla-ros "
+        "export`, copy that dataset's meta/contract.json into it. Otherwise give the options "
+        f"{', '.join(lacking)}. docs/lerobot.md has examples."
+    )
+    if options.describe_a_robot:
+        raise ConfigError(problem)
+    _log.warning(problem)
+    names = state.names or tuple(f"state_{index}" for index in range(state.width))
+    undeclared = Action(space="undeclared", chunk_length=1)
+    return contract.model_copy(update={"action": undeclared, "state_joints": names})
+
+
+def _with_gripper(contract: Contract, option: Gripper | str, recorded: bool) -> Contract:
+    gripper, action = option if isinstance(option, Gripper) else None, contract.action
+    if recorded and gripper != action.gripper:
+        raise ConfigError(
+            f"The option gripper is {option}, but the checkpoint's contract has "
+            f"{action.gripper}. Remove the option."
+        )
+    if recorded:
+        return contract
+    second = action.second_arm and action.second_arm.model_copy(update={"gripper": gripper})
+    action = action.model_copy(update={"gripper": gripper, "second_arm": second})
+    of_state = gripper if contract.state == "joints" else None
+    return contract.model_copy(update={"action": action, "state_gripper": of_state})
+
+
+def _check_preset(preset: Contract, recorded: Contract) -> None:
+    facts = {
+        "step_period_ns": [round(c.step_period_ns, -4) for c in (preset, recorded)],
+        "state": [c.state for c in (preset, recorded)],
+        "action.space": [c.action.space for c in (preset, recorded)],
+        "action.gripper": [c.action.gripper for c in (preset, recorded)],
+    }
+    for key, (theirs, ours) in facts.items():
+        if theirs != ours:
+            raise ConfigError(
+                f"The preset has {key} {theirs}, but the checkpoint's own contract has {ours}. "
+                "Leave the preset out."
+            )

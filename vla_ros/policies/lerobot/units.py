@@ -1,0 +1,99 @@
+"""The units of a checkpoint's arm joints, and whether its statistics bear them out."""
+
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from vla_ros.contract import Gripper
+from vla_ros.errors import ConfigError
+from vla_ros.policies.lerobot.documents import Motor, read_document
+from vla_ros.policies.lerobot.joints import plain
+from vla_ros.policies.lerobot.options import LeRobotOptions, Units
+from vla_ros.policies.lerobot.statistics import Array
+
+# LeRobot's degrees take a turn of a 12-bit servo to have this many steps.
+_STEPS_IN_A_TURN = 4095
+_MOST_RADIANS = 3 * math.pi
+_MOST_NORMALIZED = 101
+
+
+def conversions(
+    options: LeRobotOptions, arms: Sequence[Sequence[str]], columns: Mapping[str, str]
+) -> dict[str, tuple[float, float]]:
+    """Return each arm joint's radians for one of the model's units, and at the model's zero."""
+    joints = [name for arm in arms for name in arm]
+    if len(options.calibration) != (len(arms) if options.units == "normalized" else 0):
+        raise ConfigError(
+            "units=normalized, and no other unit, needs the option calibration: for each arm the "
+            "JSON file that lerobot-calibrate wrote for the follower, under "
+            f"~/.cache/huggingface/lerobot/calibration/robots. Found units={options.units} and "
+            f"{len(options.calibration)} files."
+        )
+    for option, values in (("signs", options.signs), ("offsets", options.offsets)):
+        if len(values) not in (0, len(joints)):
+            raise ConfigError(
+                f"The option {option} has {len(values)} values; give one for each of "
+                f"{', '.join(joints)}."
+            )
+    if any(abs(offset) > 2 * math.pi for offset in options.offsets):
+        raise ConfigError(f"The option offsets is {options.offsets}; give them in radians.")
+    scales = dict.fromkeys(joints, math.radians(1) if options.units == "degrees" else 1.0)
+    for arm, location in zip(arms, options.calibration, strict=False):
+        motors = read_document(path := Path(location).expanduser(), dict[str, Motor])
+        scales |= {name: _calibrated(path, motors, columns.get(name, name)) for name in arm}
+    signs, offsets = options.signs or (1,) * len(joints), options.offsets or (0.0,) * len(joints)
+    return {
+        name: (sign * scales[name], offset)
+        for name, sign, offset in zip(joints, signs, offsets, strict=True)
+    }
+
+
+def _calibrated(path: Path, motors: dict[str, Motor], column: str) -> float:
+    """-100 and 100 are the ends of the recorded range, and zero is its middle."""
+    names = [name for name in motors if f"_{plain(column)}".endswith(f"_{name.lower()}")]
+    if not names:
+        raise ConfigError(
+            f"{path} has no motor for '{column}'; it has {', '.join(motors)}. Pair each with its "
+            "joint in the option joints, as MOTOR:JOINT."
+        )
+    motor = motors[max(names, key=len)]
+    if not 0 < (steps := motor.range_max - motor.range_min) <= _STEPS_IN_A_TURN:
+        raise ConfigError(
+            f"{path} gives '{column}' the range {motor.range_min} to {motor.range_max}; expected "
+            f"a rising one of at most {_STEPS_IN_A_TURN} steps. Calibrate the arm again."
+        )
+    return (-1 if motor.drive_mode else 1) * steps / 200 * math.tau / _STEPS_IN_A_TURN
+
+
+def check_units(units: Units, key: str, names: Sequence[str], span: Array) -> None:
+    """`span` is (2, joints): how far the arm joints `names` went in training."""
+    reach = np.abs(span).max(axis=0)
+    most = float(reach.max())
+    if units == "radians" and most > _MOST_RADIANS:
+        cure = "degrees, or normalized for LeRobot's -100 to 100"
+    elif units != "radians" and most <= math.tau:
+        cure = "radians"
+    elif units == "normalized" and most > _MOST_NORMALIZED:
+        cure = "degrees"
+    else:
+        return
+    raise ConfigError(
+        f"The checkpoint's joints are taken to be in the unit '{units}', but the largest value of "
+        f"its {key} in training was {most:.4g}, for {names[int(reach.argmax())]}. Set the option "
+        f"units to {cure}."
+    )
+
+
+def check_gripper(gripper: Gripper, span: Array) -> None:
+    """`span` is the lowest and the highest action of a gripper in training."""
+    low, high = sorted((gripper.open, gripper.closed))
+    margin, used = 0.75 * (high - low), span[1] - span[0]
+    tiny = np.abs(span).max() < (high - low) / 25 and used > 0
+    if span[0] < low - margin or span[1] > high + margin or tiny:
+        raise ConfigError(
+            f"The gripper is taken to be open at {gripper.open:g} and closed at "
+            f"{gripper.closed:g}, but its actions in training went from {span[0]:.4g} to "
+            f"{span[1]:.4g}. Give the checkpoint's values as the option gripper=OPEN,CLOSED."
+        )
