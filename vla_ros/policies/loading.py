@@ -54,6 +54,10 @@ def load_policy(
 
 
 def load_configured(config: Config) -> Policy:
+    if config.server_python:
+        from vla_ros.policies.remote.elsewhere import PolicyElsewhere
+
+        return PolicyElsewhere(config)
     return load_policy(
         config.policy,
         config.checkpoint,

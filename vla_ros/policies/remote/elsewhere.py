@@ -1,0 +1,156 @@
+"""Runs the config's policy in another Python, as a server on loopback."""
+
+import os
+import secrets
+import subprocess
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vla_ros.config import Config
+from vla_ros.contract import Contract
+from vla_ros.errors import CheckpointError, ConfigError, ServerError
+from vla_ros.policies.policy import Policy
+from vla_ros.policies.remote import child
+from vla_ros.policies.remote.metadata import differences
+from vla_ros.policies.remote.options import RemoteOptions
+from vla_ros.policies.remote.policy import RemotePolicy
+from vla_ros.timeline import Observation
+
+# The scheduler holds the arm long before these. A first call may compile.
+_TIMEOUT_S, _FIRST_TIMEOUT_S = 120, 3600
+
+
+class _Process:
+    """One server, and once `connect` has returned, the way to it."""
+
+    def __init__(self, python: str) -> None:
+        self._python = python
+        self.client: RemotePolicy | None = None
+        # Without -E, a sourced ROS distribution would put its own Python's packages first.
+        command = [os.path.expanduser(python), "-E", "-m", child.__name__]
+        try:
+            self._popen = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        except OSError as error:
+            raise ConfigError(
+                f"server_python is '{python}', which cannot be run: {error.strerror}. Name an "
+                "interpreter, such as ENVIRONMENT/bin/python."
+            ) from error
+
+    @property
+    def status(self) -> int | None:
+        return self._popen.poll()
+
+    def connect(self, config: Config) -> RemotePolicy:
+        """Wait until the model is loaded."""
+        key, orders, receipts = secrets.token_hex(), self._popen.stdin, self._popen.stdout
+        assert orders is not None and receipts is not None
+        wanted = config.model_dump(include=set(child.Order.model_fields))
+        with suppress(OSError):
+            orders.write(child.Order(**wanted, api_key=key).model_dump_json().encode() + b"\n")
+            orders.flush()
+        with receipts:  # a wrapper script may have printed first
+            line = next((line for line in receipts if line.startswith(b'{"address"')), None)
+        if line is None:
+            raise ServerError(
+                f"{self._python} ended with status {self._popen.wait()} before it served; its "
+                "reason is above. It needs this version of vla_ros: pip install it there."
+            )
+        receipt = child.Receipt.model_validate_json(line)
+        if receipt.error:
+            raise CheckpointError(f"In {self._python}: {receipt.error}")
+        options = RemoteOptions(api_key=key, timeout_s=_TIMEOUT_S, first_timeout_s=_FIRST_TIMEOUT_S)
+        self.client = RemotePolicy(receipt.address, "", options)
+        return self.client
+
+    def end(self) -> None:
+        if self.client is not None:
+            self.client.close()
+        self._popen.kill()
+        self._popen.wait()
+        assert self._popen.stdin is not None
+        with suppress(OSError):
+            self._popen.stdin.close()
+
+
+class PolicyElsewhere(Policy):
+    """The server ends with this process, and on `release`. One that dies is started again."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._lock = threading.RLock()  # held while a server is used or replaced
+        self._released = False
+        self._served: Contract | None = None  # before any robot's joints
+        self._process: _Process | None = None
+        self._start(config)
+
+    def predict(self, observation: Observation) -> NDArray[np.float64]:
+        with self._lock:
+            if self._process is None and not self._released:
+                self._start(self._config)
+            process = self._process
+            if process is None or process.client is None:
+                raise ServerError("The policy has been released; call resume() first.")
+            process.client.contract = self.contract  # which has the robot's joints by now
+            try:
+                return process.client.predict(observation)
+            except ServerError as error:
+                if process.status is None:
+                    raise
+                self._end()
+                raise ServerError(
+                    f"the server in {self._config.server_python} ended with status "
+                    f"{process.status}, and is being started again"
+                ) from error
+
+    def images_seen(self, observation: Observation) -> dict[str, NDArray[np.uint8]]:
+        client = self._process and self._process.client
+        return client.images_seen(observation) if client else observation.images
+
+    def update_from(self, checkpoint: str | Path) -> None:
+        """A second server loads it while the first goes on serving."""
+        self._start(self._config.model_copy(update={"checkpoint": str(checkpoint)}))
+
+    def release(self) -> None:
+        self._released = True
+        self._end()  # without the lock, so that a model that hangs is ended too
+
+    def resume(self) -> None:
+        if self._released:
+            self._released = False
+            try:
+                self._start(self._config)
+            except BaseException:
+                self._released = True
+                raise
+
+    def _start(self, config: Config) -> None:
+        process = _Process(config.server_python)
+        try:
+            client = process.connect(config)
+            if self._served is None:
+                self.contract = self._served = client.contract
+            elif change := differences(client.contract, self._served):
+                raise CheckpointError(
+                    f"The contract of {config.checkpoint} is not the running one: {change}. "
+                    "Restart the node to change it."
+                )
+            else:
+                client.contract = self.contract
+                client.warm_up()
+        except BaseException:
+            process.end()
+            raise
+        with self._lock:
+            self._end()
+            self._config, self._process = config, process
+            if self._released:
+                self._end()
+
+    def _end(self) -> None:
+        process, self._process = self._process, None
+        if process is not None:
+            process.end()
