@@ -12,28 +12,19 @@ import pytest
 from rclpy.time import Time
 
 from vla_ros import names
-from vla_ros.config import load_config
 from vla_ros.messages.inputs import nanoseconds
 from vla_ros.motion.link import Heartbeat
-from vla_ros.sim.controller import TrajectoryController
 
 from support.bench import CYCLE, Bench
 from support.fault_scenarios import FaultScenarios
+from support.reference import assert_goes_on_without_a_jump, reference, seconds_to_rest
 from support.rig import rigged
 
 pytestmark = pytest.mark.live
 
-CONFIG = load_config("ur5e_sim")
 HORIZON_S = 0.5
-RESTING = 0.01  # rad/s
 # Speed, acceleration and jerk: the cell's, a URDF's scaled down, and too fast to brake in time.
 LIMITS = [(1.5, 8.0, 100.0), (0.8, 3.2, 40.0), (3.0, 4.0, 30.0)]
-
-
-def seconds_to_rest(path):
-    speeds = np.abs(np.diff(path, axis=0)).max(axis=1) * 1e9 / CYCLE
-    assert speeds[0] > RESTING > speeds[-1]
-    return (np.flatnonzero(speeds > RESTING)[-1] + 1) * CYCLE / 1e9
 
 
 def cruising(speed, limits=LIMITS[0], **settings):
@@ -105,20 +96,6 @@ def rig(nodes):
     return nodes
 
 
-def reference(rig, start_ns):
-    """Return the controller's reference, (cycles, joints), from `start_ns` until it rests."""
-    waiting = [(nanoseconds(plan.header.stamp), plan) for plan in rig.plans]
-    position, path = rig.start_position, []
-    controller = TrajectoryController(CONFIG.arm.joints, position, True)
-    for now_ns in range(waiting[0][0], time.time_ns() + 600_000_000, CYCLE):
-        while waiting and waiting[0][0] <= now_ns:
-            assert controller.receive(waiting.pop(0)[1], now_ns) is None
-        position = controller.update(now_ns, CYCLE, position, 0 * position)
-        if now_ns >= start_ns:
-            path.append(position)
-    return np.array(path)
-
-
 def waited_for_a_core_s(process):
     return int(Path(f"/proc/{process.pid}/schedstat").read_text().split()[1]) / 1e9
 
@@ -146,14 +123,6 @@ def assert_rests_after(rig, node, number):
         assert rest_s <= HORIZON_S + waited_s
     np.testing.assert_allclose(rig.probe.position, path[-1], atol=0.01)
     return signal_ns
-
-
-def assert_goes_on_without_a_jump(rig, since_ns):
-    rig.catch_the_arm_moving()
-    path = reference(rig, since_ns)
-    for order, key in enumerate(("max_velocity", "max_acceleration"), start=1):
-        peak = np.abs(np.diff(path, order, axis=0)).max(axis=0) * (1e9 / CYCLE) ** order
-        assert (peak <= CONFIG.arm.limit(key)).all()
 
 
 @pytest.mark.parametrize("node", ["policy_node", "motion_node"])

@@ -47,7 +47,8 @@ class _Process:
     def connect(self, config: Config) -> RemotePolicy:
         """Wait until the model is loaded."""
         key, orders, receipts = secrets.token_hex(), self._popen.stdin, self._popen.stdout
-        assert orders is not None and receipts is not None
+        assert orders is not None
+        assert receipts is not None
         wanted = config.model_dump(include=set(child.Order.model_fields))
         with suppress(OSError):
             orders.write(child.Order(**wanted, api_key=key).model_dump_json().encode() + b"\n")
