@@ -62,6 +62,8 @@ def _role(name: str, roles: list[str]) -> str:
 
 
 def _pixels(value: Any, camera: Camera, history: int, max_bytes: int) -> Pixels:
+    if not isinstance(value, np.ndarray):
+        raise InputError(f"the image '{camera.name}' is a {type(value).__name__}, not an array")
     array = given = numbers(value, camera.name)
     if array.ndim == 3:
         array = array[None]

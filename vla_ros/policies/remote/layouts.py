@@ -149,5 +149,5 @@ def letterboxed(image: NDArray[np.uint8]) -> NDArray[np.uint8]:
     top, left = (_SIDE - height) // 2, (_SIDE - width) // 2
     square = np.zeros((_SIDE, _SIDE, 3), np.uint8)
     small = Image.fromarray(image).resize((width, height), Image.Resampling.BILINEAR)
-    square[top : top + height, left : left + width] = small
+    square[top : top + height, left : left + width] = np.asarray(small)
     return square

@@ -19,6 +19,8 @@ from websockets.protocol import Protocol, State
 # For the protocol layer, whose debug log would show the API key.
 SILENT = logging.Logger("vla_ros.websockets", logging.CRITICAL)
 _READ_BYTES = 1 << 19
+_POLL_BYTES = 1024
+_BRIEFLY_S = 0.1
 _NOT_READY = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 
 
@@ -60,7 +62,12 @@ class Link:
             self._protocol.send_text(message.encode(errors="replace"))
         else:
             self._protocol.send_binary(message)
-        self.flush(deadline)
+        try:
+            self.flush(deadline)
+        except ConnectionError as error:
+            self.poll()  # the peer may have said why
+            self._broken = True
+            raise self._closed() from error
 
     def receive(self, deadline: float) -> bytes | bytearray | str:
         while not self._messages:
@@ -72,11 +79,11 @@ class Link:
     def poll(self) -> None:
         """Answer pings and notice a close, without waiting."""
         try:
-            self._socket.settimeout(0)
             for _ in range(4):  # a close may stand behind a ping
                 if self.open and not self._messages:
-                    self._take(self._socket.recv_into(self._buffer), time.monotonic() + 0.01)
                     self._socket.settimeout(0)
+                    count = self._socket.recv_into(self._buffer, _POLL_BYTES)
+                    self._take(count, time.monotonic() + _BRIEFLY_S)
         except _NOT_READY:
             pass
         except OSError:
@@ -93,7 +100,7 @@ class Link:
 
     def close(self, code: int = 1000, linger_s: float = 0.0) -> None:
         """Say goodbye if that is quick. Lingering lets a peer that is still sending hear it."""
-        deadline = time.monotonic() + max(linger_s, 0.01)
+        deadline = time.monotonic() + max(linger_s, _BRIEFLY_S)
         with suppress(OSError):
             if self.open:
                 self._protocol.send_close(code)

@@ -75,7 +75,7 @@ def _slots(value: Any, name: str, slots: int, shape: tuple[int, ...]) -> NDArray
 def _state(request: dict[Any, Any], contract: Contract) -> NDArray[np.float64]:
     width, state = state_width(contract), request.get("state")
     for keys in (preset.layout.state for preset in OPENPI_PRESETS.values()):
-        if state is None and all(key in request for key in keys):
+        if state is None and all(request.get(key) is not None for key in keys):
             parts = [np.atleast_1d(numbers(request[key], key)) for key in keys]
             if len({part.shape[:-1] for part in parts}) > 1:
                 raise InputError(f"{' and '.join(keys)} have different numbers of slots")
