@@ -31,7 +31,7 @@ from vla_ros.timeline.observation import Underway
 
 from support import lerobot_files as so101
 from support.lerobot_files import CAMERAS, DEGREES, RADIANS, STOCK, edit_json, statistics
-from support.lerobot_models import Reference, save_policy, save_small_vlm
+from support.lerobot_models import Reference, save_policy, save_small_vlm, shrink_pi
 
 TASK = "pick up the red block"
 TO_RADIANS = np.array([np.pi / 180] * 5 + [1])
@@ -276,6 +276,48 @@ def test_damaged_weights_are_refused(copied, message):
     save_file(weights, copied / "model.safetensors")
     with pytest.raises(CheckpointError, match=message):
         load(copied)
+
+
+@pytest.mark.parametrize("kind", ["pi0", "pi05"])
+def test_the_pi_family_and_the_errors_that_its_loader_swallows(tmp_path, monkeypatch, vlm, kind):
+    shrink_pi(monkeypatch, kind, vlm, tmp_path)
+    folder = save_policy(tmp_path / "policy", kind)
+    policy = load(folder)
+    observation, frames = scene(policy)
+    chunk = predict(policy, observation)
+    assert_same(chunk, Reference(folder).select(frames, TASK, 20, seed=1))
+
+    def left(reference):
+        torch.manual_seed(1)
+        return reference.policy.predict_action_chunk(reference.batch(frames[0], TASK))[0, 4:]
+
+    ours = predict(policy, replace(observation, underway=Underway(chunk[4:], 3)), seed=2)
+    assert_same(ours, guided(folder, frames[0], left, 3, 13))
+
+    def fail(*_):
+        raise RuntimeError("as after an upgrade of transformers")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(type(Reference(folder).policy), "_fix_pytorch_state_dict_keys", fail)
+        Reference(folder)  # LeRobot gives an untrained model
+        with pytest.raises(CheckpointError, match="LeRobot did not load"):
+            load(folder)
+
+    path, name = folder / "model.safetensors", "model.action_out_proj.bias"
+    weights = {key: value.clone() for key, value in load_file(path).items() if key != name}
+    for message, more in (("lacks 1 of", {}), (r"has the shape \[5\]", {name: torch.ones(5)})):
+        save_file(weights | more, path)
+        Reference(folder)
+        with pytest.raises(CheckpointError, match=message):
+            load(folder)
+
+
+def test_an_instruction_that_is_cut_short_is_reported_once(smolvla, caplog):
+    policy = load(smolvla)
+    observation, _ = scene(policy)
+    for instruction in (TASK, TASK * 20, TASK * 20):
+        policy.predict(replace(observation, instruction=instruction))
+    assert caplog.text.count("fills the policy's 48 tokens") == 1
 
 
 def test_a_truncated_file_and_a_foreign_config_are_refused(copied):

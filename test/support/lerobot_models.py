@@ -1,5 +1,7 @@
 """Small LeRobot policies with random weights, saved by LeRobot, and its own way to run them."""
 
+from importlib import import_module
+
 import numpy as np
 import torch
 from lerobot.configs import FeatureType, PolicyFeature, PreTrainedConfig
@@ -30,6 +32,8 @@ SMALL = {
         "use_separate_rgb_encoder_per_camera": False,
         "pretrained_backbone_weights": None,
     },
+    "pi0": {"chunk_size": 20, "n_action_steps": 20, "image_resolution": (28, 28)},
+    "pi05": {"chunk_size": 20, "n_action_steps": 20, "image_resolution": (28, 28)},
     "smolvla": {
         "chunk_size": 20,
         "n_action_steps": 20,
@@ -52,6 +56,27 @@ def save_small_vlm(folder):
     SmolVLMForConditionalGeneration(config).save_pretrained(folder)
     AutoProcessor.from_pretrained(VLM).save_pretrained(folder)
     return str(folder)
+
+
+def shrink_pi(monkeypatch, kind, vlm, folder):
+    """Make LeRobot's pi0 or pi05 small, which no config can, with an open model's tokenizer."""
+    from transformers import AutoTokenizer
+
+    module = import_module(f"lerobot.policies.{kind}.modeling_{kind}")
+    sizes = {"width": 16, "depth": 2, "mlp_dim": 16, "num_heads": 8, "num_kv_heads": 1}
+    monkeypatch.setattr(
+        module, "get_gemma_config", lambda _: module.GemmaConfig(**sizes, head_dim=2)
+    )
+    build = module.PaliGemmaForConditionalGenerationWithPiGemma
+
+    def small(config):
+        vision = {"hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 2}
+        config.vision_config.update({**vision, "num_hidden_layers": 1, "projection_dim": 16})
+        return build(config=config)
+
+    monkeypatch.setattr(module, "PaliGemmaForConditionalGenerationWithPiGemma", small)
+    monkeypatch.chdir(folder)  # where a folder of that name stands in for the gated tokenizer
+    AutoTokenizer.from_pretrained(vlm).save_pretrained("google/paligemma-3b-pt-224")
 
 
 def save_policy(folder, kind, *, stats=None, inputs=None, edit=None, seed=0, **settings):

@@ -36,7 +36,8 @@ class Dataset:
                 f"The checkpoint's {key} has {width} values, but the dataset {self.root} has "
                 f"{found}. Name the one that it was trained on in the option dataset."
             )
-        return tuple(map(str, column.names)) if len(column.names or ()) == width else None  # type: ignore[arg-type]
+        names = tuple(map(str, column.names or ()))
+        return names if len(names) == width else None
 
     def image_size(self, key: str) -> tuple[int, int] | None:
         """Return the height and the width."""

@@ -86,7 +86,19 @@ class Pipeline(BaseModel):
         return next((step for step in self.steps if step.registry_name == name), None)
 
 
+class Transform(BaseModel):
+    type: str = ""
+    weight: float = 1.0
+    kwargs: dict[str, Any] = {}
+
+
+class Transforms(BaseModel):
+    enable: bool = False
+    tfs: dict[str, Transform] = {}
+
+
 class DatasetSource(BaseModel):
+    image_transforms: Transforms = Transforms()
     repo_id: str | list[str] = ""
     root: str | None = None
     subfolder: str | None = None

@@ -12,7 +12,7 @@ _NUMBERED = re.compile(r"(motor|joint|j|state|action)?_?\d+")
 
 def plain(name: str) -> str:
     """Return what is left of a name without the affixes of LeRobot and of ROS drivers."""
-    return re.sub(r"^main_|(\.pos|_joint)$", "", name.lower())
+    return re.sub(r"^main_|(\.pos|_joint)$", "", name.lower().replace("/", "_"))
 
 
 def name_columns(

@@ -1,8 +1,10 @@
 """A LeRobot policy with its saved processors, which remembers nothing from call to call."""
 
+import logging
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
+from functools import lru_cache
 from importlib.metadata import version
 from typing import Any
 
@@ -21,6 +23,8 @@ from vla_ros.policies.lerobot.files import CheckpointFiles
 from vla_ros.policies.lerobot.statistics import Array
 from vla_ros.policies.lerobot.weights import WeightFiles
 
+_log = logging.getLogger(__name__)
+_TOKENS_USED = "observation.language.attention_mask"
 # Downloads that the checkpoint would overwrite, and a compiler that would run at each new delay.
 _SWITCHED_OFF = {
     "pretrained_backbone_weights": None,
@@ -95,6 +99,7 @@ class Model:
         try:
             with torch.autocast("cuda", enabled=self._amp):
                 batch = self.processors.before(batch)
+                self._check_prompt(batch.get(_TOKENS_USED), task)
                 normalised = batch.pop(ACTION, None)
                 if prefix is not None:
                     guidance = {
@@ -108,12 +113,26 @@ class Model:
             for part in (self.network, self.processors.before, self.processors.after):
                 part.reset()
 
+    def _check_prompt(self, used: torch.Tensor | None, task: str) -> None:
+        if used is not None and int(used.sum()) >= (
+            most := self.network.config.tokenizer_max_length
+        ):
+            _warn_once(
+                f"The prompt for '{task:.200}' fills the policy's {most} tokens, and any more "
+                "are cut off, as they were in training. Shorten the instruction."
+            )
+
     def _tensor(self, array: NDArray[Any]) -> torch.Tensor:
         image = array.ndim == 4
         tensor = upload(np.array(array, np.uint8 if image else np.float32), self._device)
         if image:
             tensor = (tensor.permute(0, 3, 1, 2).float() / 255).contiguous()
         return tensor[None] if self._history else tensor
+
+
+@lru_cache(maxsize=64)
+def _warn_once(message: str) -> None:
+    _log.warning(message)
 
 
 def _overrides(pipeline: Pipeline, device: str) -> dict[str, dict[str, Any]]:

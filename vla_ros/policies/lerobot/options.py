@@ -33,7 +33,7 @@ def _ends(value: Any) -> Any:
         return value
     if len(parts := _split(value)) != 2:
         raise ValueError(f"expected OPEN,CLOSED or none, but found '{value}'")
-    return {"open": parts[0], "closed": parts[1]}
+    return Gripper(open=float(parts[0]), closed=float(parts[1]))
 
 
 def _sign(value: int) -> int:

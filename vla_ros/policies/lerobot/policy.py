@@ -105,10 +105,10 @@ class LeRobotPolicy(TorchPolicy):
         if self.contract.force:
             shape = (slots, len(self.contract.force.features), 6)
             force = _checked("the force", observation.force, shape).reshape(slots, -1)
-            if settings.appends_force:
-                inputs[STATE] = np.hstack([inputs[STATE], force])
-            else:
+            if settings.inputs.force_width:
                 inputs[ENVIRONMENT] = force
+            else:
+                inputs[STATE] = np.hstack([inputs[STATE], force])
         return inputs
 
     def _named_weights(self) -> Mapping[str, torch.Tensor]:

@@ -7,16 +7,18 @@ from pydantic import ValidationError
 
 from vla_ros.contract import CONTRACT_FILE, Action, Contract, Gripper
 from vla_ros.errors import ConfigError
-from vla_ros.policies.lerobot import vectors
+from vla_ros.policies.lerobot import plausibility
+from vla_ros.policies.lerobot.cameras import choose_cameras
 from vla_ros.policies.lerobot.columns import Columns
 from vla_ros.policies.lerobot.dataset import Dataset, find_dataset
 from vla_ros.policies.lerobot.documents import ACTION, STATE
 from vla_ros.policies.lerobot.files import CheckpointFiles
+from vla_ros.policies.lerobot.force import AXES, choose_force
 from vla_ros.policies.lerobot.inputs import Inputs, choose_inputs
+from vla_ros.policies.lerobot.joints import moved_by
 from vla_ros.policies.lerobot.options import LeRobotOptions
-from vla_ros.policies.lerobot.sensors import AXES, choose_cameras, choose_force
 from vla_ros.policies.lerobot.timing import step_period_ns, with_timing
-from vla_ros.policies.lerobot.vectors import Vector
+from vla_ros.policies.lerobot.vectors import Vector, map_vectors
 from vla_ros.schema import explain
 
 _log = logging.getLogger(__name__)
@@ -26,13 +28,12 @@ _NO_PERIOD_NS = 1_000_000_000
 
 @dataclass(frozen=True)
 class Settings:
-    """`appends_force` says whether the force follows the joints in the model's state."""
+    """The contract's force follows the joints in the state, unless `inputs` has a place for it."""
 
     contract: Contract
     inputs: Inputs
     state: Columns
     action: Columns
-    appends_force: bool
 
 
 def settle(files: CheckpointFiles, preset: Contract | None, options: LeRobotOptions) -> Settings:
@@ -50,29 +51,40 @@ def _settle(files: CheckpointFiles, preset: Contract | None, options: LeRobotOpt
     inputs = choose_inputs(files, dataset, options)
     state, action = _vectors(files, dataset, inputs)
     force = choose_force(given, inputs, state.names, options)
-    width = state.width - len(AXES) * len(options.append_force)
+    width = state.width - (
+        len(AXES) * len(force.features) if force and not inputs.force_width else 0
+    )
     state = Vector(width, state.names and state.names[:width])
 
     if recorded:
         step_period_ns(recorded, dataset, options)
     if preset and recorded:
         _check_preset(preset, recorded)
+        if recorded.action.joints and recorded.state == "joints":  # the preset's order may differ
+            state, action = (
+                state.or_named(recorded.state_joints),
+                action.or_named(moved_by(recorded)),
+            )
     period_ns = step_period_ns(given, dataset, options)
     contract = given or _from_options(files, period_ns, state, action, options)
     if options.gripper:
         contract = _with_gripper(contract, options.gripper, preset is None and bool(recorded))
+    if options.units not in (None, "radians") and contract.state == "joints":
+        # Then the state's gripper cannot be in the driver's units either.
+        scale = contract.state_gripper or contract.action.gripper
+        contract = contract.model_copy(update={"state_gripper": scale})
     cameras = choose_cameras(given, inputs, files, dataset, options)
     contract = contract.model_copy(update={"cameras": cameras, "force": force, "encoders": {}})
 
     columns = Columns.unchanged(state.width), Columns.unchanged(action.width)
     if contract.action.space != "undeclared":
-        contract, of_state, of_action = vectors.map_vectors(contract, state, action, options)
+        contract, of_state, of_action = map_vectors(contract, state, action, options)
         columns = of_state, of_action
-        vectors.check_statistics(contract, files, *columns, options.units or "radians")
-    statistics = vectors.state_statistics(contract, files, columns[0])
+        plausibility.check_statistics(contract, files, *columns, options.units or "radians")
+    statistics = plausibility.state_statistics(contract, files, columns[0])
     contract = with_timing(contract, files, options).model_copy(update={"statistics": statistics})
     checked = Contract.model_validate(contract.model_dump())
-    return Settings(checked, inputs, *columns, bool(options.append_force))
+    return Settings(checked, inputs, *columns)
 
 
 def _vectors(

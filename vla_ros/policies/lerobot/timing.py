@@ -43,7 +43,7 @@ def with_timing(contract: Contract, files: CheckpointFiles, options: LeRobotOpti
         skip = min(
             files.config.n_action_steps,
             files.steps // 2,
-            _LONGEST_DECISION_NS // contract.step_period_ns,
+            round(_LONGEST_DECISION_NS / contract.step_period_ns),
         )
         update = {
             "history": files.history,

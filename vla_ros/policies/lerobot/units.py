@@ -1,22 +1,16 @@
-"""The units of a checkpoint's arm joints, and whether its statistics bear them out."""
+"""The units of a checkpoint's arm joints."""
 
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-import numpy as np
-
-from vla_ros.contract import Gripper
 from vla_ros.errors import ConfigError
 from vla_ros.policies.lerobot.documents import Motor, read_document
 from vla_ros.policies.lerobot.joints import plain
-from vla_ros.policies.lerobot.options import LeRobotOptions, Units
-from vla_ros.policies.lerobot.statistics import Array
+from vla_ros.policies.lerobot.options import LeRobotOptions
 
 # LeRobot's degrees take a turn of a 12-bit servo to have this many steps.
 _STEPS_IN_A_TURN = 4095
-_MOST_RADIANS = 3 * math.pi
-_MOST_NORMALIZED = 101
 
 
 def conversions(
@@ -65,35 +59,3 @@ def _calibrated(path: Path, motors: dict[str, Motor], column: str) -> float:
             f"a rising one of at most {_STEPS_IN_A_TURN} steps. Calibrate the arm again."
         )
     return (-1 if motor.drive_mode else 1) * steps / 200 * math.tau / _STEPS_IN_A_TURN
-
-
-def check_units(units: Units, key: str, names: Sequence[str], span: Array) -> None:
-    """`span` is (2, joints): how far the arm joints `names` went in training."""
-    reach = np.abs(span).max(axis=0)
-    most = float(reach.max())
-    if units == "radians" and most > _MOST_RADIANS:
-        cure = "degrees, or normalized for LeRobot's -100 to 100"
-    elif units != "radians" and most <= math.tau:
-        cure = "radians"
-    elif units == "normalized" and most > _MOST_NORMALIZED:
-        cure = "degrees"
-    else:
-        return
-    raise ConfigError(
-        f"The checkpoint's joints are taken to be in the unit '{units}', but the largest value of "
-        f"its {key} in training was {most:.4g}, for {names[int(reach.argmax())]}. Set the option "
-        f"units to {cure}."
-    )
-
-
-def check_gripper(gripper: Gripper, span: Array) -> None:
-    """`span` is the lowest and the highest action of a gripper in training."""
-    low, high = sorted((gripper.open, gripper.closed))
-    margin, used = 0.75 * (high - low), span[1] - span[0]
-    tiny = np.abs(span).max() < (high - low) / 25 and used > 0
-    if span[0] < low - margin or span[1] > high + margin or tiny:
-        raise ConfigError(
-            f"The gripper is taken to be open at {gripper.open:g} and closed at "
-            f"{gripper.closed:g}, but its actions in training went from {span[0]:.4g} to "
-            f"{span[1]:.4g}. Give the checkpoint's values as the option gripper=OPEN,CLOSED."
-        )

@@ -1,63 +1,16 @@
-"""The contract's cameras and force."""
+"""The contract's force: which features the policy reads, and over what window."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from vla_ros.config import to_ns
-from vla_ros.contract import Camera, Contract, Force
+from vla_ros.contract import Contract, Force, ForceFeature
 from vla_ros.errors import ConfigError
-from vla_ros.policies.lerobot.dataset import Dataset
-from vla_ros.policies.lerobot.files import CheckpointFiles
 from vla_ros.policies.lerobot.inputs import Inputs
 from vla_ros.policies.lerobot.options import LeRobotOptions
 from vla_ros.policies.lerobot.timing import is_for_a_dataset
+from vla_ros.policies.policy import state_width
 
 AXES = ("fx", "fy", "fz", "tx", "ty", "tz")
-
-
-def choose_cameras(
-    given: Contract | None,
-    inputs: Inputs,
-    files: CheckpointFiles,
-    dataset: Dataset | None,
-    options: LeRobotOptions,
-) -> tuple[Camera, ...]:
-    """A contract's order is kept, because its first camera leads."""
-    stated = {}
-    for camera in given.cameras if given else ():
-        name = options.cameras.get(camera.name, camera.name)
-        if camera.name in options.cameras.values():
-            name = camera.name
-        stated[name] = camera.model_copy(update={"name": name})
-    cameras = {c.name: c for c in _sized(stated, inputs, files, dataset)}
-    lacking = cameras.keys() - stated.keys() - set(options.cameras.values())
-    unread = stated.keys() - cameras.keys()
-    if given and (lacking or (unread and not is_for_a_dataset(given))):
-        raise ConfigError(
-            f"The policy takes the cameras {', '.join(cameras)}, but the contract has "
-            f"{', '.join(stated)}. Pair them in the option cameras, as POLICY:ROBOT, or correct "
-            "the contract."
-        )
-    return tuple(cameras[name] for name in dict.fromkeys([*stated, *cameras]) if name in cameras)
-
-
-def _sized(
-    stated: dict[str, Camera], inputs: Inputs, files: CheckpointFiles, dataset: Dataset | None
-) -> Iterator[Camera]:
-    for key, name in inputs.cameras.items():
-        camera = stated.get(name) or Camera(name=name)
-        size = dataset.image_size(files.sources.get(key, key)) if dataset else None
-        if not files.family.pretrained:
-            _, height, width = files.config.input_features[key].shape
-            size = size or (height, width)
-        if size is None:
-            yield camera
-        elif camera.height in (None, size[0]) and camera.width in (None, size[1]):
-            yield camera.model_copy(update={"height": size[0], "width": size[1]})
-        else:
-            raise ConfigError(
-                f"The contract gives the camera '{name}' {camera.width}x{camera.height} pixels, "
-                f"but the checkpoint was trained on {size[1]}x{size[0]}. Correct the contract."
-            )
 
 
 def choose_force(
@@ -67,6 +20,8 @@ def choose_force(
     features, stated = options.append_force, given.force if given else None
     if features and inputs.force_width:
         raise ConfigError("The policy reads force as an input of its own: leave append_force out.")
+    if not inputs.force_width:
+        features = features or _features_in_state(given, inputs.state_width, state)
     if features:
         _check_appended(features, inputs.state_width, state)
     elif inputs.force_width:
@@ -100,6 +55,22 @@ def choose_force(
             "training. Give the option force_window_s."
         )
     return (stated or Force()).model_copy(update={"features": features, "window_ns": window_ns})
+
+
+def _features_in_state(
+    given: Contract | None, width: int, state: Sequence[str] | None
+) -> tuple[ForceFeature, ...]:
+    """Return those that the dataset's names, or else the contract, put after the joints."""
+    if state:
+        known = {f"{feature}.fx": feature for feature in Force().features}
+        return tuple(known[name] for name in state if name in known)
+    if (
+        given
+        and given.force
+        and width == state_width(given) + len(AXES) * len(given.force.features)
+    ):
+        return given.force.features
+    return ()
 
 
 def _check_appended(features: Sequence[str], width: int, state: Sequence[str] | None) -> None:

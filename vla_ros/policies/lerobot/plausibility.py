@@ -1,0 +1,106 @@
+"""Holds what is declared about a checkpoint against the statistics of its training data."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from vla_ros.contract import Contract, Gripper, Statistics
+from vla_ros.errors import ConfigError
+from vla_ros.policies.lerobot.columns import Columns
+from vla_ros.policies.lerobot.documents import ACTION, STATE
+from vla_ros.policies.lerobot.files import CheckpointFiles
+from vla_ros.policies.lerobot.joints import moved_by
+from vla_ros.policies.lerobot.options import Units
+from vla_ros.policies.lerobot.statistics import Array
+from vla_ros.policies.policy import state_width
+
+_MOST_RADIANS = 3 * math.pi
+_MOST_NORMALIZED = 101
+_LEAST_DEVIATION = 1e-3
+
+
+def check_statistics(
+    contract: Contract, files: CheckpointFiles, state: Columns, action: Columns, unit: Units
+) -> None:
+    """Refuse units, a gripper's range or an action space that the training data contradict."""
+    seen = files.inputs.span(STATE, files.inputs.width(STATE) or 0)
+    moved = None if files.relative else files.outputs.span(ACTION, files.action_width)
+    arms = contract.action.each_arm()
+    grippers: dict[int, Gripper] = {}
+    for count, arm in enumerate(reversed(arms)):
+        if arm.gripper:
+            after = arms[-1].dimensions if arm.joints or arm.cartesian else files.action_width // 2
+            grippers[files.action_width - 1 - count * after] = arm.gripper
+    for place, gripper in grippers.items():
+        if moved is not None:
+            _check_gripper(gripper, moved[:, action.places.index(place)])
+    if contract.action.cartesian or contract.state != "joints":
+        return
+
+    order = moved_by(contract) if contract.action.joints else []
+    order = order or [f"joint {place + 1}" for place in range(files.action_width)]
+    joints = [name for place, name in enumerate(order) if place not in grippers]
+    absolute = contract.action.space == "joint_absolute" and contract.action.scale == 1
+    spans = {}
+    for key, span, columns, names in (
+        (STATE, seen, state, contract.state_joints),
+        (ACTION, moved if absolute else None, action, order),
+    ):
+        own = {names[p]: i for i, p in enumerate(columns.places) if names and names[p] in joints}
+        if span is not None and own:
+            _check_units(unit, key, list(own), span[:, list(own.values())])
+            spans[key] = {name: span[:, index] for name, index in own.items()}
+    for name, (low, high) in spans.get(STATE, {}).items():
+        least, most = spans.get(ACTION, {}).get(name, (low, high))
+        if max(least - high, low - most) > high - low + (0.2 if unit == "radians" else 12):
+            raise ConfigError(
+                f"The actions are taken to be absolute joint positions, but in training {name} "
+                f"was at {low:.3g} to {high:.3g} and its actions at {least:.3g} to {most:.3g}. "
+                "Give a contract with their action space as the preset (docs/actions.md)."
+            )
+
+
+def state_statistics(
+    contract: Contract, files: CheckpointFiles, state: Columns
+) -> dict[str, Statistics]:
+    """Return the training state in the contract's units, for `doctor` to compare the robot's."""
+    width, whole = len(state.places), files.inputs.width(STATE)
+    mean, deviation = (files.inputs.get(STATE, figure, whole) for figure in ("mean", "std"))
+    if mean is None or deviation is None or not 0 < width == state_width(contract) <= len(mean):
+        return {}
+    scale = np.abs(state.from_model(deviation[:width]) - state.from_model(np.zeros(width)))
+    mean, scale = state.from_model(mean[:width]), np.maximum(scale, _LEAST_DEVIATION)
+    return {"state": Statistics(mean=tuple(mean.tolist()), scale=tuple(scale.tolist()))}
+
+
+def _check_units(units: Units, key: str, names: Sequence[str], span: Array) -> None:
+    """`span` is (2, joints): how far the arm joints `names` went in training."""
+    reach = np.abs(span).max(axis=0)
+    most = float(reach.max())
+    if units == "radians" and most > _MOST_RADIANS:
+        cure = "degrees, or normalized for LeRobot's -100 to 100"
+    elif units != "radians" and most <= math.tau:
+        cure = "radians"
+    elif units == "normalized" and most > _MOST_NORMALIZED:
+        cure = "degrees"
+    else:
+        return
+    raise ConfigError(
+        f"The checkpoint's joints are taken to be in the unit '{units}', but the largest value of "
+        f"its {key} in training was {most:.4g}, for {names[int(reach.argmax())]}. Set the option "
+        f"units to {cure}."
+    )
+
+
+def _check_gripper(gripper: Gripper, span: Array) -> None:
+    """`span` is the lowest and the highest action of a gripper in training."""
+    low, high = sorted((gripper.open, gripper.closed))
+    margin, used = 0.75 * (high - low), span[1] - span[0]
+    tiny = np.abs(span).max() < (high - low) / 25 and used > 0
+    if span[0] < low - margin or span[1] > high + margin or tiny:
+        raise ConfigError(
+            f"The gripper is taken to be open at {gripper.open:g} and closed at "
+            f"{gripper.closed:g}, but its actions in training went from {span[0]:.4g} to "
+            f"{span[1]:.4g}. Give the checkpoint's values as the option gripper=OPEN,CLOSED."
+        )
