@@ -174,7 +174,9 @@ def test_two_arms_are_told_apart_by_their_grippers(tmp_path):
     write_dataset(write_description(tmp_path, stats=stats), stats, state=names, action=names)
     config = load_config("so101_dual")
     options = {"joints": ",".join(config.joints), "calibration": f"{calibration(tmp_path)}," * 2}
-    settings = settled(tmp_path, **STOCK | options | {"units": "normalized"})
+    settings = settled(
+        tmp_path, **STOCK | options | {"units": "normalized"}, cameras="wrist:left_wrist"
+    )
     assert config.bind(settings.contract).action.dimensions == 12
     assert settings.action.places == (*range(6, 12), *range(6))
     assert settings.action.from_model(np.arange(12.0))[[5, 11]].tolist() == [11, 5]

@@ -1,6 +1,7 @@
 """The back end's entry. It imports the rest late, so that it can say what is not installed."""
 
 import platform
+import re
 import sys
 from importlib.metadata import PackageNotFoundError, version
 from typing import TYPE_CHECKING
@@ -45,7 +46,7 @@ def _check_installed() -> None:
     except PackageNotFoundError:
         found = "is not installed"
     else:
-        if tuple(map(int, installed.split(".")[:2])) >= _OLDEST:
+        if tuple(map(int, re.findall(r"\d+", installed)[:2])) >= _OLDEST:
             return
         found = f"{installed} is older than 0.6"
     raise VlaRosError(
