@@ -242,6 +242,11 @@ def test_the_statistics_show_radians_degrees_and_deltas(tmp_path):
         )
 
 
+def test_a_gripper_that_hardly_moved_is_accepted(tmp_path):
+    stats = statistics([*RADIANS[:5], 0], np.array([0.2] * 5 + [1e-4]))
+    assert settled(from_export(tmp_path, stats=stats)).contract.action.gripper.open == 1
+
+
 def test_contradictions_show_both_values(tmp_path):
     folder, contract = from_export(tmp_path, "diffusion"), exported_contract()
     with pytest.raises(ConfigError, match=r"15 Hz in the contract.*30 Hz in the option fps"):

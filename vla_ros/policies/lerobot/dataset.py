@@ -54,10 +54,10 @@ def find_dataset(files: CheckpointFiles, given: str) -> Dataset | None:
         if not (root / _INFO).is_file():
             raise ConfigError(f"The option dataset is '{given}', which has no {_INFO}.")
         return Dataset(root)
-    for root in dict.fromkeys(map(os.path.abspath, _places(files))):
-        if os.path.isfile(Path(root) / _INFO):
-            if _was_trained_on(files, Path(root)):
-                return Dataset(Path(root))
+    for root in dict.fromkeys(place.absolute() for place in _places(files)):
+        if os.path.isfile(root / _INFO):  # which, unlike Path's, takes "no access" for "no"
+            if _was_trained_on(files, root):
+                return Dataset(root)
             _log.warning(
                 f"The dataset {root} is not used: its statistics are not the checkpoint's. If it "
                 "has only grown since the training, name it in the option dataset."

@@ -96,9 +96,9 @@ def _check_units(units: Units, key: str, names: Sequence[str], span: Array) -> N
 def _check_gripper(gripper: Gripper, span: Array) -> None:
     """`span` is the lowest and the highest action of a gripper in training."""
     low, high = sorted((gripper.open, gripper.closed))
-    margin, used = 0.75 * (high - low), span[1] - span[0]
-    tiny = np.abs(span).max() < (high - low) / 25 and used > 0
-    if span[0] < low - margin or span[1] > high + margin or tiny:
+    margin = 0.75 * (high - low)
+    # Too narrow a span proves nothing: some tasks never use the gripper.
+    if span[0] < low - margin or span[1] > high + margin:
         raise ConfigError(
             f"The gripper is taken to be open at {gripper.open:g} and closed at "
             f"{gripper.closed:g}, but its actions in training went from {span[0]:.4g} to "

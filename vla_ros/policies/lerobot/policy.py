@@ -103,8 +103,10 @@ class LeRobotPolicy(TorchPolicy):
             state = _checked("the state", observation.state, (slots, self._state_width))
             inputs[STATE] = settings.state.to_model(state)
         if self.contract.force:
-            shape = (slots, len(self.contract.force.features), 6)
-            force = _checked("the force", observation.force, shape).reshape(slots, -1)
+            features = len(self.contract.force.features)
+            force = _checked("the force", observation.force, (slots, features, 6)).reshape(
+                slots, -1
+            )
             if settings.inputs.force_width:
                 inputs[ENVIRONMENT] = force
             else:

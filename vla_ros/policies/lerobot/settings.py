@@ -157,7 +157,7 @@ def _with_gripper(contract: Contract, option: Gripper | str, recorded: bool) -> 
 
 
 def _check_preset(preset: Contract, recorded: Contract) -> None:
-    facts = {
+    facts: dict[str, list[object]] = {
         "step_period_ns": [round(c.step_period_ns, -4) for c in (preset, recorded)],
         "state": [c.state for c in (preset, recorded)],
         "action.space": [c.action.space for c in (preset, recorded)],
