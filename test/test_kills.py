@@ -4,7 +4,6 @@ The judge is the simulated controller, given each command at the time that it is
 """
 
 import signal
-import time
 from pathlib import Path
 
 import numpy as np
@@ -104,8 +103,7 @@ def assert_rests_after(rig, node, number):
     """Send a signal, and return the time at which it was sent."""
     motion, probe = rig.processes["motion_node"], rig.probe
     waited_s = -waited_for_a_core_s(motion)
-    rig.processes[node].send_signal(number)
-    signal_ns = time.time_ns()
+    signal_ns = rig.signal(node, number)
     probe.wait(0.3)
     # Only policy_node's death needs motion_node to act, which it cannot do without a core.
     waited_s = waited_s + waited_for_a_core_s(motion) if node == "policy_node" else 0

@@ -1,7 +1,11 @@
 """The real nodes on a simulated cell that is only a robot, so the test is the operator."""
 
-from contextlib import ExitStack, contextmanager
+import fcntl
+import signal
+import time
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from pathlib import Path
 
 from std_srvs.srv import Trigger
 from trajectory_msgs.msg import JointTrajectory
@@ -15,6 +19,26 @@ from vla_ros.sim.tasks.pick import PICK
 from support.probe import probing
 
 INSTRUCTION = PICK.instruction_for(evaluation_scene(0, 0))
+
+
+@contextmanager
+def killed(process):
+    """Kill a node, and keep its shared-memory ports from the node that replaces it.
+
+    On a killed participant's port, Fast DDS now and then never hears one of the survivors.
+    """
+    with ExitStack() as stack:
+        ports = []
+        for link in Path(f"/proc/{process.pid}/fd").iterdir():
+            with suppress(FileNotFoundError):
+                if link.readlink().match("/dev/shm/fast*_port*_el"):
+                    ports.append(stack.enter_context(link.open()))
+        process.kill()
+        signal_ns = time.time_ns()
+        process.wait()
+        for port in ports:
+            fcntl.flock(port, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        yield signal_ns
 
 
 class Rig:
@@ -36,6 +60,13 @@ class Rig:
     def launch(self, name):
         one = replace(self._description, commands={name: self._description.commands[name]})
         self.processes |= self._stack.enter_context(running(one))
+
+    def signal(self, name, number):
+        """Return the time at which the signal was sent."""
+        if number == signal.SIGKILL:
+            return self._stack.enter_context(killed(self.processes[name]))
+        self.processes[name].send_signal(number)
+        return time.time_ns()
 
     def ask(self, service):
         """Call a service until it agrees. A reply from a node that has just started may be lost."""
