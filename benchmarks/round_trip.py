@@ -63,7 +63,7 @@ def main():
     rng = np.random.default_rng(1)
     images = {name: rng.integers(0, 256, (1, 224, 224, 3), np.uint8) for name in ("scene", "wrist")}
     observation = Observation(0, "pick it up", images, rng.random((1, 8)), np.ones(1, bool))
-    request = LIBERO.layout.request(observation)
+    request = LIBERO.layout.request(observation, images)
 
     ports = {"ours": start(serve_ours), "openpi": start(serve_openpi, arguments.checkout)}
     pairs = {}

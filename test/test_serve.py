@@ -27,6 +27,8 @@ from test_remote_peers import (
     wait_until,
 )
 from websockets.exceptions import ConnectionClosed, InvalidStatus
+from websockets.frames import Frame as WireFrame
+from websockets.frames import Opcode
 
 from vla_ros import load_policy
 from vla_ros.errors import CheckpointError, ConfigError, ServerError
@@ -154,6 +156,22 @@ def test_a_bad_message_ends_only_its_own_connection(message, complaint):
         whole = packb(plain_request())
         good.send([whole[:100], b"", whole[100:]])
         assert answer(good) == [1, 2]
+
+
+def test_long_and_short_frames_are_read_however_the_stream_is_cut():
+    requests = [plain_request([index, 0], padding=bytes(index % 3 * 70_001)) for index in range(12)]
+    frames = [WireFrame(Opcode.BINARY, packb(each)).serialize(mask=True) for each in requests]
+    ping, rng = WireFrame(Opcode.PING, b"").serialize(mask=True), np.random.default_rng(0)
+    with served(Echo()) as server, greeted(server) as client:
+        for index, frame in enumerate(frames * 3):
+            data = ping * rng.integers(2) + frame + ping * rng.integers(2)
+            cut = rng.choice([1, 6, 8, 14, 20, 1000, len(data) - 1])
+            for part in (data[:cut], data[cut:]):
+                client.socket.sendall(part)
+                time.sleep(0.002)
+            assert answer(client) == [index % 12, 0]
+        client.socket.sendall(b"".join(frames))
+        assert [answer(client)[0] for _ in frames] == list(range(12))
 
 
 def test_a_models_failure_is_logged_and_its_words_are_kept_from_the_client(caplog):

@@ -13,11 +13,13 @@ from hypothesis.extra import numpy as arrays
 from openpi_client.msgpack_numpy import packb, unpackb
 from test_remote_openpi import FAMILIES, as_openpis_examples_send
 from test_remote_peers import CONTRACT, observed, plain_request
+from websockets.protocol import Protocol, Side
 
 from vla_ros.contract import Camera
 from vla_ros.errors import InputError
 from vla_ros.policies.remote.codec import decode, encode
 from vla_ros.policies.remote.layouts import OPENPI_PRESETS, letterboxed
+from vla_ros.policies.remote.masking import LONG_FRAME_BYTES, Masker
 from vla_ros.policies.remote.requests import read_request
 from vla_ros.timeline import Frame
 
@@ -53,6 +55,15 @@ def test_arrays_pass_between_openpis_codec_and_ours(array):
     for sent in (array, array.T):
         np.testing.assert_array_equal(unpackb(encode({"a": sent}))["a"], sent, strict=True)
         np.testing.assert_array_equal(decode(packb({"a": sent}))["a"], sent, strict=True)
+
+
+@given(st.lists(st.integers(0, 40), min_size=1, max_size=3))
+def test_websockets_reads_our_long_frames(extras):
+    masker, server = Masker(), Protocol(Side.SERVER)
+    for extra in extras:
+        message = np.random.default_rng(extra).bytes(LONG_FRAME_BYTES + extra)
+        server.receive_data(bytes(masker.frame(message)))
+        assert [frame.data for frame in server.events_received()] == [message]
 
 
 @settings(max_examples=200)

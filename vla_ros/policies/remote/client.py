@@ -11,9 +11,9 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from vla_ros.errors import InputError, ServerError
-from vla_ros.policies.remote.codec import decode, encode
+from vla_ros.policies.remote.codec import Encoder, decode
 from vla_ros.policies.remote.dialling import Dialler
-from vla_ros.policies.remote.link import Link
+from vla_ros.policies.remote.link import Link, Received
 
 _log = logging.getLogger(__name__)
 _RETRY_S = 0.1
@@ -29,7 +29,7 @@ class Client:
         self._dialler, self._greet, self.name = dialler, greet, dialler.name
         self._link: Link | None = None
         self._lock = threading.Lock()
-        self._closed = False
+        self._encode, self._closed = Encoder(), False
 
     def wait_for_server(self, timeout_s: float) -> None:
         deadline, reason = time.monotonic() + timeout_s, ""
@@ -53,12 +53,14 @@ class Client:
 
     def ask(self, request: Mapping[str, Any], timeout_s: float) -> Message:
         """Return the reply within `timeout_s`, a new connection included, or raise ServerError."""
-        deadline, data = time.monotonic() + timeout_s, encode(request)
+        deadline = time.monotonic() + timeout_s
         if not self._lock.acquire(timeout=timeout_s):
             raise ServerError(f"The connection to {self.name} was busy for {timeout_s:g} s.")
         try:
-            return self._read(self._exchange(data, deadline), "reply")
+            with self._encode(request) as data:
+                return self._read(self._exchange(data, deadline), "reply")
         except BaseException as error:
+            self._encode = Encoder()  # the traceback may hold a view of the old one's memory
             self._drop()
             if isinstance(error, TimeoutError):
                 raise ServerError(f"{self.name} gave no answer in {timeout_s:g} s.") from error
@@ -77,7 +79,7 @@ class Client:
         elif link := self._link:
             link.interrupt()
 
-    def _exchange(self, data: memoryview, deadline: float) -> bytes | bytearray | str:
+    def _exchange(self, data: memoryview, deadline: float) -> Received:
         if link := self._link:
             link.poll()
             try:
@@ -105,7 +107,7 @@ class Client:
             self._drop()
             raise
 
-    def _read(self, data: bytes | bytearray | str, kind: str) -> Message:
+    def _read(self, data: Received, kind: str) -> Message:
         if isinstance(data, str):  # openpi sends a whole traceback
             last_line = data.strip().rpartition("\n")[2]
             raise ServerError(f"{self.name} reports: {_printable(last_line)}")

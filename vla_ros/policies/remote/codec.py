@@ -19,13 +19,27 @@ _MAX_AXES = 8
 _PLAIN_DTYPE = re.compile(r"[<>|=]?(b1|[iu][1248]|f[248]|[SU][1-9]\d{0,3})")
 
 
-def encode(message: Mapping[str, Any]) -> memoryview:
-    packer = msgpack.Packer(default=_array_as_map, autoreset=False, unicode_errors="replace")
-    packer.pack(message)
-    return memoryview(packer.getbuffer())
+class Encoder:
+    """Keeps its memory: fresh pages for each pair of images cost more than sending them."""
+
+    def __init__(self) -> None:
+        self._packer = msgpack.Packer(
+            default=_array_as_map, autoreset=False, unicode_errors="replace"
+        )
+
+    def __call__(self, message: Mapping[str, Any]) -> memoryview:
+        """Release the view, by `with`, before the next call."""
+        self._packer.reset()
+        self._packer.pack(message)
+        view: memoryview = self._packer.getbuffer()
+        return view
 
 
-def decode(data: bytes | bytearray) -> dict[Any, Any]:
+def encode(message: Mapping[str, Any]) -> bytes:
+    return bytes(msgpack.packb(message, default=_array_as_map, unicode_errors="replace"))
+
+
+def decode(data: bytes | bytearray | memoryview) -> dict[Any, Any]:
     """Return the map in `data`, with read-only arrays, or raise InputError."""
     values = 0
 
@@ -60,9 +74,14 @@ def numbers(value: Any, name: str) -> NDArray[Any]:
         raise InputError(f"'{name}' is not an array of numbers") from error
     if value is None or array.dtype.kind not in "biuf":
         raise InputError(f"'{name}' is not an array of numbers")
-    if array.dtype.kind == "f" and not np.isfinite(array).all():
+    if array.dtype.kind == "f" and not finite(array):
         raise InputError(f"'{name}' holds NaN or infinity")
     return array
+
+
+def finite(array: NDArray[Any]) -> bool:
+    """Several times quicker than `all` for a small array."""
+    return 0 not in np.isfinite(array).tobytes()
 
 
 def _array_as_map(value: Any) -> Any:

@@ -15,7 +15,8 @@ from websockets.uri import parse_uri
 
 from vla_ros.errors import ConfigError, ServerError
 from vla_ros.policies.remote.api_key import KEY_VARIABLE, authorization
-from vla_ros.policies.remote.link import SILENT, Link, seconds_until
+from vla_ros.policies.remote.link import SILENT, Link
+from vla_ros.policies.remote.wire import seconds_until
 
 MAX_REPLY_BYTES = 16 << 20
 
@@ -49,7 +50,7 @@ class Dialler:
         if self._api_key:
             request.headers["Authorization"] = authorization(self._api_key)
         protocol.send_request(request)
-        link = Link(self._secured(self._connected(deadline), deadline), protocol)
+        link = Link(self._secured(self._connected(deadline), deadline), protocol, MAX_REPLY_BYTES)
         try:
             response = link.opening(deadline)
             assert isinstance(response, Response)
@@ -75,7 +76,7 @@ class Dialler:
         failure = OSError("the name has no address")
         for index, (family, kind, _, _, address) in enumerate(addresses):
             # A dead IPv6 route must leave time for IPv4.
-            share_s = (seconds_until(deadline) or 0) / (len(addresses) - index)
+            share_s = seconds_until(deadline) / (len(addresses) - index)
             plain = None
             try:
                 plain = socket.socket(family, kind)

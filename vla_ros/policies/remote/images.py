@@ -93,4 +93,6 @@ def _pixels(value: Any, camera: Camera, history: int, max_bytes: int) -> Pixels:
         array = (array * 255 if top == 1 else array).astype(np.uint8)
     # Always a copy, so that a back end may write to it as it may to a local observation.
     array = at_size(array, camera)
-    return np.broadcast_to(array, (history, *array.shape[1:])).copy()
+    slots = np.empty((history, *array.shape[1:]), np.uint8)
+    slots[:] = array
+    return slots

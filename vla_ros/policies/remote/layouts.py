@@ -33,11 +33,13 @@ class Layout:
         widths = list(self.state.values())
         return None if None in widths else sum(filter(None, widths))
 
-    def request(self, observation: Observation) -> dict[str, Any]:
-        """Lay out the newest slot. Its images have their final size."""
+    def request(
+        self, observation: Observation, images: dict[str, NDArray[np.uint8]]
+    ) -> dict[str, Any]:
+        """Lay out the newest slot, with `images` in place of the observation's own."""
         request: dict[str, Any] = {"prompt": observation.instruction}
         for camera, (*maps, key) in self.images.items():
-            image = observation.images[camera][-1]
+            image = images[camera][-1]
             holder = request.setdefault(maps[0], {}) if maps else request
             holder[key] = image.transpose(2, 0, 1) if self.channels_first else image
         state, named = observation.state[-1], sum(filter(None, self.state.values()))

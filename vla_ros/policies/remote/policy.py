@@ -39,9 +39,9 @@ class RemotePolicy(Policy):
 
     def predict(self, observation: Observation) -> NDArray[np.float64]:
         """Raise ServerError without a usable answer in time. The next call starts afresh."""
-        observation = replace(observation, images=self.images_seen(observation))
         write = self._openpi.layout.request if self._openpi else write_request
-        reply = self._client.ask(write(observation), self._timeout_s)
+        request = write(observation, self.images_seen(observation))
+        reply = self._client.ask(request, self._timeout_s)
         self._timeout_s = self._options.timeout_s
         try:
             return self._actions(reply)

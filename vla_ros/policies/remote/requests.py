@@ -9,18 +9,19 @@ from vla_ros.contract import MAX_CHUNK_LENGTH, Contract
 from vla_ros.errors import InputError
 from vla_ros.policies.policy import state_width
 from vla_ros.policies.remote.codec import numbers
-from vla_ros.policies.remote.images import read_images
+from vla_ros.policies.remote.images import Pixels, read_images
 from vla_ros.policies.remote.layouts import OPENPI_PRESETS
 from vla_ros.timeline import Observation, Underway
 
 _MAX_PROMPT = 10_000
 _MAX_WIDTH = 1024
+_STATE_KEYS = [preset.layout.state for preset in OPENPI_PRESETS.values()]
 
 
-def write_request(observation: Observation) -> dict[str, Any]:
+def write_request(observation: Observation, images: dict[str, Pixels]) -> dict[str, Any]:
     underway = observation.underway
     return {
-        "images": observation.images,
+        "images": images,
         "state": observation.state,
         "prompt": observation.instruction,
         "stamp_ns": observation.stamp_ns,
@@ -34,9 +35,8 @@ def write_request(observation: Observation) -> dict[str, Any]:
 def read_request(request: dict[Any, Any], contract: Contract, max_bytes: int) -> Observation:
     """Raise InputError for one that does not fit. Where one slot is given, all show the same."""
     slots = contract.history
-    mask, force, tare = np.ones(slots, np.bool_), None, None
-    if request.get("mask") is not None:
-        mask = _slots(request["mask"], "mask", slots, ()).astype(np.bool_)
+    force, tare, mask = None, None, request.get("mask")
+    mask = _slots(True if mask is None else mask, "mask", slots, ()).astype(np.bool_)
     if contract.force:
         shape = (len(contract.force.features), 6)
         given = np.zeros(shape) if request.get("force") is None else request["force"]
@@ -66,7 +66,7 @@ def action_width(contract: Contract) -> int | None:
 def _slots(value: Any, name: str, slots: int, shape: tuple[int, ...]) -> NDArray[Any]:
     array = numbers(value, name)
     if array.shape == shape:
-        return np.stack([array] * slots)
+        return array[None].repeat(slots, axis=0)
     if array.shape != (slots, *shape):
         raise InputError(f"'{name}' has the shape {array.shape}, not {shape} or {(slots, *shape)}")
     return array
@@ -74,17 +74,18 @@ def _slots(value: Any, name: str, slots: int, shape: tuple[int, ...]) -> NDArray
 
 def _state(request: dict[Any, Any], contract: Contract) -> NDArray[np.float64]:
     width, state = state_width(contract), request.get("state")
-    for keys in (preset.layout.state for preset in OPENPI_PRESETS.values()):
-        if state is None and all(request.get(key) is not None for key in keys):
+    for keys in _STATE_KEYS if state is None else ():
+        if all(request.get(key) is not None for key in keys):
             parts = [np.atleast_1d(numbers(request[key], key)) for key in keys]
             if len({part.shape[:-1] for part in parts}) > 1:
                 raise InputError(f"{' and '.join(keys)} have different numbers of slots")
             state = np.concatenate(parts, axis=-1)
     if state is None and width:
         raise InputError(f"it has no 'state'; the policy takes {width} values")
-    state = np.atleast_1d(numbers([] if state is None else state, "state"))
-    shape = (width or min(state.shape[-1], _MAX_WIDTH),)
-    return _slots(state, "state", contract.history, shape).astype(np.float64)
+    if not width:  # the contract leaves it to the robot
+        state = np.atleast_1d(numbers([] if state is None else state, "state"))
+        width = min(state.shape[-1], _MAX_WIDTH)
+    return _slots(state, "state", contract.history, (width,)).astype(np.float64)
 
 
 def _prompt(value: Any) -> str:

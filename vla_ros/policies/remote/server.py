@@ -17,10 +17,10 @@ from websockets.server import ServerProtocol
 from vla_ros.errors import InputError
 from vla_ros.policies.policy import Policy
 from vla_ros.policies.remote.api_key import checked_key
-from vla_ros.policies.remote.codec import decode, encode
+from vla_ros.policies.remote.codec import decode, encode, finite
 from vla_ros.policies.remote.dialling import address_of
 from vla_ros.policies.remote.door import answer, bound_socket
-from vla_ros.policies.remote.link import SILENT, Link
+from vla_ros.policies.remote.link import SILENT, Link, Received
 from vla_ros.policies.remote.metadata import describe
 from vla_ros.policies.remote.requests import read_request
 from vla_ros.policies.remote.sharing import Places, Turns
@@ -97,7 +97,7 @@ class Server:
     def _accept(self) -> threading.Thread:
         connected, peer = self._listener.accept()
         protocol = ServerProtocol(max_size=self._max_bytes, logger=SILENT)
-        link = Link(connected, protocol)
+        link = Link(connected, protocol, self._max_bytes)
         self._strangers.take(link)
         arguments = (link, protocol, f"{peer[0]}:{peer[1]}")
         thread = threading.Thread(target=self._attend, args=arguments, name="client", daemon=True)
@@ -145,21 +145,23 @@ class Server:
         while True:
             data = link.receive(math.inf)
             started = time.perf_counter()
+            self._clients.mark(link, busy=True)
             try:
-                with self._clients.busy(link):
-                    reply = self._infer(link, data)
+                reply = self._infer(link, data)
             except InputError as error:
                 return f"Bad request: {str(error).rstrip('.')}."
             except Exception as error:  # its words may hold paths, so they stay here
                 _log.exception("The model failed.")
                 return f"The model failed with {type(error).__name__}; see the server's log."
+            finally:
+                self._clients.mark(link, busy=False)
             if reply is None:
                 raise ConnectionError("its request was dropped")
             reply["server_timing"] = {"infer_ms": _ms_since(started), **previous}
             link.send(encode(reply), time.monotonic() + _SEND_S)
             previous = {"prev_total_ms": _ms_since(started)}
 
-    def _infer(self, link: Link, data: bytes | bytearray | str) -> dict[str, Any] | None:
+    def _infer(self, link: Link, data: Received) -> dict[str, Any] | None:
         if isinstance(data, str):
             raise InputError("it is text; send a binary msgpack map")
         observation = read_request(decode(data), self._policy.contract, self._max_bytes)
@@ -170,7 +172,7 @@ class Server:
             started = time.perf_counter()
             # A copy: the back end may reuse its array for the next client.
             actions = np.array(self._policy.predict(observation), dtype=np.float64)
-        if not np.isfinite(actions).all():
+        if not finite(actions):
             raise FloatingPointError("the model's actions hold NaN or infinity")
         return {"actions": actions, "policy_timing": {"infer_ms": _ms_since(started)}}
 

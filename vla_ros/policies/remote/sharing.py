@@ -3,8 +3,6 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from vla_ros.policies.remote.link import Link
 
@@ -38,14 +36,11 @@ class Places:
         with self._lock:
             self._idle_since.pop(link, None)
 
-    @contextmanager
-    def busy(self, link: Link) -> Iterator[None]:
-        """Inside, the link's thread must leave it to `poll`."""
-        self._mark(link, None)
-        try:
-            yield
-        finally:
-            self._mark(link, time.monotonic())
+    def mark(self, link: Link, *, busy: bool) -> None:
+        """While a link is busy, its thread must leave it to `poll`."""
+        with self._lock:
+            if link in self._idle_since:
+                self._idle_since[link] = None if busy else time.monotonic()
 
     def poll(self, link: Link | None = None) -> None:
         """Poll one busy link, or all: openpi's client hangs up if its pings go unanswered."""
@@ -58,26 +53,24 @@ class Places:
             for link in self._idle_since:
                 link.interrupt()
 
-    def _mark(self, link: Link, idle_since: float | None) -> None:
-        with self._lock:
-            if link in self._idle_since:
-                self._idle_since[link] = idle_since
-
 
 class Turns:
     """A lock that is given in the order in which it was asked for."""
 
     def __init__(self) -> None:
-        self._queue: deque[object] = deque()
-        self._changed = threading.Condition()
+        self._queue: deque[threading.Lock] = deque()
+        self._lock = threading.Lock()
 
     def __enter__(self) -> None:
-        ticket = object()
-        with self._changed:
+        ticket = threading.Lock()
+        with self._lock:
+            if self._queue:
+                ticket.acquire()  # for the one ahead to release
             self._queue.append(ticket)
-            self._changed.wait_for(lambda: self._queue[0] is ticket)
+        ticket.acquire()
 
     def __exit__(self, *_: object) -> None:
-        with self._changed:
+        with self._lock:
             self._queue.popleft()
-            self._changed.notify_all()
+            if self._queue:
+                self._queue[0].release()
