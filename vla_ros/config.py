@@ -204,6 +204,8 @@ class Config(Schema):
             cure = "Give a preset: bridge, libero, aloha, or a contract file."
             if contract.action.joints:  # a dataset's columns
                 cure = "Train it again, with the config of the dataset's robot (--config)."
+            if self.policy == "lerobot":
+                cure = "Give the options that its warning names; docs/lerobot.md describes them."
             raise ConfigError(f"The checkpoint does not say what its actions mean. {cure}")
         if not contract.action.joints:
             second = contract.action.second_arm
