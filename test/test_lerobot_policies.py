@@ -6,6 +6,7 @@ Run these with the pytest of an environment that has LeRobot; -rP shows the larg
 import json
 import shutil
 import sys
+import threading
 from dataclasses import replace
 
 import numpy as np
@@ -27,6 +28,8 @@ from safetensors.torch import load_file, save_file
 from vla_ros import Observation, cli, load_policy
 from vla_ros.config import load_config
 from vla_ros.errors import CheckpointError, ConfigError, InputError, VlaRosError
+from vla_ros.motion.chunker import Chunker
+from vla_ros.policies.remote.server import Server
 from vla_ros.timeline.observation import Underway
 
 from support import lerobot_files as so101
@@ -145,6 +148,29 @@ def test_real_time_chunking_is_lerobots(smolvla, done, delay, horizon):
     seams = [np.abs((chunk - rest[0])[0] / TO_RADIANS).mean() for chunk in (ours, free)]
     print(f"seam: {seams[0]:.2g} degrees, and {seams[1]:.2g} without")
     assert seams[0] < seams[1] / 5
+
+
+def test_through_our_server_smolvla_continues_the_chunk_that_the_arm_follows(smolvla):
+    local, config = load(smolvla), load_config("so101")
+    contract = config.bind(local.contract)
+    period_ns, server = contract.step_period_ns, Server(local, port=0)
+    threading.Thread(target=server.serve_forever).start()
+
+    def two_chunks(policy):
+        chunker = Chunker(contract, config)
+        for seed in (0, 1):  # each takes three steps, so the first has run for four
+            seen = replace(scene(local, seed)[0], stamp_ns=7 * seed * period_ns)
+            actions = predict(policy, chunker.prepare(seen, 0, seen.stamp_ns), seed)
+            yield chunker.finish(actions, seen, 0, seen.stamp_ns + 3 * period_ns).positions
+
+    try:
+        old, new = two_chunks(load_policy("remote", server.address))
+    finally:
+        server.shutdown()
+    np.testing.assert_array_equal([old, new], list(two_chunks(local)))
+    _, free = two_chunks(load(smolvla, rtc="false"))
+    seams = [np.abs(chunk[:3] - old[4:7]).mean() for chunk in (new, free)]
+    assert seams[0] < seams[1] / 20
 
 
 def test_a_relative_policy_continues_from_the_new_state(tmp_path, vlm):
