@@ -38,7 +38,7 @@ setup(
         "rosbags>=0.11",
         "scipy>=1.11",
         "typer>=0.15",
-        "websockets>=14",
+        "websockets>=14,<18",
         "zstandard>=0.20",
     ],
     extras_require={
