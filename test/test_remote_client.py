@@ -14,7 +14,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from openpi_client.msgpack_numpy import packb
-from test_remote_peers import (
+from websockets.sync.server import serve
+
+from vla_ros.config import load_config
+from vla_ros.contract import Action, Statistics
+from vla_ros.errors import ConfigError, ServerError
+from vla_ros.policies.remote.metadata import describe
+from vla_ros.timeline import Underway
+
+from support.peers import (
     CONTRACT,
     PATIENCE_S,
     Echo,
@@ -27,13 +35,6 @@ from test_remote_peers import (
     served,
     wait_until,
 )
-from websockets.sync.server import serve
-
-from vla_ros.config import load_config
-from vla_ros.contract import Action, Statistics
-from vla_ros.errors import ConfigError, ServerError
-from vla_ros.policies.remote.metadata import describe
-from vla_ros.timeline import Underway
 
 OURS = describe(CONTRACT)
 GOOD = packb({"actions": np.zeros((3, 2))})

@@ -14,13 +14,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from openpi_client.image_tools import resize_with_pad
 from openpi_client.msgpack_numpy import packb, unpackb
-from test_remote_peers import CONTRACT, PATIENCE_S, free_port, observed, remote, scripted
 
 from vla_ros.config import load_config
 from vla_ros.contract import Action, Camera, Contract
 from vla_ros.errors import ConfigError, ServerError
 from vla_ros.motion.action_space import ActionSpace
 from vla_ros.policies.remote.layouts import OPENPI_PRESETS, letterboxed
+
+from support.peers import CONTRACT, PATIENCE_S, free_port, observed, remote, scripted
 
 # preset: the state's width, the actions' width, the steps used, the published models' horizons
 FAMILIES = {

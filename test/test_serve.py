@@ -15,7 +15,17 @@ import numpy as np
 import pytest
 from openpi_client.msgpack_numpy import packb, unpackb
 from openpi_client.websocket_client_policy import WebsocketClientPolicy
-from test_remote_peers import (
+from websockets.exceptions import ConnectionClosed, InvalidStatus
+from websockets.frames import Frame as WireFrame
+from websockets.frames import Opcode
+
+from vla_ros import load_policy
+from vla_ros.errors import CheckpointError, ConfigError, ServerError
+from vla_ros.policies.policy import blank_observation
+from vla_ros.policies.remote.server import Server
+from vla_ros.timeline import Frame
+
+from support.peers import (
     PATIENCE_S,
     Echo,
     echoes,
@@ -26,15 +36,6 @@ from test_remote_peers import (
     served,
     wait_until,
 )
-from websockets.exceptions import ConnectionClosed, InvalidStatus
-from websockets.frames import Frame as WireFrame
-from websockets.frames import Opcode
-
-from vla_ros import load_policy
-from vla_ros.errors import CheckpointError, ConfigError, ServerError
-from vla_ros.policies.policy import blank_observation
-from vla_ros.policies.remote.server import Server
-from vla_ros.timeline import Frame
 
 SERVE = [sys.executable, "-m", "vla_ros.cli", "serve"]
 # openpi's client opens its websocket in a way that websockets 17 deprecates.

@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 from openpi_client.msgpack_numpy import packb, unpackb
 from test_remote_openpi import FAMILIES, as_openpis_examples_send
-from test_remote_peers import CONTRACT, observed, plain_request
 from websockets.protocol import Protocol, Side
 
 from vla_ros.contract import Camera
@@ -22,6 +21,8 @@ from vla_ros.policies.remote.layouts import OPENPI_PRESETS, letterboxed
 from vla_ros.policies.remote.masking import LONG_FRAME_BYTES, Masker
 from vla_ros.policies.remote.requests import read_request
 from vla_ros.timeline import Frame
+
+from support.peers import CONTRACT, observed, plain_request
 
 IMAGE = np.random.default_rng(0).integers(0, 256, (48, 64, 3), np.uint8)
 ARRAYS = arrays.arrays(

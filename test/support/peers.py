@@ -1,4 +1,4 @@
-"""Servers, policies and observations for the other tests of the protocol. All are on loopback."""
+"""Servers, policies and observations for the tests of the protocol. All are on loopback."""
 
 import socket
 import threading
