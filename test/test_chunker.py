@@ -39,11 +39,11 @@ class Driver:
     """The arm has been running since time 0."""
 
     def __init__(self, contract, **settings):
-        self.contract = contract
+        self.contract, self.blank = contract, blank_observation(contract)
         self.chunker = Chunker(contract, load_config(overrides=settings))
 
     def infer(self, stamp_ns, actions, takes_ns=0, waited_ns=0, since_ns=0, state=HOME):
-        seen = replace(blank_observation(self.contract), stamp_ns=stamp_ns, state=state[None])
+        seen = replace(self.blank, stamp_ns=stamp_ns, state=state[None])
         now_ns = stamp_ns + waited_ns
         self.underway = self.chunker.prepare(seen, since_ns, now_ns).underway
         return self.chunker.finish(actions, seen, since_ns, now_ns + takes_ns)
@@ -111,6 +111,16 @@ def test_nothing_is_carried_over_from_a_chunk_that_is_not_being_followed(
     driver = Driver(contract_for(mode=mode, ensemble=ensemble))
     driver.infer(STEP, rows(1))
     chunk = driver.infer(stamp_ns, rows(2), since_ns=since_ns)
+    assert driver.underway is None
+    np.testing.assert_allclose(chunk.positions[:, :6], rows(2)[:, :6])
+
+
+@pytest.mark.parametrize("ensemble", [None, 0.01])
+def test_a_new_instruction_starts_afresh_before_motion_has_reported_it(ensemble):
+    driver = Driver(contract_for(ensemble=ensemble))
+    driver.infer(STEP, rows(1))
+    driver.blank = replace(driver.blank, instruction="put it back")
+    chunk = driver.infer(3 * STEP, rows(2))
     assert driver.underway is None
     np.testing.assert_allclose(chunk.positions[:, :6], rows(2)[:, :6])
 

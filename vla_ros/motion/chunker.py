@@ -60,13 +60,15 @@ class Chunker:
         self._binary = [name in grippers for name in self._space.joints]
         self._given: list[_Given] = []
         self._durations_ns: deque[int] = deque(maxlen=_DURATIONS_KEPT)
-        self._prepared_ns = 0
+        self._prepared_ns, self._instruction = 0, ""
 
     def prepare(
         self, observation: Observation, running_since_ns: int | None, now_ns: int
     ) -> Observation:
         """Return the timeline's observation as the model is to be given it."""
         self._prepared_ns = now_ns
+        if observation.instruction != self._instruction:  # motion's status may come later
+            self._given, self._instruction = [], observation.instruction
         self._forget(observation.stamp_ns, running_since_ns)
         underway = None
         if self._given and self._coefficient is None:
