@@ -107,6 +107,11 @@ def test_a_handshake_that_is_never_answered_times_out(scheme):
             remote(address, first_timeout_s=0.3)
 
 
+def test_wss_to_our_own_server_says_that_it_has_no_tls():
+    with served(Echo()) as server, pytest.raises(ServerError, match="write ws://"):
+        remote(server.address.replace("ws", "wss"), first_timeout_s=0.5)
+
+
 def test_metadata_that_never_comes_times_out():
     with running(serve(list, "127.0.0.1", 0)) as server:
         address = f"ws://127.0.0.1:{server.socket.getsockname()[1]}"

@@ -123,8 +123,11 @@ class Dialler:
                     f"{error.verify_message.rstrip('.')}. For an authority of your own, give the "
                     "option ca_file."
                 ) from error
-            except ssl.SSLEOFError:
-                raise
+            except (ssl.SSLEOFError, ConnectionResetError) as error:
+                # So does a tunnel whose far end is still starting.
+                raise ConnectionError(
+                    "it hangs up on TLS. For `vla-ros serve` without a proxy, write ws://"
+                ) from error
             except ssl.SSLError as error:
                 raise ServerError(
                     f"{self.name} does not speak TLS ({error.reason}). Is its address ws://?"
