@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 import venv
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -18,6 +19,9 @@ from vla_ros import VlaRosError, load_policy
 from vla_ros.config import load_config
 from vla_ros.policies.loading import load_for_robot
 from vla_ros.policies.policy import blank_observation
+from vla_ros.policies.remote import elsewhere as module
+
+from support.peers import free_port, wait_until
 
 
 def environment(folder, *paths):
@@ -89,9 +93,12 @@ def test_a_contract_that_names_no_joints_takes_the_robots(python, tmp_path):
         assert policy.predict(blank_observation(policy.contract)).shape == (16, 6)
 
 
-def test_a_sourced_distributions_packages_are_kept_out(python, tmp_path, monkeypatch):
+def test_a_sourced_distributions_packages_and_the_working_folders_are_kept_out(
+    python, tmp_path, monkeypatch
+):
     (tmp_path / "numpy.py").write_text("raise ImportError('built for another Python')")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
     with elsewhere(python) as policy:
         assert policy.contract.cameras
 
@@ -105,6 +112,38 @@ def test_each_failure_to_start_is_named_and_leaves_no_process(python, tmp_path, 
     with pytest.raises(VlaRosError, match="needs this version of vla_ros"):
         elsewhere(environment(tmp_path / "bare"))
     assert not servers()
+
+
+def script(path, text):
+    path.write_text(f"#!/bin/sh\n{text}\n")
+    path.chmod(0o755)
+    return str(path)
+
+
+def test_a_release_ends_a_server_that_is_still_being_started_again(python, tmp_path):
+    wrapper, loading = tmp_path / "python", tmp_path / "loading"
+    with (
+        elsewhere(script(wrapper, f"exec '{python}' \"$@\"")) as policy,
+        ThreadPoolExecutor() as pool,
+    ):
+        seen, [first] = blank_observation(policy.contract), servers()
+        os.kill(first, signal.SIGKILL)
+        wait_for_end(first)
+        with pytest.raises(VlaRosError, match="started again"):
+            policy.predict(seen)
+        script(wrapper, f"touch '{loading}'; exec sleep 20")
+        restart = pool.submit(policy.predict, seen)
+        wait_until(loading.exists)
+        policy.release()
+        with pytest.raises(VlaRosError, match="status -9"):
+            restart.result()
+
+
+def test_a_server_that_dies_once_it_has_loaded_is_not_waited_for(tmp_path, monkeypatch):
+    monkeypatch.setattr(module, "_CONNECT_S", 0.2)
+    receipt = f'{{"address": "ws://127.0.0.1:{free_port()}"}}'
+    with pytest.raises(VlaRosError, match=r"within 0\.2 s"):
+        elsewhere(script(tmp_path / "python", f"echo '{receipt}'"))
 
 
 def test_the_server_does_not_outlive_a_killed_parent(python):

@@ -57,7 +57,3 @@ def main() -> None:
         server = Server(policy, port=0, api_key=order.api_key, max_message_bytes=_MAX_MESSAGE_BYTES)
         print(Receipt(address=server.address).model_dump_json(), file=receipts)
     server.serve_forever()
-
-
-if __name__ == "__main__":
-    main()

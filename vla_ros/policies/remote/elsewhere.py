@@ -22,6 +22,17 @@ from vla_ros.timeline import Observation
 
 # The scheduler holds the arm long before these. A first call may compile.
 _TIMEOUT_S, _FIRST_TIMEOUT_S = 120, 3600
+_CONNECT_S = 10.0  # it listens before it gives its address
+# With -m, a lerobot/ or a random.py in the working folder would hide the real one.
+_MAIN = f"""
+import sys
+del sys.path[0]
+try:
+    from {child.__name__} import main
+except ImportError as error:
+    sys.exit(str(error))
+main()
+"""
 
 
 class _Process:
@@ -31,7 +42,7 @@ class _Process:
         self._python = python
         self.client: RemotePolicy | None = None
         # Without -E, a sourced ROS distribution would put its own Python's packages first.
-        command = [os.path.expanduser(python), "-E", "-m", child.__name__]
+        command = [os.path.expanduser(python), "-E", "-c", _MAIN]
         try:
             self._popen = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         except OSError as error:
@@ -50,7 +61,7 @@ class _Process:
         assert orders is not None
         assert receipts is not None
         wanted = config.model_dump(include=set(child.Order.model_fields))
-        with suppress(OSError):
+        with suppress(OSError, ValueError):  # it has ended, or been ended
             orders.write(child.Order(**wanted, api_key=key).model_dump_json().encode() + b"\n")
             orders.flush()
         with receipts:  # a wrapper script may have printed first
@@ -64,7 +75,7 @@ class _Process:
         if receipt.error:
             raise CheckpointError(f"In {self._python}: {receipt.error}")
         options = RemoteOptions(api_key=key, timeout_s=_TIMEOUT_S, first_timeout_s=_FIRST_TIMEOUT_S)
-        self.client = RemotePolicy(receipt.address, "", options)
+        self.client = RemotePolicy(receipt.address, "", options, _CONNECT_S)
         return self.client
 
     def end(self) -> None:
@@ -86,6 +97,7 @@ class PolicyElsewhere(Policy):
         self._released = False
         self._served: Contract | None = None  # before any robot's joints
         self._process: _Process | None = None
+        self._starting: list[_Process] = []
         self._start(config)
 
     def predict(self, observation: Observation) -> NDArray[np.float64]:
@@ -117,7 +129,10 @@ class PolicyElsewhere(Policy):
 
     def release(self) -> None:
         self._released = True
-        self._end()  # without the lock, so that a model that hangs is ended too
+        # Without the lock, so that a model that hangs, or is still loading, is ended too.
+        for process in self._starting.copy():
+            process.end()
+        self._end()
 
     def resume(self) -> None:
         if self._released:
@@ -130,6 +145,7 @@ class PolicyElsewhere(Policy):
 
     def _start(self, config: Config) -> None:
         process = _Process(config.server_python)
+        self._starting.append(process)
         try:
             client = process.connect(config)
             if self._served is None:
@@ -145,6 +161,8 @@ class PolicyElsewhere(Policy):
         except BaseException:
             process.end()
             raise
+        finally:
+            self._starting.remove(process)
         with self._lock:
             self._end()
             self._config, self._process = config, process

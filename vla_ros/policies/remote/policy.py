@@ -23,9 +23,15 @@ from vla_ros.timeline import Observation
 
 
 class RemotePolicy(Policy):
-    """Connects on construction, and waits for a server that is still starting."""
+    """Connects on construction, and waits for a server that is still starting.
 
-    def __init__(self, address: str, preset: str, options: RemoteOptions) -> None:
+    Args:
+        wait_s: For how long, if not for `first_timeout_s`.
+    """
+
+    def __init__(
+        self, address: str, preset: str, options: RemoteOptions, wait_s: float | None = None
+    ) -> None:
         key = checked_key(options.api_key or os.environ.get(KEY_VARIABLE))
         self._options, self._preset = options, preset
         self._declared = options.contract(preset) if preset else None
@@ -35,7 +41,7 @@ class RemotePolicy(Policy):
         if "first_timeout_s" in options.model_fields_set:
             self._timeout_s = options.first_timeout_s
         self._client = Client(Dialler(address, key, options.ca_file), self._greet)
-        self._client.wait_for_server(self._timeout_s)
+        self._client.wait_for_server(wait_s or self._timeout_s)
 
     def predict(self, observation: Observation) -> NDArray[np.float64]:
         """Raise ServerError without a usable answer in time. The next call starts afresh."""
