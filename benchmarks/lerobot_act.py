@@ -16,11 +16,9 @@ from pathlib import Path
 import trials
 import yaml
 
-from vla_ros import names
 from vla_ros.parameter_file import DEFAULT_CONFIG, find_config
-from vla_ros.recordings.bags import read_bag
 
-# ACT reads no instruction, so it learns one colour, which is the target of a sixth of the bags.
+# ACT reads no instruction, so it learns one colour.
 COLOR, IMAGE_SIDE = "green", 64
 ROLLOUT_SEED, DEMO_SEED = 1000, 2000
 INPUTS = {
@@ -53,7 +51,6 @@ RECIPE = {
     "optimizer.grad_clip_norm": 1,
     "scheduler.type": "cosine_annealing_with_warmup",
     "scheduler.num_warmup_steps": 100,
-    "accelerator.mixed_precision": "bf16",
     "batch_size": 24,
     "num_workers": 0,
     "save_freq": 500,
@@ -69,18 +66,12 @@ def write_config(path, change):
     return path
 
 
-def lifts_the_color(bag):
-    outcomes = read_bag(bag, {names.OUTCOME})
-    return any(f"the {COLOR} block" in message.deserialise().data for message in outcomes)
-
-
 def export(folder, demonstrations):
     if not (dataset := folder / "dataset").exists():
-        bags = sorted(trials.demonstrations(folder, "pick", demonstrations).iterdir())
+        bags = trials.demonstrations(folder, "pick", demonstrations, "--color", COLOR)
         # The trainer decodes every camera of a dataset, whether the policy reads it or not.
         config = write_config(folder / "wrist.yaml", lambda robot: robot["cameras"].pop("scene"))
-        chosen = filter(lifts_the_color, bags)
-        trials.vla_ros("export", *chosen, "--config", config, "--out", dataset)
+        trials.vla_ros("export", bags, "--config", config, "--out", dataset)
     return dataset
 
 
@@ -114,7 +105,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("python", type=Path, metavar="LEROBOT_PYTHON")
     parser.add_argument("--folder", type=Path, default=Path("out/lerobot_act"))
-    parser.add_argument("--demonstrations", type=int, default=2400, help="of all six colours")
+    parser.add_argument("--demonstrations", type=int, default=400)
     parser.add_argument("--steps", type=int, default=4000)
     parser.add_argument("--episodes", type=int, default=100, help="for each run in lock step")
     parser.add_argument("--live-episodes", type=int, default=40, help="these run in real time")

@@ -63,10 +63,10 @@ def vla_ros(*words):
     return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
 
 
-def demonstrations(folder, task, episodes):
+def demonstrations(folder, task, episodes, *flags):
     out = folder / f"{task}{episodes}"
     if len(list(out.glob("*/metadata.yaml"))) != episodes:
-        vla_ros("collect", "--task", task, "--episodes", episodes, "--out", out)
+        vla_ros("collect", "--task", task, "--episodes", episodes, "--out", out, *flags)
     return out
 
 

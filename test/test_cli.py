@@ -8,7 +8,9 @@ from pathlib import Path
 import av
 import pytest
 
+from vla_ros import names
 from vla_ros.parameter_file import find_config
+from vla_ros.recordings.bags import read_bag
 
 from support.probe import PATIENCE_S, children
 
@@ -80,7 +82,11 @@ def test_collect_train_and_rollout_work_together_and_overwrite_nothing(tmp_path)
     collect = ("collect", "--task", "pick", "--episodes", 2, "--out", tmp_path / "bags")
     train = ("train", tmp_path / "bags", "--steps", 2, "--out", tmp_path / "policy")
     train += ("--cache-dir", tmp_path / "cache")
-    assert figures(*collect)[0]["episodes"] == 2
+    assert "There is no pink block" in vla_ros(*collect, "--color", "pink").stderr
+    assert figures(*collect, "--color", "green")[0]["episodes"] == 2
+    for bag in (tmp_path / "bags").iterdir():
+        (outcome,) = read_bag(bag, {names.OUTCOME})
+        assert "the green block" in outcome.deserialise().data
     assert figures(*train)[0]["samples"] > 50
     result, _ = figures("rollout", "--episodes", 1, "--checkpoint", tmp_path / "policy")
     assert (result["episodes"], result["successes"]) == (1, 0), "two steps teach nothing"

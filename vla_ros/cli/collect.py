@@ -19,6 +19,7 @@ def collect(
     task: options.Task = None,
     episodes: options.Episodes = 100,
     seed: options.Seed = 0,
+    color: options.Color = None,
     as_json: options.Json = False,
 ) -> None:
     """Record the scripted expert in the simulated cell, one bag for each demonstration."""
@@ -35,7 +36,7 @@ def collect(
     workers = min(episodes, len(os.sched_getaffinity(0)))
     with get_context("spawn").Pool(workers) as pool, progress() as bars:
         failures = pool.imap_unordered(
-            partial(collect_episode, out, seed, task=task), range(episodes)
+            partial(collect_episode, out, seed, task=task, color=color or ""), range(episodes)
         )
         discarded = sum(bars.track(failures, episodes, description="Collecting"))
     output = Output(as_json)

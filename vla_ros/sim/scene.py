@@ -73,15 +73,13 @@ def evaluation_scene(
     target: str = "",
 ) -> Scene:
     """Return a layout from a random stream that demonstrations never draw from."""
-    if color and color not in COLORS:
-        raise ConfigError(f"There is no {color} block. {suggest(color, COLORS)}")
     scene = _plain_scene(np.random.default_rng([1, seed, episode]), task, color)
     return replace(scene, light=scene.light * light, target=target or scene.target)
 
 
-def demonstration_scene(rng: np.random.Generator, task: str) -> Scene:
+def demonstration_scene(rng: np.random.Generator, task: str, color: str = "") -> Scene:
     """Return a layout with its look varied, and sometimes with the arm as after a failed try."""
-    scene = _plain_scene(rng, task, "")
+    scene = _plain_scene(rng, task, color)
     if task == "press":
         scene = replace(scene, click_m=rng.uniform(*_DEMONSTRATED_CLICK_M))
     elif rng.random() < 0.25:
@@ -98,6 +96,8 @@ def demonstration_scene(rng: np.random.Generator, task: str) -> Scene:
 
 
 def _plain_scene(rng: np.random.Generator, task: str, target_color: str) -> Scene:
+    if target_color and target_color not in COLORS:
+        raise ConfigError(f"There is no {target_color} block. {suggest(target_color, COLORS)}")
     colors = sorted(rng.permutation(list(COLORS)).tolist(), key=lambda name: name != target_color)
     area_m = _CROWDED_AREA_M if task == "place" else _AREA_M
     places = _spread(rng, area_m, [_BLOCK_ROOM_M] * BLOCKS + [_PROP_ROOM_M] * _PROPS[task])

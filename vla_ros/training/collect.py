@@ -19,11 +19,13 @@ _START_NS = 1_000_000_000
 _TAIL_NS = 400_000_000
 
 
-def collect_episode(folder: Path, seed: int, episode: int, task: str = "pick") -> int:
+def collect_episode(
+    folder: Path, seed: int, episode: int, task: str = "pick", color: str = ""
+) -> int:
     """Write one successful demonstration, and return how many failed ones were discarded first."""
     rng = np.random.default_rng([0, seed, episode])
     failures = 0
-    while (messages := _demonstrate(rng, task)) is None:
+    while (messages := _demonstrate(rng, task, color)) is None:
         failures += 1
     write_bag(episode_path(folder, seed, episode), messages)
     return failures
@@ -33,8 +35,8 @@ def episode_path(folder: Path, seed: int, episode: int) -> Path:
     return folder / f"seed{seed}_episode{episode:05d}"
 
 
-def _demonstrate(rng: np.random.Generator, name: str) -> list[standard.Message] | None:
-    task, scene = TASKS[name], demonstration_scene(rng, name)
+def _demonstrate(rng: np.random.Generator, name: str, color: str) -> list[standard.Message] | None:
+    task, scene = TASKS[name], demonstration_scene(rng, name, color)
     robot = Robot(scene, _START_NS)
     instruction = task.instruction_for(scene, task.demonstration_phrasing(rng))
     messages = [standard.string(f"/{names.INSTRUCTION}", robot.now_ns, instruction)]
