@@ -19,7 +19,9 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.frames import Frame as WireFrame
 from websockets.frames import Opcode
 
-from vla_ros import load_policy
+from vla_ros import Policy, load_policy
+from vla_ros.cli.serve import serve
+from vla_ros.contract import Action, Camera, Contract
 from vla_ros.errors import CheckpointError, ConfigError, ServerError
 from vla_ros.policies.policy import blank_observation
 from vla_ros.policies.remote.server import Server
@@ -112,6 +114,26 @@ def test_the_command_serves_openpis_client_ends_cleanly_and_frees_its_port(endin
     assert second["server_timing"]["prev_total_ms"] >= first["server_timing"]["infer_ms"]
     with served(Echo(), port):
         assert health(port)[0] == 200
+
+
+def test_a_model_is_not_warmed_on_a_state_that_only_a_robot_can_size(monkeypatch, caplog):
+    class Unbound(Policy):
+        contract = Contract(
+            cameras=[Camera(name="scene")],
+            frame_period_ns=50_000_000,
+            action=Action(space="joint_absolute", chunk_length=1),
+        )
+
+        def predict(self, observation):
+            return observation.state + np.ones(6)
+
+    started = []
+    caplog.set_level("INFO", Server.__module__)  # so that the command's own is undone
+    monkeypatch.setattr("vla_ros.policies.loading.load_configured", lambda _: Unbound())
+    monkeypatch.setattr("logging.basicConfig", lambda **_: None)
+    monkeypatch.setattr(Server, "serve_forever", lambda self: started.append(self.shutdown()))
+    serve(port=0)
+    assert started
 
 
 def test_a_port_in_use_is_named_before_the_model_loads():

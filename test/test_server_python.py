@@ -31,11 +31,15 @@ def environment(folder, *paths):
     return str(folder / "bin" / "python")
 
 
+def with_our_packages(folder, *others):
+    here = Path(__file__).parent
+    return environment(folder, here.parent, here / "back_ends", *site.getsitepackages(), *others)
+
+
 @pytest.fixture(scope="module")
 def python(tmp_path_factory):
     """It sees our packages and the tests' back ends, and its path would trip a shell."""
-    here, folder = Path(__file__).parent, tmp_path_factory.mktemp("env") / "the $(other) one"
-    return environment(folder, here.parent, here / "back_ends", *site.getsitepackages())
+    return with_our_packages(tmp_path_factory.mktemp("env") / "the $(other) one")
 
 
 def elsewhere(python, **settings):
@@ -93,6 +97,21 @@ def test_a_contract_that_names_no_joints_takes_the_robots(python, tmp_path):
         assert policy.predict(blank_observation(policy.contract)).shape == (16, 6)
 
 
+def test_the_back_ends_own_warm_up_runs_in_the_server(tmp_path):
+    (tmp_path / "eager.py").write_text(
+        "import sweep, vla_ros\n"
+        "class Eager(sweep.Sweep):\n"
+        "    def warm_up(self):\n"
+        "        raise vla_ros.VlaRosError('The fast path failed.')\n"
+    )
+    (info := tmp_path / "eager-1.dist-info").mkdir()
+    (info / "METADATA").write_text("Name: eager\nVersion: 1\n")
+    (info / "entry_points.txt").write_text("[vla_ros.policies]\neager = eager:Eager\n")
+    with pytest.raises(VlaRosError, match="The fast path failed"):
+        elsewhere(with_our_packages(tmp_path / "env", tmp_path), policy="eager")
+    assert not servers()
+
+
 def test_a_sourced_distributions_packages_and_the_working_folders_are_kept_out(
     python, tmp_path, monkeypatch
 ):
@@ -109,6 +128,9 @@ def test_each_failure_to_start_is_named_and_leaves_no_process(python, tmp_path, 
         elsewhere(python, policy="swep")
     with pytest.raises(VlaRosError, match=r"cannot be run.*bin/python"):
         elsewhere(str(tmp_path))
+    (tmp_path / "venv").mkdir()
+    with pytest.raises(VlaRosError, match="cannot be run: it is a folder"):
+        elsewhere("venv")
     with pytest.raises(VlaRosError, match="needs this version of vla_ros"):
         elsewhere(environment(tmp_path / "bare"))
     assert not servers()
@@ -118,6 +140,12 @@ def script(path, text):
     path.write_text(f"#!/bin/sh\n{text}\n")
     path.chmod(0o755)
     return str(path)
+
+
+def test_a_server_that_is_killed_while_loading_is_not_blamed_on_the_installation(tmp_path):
+    with pytest.raises(VlaRosError, match=r"status -9 .* memory") as caught:
+        elsewhere(script(tmp_path / "python", "kill -9 $$"))
+    assert "pip install" not in str(caught.value)
 
 
 def test_a_release_ends_a_server_that_is_still_being_started_again(python, tmp_path):

@@ -34,7 +34,7 @@ def serve(
     from vla_ros.policies.loading import load_configured
     from vla_ros.policies.remote.api_key import checked_key
     from vla_ros.policies.remote.door import bound_socket
-    from vla_ros.policies.remote.server import Server
+    from vla_ros.policies.remote.server import Server, warm_for_serving
 
     overrides = options.policy_overrides(policy, checkpoint, preset, option, device)
     settings = load_config(config or DEFAULT_CONFIG, given(overrides))
@@ -46,7 +46,7 @@ def serve(
         model = load_configured(settings)
         if config:
             model.contract = settings.bind(model.contract)
-        model.warm_up()
+        warm_for_serving(model)
         server = Server(
             model,
             host,

@@ -7,7 +7,7 @@ import threading
 
 from vla_ros.errors import VlaRosError
 from vla_ros.policies.loading import load_policy
-from vla_ros.policies.remote.server import Server
+from vla_ros.policies.remote.server import Server, warm_for_serving
 from vla_ros.schema import Schema
 
 _MAX_MESSAGE_BYTES = (1 << 31) - 1
@@ -51,6 +51,7 @@ def main() -> None:
                 preset=order.preset,
                 options=order.options,
             )
+            warm_for_serving(policy)  # requests alone would not build a back end's fast path
         except VlaRosError as error:
             print(Receipt(error=str(error)).model_dump_json(), file=receipts, flush=True)
             os._exit(2)

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import signal
 import subprocess
 import threading
 from contextlib import suppress
@@ -46,8 +47,9 @@ class _Process:
         try:
             self._popen = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         except OSError as error:
+            why = "it is a folder" if os.path.isdir(command[0]) else error.strerror
             raise ConfigError(
-                f"server_python is '{python}', which cannot be run: {error.strerror}. Name an "
+                f"server_python is '{python}', which cannot be run: {why}. Name an "
                 "interpreter, such as ENVIRONMENT/bin/python."
             ) from error
 
@@ -67,10 +69,14 @@ class _Process:
         with receipts:  # a wrapper script may have printed first
             line = next((line for line in receipts if line.startswith(b'{"address"')), None)
         if line is None:
-            raise ServerError(
-                f"{self._python} ended with status {self._popen.wait()} before it served; its "
-                "reason is above. It needs this version of vla_ros: pip install it there."
+            status = self._popen.wait()
+            why = (
+                "It was killed, perhaps for lack of memory."
+                if status == -signal.SIGKILL
+                else "Its reason is above. If a module is missing, it needs this version of "
+                "vla_ros: pip install it there."
             )
+            raise ServerError(f"{self._python} ended with status {status} before it served. {why}")
         receipt = child.Receipt.model_validate_json(line)
         if receipt.error:
             raise CheckpointError(f"In {self._python}: {receipt.error}")

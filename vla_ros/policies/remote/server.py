@@ -15,7 +15,7 @@ from websockets.http11 import Request
 from websockets.server import ServerProtocol
 
 from vla_ros.errors import InputError
-from vla_ros.policies.policy import Policy
+from vla_ros.policies.policy import Policy, state_width
 from vla_ros.policies.remote.api_key import checked_key
 from vla_ros.policies.remote.codec import decode, encode, finite
 from vla_ros.policies.remote.dialling import address_of
@@ -175,6 +175,12 @@ class Server:
         if not finite(actions):
             raise FloatingPointError("the model's actions hold NaN or infinity")
         return {"actions": actions, "policy_timing": {"infer_ms": _ms_since(started)}}
+
+
+def warm_for_serving(policy: Policy) -> None:
+    """The default warm-up needs a state, whose width a contract may leave to each robot."""
+    if state_width(policy.contract) or type(policy).warm_up is not Policy.warm_up:
+        policy.warm_up()
 
 
 def _ms_since(started: float) -> float:
