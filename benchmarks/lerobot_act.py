@@ -54,6 +54,7 @@ RECIPE = {
     "batch_size": 24,
     "num_workers": 0,
     "save_freq": 500,
+    "log_freq": 50,
     "trackio.enable": False,
 }
 
@@ -106,7 +107,7 @@ def main():
     parser.add_argument("python", type=Path, metavar="LEROBOT_PYTHON")
     parser.add_argument("--folder", type=Path, default=Path("out/lerobot_act"))
     parser.add_argument("--demonstrations", type=int, default=400)
-    parser.add_argument("--steps", type=int, default=4000)
+    parser.add_argument("--steps", type=int, default=3000)
     parser.add_argument("--episodes", type=int, default=100, help="for each run in lock step")
     parser.add_argument("--live-episodes", type=int, default=40, help="these run in real time")
     arguments = parser.parse_args()
