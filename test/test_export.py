@@ -200,7 +200,7 @@ print(json.dumps({"fps": data.fps, "episodes": data.num_episodes, "q99": stats, 
 
 def test_the_real_lerobot_loads_the_frames_values_and_tasks(tmp_path):
     if not (python := os.environ.get("VLA_ROS_LEROBOT_PYTHON")):
-        pytest.skip("VLA_ROS_LEROBOT_PYTHON does not name a Python with lerobot[dataset] 0.6")
+        pytest.skip("VLA_ROS_LEROBOT_PYTHON does not name a Python with lerobot[dataset]")
     exported(tmp_path, episode(MARKUP), episode("second", lost={14}))
     offline = {**os.environ, "HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "cache")}
     command = [python, "-c", LOAD, tmp_path / "out"]

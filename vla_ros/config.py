@@ -206,6 +206,8 @@ class Config(Schema):
                 cure = "Train it again, with the config of the dataset's robot (--config)."
             if self.policy == "lerobot":
                 cure = "Give the options that its warning names; docs/lerobot.md describes them."
+            if self.policy == "remote":
+                cure = "Give `vla-ros serve` a preset, or the options that its warning names."
             raise ConfigError(f"The checkpoint does not say what its actions mean. {cure}")
         if not contract.action.joints:
             second = contract.action.second_arm
