@@ -49,6 +49,7 @@ setup(
             "accelerate>=1.1",
             "huggingface-hub",
             "safetensors",
+            "sentencepiece",
             "simplejpeg",
             "tensorboardX>=2.6",
             "tokenizers",
@@ -85,6 +86,7 @@ setup(
             "vla-ros = vla_ros.cli:main",
             "policy_node = vla_ros.nodes.policy_node:main",
             "motion_node = vla_ros.nodes.motion_node:main",
+            "planner_node = vla_ros.nodes.planner_node:main",
             "player_node = vla_ros.nodes.player_node:main",
             "sim_node = vla_ros.nodes.sim_node:main",
         ]

@@ -1,4 +1,4 @@
-"""Starts policy_node and motion_node, and the simulated cell if the config asks for it."""
+"""Starts policy_node and motion_node, and the planner and simulated cell if the config asks."""
 
 from functools import partial
 
@@ -7,7 +7,7 @@ from launch.action import Action
 from launch.actions import DeclareLaunchArgument, ExecuteProcess, LogInfo, OpaqueFunction, Shutdown
 from launch.events.process import ProcessExited
 
-from vla_ros.launching.description import active_python, describe
+from vla_ros.launching.description import PLANNER, active_python, describe
 from vla_ros.launching.isolation import announcement
 from vla_ros.parameter_file import DEFAULT_CONFIG
 
@@ -27,8 +27,8 @@ OVERRIDES = {
 
 
 def _after_exit(name: str, event: ProcessExited, context: LaunchContext) -> list[Action]:
-    # If policy_node crashes, motion_node stays to brake and to say why. Status 2 is a bad setting.
-    if context.is_shutdown or (name == "policy_node" and event.returncode != 2):
+    # If a model's node crashes, motion_node stays to brake and say why. Status 2 is a bad setting.
+    if context.is_shutdown or (name in ("policy_node", PLANNER) and event.returncode != 2):
         return []
     return [Shutdown(reason=f"{name} ended")]
 

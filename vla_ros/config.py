@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from pydantic import Field, ValidationError, model_validator
 
 from vla_ros.arm import Arm, Gripper
 from vla_ros.contract import ChunkLength, Contract, Ensemble, History, Mode, Skip
-from vla_ros.errors import ConfigError
-from vla_ros.parameter_file import DEFAULT_CONFIG, find_config, nest, read_parameters
+from vla_ros.errors import ConfigError, suggest
+from vla_ros.parameter_file import DEFAULT_CONFIG, find_config, nest, planner_alone, read_parameters
+from vla_ros.planner_settings import SENNA_VIEWS, PlannerSettings
 from vla_ros.schema import JointNames, Latency, Number, Positive, Schema, Seconds, Topic, explain
 
 # In a file, these count from its folder.
@@ -21,7 +22,9 @@ _FILE_KEYS = (
     "motion.fault_dir",
 )
 # Elsewhere a key left empty counts as not given. Here that would switch off a guard.
-_GUARDS = ("dry_run", "arm", "second_arm", "force", "second_force")
+_GUARDS = ("dry_run", "arm", "second_arm", "force", "second_force", "planner")
+
+S = TypeVar("S", bound=Schema)
 
 
 def to_ns(seconds: float) -> int:
@@ -102,31 +105,92 @@ class Simulation(Schema):
     interpolate_from_desired_state: bool = True
 
 
-class Config(Schema):
-    """One robot, as the nodes and the offline verbs see it."""
+class Platform(Schema):
+    """What senses and plans, with or without an arm. A vehicle's file has no more than this."""
 
     version: Literal[1] = 1
     sim: bool = False
+    instruction: str = ""
+    image_decoder: Literal["builtin", "cv_bridge"] = "builtin"
+    executor: Literal["auto", "default"] = "auto"
+    cameras: dict[str, CameraStream] = Field(min_length=1, max_length=32)
+    joint_states: dict[str, JointStream] = Field(default_factory=dict)
+    force: ForceStream | None = None
+    sampling: Sampling = Sampling()
+    planner: PlannerSettings | None = None
+
+    def planner_settings(self) -> PlannerSettings:
+        if self.planner is None:
+            raise ConfigError("The config has no planner section; docs/planner.md describes it.")
+        return self.planner
+
+    def only_cameras(self) -> "Platform":
+        return Platform(cameras=self.cameras, sampling=self.sampling)
+
+    def check_against(self, contract: Contract) -> None:
+        """Raise ConfigError where the config contradicts a checkpoint."""
+        if problems := list(self._camera_problems(contract)):
+            raise ConfigError("\n".join(problems))
+
+    def _camera_problems(self, contract: Contract) -> Iterator[str]:
+        for camera in contract.cameras:
+            if camera.name not in self.cameras:
+                yield (
+                    f"The checkpoint needs a camera named '{camera.name}'; cameras has "
+                    f"{', '.join(self.cameras)}."
+                )
+        if not contract.cameras:
+            yield (
+                "The checkpoint's contract has no camera, but a robot is sampled at a camera's "
+                "frames. Train on recordings that have one."
+            )
+
+    @model_validator(mode="after")
+    def _topics_apart(self) -> "Platform":
+        topics = self._input_topics()
+        for topic in topics:
+            if topics.count(topic) > 1:
+                raise ValueError(f"the topic {topic} is given to two inputs")
+        return self
+
+    def _input_topics(self) -> list[str]:
+        cameras = [stream.topic for stream in self.cameras.values()]
+        return [*cameras, *{stream.topic for stream in self.joint_states.values()}]
+
+    @model_validator(mode="after")
+    def _views_exist(self) -> "Platform":
+        if self.planner is None:
+            return self
+        views = self.planner.views
+        if not views:
+            raise ValueError("planner.views must name its cameras, in order")
+        for view in views:
+            if view not in self.cameras:
+                raise ValueError(f"planner.views has '{view}'. {suggest(view, self.cameras)}")
+            if views.count(view) > 1:
+                raise ValueError(f"planner.views has '{view}' twice")
+        if self.planner.kind == "senna" and len(views) != len(SENNA_VIEWS):
+            raise ValueError(f"planner.views needs a camera for each of {', '.join(SENNA_VIEWS)}")
+        return self
+
+
+class Config(Platform):
+    """One robot, as the nodes and the offline verbs see it."""
+
     policy: str = "compact"
     checkpoint: str = ""
     preset: str = ""
     options: dict[str, str | int | float] = Field(default_factory=dict)
     device: str = "auto"
     server_python: str = ""
-    instruction: str = ""
     dry_run: bool = False
     autostart: bool = True
-    image_decoder: Literal["builtin", "cv_bridge"] = "builtin"
-    executor: Literal["auto", "default"] = "auto"
-    cameras: dict[str, CameraStream] = Field(min_length=1, max_length=32)
     joint_states: dict[str, JointStream] = Field(min_length=1, max_length=32)
-    force: ForceStream | None = None
     arm: Arm
     gripper: Gripper | None = None
     second_arm: Arm | None = None
     second_gripper: Gripper | None = None
     second_force: ForceStream | None = None
-    sampling: Sampling = Sampling()
     motion: Motion = Motion()
     simulation: Simulation = Simulation()
 
@@ -190,13 +254,15 @@ class Config(Schema):
                 f"sim is true, but {self.gripper_actions[0]} could only be a real gripper: the "
                 "simulated cell serves no action. Use gripper.command_topic"
             )
-        topics = [stream.topic for stream in self.cameras.values()]
-        topics += {stream.topic for stream in self.joint_states.values()}
-        topics += [force.topic for force in self.forces]
-        for topic in topics:
-            if topics.count(topic) > 1:
-                raise ValueError(f"the topic {topic} is given to two inputs")
+        if self.planner and not (self.planner.speeds or self.planner.instruction):
+            raise ValueError(
+                "no word of the planner's would change the motion. Give planner.speeds, or "
+                "planner.instruction"
+            )
         return self
+
+    def _input_topics(self) -> list[str]:
+        return [*super()._input_topics(), *(force.topic for force in self.forces)]
 
     def bind(self, contract: Contract) -> Contract:
         """Return the contract with this robot's joints where it names none, and check it."""
@@ -238,17 +304,7 @@ class Config(Schema):
             if (ours := getattr(self.sampling, key)) is not None
             and abs(ours - theirs) > 0.002 * theirs
         ]
-        problems += [
-            f"The checkpoint needs a camera named '{camera.name}'; cameras has "
-            f"{', '.join(self.cameras)}."
-            for camera in contract.cameras
-            if camera.name not in self.cameras
-        ]
-        if not contract.cameras:
-            problems.append(
-                "The checkpoint's contract has no camera, but a robot is sampled at a camera's "
-                "frames. Train on recordings that have one."
-            )
+        problems += self._camera_problems(contract)
         problems += self._arm_problems(contract)
         if self.motion.temporal_ensemble is not None and self.mode_for(contract) == "synchronous":
             problems.append(
@@ -279,18 +335,43 @@ class Config(Schema):
                 yield f"The checkpoint moves a gripper, but the config has no {prefix}gripper."
 
 
-def parse_config(parameters: Mapping[str, Any], source: str) -> Config:
+def validated(kind: type[S], parameters: Mapping[str, Any], source: str) -> S:
     """Validate parameters given under dotted names; `source` names them in errors."""
     try:
-        return Config.model_validate(nest(parameters))
+        return kind.model_validate(nest(parameters))
     except ValidationError as error:
         raise ConfigError(f"{source}:\n{explain(error)}") from error
+
+
+def parse_platform(parameters: Mapping[str, Any], source: str) -> Platform:
+    return validated(Platform if planner_alone(parameters) else Config, parameters, source)
+
+
+def parse_config(parameters: Mapping[str, Any], source: str) -> Config:
+    if planner_alone(parameters):
+        raise ConfigError(
+            f"{source}:\nThere is a planner but no arm, which is enough only for `vla-ros plan`, "
+            "`vla-ros run` and planner_node."
+        )
+    return validated(Config, parameters, source)
 
 
 def load_config(
     name_or_path: str | Path = DEFAULT_CONFIG, overrides: Mapping[str, Any] | None = None
 ) -> Config:
     """Read a robot's file, with `overrides` (dotted names) laid over it."""
+    return parse_config(*file_parameters(name_or_path, overrides))
+
+
+def load_platform(name_or_path: str | Path, overrides: Mapping[str, Any] | None = None) -> Platform:
+    """As `load_config`, but a file may have a planner in place of an arm."""
+    return parse_platform(*file_parameters(name_or_path, overrides))
+
+
+def file_parameters(
+    name_or_path: str | Path, overrides: Mapping[str, Any] | None
+) -> tuple[dict[str, Any], str]:
+    """Return the parameters, and what to call them in errors."""
     path = find_config(name_or_path)
     parameters = read_parameters(path)
     for key, value in parameters.items():
@@ -300,4 +381,4 @@ def load_config(
         location = parameters.get(key)
         if location and isinstance(location, str) and "://" not in location and location[0] != "~":
             parameters[key] = str(path.parent / location)
-    return parse_config({**parameters, **(overrides or {})}, f"Bad setting for {path}")
+    return {**parameters, **(overrides or {})}, f"Bad setting for {path}"

@@ -14,6 +14,7 @@ _EXTRA_OF_MODULE = {
     "matplotlib": "report",
     "mujoco": "sim",
     "pyarrow": "datasets",
+    "sentencepiece": "models",
     "simplejpeg": "models",
     "tensorboardX": "models",
     "tokenizers": "models",

@@ -3,6 +3,8 @@
 INSTRUCTION = "vla/instruction"
 ACTION_CHUNK = "vla/action_chunk"
 STATE = "vla/state"
+PLAN = "vla/plan"
+PLAN_DETAILS = "vla/plan_details"
 HALT = "vla/halt"
 COMMANDED_TRAJECTORY = "vla/commanded_trajectory"
 FORCE_OFFSET = "vla/force_offset"

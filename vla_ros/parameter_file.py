@@ -3,7 +3,7 @@
 Needs only PyYAML, because launch files use it from ROS's own Python.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -88,6 +88,15 @@ def _flatten(tree: Mapping[Any, Any], prefix: str, into: dict[str, Any], path: P
             _flatten(value, f"{name}.", into, path)
         else:
             into[name] = value
+
+
+def has_section(parameters: Iterable[str], section: str) -> bool:
+    return any(name.partition(".")[0] == section for name in parameters)
+
+
+def planner_alone(parameters: Collection[str]) -> bool:
+    """Whether they describe something with no arm, such as a vehicle."""
+    return has_section(parameters, "planner") and not has_section(parameters, "arm")
 
 
 def nest(parameters: Mapping[str, Any]) -> dict[str, Any]:

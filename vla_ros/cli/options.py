@@ -1,8 +1,15 @@
 """Options that several verbs share. One left out takes its value from the config."""
 
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 from typer import BadParameter, Option
+
+from vla_ros.errors import InputError
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
 
 ConfigName = Annotated[
     str, Option("--config", help="A robot's file, or the name of a shipped one.")
@@ -45,9 +52,34 @@ def policy_overrides(
     """Return the options of a verb that loads a policy, under the config's keys."""
     overrides = {"policy": policy, "checkpoint": checkpoint, "preset": preset, "device": device}
     overrides["server_python"] = server_python
+    own = key_values(pairs, "--option")
+    return overrides | {f"options.{key}": value for key, value in own.items()}
+
+
+def key_values(pairs: list[str] | None, flag: str) -> dict[str, str]:
+    values = {}
     for pair in pairs or ():
         key, _, value = (part.strip() for part in pair.partition("="))
         if not key.isidentifier() or not value:
-            raise BadParameter(f"'{pair}' is not KEY=VALUE.", param_hint="--option")
-        overrides[f"options.{key}"] = value
-    return overrides
+            raise BadParameter(f"'{pair}' is not KEY=VALUE.", param_hint=flag)
+        values[key] = value
+    return values
+
+
+def read_image(path: Path) -> "NDArray[np.uint8]":
+    """Return a file's RGB pixels, the way up that a viewer shows them."""
+    import numpy as np
+    from PIL import Image, ImageOps
+
+    from vla_ros.contract import MAX_IMAGE_SIDE
+
+    try:
+        with Image.open(path) as image:
+            if max(image.size) > MAX_IMAGE_SIDE:
+                raise InputError(f"{path} is over {MAX_IMAGE_SIDE} pixels a side.")
+            upright = ImageOps.exif_transpose(image)
+            if upright.mode.startswith("I;16"):  # Pillow would clip it to white
+                upright = Image.fromarray((np.array(upright) >> 8).astype(np.uint8))
+            return np.array(upright.convert("RGB"))
+    except (OSError, Image.DecompressionBombError) as error:
+        raise InputError(f"Cannot read the image {path}: {error}") from error

@@ -30,7 +30,6 @@ def predict(
 ) -> None:
     """Run one inference, and print its actions in the model's own convention."""
     import numpy as np
-    from PIL import Image
 
     from vla_ros.config import load_config
     from vla_ros.policies.loading import load_configured
@@ -39,7 +38,7 @@ def predict(
 
     overrides = options.policy_overrides(policy, checkpoint, preset, option, device, server_python)
     settings = load_config(config, given(overrides))
-    pictures = [np.array(Image.open(path).convert("RGB")) for path in image]
+    pictures = list(map(options.read_image, image))
     values = _numbers(state)
     if settings.policy == "openvla-oft" and not settings.preset:
         counted = {"images": len(image), **settings.options}

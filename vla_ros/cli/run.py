@@ -34,7 +34,7 @@ def run(
 ) -> None:
     """Start the nodes, as grasp.launch.py does. A real arm moves only after vla/start."""
     import vla_ros.nodes.runtime  # noqa: F401  (without ROS, fail here and not in each node)
-    from vla_ros.config import load_config
+    from vla_ros.config import load_platform
 
     overrides: Overrides = {
         **options.policy_overrides(policy, checkpoint, preset, option, device, server_python),
@@ -46,7 +46,7 @@ def run(
         return
     if loop:
         raise BadParameter("there is no bag to play. Give one with --bag.", param_hint="--loop")
-    load_config(config, given(overrides))
+    load_platform(config, given(overrides))
     description = describe(config, overrides, domain_id)
     if description.isolated_domain is not None:
         print(announcement(description.isolated_domain), file=sys.stderr)

@@ -28,6 +28,7 @@ class Loop:
         infer: Callable[[Snapshot], Trajectory | None],
         delay_ns: int,
     ) -> None:
+        config = config.model_copy(update={"planner": None})  # it runs only as a node
         self.timeline = timeline
         self.supervisor = Supervisor(config)
         self.scheduler = Scheduler(timeline, config)

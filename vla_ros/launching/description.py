@@ -3,15 +3,16 @@
 import json
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from vla_ros.launching.isolation import checked_domain, claim_domain, isolated
-from vla_ros.parameter_file import find_config, read_parameters
+from vla_ros.parameter_file import find_config, has_section, planner_alone, read_parameters
 
 Overrides = Mapping[str, str | bool | int | float | None]
 TASK_NAMES = ("pick", "place", "press")
+PLANNER = "planner_node"
 
 
 @dataclass(frozen=True)
@@ -46,11 +47,11 @@ def describe(
 ) -> Description:
     """Describe the nodes for a config. Each node validates it, with `overrides` laid over it."""
     path = find_config(config)
-    parameters = {"sim": read_parameters(path).get("sim", False), **given(overrides)}
+    parameters = {"sim": False, **read_parameters(path), **given(overrides)}
     # Read as the config's own validation will read it, so that no spelling of "true" escapes.
     sim = str(parameters["sim"]).lower() in ("true", "t", "yes", "y", "on", "1", "1.0")
     environment = node_environment()
-    nodes: dict[str, list[str]] = {"policy_node": [], "motion_node": []}
+    nodes: dict[str, list[str]] = {name: [] for name in own_nodes(parameters)}
     domain = None if domain_id is None else checked_domain(domain_id)
     if sim:
         domain = claim_domain() if domain is None else domain
@@ -63,6 +64,12 @@ def describe(
         name: node_command(python, name, own, settings, log_level) for name, own in nodes.items()
     }
     return Description(commands, environment, domain if sim else None)
+
+
+def own_nodes(parameters: Collection[str]) -> list[str]:
+    """Return the nodes that a config with these keys asks for, apart from the simulator."""
+    control = [] if planner_alone(parameters) else ["policy_node", "motion_node"]
+    return [*control, PLANNER] if has_section(parameters, "planner") else control
 
 
 def node_command(

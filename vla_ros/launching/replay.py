@@ -12,6 +12,7 @@ from vla_ros.launching.description import (
     given,
     node_command,
     node_environment,
+    own_nodes,
 )
 from vla_ros.launching.isolation import checked_domain, claim_domain, isolated
 from vla_ros.parameter_file import find_config, read_parameters
@@ -23,7 +24,13 @@ CLOCK_HZ = 250
 INSTRUCTION = f"/{names.INSTRUCTION}"
 
 _ROSBAG2 = "rosbag2_player"
-_INPUT_KEYS = ("cameras.*.topic", "joint_states.*.topic", "force.topic", "second_force.topic")
+_INPUT_KEYS = (
+    "cameras.*.topic",
+    "joint_states.*.topic",
+    "force.topic",
+    "second_force.topic",
+    "planner.values.*.topic",
+)
 
 
 @dataclass(frozen=True)
@@ -59,7 +66,7 @@ def describe_replay(
 
     commands = {
         name: node_command(python, name, [], {**settings, "use_sim_time": True})
-        for name in ("policy_node", "motion_node")
+        for name in own_nodes([*read_parameters(path), *given(overrides)])
     }
     if rosbag2:
         topics = _input_topics(path) + ([] if "instruction" in given(overrides) else [INSTRUCTION])

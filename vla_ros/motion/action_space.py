@@ -51,12 +51,18 @@ class ActionSpace:
         return replace(observation, state=state)
 
     def to_chunk(
-        self, actions: Array, observation: Observation, running_since_ns: int | None = None
+        self,
+        actions: Array,
+        observation: Observation,
+        running_since_ns: int | None = None,
+        period_ns: int | None = None,
     ) -> Trajectory:
         """Return absolute targets, stamped with the observation's time, or raise UnreachableError.
 
-        `observation` is the timeline's, and `running_since_ns` the scheduler's.
+        `observation` is the timeline's, and `running_since_ns` the scheduler's. The steps are
+        `period_ns` apart, which is by default the contract's.
         """
+        period_ns = period_ns or self._contract.step_period_ns
         targets: list[Array] = []
         try:
             actions = np.asarray(actions, dtype=np.float64)
@@ -64,12 +70,13 @@ class ActionSpace:
             for arm in self._arms:
                 own, actions = actions[:, : arm.dimensions], actions[:, arm.dimensions :]
                 with _naming_the_arm(len(targets)):
-                    targets.append(arm.to_targets(own, observation, running_since_ns))
+                    targets.append(arm.to_targets(own, observation, running_since_ns, period_ns))
         except Exception:  # neither arm gets its part
             for arm in self._arms:
                 arm.forget()
             raise
-        return Trajectory(observation.stamp_ns, self.joints, self.times_ns, np.hstack(targets))
+        times_ns = np.arange(1, self._action.chunk_length + 1) * period_ns
+        return Trajectory(observation.stamp_ns, self.joints, times_ns, np.hstack(targets))
 
     def to_actions(self, targets: Array, observation: Observation) -> Array:
         """Return the actions that `to_chunk` would turn into `targets`."""

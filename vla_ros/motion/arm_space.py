@@ -1,5 +1,7 @@
 """One arm's part of an action space: its joints, then its gripper."""
 
+from math import ceil, floor
+
 import numpy as np
 
 from vla_ros.config import Config
@@ -28,7 +30,8 @@ class ArmSpace:
         if action.gripper and config.gripper:
             self._grippers = (action.gripper, config.gripper)
             self.joints += (config.gripper.joint,)
-        self._previous: tuple[int, list[Waypoint]] | None = None  # its stamp; its start and steps
+        # The last chunk's stamp, its steps' period, and its start and steps.
+        self._previous: tuple[int, int, list[Waypoint]] | None = None
         self._check_state()
 
         if needs_urdf(contract):
@@ -50,7 +53,7 @@ class ArmSpace:
         return np.array(list(map(self._tool_state, arm, closure)))
 
     def to_targets(
-        self, actions: Array, observation: Observation, running_since_ns: int | None
+        self, actions: Array, observation: Observation, running_since_ns: int | None, period_ns: int
     ) -> Array:
         values = actions[:, :-1] if self._action.gripper else actions
         if self._action.space == "joint_absolute":
@@ -60,7 +63,7 @@ class ArmSpace:
             start = self._start(observation, previous)
             follow = self._cartesian.waypoints if self._action.cartesian else self._joint_waypoints
             waypoints = follow(values, start)
-            self._previous = (observation.stamp_ns, [start, *waypoints])
+            self._previous = (observation.stamp_ns, period_ns, [start, *waypoints])
             targets = np.array([waypoint.joints for waypoint in waypoints])
         if self._grippers:
             model, robot = self._grippers
@@ -101,11 +104,15 @@ class ArmSpace:
         """Return the last chunk's target for `stamp_ns`, if the arm has been following it."""
         if self._previous is None or running_since_ns is None:
             return None
-        observed_ns, waypoints = self._previous
+        observed_ns, period_ns, waypoints = self._previous
         if not running_since_ns <= observed_ns <= stamp_ns:
             return None
-        steps = round((stamp_ns - observed_ns) / self._contract.step_period_ns)
-        return waypoints[min(steps, len(waypoints) - 1)]
+        steps = min((stamp_ns - observed_ns) / period_ns, len(waypoints) - 1)
+        if period_ns == self._contract.step_period_ns:
+            return waypoints[round(steps)]
+        # At another speed, decisions fall between the steps, and rounding could stall the arm.
+        before, after = waypoints[floor(steps)].joints, waypoints[ceil(steps)].joints
+        return Waypoint(before + steps % 1 * (after - before))
 
     def _start(self, observation: Observation, previous: Waypoint | None) -> Waypoint:
         action, arm = self._action, self._config.arm

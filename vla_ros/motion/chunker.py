@@ -32,10 +32,10 @@ class _Given:
     def steps_begun(self, time_ns: int) -> float:
         return (time_ns - self.start_ns) / int(self.chunk.times_ns[0])
 
-    def targets_from(self, start_ns: int) -> Array:
+    def targets_from(self, start_ns: int, period_ns: int) -> Array:
         """Return the targets at the steps of a chunk that starts then, as far as they reach."""
-        targets = self.chunk.positions
-        rows = self.steps_begun(start_ns) + np.arange(len(targets))
+        targets, stride = self.chunk.positions, period_ns / int(self.chunk.times_ns[0])
+        rows = self.steps_begun(start_ns) + (stride - 1) + stride * np.arange(len(targets))
         rows = rows[rows <= len(targets) - 1].clip(0)
         below, share = rows.astype(int), (rows % 1)[:, None]
         return np.asarray((1 - share) * targets[below] + share * targets[np.ceil(rows).astype(int)])
@@ -50,7 +50,8 @@ class Chunker:
 
     def __init__(self, contract: Contract, config: Config, urdf: str | None = None) -> None:
         self._space = ActionSpace(contract, config, urdf)
-        self._action, self._period_ns = contract.action, contract.step_period_ns
+        self._action, self._full_period_ns = contract.action, contract.step_period_ns
+        self._period_ns = contract.step_period_ns
         self._overlapping = config.mode_for(contract) == "asynchronous"
         self._coefficient = config.motion.temporal_ensemble
         if self._coefficient is None:
@@ -63,10 +64,13 @@ class Chunker:
         self._prepared_ns, self._instruction = 0, ""
 
     def prepare(
-        self, observation: Observation, running_since_ns: int | None, now_ns: int
+        self, observation: Observation, running_since_ns: int | None, now_ns: int, speed: float = 1
     ) -> Observation:
-        """Return the timeline's observation as the model is to be given it."""
-        self._prepared_ns = now_ns
+        """Return the timeline's observation as the model is to be given it.
+
+        The chunk's steps will be due at `speed` times their usual pace.
+        """
+        self._prepared_ns, self._period_ns = now_ns, round(self._full_period_ns / speed)
         if observation.instruction != self._instruction:  # motion's status may come later
             self._given, self._instruction = [], observation.instruction
         self._forget(observation.stamp_ns, running_since_ns)
@@ -80,7 +84,7 @@ class Chunker:
     ) -> Trajectory:
         """Return the chunk to publish. `observation` is the one that `prepare` was given."""
         self._durations_ns.append(now_ns - self._prepared_ns)
-        chunk = self._space.to_chunk(actions, observation, running_since_ns)
+        chunk = self._space.to_chunk(actions, observation, running_since_ns, self._period_ns)
         # From rest, motion plays a chunk from its first step when it comes.
         start_ns = observation.stamp_ns if self._given else now_ns
         new = _Given(start_ns, np.array(actions, np.float64), chunk)
@@ -100,7 +104,7 @@ class Chunker:
         ]
 
     def _underway(self, last: _Given, observation: Observation, now_ns: int) -> Underway | None:
-        action, targets = self._action, last.targets_from(observation.stamp_ns)
+        action, targets = self._action, last.targets_from(observation.stamp_ns, self._period_ns)
         anchored = action.space.endswith("delta") and action.delta_from == "observation"
         if not len(targets) or (anchored and action.cartesian):
             return None
@@ -118,7 +122,7 @@ class Chunker:
         targets = np.zeros((len(self._given), *newest.shape))
         covered = np.zeros(targets.shape[:2], np.bool_)
         for index, given in enumerate(self._given):
-            own = given.targets_from(new.start_ns)
+            own = given.targets_from(new.start_ns, self._period_ns)
             targets[index, : len(own)], covered[index, : len(own)] = own, True
         exponents = np.where(covered, -coefficient * covered.cumsum(axis=0), -np.inf)
         weights = np.exp(exponents - exponents.max(axis=0))[..., None]

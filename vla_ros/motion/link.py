@@ -1,6 +1,8 @@
-"""What the policy side and the motion side tell each other."""
+"""What the policy, the planner and motion tell each other."""
 
 from typing import Literal
+
+from pydantic import Field
 
 from vla_ros.contract import Mode
 from vla_ros.schema import Schema
@@ -19,6 +21,17 @@ class Heartbeat(Schema):
     mode: Mode = "asynchronous"
 
 
+class PlanDetails(Schema):
+    """One answer of the planner's. Other programs read it too; docs/planner.md has the format."""
+
+    version: Literal[1] = 1
+    stamp_ns: int
+    text: str
+    decision: dict[str, str]
+    probability: float = Field(ge=0, le=1)
+    values: dict[str, str] = Field(default_factory=dict)
+
+
 class MotionStatus(Schema):
     """The motion side's state.
 
@@ -29,6 +42,8 @@ class MotionStatus(Schema):
         busy: In synchronous mode, whether a chunk is still being executed.
         tare: The wrench offset of this episode, which the policy's force features share.
         instruction: The last one published, for a policy_node that has restarted since.
+        speed: The pace at which the planner wants chunks played, when it lets the arm move.
+        decision: The planner's, while one stands.
         sender: Differs between two motion_nodes.
     """
 
@@ -39,6 +54,8 @@ class MotionStatus(Schema):
     busy: bool = False
     tare: Wrench | None = None
     instruction: str | None = None
+    speed: float = 1.0
+    decision: dict[str, str] = Field(default_factory=dict)
     sender: str = ""
 
     def __str__(self) -> str:

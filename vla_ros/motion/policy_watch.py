@@ -16,14 +16,17 @@ class PolicyWatch:
         self._config = config
         self._heard: tuple[int, Heartbeat] | None = None
 
+    @property
+    def task(self) -> str:
+        return self._config.instruction if self.instruction is None else self.instruction
+
     def on_heartbeat(self, heartbeat: Heartbeat, now_ns: int) -> None:
         self._heard = (now_ns, heartbeat)
         self.mode = self._config.motion.mode or heartbeat.mode
 
     def on_instruction(self, instruction: str, now_ns: int) -> bool:
         """Return whether it is a change."""
-        previous = self._config.instruction if self.instruction is None else self.instruction
-        self.instruction = instruction
+        previous, self.instruction = self.task, instruction
         if instruction != previous:
             self.instruction_ns = now_ns
         return instruction != previous

@@ -2,6 +2,7 @@
 
 from vla_ros.config import Config, to_ns
 from vla_ros.motion.link import Heartbeat, MotionStatus
+from vla_ros.planner_settings import INSTRUCTION, filled
 from vla_ros.timeline import Snapshot, Timeline
 
 
@@ -19,6 +20,7 @@ class Scheduler:
         self._timeline = timeline
         self._mode = config.mode_for(timeline.contract)
         self._max_age_ns = to_ns(config.motion.max_observation_age_s)
+        self._wording = config.planner.instruction if config.planner else ""
         self._status: MotionStatus | None = None
         self._newest: Snapshot | None = None
         self._running: tuple[Snapshot, int] | None = None
@@ -36,6 +38,16 @@ class Scheduler:
         """Since when the arm has been following chunks for this instruction, if it is."""
         status = self._status
         return status.since_ns if status and status.state == "running" else None
+
+    @property
+    def speed(self) -> float:
+        return self._status.speed if self._status else 1.0
+
+    def worded(self, instruction: str) -> str:
+        """Return the instruction for the model, with the planner's decision in it if one stands."""
+        if not (self._wording and self._status and self._status.decision):
+            return instruction
+        return filled(self._wording, {**self._status.decision, INSTRUCTION: instruction})
 
     def offer(self, snapshot: Snapshot) -> None:
         self.skipped += self._newest is not None

@@ -8,9 +8,10 @@ from vla_ros.messages.inputs import Inputs, arm_inputs, merged
 from vla_ros.messages.trajectory import Trajectory
 from vla_ros.motion.chunks import steps_of
 from vla_ros.motion.errands import way_home
+from vla_ros.motion.guidance import Guidance, guidance
 from vla_ros.motion.interlocks import RIVAL, Interlocks
 from vla_ros.motion.limb import Limb
-from vla_ros.motion.link import Heartbeat, MotionStatus, State
+from vla_ros.motion.link import Heartbeat, MotionStatus, PlanDetails, State
 from vla_ros.motion.policy_watch import PolicyWatch
 from vla_ros.motion.splicer import Command, Steps
 
@@ -39,6 +40,7 @@ class Supervisor:
         self._config = config
         self._policy = PolicyWatch(config)
         self._interlocks = Interlocks()
+        self._plan: PlanDetails | None = None
         self._max_age_ns = to_ns(config.motion.max_observation_age_s)
         self._reason = self._errand = self._chunk_problem = ""
         self._now_ns: int | None = None
@@ -58,6 +60,7 @@ class Supervisor:
         return merged(arm_inputs(limb.sensors) for limb in self.limbs)
 
     def status(self) -> MotionStatus:
+        guided = self._guidance()
         return MotionStatus(
             state=self.state,
             reason=self._reason,
@@ -66,6 +69,8 @@ class Supervisor:
             busy=self._busy or bool(self._errand),
             tare=self.sensors.tare,
             instruction=self._policy.instruction,
+            speed=guided.speed or 1.0,
+            decision=guided.decision,
         )
 
     def start(self, now_ns: int) -> None:
@@ -138,6 +143,11 @@ class Supervisor:
         self._tick(now_ns)
         self._policy.on_heartbeat(heartbeat, now_ns)
 
+    def on_plan(self, plan: PlanDetails | None, now_ns: int) -> None:
+        """None stands for a message that could not be read, and withdraws the last decision."""
+        self._tick(now_ns)
+        self._plan = plan
+
     def on_speed_scaling(self, arm: int, percent: float, now_ns: int) -> None:
         self._tick(now_ns)
         self.limbs[arm].set_speed_scaling(percent)
@@ -154,6 +164,7 @@ class Supervisor:
         self._now_ns = min((self._now_ns or 0) + step_ns, now_ns)
         self._tick(now_ns)
         self._policy.forget(now_ns)
+        self._plan = None
         self._since_ns = self._fresh_after_ns = now_ns
         for limb in self.limbs:
             limb.sensors.clear()
@@ -326,11 +337,16 @@ class Supervisor:
         if obstacle:
             raise RefusedError(obstacle)
 
+    def _guidance(self) -> Guidance:
+        return guidance(self._plan, self._config.planner, self._now_ns or 0, self._policy.task)
+
     def _problem(self, now_ns: int) -> str:
+        guided = self._guidance()
         return (
             self._each(Limb.problem)
             or self._policy.problem(now_ns)
             or _first(limb.gripper_problem for limb in self.limbs)
+            or ("" if guided.speed else guided.reason)
         )
 
     def _obstacle_to_start(self, now_ns: int) -> str:

@@ -5,6 +5,7 @@ import time
 import traceback
 from collections import deque
 from collections.abc import Callable
+from dataclasses import replace
 from statistics import median
 
 from vla_ros.errors import VlaRosError
@@ -104,8 +105,11 @@ class InferenceThread:
     def _infer(self, observation: Observation, waited_ms: float, decode_ms: float) -> Trajectory:
         started = time.perf_counter()
         chunker, scheduler = self._chunker, self._scheduler
-        given = chunker.prepare(observation, scheduler.running_since_ns, self._now_ns())
-        actions = self._policy.predict(given)
+        with self._lock:
+            since_ns, speed = scheduler.running_since_ns, scheduler.speed
+            instruction = scheduler.worded(observation.instruction)
+        given = chunker.prepare(observation, since_ns, self._now_ns(), speed)
+        actions = self._policy.predict(replace(given, instruction=instruction))
         chunk = chunker.finish(actions, observation, scheduler.running_since_ns, self._now_ns())
         stages = (waited_ms, decode_ms, 1e3 * (time.perf_counter() - started))
         with self._lock:

@@ -9,6 +9,7 @@ from typing import Any
 from uuid import uuid4
 
 from geometry_msgs.msg import WrenchStamped
+from pydantic import ValidationError
 from rclpy.qos import QoSProfile, qos_profile_sensor_data
 from rclpy.serialization import deserialize_message
 from std_msgs.msg import Float64, String
@@ -21,7 +22,7 @@ from vla_ros.errors import ConfigError, MessageError
 from vla_ros.messages import standard
 from vla_ros.messages.standard import Message
 from vla_ros.messages.trajectory import Trajectory
-from vla_ros.motion.link import Heartbeat, MotionStatus
+from vla_ros.motion.link import Heartbeat, MotionStatus, PlanDetails
 from vla_ros.motion.splicer import Command
 from vla_ros.motion.supervisor import UPDATE_PERIOD_NS, RefusedError, Supervisor
 from vla_ros.nodes import diagnostics, robot_description
@@ -32,6 +33,7 @@ from vla_ros.nodes.parameters import read_config
 from vla_ros.nodes.polling import PollingNode
 from vla_ros.nodes.runtime import SteppedClock, Stopped, every, latched, run_node, spin
 from vla_ros.nodes.subscriptions import Subscriptions
+from vla_ros.schema import explain
 
 _STATUS_REPEAT_NS = 200_000_000
 # A trajectory that has aged this much before it is sent would be joined with a jerk.
@@ -104,6 +106,8 @@ class MotionNode(PollingNode):
         self._subscribe(JointTrajectory, names.ACTION_CHUNK, self._on_chunk, 10)
         self._heartbeats = self._subscribe(String, names.HEARTBEAT, self._on_heartbeat, 1)
         self._subscribe(String, names.INSTRUCTION, self._on_instruction, 10)
+        if config.planner:
+            self._subscribe(String, names.PLAN_DETAILS, self._on_plan, 10)
         Halt(self, self._subscribe, self._on_halt)
         self.create_subscription(String, names.MOTION_STATUS, self._on_any_status, 10, raw=True)
         for index, arm in enumerate(config.arms):
@@ -149,6 +153,15 @@ class MotionNode(PollingNode):
 
     def _on_instruction(self, message: String) -> None:
         self._supervisor.on_instruction(message.data, self._now_ns())
+        self._update()
+
+    def _on_plan(self, message: String) -> None:
+        plan = None
+        try:
+            plan = PlanDetails.model_validate_json(message.data)
+        except ValidationError as error:
+            self.get_logger().warning(f"Bad message on {names.PLAN_DETAILS}: {explain(error)}")
+        self._supervisor.on_plan(plan, self._now_ns())
         self._update()
 
     def _on_halt(self, halt: bool) -> None:

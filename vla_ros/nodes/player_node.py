@@ -12,13 +12,11 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.qos import qos_profile_sensor_data
 from rosgraph_msgs.msg import Clock
-from std_msgs.msg import String
 from std_srvs.srv import Trigger
 
 from vla_ros.launching.isolation import announcement, claim_domain, isolate_this_process
 from vla_ros.launching.keyboard import TOGGLE_PAUSE, space_bar
 from vla_ros.launching.replay import CLOCK, CLOCK_HZ, INSTRUCTION, PAUSE, PLAYER, RESUME
-from vla_ros.messages.standard import STRING
 from vla_ros.nodes.parameters import read_config
 from vla_ros.nodes.replay_check import (
     listen_for_robot,
@@ -27,7 +25,7 @@ from vla_ros.nodes.replay_check import (
     show_warnings,
 )
 from vla_ros.nodes.runtime import Stopped, own_arguments, run_node
-from vla_ros.nodes.subscriptions import MESSAGE_CLASSES
+from vla_ros.nodes.values import message_class
 from vla_ros.recordings.bags import Bag, open_bag
 
 _TICK_NS = 1_000_000_000 // CLOCK_HZ
@@ -49,9 +47,8 @@ class PlayerNode(Node):
         instructed = self.has_parameter("instruction")
         self._config = read_config(self)
         self._bag, self._paused, self._begun = bag, supervised, not supervised
-        classes = {**MESSAGE_CLASSES, STRING: String}
         self._outputs = {
-            topic: self.create_publisher(classes[kind], topic, 100)
+            topic: self.create_publisher(message_class(kind), topic, 100)
             for topic, kind in playable_topics(self._config, bag).items()
             if not (instructed and topic == INSTRUCTION)
         }

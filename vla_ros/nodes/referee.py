@@ -1,6 +1,7 @@
 """Stages episodes in the simulated cell, through the same topics and services as an operator."""
 
 from collections.abc import Generator, Iterator
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -30,7 +31,7 @@ class Referee:
         self._node, self._robot, self._config = node, robot, config
         self._attended = config.simulation.episodes is None
         self._state = ""
-        self._policy_heard = False
+        self._unheard = {names.HEARTBEAT, *([names.PLAN_DETAILS] if config.planner else [])}
         self._instructions = node.create_publisher(String, names.INSTRUCTION, 10)
         self._outcomes = node.create_publisher(String, names.OUTCOME, 10)
         self._reports = node.create_publisher(String, names.EPISODE, latched(10))
@@ -38,7 +39,8 @@ class Referee:
         self._reset = node.create_client(Trigger, names.RESET)
         self._stop = node.create_client(Trigger, names.STOP)
         node.create_subscription(String, names.STATE, self._on_state, latched())
-        node.create_subscription(String, names.HEARTBEAT, self._on_heartbeat, 1, raw=True)
+        for topic in self._unheard:
+            node.create_subscription(String, topic, partial(self._on_heard, topic), 1, raw=True)
 
     def play(self) -> Iterator[None]:
         settings = self._config.simulation
@@ -63,8 +65,8 @@ class Referee:
     def _on_state(self, message: String) -> None:
         self._state = message.data
 
-    def _on_heartbeat(self, _: bytes) -> None:
-        self._policy_heard = True
+    def _on_heard(self, topic: str, _: bytes) -> None:
+        self._unheard.discard(topic)
 
     def _begin(self, instruction: str) -> Iterator[None]:
         deadline_ns = self._robot.now_ns + _GIVE_UP_NS
@@ -74,7 +76,7 @@ class Referee:
             if response.success:
                 self._state = response.message
                 return
-            if not self._policy_heard:  # a model may take minutes to download and load
+            if self._unheard:  # a model may take minutes to download and load
                 deadline_ns = self._robot.now_ns + _GIVE_UP_NS
             if self._robot.now_ns > deadline_ns and not self._attended:
                 raise VlaRosError(f"the arm cannot start: {response.message}.")

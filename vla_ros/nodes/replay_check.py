@@ -43,11 +43,13 @@ def playable_topics(config: Config, bag: Bag) -> dict[str, str]:
             problems.append(f"The bag has no message on {name}. {hint}")
         elif held[name] not in kinds:
             problems.append(f"{name} has the type {held[name]}; it must be {' or '.join(kinds)}.")
+    values = [absolute(s.topic) for s in config.planner.values.values()] if config.planner else []
+    problems += [f"The bag has no message on {name}." for name in values if name not in held]
     if problems:
         cure = "Give a config that names the bag's topics; `vla-ros inspect` lists them."
         raise RecordingError("\n".join([*problems, cure]))
     instruction = [INSTRUCTION] if held.get(INSTRUCTION) == STRING else []
-    return {name: held[name] for name in [*wanted, *instruction]}
+    return {name: held[name] for name in [*wanted, *values, *instruction]}
 
 
 def show_warnings(warnings: list[str]) -> None:

@@ -17,6 +17,7 @@ from std_srvs.srv import Trigger
 from trajectory_msgs.msg import JointTrajectory
 
 from vla_ros import names
+from vla_ros.launching.description import PLANNER
 from vla_ros.launching.isolation import isolate_this_process
 from vla_ros.launching.replay import CLOCK
 from vla_ros.messages.inputs import nanoseconds
@@ -30,7 +31,6 @@ _STEP_S = 0.02
 # A node subscribes to its topics one by one, and the player must discover each subscription too.
 _SETTLE_S = 1.0
 _REPLY_S = 2.0
-_NODES = {"policy_node", "motion_node"}
 
 
 class ReplayNode(PollingNode):
@@ -113,7 +113,8 @@ class ReplayNode(PollingNode):
         return self.create_client(getattr(import_module(f"{package}.srv"), name), service)
 
     def _await_nodes(self) -> Iterator[None]:
-        """Wait for their subscriptions. policy_node has none until its model is warm."""
+        """Wait for their subscriptions. One with a model has none until that is loaded."""
+        nodes = {"policy_node", "motion_node", *([PLANNER] if self.config.planner else [])}
         seen: set[tuple[str, str]] = set()
         changed_s = time.monotonic()
         while True:
@@ -121,11 +122,11 @@ class ReplayNode(PollingNode):
                 (subscriber.node_name, topic)
                 for topic in input_types(self.config)
                 for subscriber in self.get_subscriptions_info_by_topic(topic)
-                if subscriber.node_name in _NODES
+                if subscriber.node_name in nodes
             }
             if now != seen or self._bag_ns is None:
                 seen, changed_s = now, time.monotonic()
-            if {node for node, _ in seen} == _NODES and time.monotonic() > changed_s + _SETTLE_S:
+            if {node for node, _ in seen} == nodes and time.monotonic() > changed_s + _SETTLE_S:
                 return
             yield
 

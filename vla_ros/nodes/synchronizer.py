@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vla_ros.config import Config
+from vla_ros.config import Platform
 from vla_ros.errors import ConfigError, MessageError
 from vla_ros.messages.images import decode_image
 from vla_ros.messages.inputs import ImageDecoder, Inputs, timeline_inputs
@@ -30,7 +30,7 @@ class Synchronizer(_Base):
         self,
         node: PollingNode,
         timeline: Timeline,
-        config: Config,
+        config: Platform,
         callback: Callable[[Snapshot], None],
         filters: Filters | None = None,
         tap: Callable[[Inputs, Iterable[str]], Inputs] = lambda inputs, cameras: inputs,

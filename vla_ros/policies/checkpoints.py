@@ -15,10 +15,12 @@ _WANTED, _UNWANTED = ["*.json", "*.safetensors", "*.pt"], ["*/*"]
 _WANTED_BELOW = ["*.json", "*.txt", "*.model", "*.jinja"]
 
 
-def find_checkpoint(name_or_path: str | Path, subfolders: Sequence[str] = ()) -> Path:
+def find_checkpoint(
+    name_or_path: str | Path, subfolders: Sequence[str] = (), files: Sequence[str] = _WANTED
+) -> Path:
     """Return the checkpoint's folder, downloading it first if it is on the hub.
 
-    Of the folders in it, only `subfolders` are downloaded.
+    Only what matches `files` is downloaded, and of the folders in it only `subfolders`.
     """
     shipped = {folder.name: folder for folder in SHIPPED_CHECKPOINTS.iterdir()}
     name, path = str(name_or_path), Path(name_or_path).expanduser()
@@ -34,7 +36,7 @@ def find_checkpoint(name_or_path: str | Path, subfolders: Sequence[str] = ()) ->
             + suggest(path.name, shipped)
         )
     try:
-        folder = Path(snapshot_download(name, allow_patterns=_WANTED, ignore_patterns=_UNWANTED))
+        folder = Path(snapshot_download(name, allow_patterns=[*files], ignore_patterns=_UNWANTED))
         if inner := [f"{each}/{pattern}" for each in subfolders for pattern in _WANTED_BELOW]:
             snapshot_download(name, revision=folder.name, allow_patterns=inner)  # the same commit
         return folder

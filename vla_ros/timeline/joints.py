@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from math import isfinite
 
-from vla_ros.config import Config, to_ns
+from vla_ros.config import Platform, to_ns
 from vla_ros.errors import ConfigError, InputError, suggest
 from vla_ros.timeline.series import Series
 
@@ -14,7 +14,7 @@ _MAX_REMEMBERED_NAMES = 256
 class JointHistory:
     """A series for each joint, because publishers split, shuffle and interleave them."""
 
-    def __init__(self, config: Config, names: Sequence[str], span_ns: int) -> None:
+    def __init__(self, config: Platform, names: Sequence[str], span_ns: int) -> None:
         self.series: dict[str, Series[float]] = {}
         self._slow_lag_ns: dict[str, int] = {}
         self._topics: dict[str, list[str]] = {}

@@ -1,0 +1,129 @@
+"""`vla-ros plan`."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import BadParameter, Option
+
+from vla_ros.cli import options
+from vla_ros.cli.output import Output, printable, progress
+from vla_ros.errors import ConfigError, InputError, suggest
+from vla_ros.launching.description import given
+
+if TYPE_CHECKING:
+    from vla_ros.planner.labelled import Sample
+    from vla_ros.planner.planner import Answer, Planner
+    from vla_ros.planner_settings import PlannerSettings
+
+
+def plan(
+    planner: Annotated[str | None, Option(help="senna or vlm.")] = None,
+    checkpoint: Annotated[str | None, Option(help="A folder, or a name on the hub.")] = None,
+    image: Annotated[
+        list[Path] | None, Option(help="An image file. Repeat it for each view, in order.")
+    ] = None,
+    value: Annotated[
+        list[str] | None,
+        Option("--set", help="KEY=VALUE for a blank in the question. Senna's: speed, command."),
+    ] = None,
+    question: Annotated[str | None, Option(help="For vlm. {KEY} is a blank.")] = None,
+    vocabulary: Annotated[
+        list[str] | None, Option(help="For vlm: PART=WORD,WORD,... for each part of the answer.")
+    ] = None,
+    decoding: Annotated[str | None, Option(help="constrained or free.")] = None,
+    labelled: Annotated[
+        Path | None, Option(help="Score this labelled set, in Senna's JSON or ours.")
+    ] = None,
+    image_root: Annotated[
+        Path | None, Option(help="Where the set's image names count from. Default: its folder.")
+    ] = None,
+    config: Annotated[
+        str | None, Option(help="Take the planner from this file, or from a shipped one.")
+    ] = None,
+    device: options.Device = None,
+    as_json: options.Json = False,
+) -> None:
+    """Ask a planner for one decision on image files, or score it on a labelled set."""
+    from vla_ros.planner.labelled import Sample, read_labelled
+    from vla_ros.planner.scores import score
+
+    if bool(image) == bool(labelled):
+        raise BadParameter("give either --image for each view, or --labelled.")
+    own = {"kind": planner, "checkpoint": checkpoint, "question": question, "device": device}
+    overrides: dict[str, Any] = given({**own, "decoding": decoding})
+    for part, words in options.key_values(vocabulary, "--vocabulary").items():
+        overrides[f"vocabulary.{part}"] = words.split(",")
+    settings, values = _settings(config, overrides)
+    for key, text in options.key_values(value, "--set").items():
+        if key not in settings.blanks:
+            hint = suggest(key, settings.blanks) if settings.blanks else "It has none."
+            raise InputError(f"The question has no blank '{key}'. {hint}")
+        values[key] = text
+    if labelled:
+        samples = read_labelled(labelled, settings, values, image_root)
+    elif missing := sorted(settings.blanks - values.keys()):
+        raise InputError(f"The question needs {' '.join(f'--set {key}=...' for key in missing)}")
+    else:
+        samples = [Sample(image or [], {}, values, None)]
+    if settings.kind == "vlm" and not settings.question and samples[0].question is None:
+        raise ConfigError("vlm needs a --question, or a --config that has one.")
+    for path in image or ():
+        options.read_image(path)  # before the minutes that a model takes to load
+
+    from vla_ros.planner.planner import load_planner
+
+    model, output = load_planner(settings), Output(as_json)
+    if not labelled:
+        answer = _answer(model, samples[0])
+        verdict = f"probability {answer.probability:.3f}" if answer.decision else "not an answer"
+        output.say(f"{printable(answer.text)} ({verdict})")
+        output.figures(asdict(answer))
+        return
+    with progress() as bars:
+        answers = [_answer(model, each) for each in bars.track(samples, description="Asking")]
+    truths, decisions = [each.truth for each in samples], [each.decision for each in answers]
+    figures = score(settings.words, truths, decisions)
+    output.say(_described(figures))
+    output.figures({**figures, "answers": list(map(asdict, answers))})
+
+
+def _settings(
+    config: str | None, overrides: Mapping[str, Any]
+) -> tuple["PlannerSettings", dict[str, str]]:
+    """Return the settings, and the values that the config itself gives."""
+    from vla_ros.config import load_platform, validated
+    from vla_ros.planner_settings import INSTRUCTION, PlannerSettings
+
+    if config is None:
+        if "kind" not in overrides:
+            raise BadParameter("give senna or vlm, or a --config.", param_hint="--planner")
+        return validated(PlannerSettings, overrides, "Bad setting for the planner"), {}
+    platform = load_platform(config, {f"planner.{key}": value for key, value in overrides.items()})
+    instruction = {INSTRUCTION: platform.instruction} if platform.instruction else {}
+    return platform.planner_settings(), instruction
+
+
+def _answer(planner: "Planner", sample: "Sample") -> "Answer":
+    images = list(map(options.read_image, sample.images))
+    if sample.question is None:
+        return planner.decide(images, sample.values)
+    return planner.ask(images, sample.question)
+
+
+def _described(figures: Mapping[str, Any]) -> str:
+    def accuracy(of: Mapping[str, float]) -> str:
+        return f"accuracy {of['accuracy']:.1%}, majority answer {of['majority_accuracy']:.1%}"
+
+    lines = [f"{figures['samples']} samples: {accuracy(figures)}, invalid {figures['invalid']}."]
+    for name, part in figures["parts"].items():
+        said = list(next(iter(part["confusion"].values())))
+        rows = [["true \\ said", *said, "F1"]]
+        for word, counts in part["confusion"].items():
+            f1 = part["f1"][word]
+            rows.append([word, *map(str, counts.values()), "-" if f1 is None else f"{f1:.2f}"])
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines += ["", f"{name}: {accuracy(part)}"]
+        lines += ["  ".join(map(str.rjust, row, widths)) for row in rows]
+    return "\n".join(lines)

@@ -1,0 +1,51 @@
+"""Whether the planner's last decision stands, and what it means for the motion."""
+
+from dataclasses import dataclass
+
+from vla_ros.config import to_ns
+from vla_ros.motion.link import PlanDetails
+from vla_ros.planner_settings import INSTRUCTION, PlannerSettings
+
+
+@dataclass(frozen=True)
+class Guidance:
+    """A `speed` of 0 holds the arm, for the `reason`. `decision` is empty unless one stands."""
+
+    speed: float
+    decision: dict[str, str]
+    reason: str = ""
+
+
+def guidance(
+    last: PlanDetails | None, settings: PlannerSettings | None, now_ns: int, instruction: str
+) -> Guidance:
+    if settings is None:
+        return Guidance(1.0, {})
+    if reason := doubt(last, settings, now_ns, instruction):
+        return Guidance(settings.fallback_speed, {}, reason)
+    assert last is not None
+    speeds = [own[last.decision[part]] for part, own in settings.speeds.items()]
+    return Guidance(min(speeds, default=1.0), last.decision, f"the planner says {last.text}")
+
+
+def doubt(
+    last: PlanDetails | None, settings: PlannerSettings, now_ns: int, instruction: str
+) -> str:
+    """Say why no decision stands, if none does."""
+    if last is None:
+        return "no decision yet from planner_node"
+    if abs(now_ns - last.stamp_ns) > to_ns(settings.expires_s):
+        return (
+            f"the planner's last decision has expired (planner.expires_s is "
+            f"{settings.expires_s:g}). Is planner_node running, with its inputs, and fast enough?"
+        )
+    if last.values.get(INSTRUCTION, instruction) != instruction:
+        return "the planner has yet to decide on the new instruction"
+    if any(last.decision.get(part) not in words for part, words in settings.words.items()):
+        return f"the planner's answer {last.text[:80]!r} is not in its vocabulary"
+    if last.probability < settings.min_probability:
+        return (
+            f"the planner is unsure: {last.text} has a probability of {last.probability:.2f}, "
+            f"under planner.min_probability ({settings.min_probability:g})"
+        )
+    return ""

@@ -1,0 +1,1 @@
+"""Slow decisions from several views, out of a fixed vocabulary."""

@@ -1,0 +1,99 @@
+"""Reads a labelled set: Senna's evaluation JSON, or ours."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError
+from pydantic_core import from_json
+
+from vla_ros.errors import RecordingError
+from vla_ros.planner.vocabulary import Decision, Vocabulary
+from vla_ros.planner_settings import PlannerSettings
+from vla_ros.schema import Schema, explain
+
+MAX_FILE_BYTES = 512 * 2**20
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Either `question` is given whole, or `values` fill the planner's own."""
+
+    images: list[Path]
+    truth: Decision
+    values: dict[str, str]
+    question: str | None
+
+
+class _OurSample(Schema):
+    images: list[str] = Field(min_length=1, max_length=32)
+    values: dict[str, str | int | float] = Field(default_factory=dict)
+    answer: str
+
+
+class _Ours(Schema):
+    version: Literal[1] = 1
+    samples: list[_OurSample]
+
+
+class _Turn(BaseModel):
+    value: str
+
+
+class _Conversation(BaseModel):
+    images: list[str] = Field(min_length=1, max_length=32)
+    conversations: list[_Turn] = Field(min_length=2)
+
+
+def read_labelled(
+    path: Path, settings: PlannerSettings, values: dict[str, str], root: Path | None = None
+) -> list[Sample]:
+    """Check every label and file name at once, since scoring them may take hours.
+
+    `values` stand wherever a sample has none of its own. Images count from `root`, which is by
+    default the file's folder.
+    """
+    vocabulary, samples = Vocabulary(settings.words), []
+    for index, sample, question in _entries(path):
+        where = f"Sample {index} of {path}"
+        if not (truth := vocabulary.parse(sample.answer)):
+            raise RecordingError(
+                f"{where} has the answer {sample.answer[:80]!r}, which is not in the planner's "
+                f"vocabulary. An answer looks like {vocabulary.answers[0]!r}."
+            )
+        own = values | {name: str(value) for name, value in sample.values.items()}
+        if question is None and (missing := sorted(settings.blanks - own.keys())):
+            raise RecordingError(f"{where} has no value '{missing[0]}', which the question needs.")
+        images = [(root or path.parent) / name for name in sample.images]
+        for image in images:
+            if not image.is_file():
+                raise RecordingError(
+                    f"{where} names {str(image)!r}, which is not a file. Give the folder that "
+                    "the names count from as --image-root."
+                )
+        samples.append(Sample(images, truth, own, question))
+    if not samples:
+        raise RecordingError(f"{path} has no planning question.")
+    return samples
+
+
+def _entries(path: Path) -> Iterator[tuple[int, _OurSample, str | None]]:
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise RecordingError(f"{path} is over {MAX_FILE_BYTES // 2**20} MiB. Split it.")
+    try:
+        document = from_json(path.read_text(encoding="utf-8-sig"))
+        if not isinstance(document, list):
+            for index, sample in enumerate(_Ours.model_validate(document).samples):
+                yield index, sample, None
+            return
+        for index, entry in enumerate(TypeAdapter(list[_Conversation]).validate_python(document)):
+            question, answer = (turn.value for turn in entry.conversations[:2])
+            if "SPEED plan" in question:  # the rest ask for descriptions
+                sample = _OurSample(images=entry.images, answer=answer)
+                yield index, sample, question.rpartition("<image>\n")[2]
+    except ValidationError as error:
+        problems = "\n".join(explain(error).splitlines()[:5])
+        raise RecordingError(f"{path} is not a labelled set:\n{problems}") from error
+    except ValueError as error:
+        raise RecordingError(f"{path} is not JSON in UTF-8: {error}") from error

@@ -1,0 +1,89 @@
+"""A planner: a model that looks and answers, held to a vocabulary."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vla_ros.errors import ConfigError, InputError, naming_missing_extras
+from vla_ros.planner import decoding
+from vla_ros.planner.reading import Reading
+from vla_ros.planner.vocabulary import Decision, Vocabulary
+from vla_ros.planner_settings import MAX_TEXT, PlannerSettings
+from vla_ros.policies.importing import collector_paused
+
+Images = Sequence[NDArray[np.uint8]]
+"""RGB, each (height, width, 3), in the order of the views."""
+
+# Beyond the longest answer: room for a full stop, and to show what a model says in its place.
+_SPARE_TOKENS = 24
+
+
+class Model(Protocol):
+    """What differs between kinds of planner."""
+
+    end_tokens: Collection[int]
+
+    def question(self, values: Mapping[str, str]) -> str: ...
+
+    def read(self, images: Images, question: str) -> Reading: ...
+
+    def spellings(self, answer: str) -> list[decoding.Tokens]:
+        """Return the ways in which the model might write an answer."""
+
+    def text(self, tokens: Sequence[int]) -> str: ...
+
+
+@dataclass(frozen=True)
+class Answer:
+    """`decision` is empty if free decoding gave a text that is no answer of the vocabulary."""
+
+    text: str
+    decision: Decision
+    probability: float
+    passes: int
+
+
+class Planner:
+    def __init__(self, model: Model, settings: PlannerSettings) -> None:
+        self.model, self.vocabulary = model, Vocabulary(settings.words)
+        self._settings = settings
+        self._spellings: dict[decoding.Tokens, str] = {}
+        for answer in self.vocabulary.answers:
+            for tokens in model.spellings(answer):
+                if (other := self._spellings.setdefault(tokens, answer)) != answer:
+                    raise ConfigError(
+                        f"The model's tokenizer cannot tell '{answer}' from '{other}'. Choose "
+                        "other words for planner.vocabulary."
+                    )
+
+    def decide(self, images: Images, values: Mapping[str, str]) -> Answer:
+        """`values` has a text for each of the settings' blanks."""
+        return self.ask(images, self.model.question(values))
+
+    def ask(self, images: Images, question: str) -> Answer:
+        if len(question) > MAX_TEXT:
+            raise InputError(
+                f"the question has {len(question)} characters; the limit is {MAX_TEXT}"
+            )
+        reading = self.model.read(images, question)
+        if self._settings.decoding == "constrained":
+            text, probability = decoding.constrained(reading.logits_after, self._spellings)
+        else:
+            limit = max(map(len, self._spellings)) + _SPARE_TOKENS
+            tokens, probability = decoding.free(reading.logits_after, self.model.end_tokens, limit)
+            text = self.model.text(tokens).strip()
+        return Answer(text, self.vocabulary.parse(text), probability, reading.passes)
+
+
+def load_planner(settings: PlannerSettings) -> Planner:
+    with naming_missing_extras(), collector_paused():
+        if settings.kind == "senna":
+            from vla_ros.planner.senna.model import Senna
+
+            return Planner(Senna(settings), settings)
+        from vla_ros.planner.vlm import Vlm
+
+        return Planner(Vlm(settings), settings)

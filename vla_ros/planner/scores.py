@@ -1,0 +1,40 @@
+"""How well decisions agree with their labels."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from vla_ros.planner.vocabulary import Decision
+
+INVALID = "(invalid)"
+
+
+def score(
+    words: Mapping[str, Sequence[str]], truths: Sequence[Decision], given: Sequence[Decision]
+) -> dict[str, Any]:
+    """An empty decision is wrong in every part. docs/planner.md describes the figures."""
+    whole = [
+        (", ".join(truth.values()), ", ".join(decision.values()))
+        for truth, decision in zip(truths, given, strict=True)
+    ]
+    parts = {}
+    for part, own in words.items():
+        pairs = [(a[part], b.get(part, INVALID)) for a, b in zip(truths, given, strict=True)]
+        counts = Counter(pairs)
+        confusion = {true: {said: counts[true, said] for said in (*own, INVALID)} for true in own}
+        f1 = {word: _f1(confusion, word) for word in own}
+        parts[part] = {**_accuracies(pairs), "f1": f1, "confusion": confusion}
+    invalid = sum(not decision for decision in given)
+    return {"samples": len(whole), **_accuracies(whole), "invalid": invalid, "parts": parts}
+
+
+def _accuracies(pairs: Sequence[tuple[str, str]]) -> dict[str, float]:
+    commonest = max(Counter(true for true, _ in pairs).values())
+    right = sum(true == said for true, said in pairs)
+    return {"accuracy": right / len(pairs), "majority_accuracy": commonest / len(pairs)}
+
+
+def _f1(confusion: Mapping[str, Mapping[str, int]], word: str) -> float | None:
+    """None for a word that was neither true nor said."""
+    total = sum(confusion[word].values()) + sum(row[word] for row in confusion.values())
+    return 2 * confusion[word][word] / total if total else None

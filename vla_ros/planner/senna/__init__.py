@@ -1,0 +1,1 @@
+"""Senna: LLaVA over six views of the road, each shrunk to a few tokens."""

@@ -1,0 +1,20 @@
+"""The timeline that gives a planner one instant from all of its cameras."""
+
+from vla_ros.config import Platform
+from vla_ros.contract import Action, Camera, Contract
+from vla_ros.planner_settings import PlannerSettings
+from vla_ros.timeline import Timeline
+
+# Far more often than a planner decides, so that it starts on fresh frames whenever it is free.
+# Only the frames that it uses are decoded.
+_OFFER_PERIOD_S = 0.1
+
+
+def views_timeline(config: Platform, settings: PlannerSettings) -> Timeline:
+    contract = Contract(
+        cameras=tuple(Camera(name=view) for view in settings.views),
+        frame_period_ns=round(1e9 * _OFFER_PERIOD_S),
+        frame_tolerance=settings.tolerance_s / _OFFER_PERIOD_S,
+        action=Action(space="undeclared", chunk_length=1),
+    )
+    return Timeline(contract, config.only_cameras())

@@ -1,0 +1,93 @@
+"""Any image-text model that transformers knows, with the config's question."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+from transformers import AutoModelForImageTextToText, AutoProcessor
+
+from vla_ros.errors import CheckpointError, ConfigError, InputError, suggest
+from vla_ros.planner.decoding import Tokens
+from vla_ros.planner.planner import Images
+from vla_ros.planner.pretrained import pretrained
+from vla_ros.planner.reading import Reading
+from vla_ros.planner_settings import PlannerSettings, filled
+
+DEFAULT_CHECKPOINT = "HuggingFaceTB/SmolVLM-500M-Instruct"
+
+
+class Vlm:
+    def __init__(self, settings: PlannerSettings) -> None:
+        self._settings = settings
+        name = str(Path(settings.checkpoint or DEFAULT_CHECKPOINT).expanduser())
+        self._processor = _processor(name, settings.processor)
+        self._tokenizer = self._processor.tokenizer
+        self.network = pretrained(AutoModelForImageTextToText, name, settings)
+        if self.network.config.is_encoder_decoder:
+            raise CheckpointError(f"'{name}' is an encoder-decoder, which vlm cannot run.")
+        ends = self.network.generation_config.eos_token_id or self._tokenizer.eos_token_id
+        self.end_tokens = np.atleast_1d(ends).tolist()
+        added = self._tokenizer.added_tokens_decoder.values()
+        self._reserved = [token.content for token in added if token.special]
+
+    def question(self, values: Mapping[str, str]) -> str:
+        return filled(self._settings.question, values)
+
+    def read(self, images: Images, question: str) -> Reading:
+        return Reading(self.network, self.prompt(images, question))
+
+    def prompt(self, images: Images, question: str) -> dict[str, Any]:
+        """Return the model's inputs. With several views, each follows its camera's name."""
+        views = self._settings.views
+        if views and len(images) != len(views):
+            raise InputError(f"the views are {', '.join(views)}, but {len(images)} images came")
+        for token in filter(question.__contains__, self._reserved):
+            raise InputError(f"the question holds '{token}', which the model takes for a command")
+        pictures = [Image.fromarray(image) for image in images]
+        content: list[dict[str, Any]] = []
+        for index, picture in enumerate(pictures):
+            if len(views) > 1:
+                content.append({"type": "text", "text": f"{views[index]} view:"})
+            content.append({"type": "image", "image": picture})
+        content.append({"type": "text", "text": question})
+        if self._processor.chat_template:
+            inputs = self._processor.apply_chat_template(
+                [{"role": "user", "content": content}],
+                add_generation_prompt=True,
+                tokenize=True,
+                return_dict=True,
+                return_tensors="pt",
+            )
+        else:
+            marker = getattr(self._processor, "image_token", "")
+            text = "".join(part.get("text", str(marker)) for part in content)
+            inputs = self._processor(images=[pictures], text=[text], return_tensors="pt")
+        inputs.pop("labels", None)
+        return dict(inputs.to(self.network.device, dtype=self.network.dtype))
+
+    def spellings(self, answer: str) -> list[Tokens]:
+        cases = (answer, answer.capitalize(), answer.lower())
+        texts = [space + case for space in ("", " ") for case in cases]
+        return [tuple(ids) for ids in self._tokenizer(texts, add_special_tokens=False).input_ids]
+
+    def text(self, tokens: Sequence[int]) -> str:
+        return str(self._tokenizer.decode(tokens, skip_special_tokens=True))
+
+
+def _processor(name: str, changes: Mapping[str, Any]) -> Any:
+    try:
+        processor: Any = AutoProcessor.from_pretrained(name, trust_remote_code=False)  # type: ignore[no-untyped-call]
+    except Exception as error:  # the library raises nothing narrower
+        raise CheckpointError(f"Cannot load the processor of '{name}': {error}") from error
+    if not (hasattr(processor, "image_processor") and hasattr(processor, "tokenizer")):
+        raise CheckpointError(f"'{name}' is not a model of images and text.")
+    known = processor.image_processor.to_dict()
+    # SmolVLM would enlarge each view and cut it into 17 tiles.
+    defaults = {"do_image_splitting": False} if "do_image_splitting" in known else {}
+    for key, value in {**defaults, **changes}.items():
+        if key not in known:
+            raise ConfigError(f"The image processor has no setting '{key}'. {suggest(key, known)}")
+        setattr(processor.image_processor, key, value)
+    return processor
