@@ -50,3 +50,10 @@ def shipped_policy():
     from vla_ros import load_policy
 
     return load_policy("compact", "pick")
+
+
+@pytest.fixture(scope="session")
+def echo_model(tmp_path_factory):
+    from support.planners import save_echo_model
+
+    return save_echo_model(tmp_path_factory.mktemp("echo"))

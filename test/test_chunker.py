@@ -42,10 +42,10 @@ class Driver:
         self.contract, self.blank = contract, blank_observation(contract)
         self.chunker = Chunker(contract, load_config(overrides=settings))
 
-    def infer(self, stamp_ns, actions, takes_ns=0, waited_ns=0, since_ns=0, state=HOME):
+    def infer(self, stamp_ns, actions, takes_ns=0, waited_ns=0, since_ns=0, state=HOME, speed=1):
         seen = replace(self.blank, stamp_ns=stamp_ns, state=state[None])
         now_ns = stamp_ns + waited_ns
-        self.underway = self.chunker.prepare(seen, since_ns, now_ns).underway
+        self.underway = self.chunker.prepare(seen, since_ns, now_ns, speed).underway
         return self.chunker.finish(actions, seen, since_ns, now_ns + takes_ns)
 
 
@@ -199,3 +199,26 @@ def test_in_the_loop_the_rest_of_the_chunk_is_where_the_arm_then_goes():
         np.testing.assert_allclose(went, underway.actions[:, 0], atol=0.01)
         origins += list(underway.actions[:, 0] - 0.02 * due_ns / STEP)
     assert np.ptp(origins) < 1e-9  # every chunk lies on one line
+
+
+@given(st.floats(0.05, 2), st.floats(0.05, 2))
+def test_a_speed_changes_when_steps_are_due_and_not_where_they_lead(first, second):
+    driver, ramp = Driver(contract_for()), np.outer(np.arange(1, STEPS + 1), np.full(7, 0.1))
+    chunk = driver.infer(0, ramp, speed=first)
+    np.testing.assert_allclose(chunk.times_ns, np.arange(1, STEPS + 1) * STEP / first, rtol=1e-6)
+    np.testing.assert_array_equal(chunk.positions[:, :6], ramp[:, :6])
+    then_ns = int(chunk.times_ns[0])
+    due_ns = then_ns + driver.infer(then_ns, ramp, speed=second).times_ns
+    rest = [] if driver.underway is None else driver.underway.actions[:, 0]
+    assert abs(len(rest) - (due_ns <= chunk.times_ns[-1]).sum()) <= 1
+    np.testing.assert_allclose(rest, 0.1 * due_ns[: len(rest)] / then_ns, rtol=1e-5)
+
+
+@pytest.mark.parametrize("speed", [0.3, 0.75, 1, 1.5])
+def test_deltas_from_the_previous_target_advance_at_the_speed(speed):
+    driver, position = Driver(contract_for("joint_delta", delta_from="previous_target")), HOME
+    for decision in range(11):
+        chunk = driver.infer(
+            decision * STEP, np.full((STEPS, 7), 0.005), state=position, speed=speed
+        )
+    assert chunk.positions[0, 0] - 0.005 - HOME[0] == pytest.approx(10 * 0.005 * speed)

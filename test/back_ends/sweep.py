@@ -15,8 +15,12 @@ class Sweep(vla_ros.Policy):
 
     def __init__(self, checkpoint, *, device, preset, options):
         self.contract = Contract.load(SHIPPED_CHECKPOINTS / "pick")
+        self.log = options.get("instructions")
 
     def predict(self, observation):
+        if self.log:
+            with open(self.log, "a") as log:
+                print(observation.instruction, file=log)
         steps = np.arange(1, self.contract.action.chunk_length + 1)
         ahead_s = steps * self.contract.step_period_ns / 1e9
         phase = (observation.stamp_ns / 1e9 + ahead_s) * PEAK_SPEED / SWING_RAD

@@ -100,7 +100,7 @@ class Rig:
 
 
 @contextmanager
-def rigged(**overrides):
+def rigged(config="ur5e_sim", **overrides):
     settings = {
         "policy": "sweep",
         "simulation.episodes": 0,
@@ -108,4 +108,4 @@ def rigged(**overrides):
         **overrides,
     }
     with ExitStack() as stack:
-        yield Rig(describe("ur5e_sim", settings), stack)
+        yield Rig(describe(str(config), settings), stack)

@@ -52,12 +52,12 @@ class Planner:
         self._settings = settings
         self._spellings: dict[decoding.Tokens, str] = {}
         for answer in self.vocabulary.answers:
-            for tokens in model.spellings(answer):
-                if (other := self._spellings.setdefault(tokens, answer)) != answer:
-                    raise ConfigError(
-                        f"The model's tokenizer cannot tell '{answer}' from '{other}'. Choose "
-                        "other words for planner.vocabulary."
-                    )
+            self._spellings |= dict.fromkeys(model.spellings(answer), answer)
+        for answer in sorted({*self.vocabulary.answers} - {*self._spellings.values()}):
+            raise ConfigError(
+                f"The model's tokenizer has no spelling of its own for '{answer}'. Choose another "
+                "word for planner.vocabulary."
+            )
 
     def decide(self, images: Images, values: Mapping[str, str]) -> Answer:
         """`values` has a text for each of the settings' blanks."""

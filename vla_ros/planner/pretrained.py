@@ -17,8 +17,7 @@ def pretrained(kind: Any, source: str | None, settings: PlannerSettings, **argum
         dtype = "float32"
     elif dtype == "auto" and settings.kind == "senna":
         dtype = "float16"
-    if source is None:
-        logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+    logging.disable_progress_bar()  # type: ignore[no-untyped-call]
     name = source or settings.checkpoint
     try:
         model, report = kind.from_pretrained(

@@ -70,7 +70,8 @@ class Vlm:
     def spellings(self, answer: str) -> list[Tokens]:
         cases = (answer, answer.capitalize(), answer.lower())
         texts = [space + case for space in ("", " ") for case in cases]
-        return [tuple(ids) for ids in self._tokenizer(texts, add_special_tokens=False).input_ids]
+        spelled = self._tokenizer(texts, add_special_tokens=False).input_ids
+        return [tuple(ids) for ids in spelled if self._tokenizer.unk_token_id not in ids]
 
     def text(self, tokens: Sequence[int]) -> str:
         return str(self._tokenizer.decode(tokens, skip_special_tokens=True))

@@ -1,6 +1,6 @@
 """Senna's language model, with the views spliced into its prompt."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import torch
 from torch import Tensor
@@ -24,7 +24,7 @@ class Senna:
         folder = find_checkpoint(settings.checkpoint or DEFAULT_CHECKPOINT, files=files.PATTERNS)
         config, tensors = files.read_config(folder), files.read_tensors(folder)
         self.tokenizer = prompts.read_tokenizer(folder)
-        self.end_tokens = [self.tokenizer.eos_id()]
+        self.end_tokens: Collection[int] = [self.tokenizer.eos_id()]
         self.vision = Vision(config, tensors, settings)
         weights = {name: each for name, each in tensors.items() if not name.endswith("inv_freq")}
         layout = LlamaConfig.from_dict({**config, "model_type": "llama"})

@@ -42,7 +42,7 @@ class Vision:
 
     def pixels(self, images: Images) -> Tensor:
         """Return (views, 3, side, side)."""
-        squares = np.stack([self._square(Image.fromarray(image)) for image in images])
+        squares = np.stack([np.asarray(self._square(Image.fromarray(each))) for each in images])
         values = ((squares / 255).astype(np.float32) - _MEAN) / _DEVIATION
         return torch.from_numpy(values).permute(0, 3, 1, 2)
 
@@ -50,7 +50,7 @@ class Vision:
         """Return (views, patches, the tower's width), without the class token."""
         pixels = pixels.to(self._tower.device, self._tower.dtype)
         states: list[Tensor] = self._tower(pixels, output_hidden_states=True).hidden_states
-        return states[self._layer][:, 1:]
+        return states[int(self._layer)][:, 1:]
 
     def tokens(self, images: Images) -> Tensor:
         """Return (views, tokens, Llama's width). The adapter mixes positions, not channels."""

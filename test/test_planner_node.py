@@ -1,0 +1,158 @@
+"""planner_node over real DDS: above the simulated arm, and alone on a vehicle."""
+
+import json
+import signal
+import time
+
+import numpy as np
+import pytest
+import yaml
+from geometry_msgs.msg import TwistStamped
+from PIL import Image as Picture
+from rclpy.qos import qos_profile_sensor_data
+from sensor_msgs.msg import Image
+from std_msgs.msg import String
+
+from vla_ros import names
+from vla_ros.config import load_platform
+from vla_ros.launching.description import describe
+from vla_ros.launching.isolation import claim_domain
+from vla_ros.launching.processes import any_finished, running
+from vla_ros.messages import standard
+from vla_ros.nodes.runtime import latched
+from vla_ros.parameter_file import find_config
+
+from support.planners import WORDS
+from support.probe import probing
+from support.rig import INSTRUCTION, rigged
+
+pytestmark = pytest.mark.live
+
+
+def with_planner(folder, echo_model, **settings):
+    document = yaml.safe_load(find_config("ur5e_sim").read_text())
+    document["/**"]["ros__parameters"]["planner"] = {
+        "kind": "vlm",
+        "checkpoint": str(echo_model),
+        "views": ["scene", "wrist"],
+        "question": "Say {word}",
+        "values": {"word": {"topic": "/word"}},
+        "vocabulary": {"pace": list(WORDS)},
+        "speeds": {"pace": {"go": 1.0, "slow": 0.4, "stop": 0.0}},
+        "instruction": "{instruction}; {pace}",
+        "period_s": 0.3,
+        "expires_s": 1.5,
+        **settings,
+    }
+    (folder / "robot.yaml").write_text(yaml.safe_dump(document))
+    return folder / "robot.yaml"
+
+
+def heard(probe, topic):
+    texts = []
+    probe.node.create_subscription(String, topic, lambda message: texts.append(message.data), 100)
+    return texts
+
+
+def steer(probe, plans, word):
+    probe.publisher(String, "/word", latched(), listeners=0).publish(String(data=word))
+    probe.wait_for(lambda: plans[-1:] == [word])
+
+
+def top_speed(probe):
+    """Over half a swing of the script, once the last change has settled."""
+    probe.wait(1.0)
+    speeds, end_s = [], time.monotonic() + 1.7
+    probe.wait_for(lambda: speeds.append(probe.speed) or time.monotonic() > end_s)
+    return float(np.percentile(speeds, 90))
+
+
+def test_decisions_slow_hold_and_instruct_and_a_killed_planner_holds_the_arm(echo_model, tmp_path):
+    log = tmp_path / "instructions"
+    settings = {"motion.max_hold_s": 600, "options.instructions": str(log)}
+    with rigged(with_planner(tmp_path, echo_model), **settings) as rig:
+        probe, plans = rig.probe, heard(rig.probe, names.PLAN)
+        steer(probe, plans, "go")
+        rig.ask(names.START)
+        full = top_speed(probe)
+
+        steer(probe, plans, "slow")
+        slow = top_speed(probe)
+        print(f"\nTop speed in rad/s: {full:.3f} on go, {slow:.3f} on slow")
+        assert 0.25 < slow / full < 0.55
+        assert log.read_text().splitlines()[-2] == f"{INSTRUCTION}; slow"
+
+        steer(probe, plans, "stop")
+        probe.wait_for_state("holding: the planner says stop")
+        probe.assert_comes_to_rest()
+        steer(probe, plans, "go")
+        rig.catch_the_arm_moving()
+
+        rig.signal("planner_node", signal.SIGKILL)
+        probe.wait_for_state("holding: the planner's last decision has expired")
+        probe.assert_comes_to_rest()
+        assert not any_finished(rig.processes), "`vla-ros run` outlives its planner"
+
+
+def test_a_frozen_planner_delays_nothing_and_leaves_the_fallback_speed(echo_model, tmp_path):
+    with rigged(with_planner(tmp_path, echo_model, fallback_speed=0.4)) as rig:
+        probe = rig.probe
+        steer(probe, heard(probe, names.PLAN), "go")
+        rig.ask(names.START)
+        full = top_speed(probe)
+        for number in (signal.SIGSTOP, signal.SIGKILL):
+            rig.signal("planner_node", number)
+            probe.wait(0.7)
+            slow = top_speed(probe)
+            print(f"\nTop speed in rad/s: {full:.3f} on go, {slow:.3f} after {number.name}")
+            assert 0.25 < slow / full < 0.55
+        assert not any("planner" in state for state in probe.states if state.startswith("hold"))
+
+
+def test_senna_alone_on_a_vehicle(vectors):
+    config, domain = load_platform("senna_vehicle"), claim_domain()
+    files = sorted(vectors.glob("senna/case/*.png"))
+    settings = {
+        "planner.checkpoint": str(vectors / "senna/checkpoint"),
+        "planner.values.speed.field": "twist.linear.x",
+    }
+    with running(describe("senna_vehicle", settings, domain)) as nodes, probing(domain) as probe:
+        node, stamps_ns = probe.node, []
+        plans, details = heard(probe, names.PLAN), heard(probe, names.PLAN_DETAILS)
+        cameras = {
+            node.create_publisher(Image, config.cameras[view].topic, 5): np.array(
+                Picture.open(file)
+            )
+            for view, file in zip(config.planner.views, files, strict=True)
+        }
+        speeds = node.create_publisher(TwistStamped, "/vehicle/speed", qos_profile_sensor_data)
+        speed = TwistStamped()
+        speed.twist.linear.x = 8.7
+        commands = node.create_publisher(String, "/navigation/command", latched())
+        commands.publish(String(data="turn left"))
+
+        def drive():
+            stamps_ns.append(time.time_ns())
+            speeds.publish(speed)
+            for index, (camera, pixels) in enumerate(cameras.items()):
+                camera.publish(
+                    standard.rgb_image("", stamps_ns[-1] + index * 10**6, "", pixels).data
+                )
+
+        node.create_timer(0.1, drive)
+        probe.wait_for(lambda: details and "KEEP, STRAIGHT" in plans)
+        first = json.loads(details[0])
+        assert first.pop("stamp_ns") in stamps_ns
+        assert first == {
+            "version": 1,
+            "text": "KEEP, STRAIGHT",
+            "decision": {"speed": "KEEP", "path": "STRAIGHT"},
+            "probability": pytest.approx(0.98734, abs=1e-4),
+            "values": {"speed": "8.7", "command": "turn left"},
+        }
+
+        cameras.popitem()
+        probe.wait_for(lambda: plans[-1] == "")
+        assert probe.diagnostics["planner_node: status"]["decisions"] == len(details)
+        nodes["planner_node"].terminate()
+        assert nodes["planner_node"].wait(10) == 0
