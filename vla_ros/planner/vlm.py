@@ -15,7 +15,7 @@ from vla_ros.planner.pretrained import pretrained
 from vla_ros.planner.reading import Reading
 from vla_ros.planner_settings import PlannerSettings, filled
 
-DEFAULT_CHECKPOINT = "HuggingFaceTB/SmolVLM-500M-Instruct"
+DEFAULT_CHECKPOINT = "HuggingFaceTB/SmolVLM-Instruct"
 
 
 class Vlm:
