@@ -14,6 +14,7 @@ import torch
 
 from vla_ros.cli.options import read_image
 from vla_ros.planner.planner import Planner, load_planner
+from vla_ros.planner.questions import question_for
 from vla_ros.planner_settings import PlannerSettings
 
 VALUES = {"speed": "8.7", "command": "turn left"}
@@ -40,7 +41,7 @@ def main():
 
     @torch.inference_mode()
     def generate():
-        prompt = model.prompt(images, model.question(VALUES))
+        prompt = model.prompt(images, question_for(settings, VALUES))
         tokens = model.network.generate(**prompt, do_sample=False, max_new_tokens=32)[0]
         start = prompt["input_ids"].shape[1] if "input_ids" in prompt else 0
         return planner.vocabulary.parse(model.text(tokens[start:].tolist()))

@@ -83,6 +83,34 @@ def test_the_slowest_part_of_a_decision_counts():
     assert bench.supervisor.status().speed == 0.2
 
 
+@pytest.mark.parametrize("doubtful", [{"probability": 0.4}, {"instruction": "an older one"}])
+def test_a_doubtful_answer_never_speeds_the_arm_up(doubtful):
+    bench = guided(**{"planner.fallback_speed": 0.7})
+    say(bench, "slow", **doubtful)
+    assert (bench.state, bench.supervisor.status().speed) == ("running", 0.4)
+    say(bench, "stop", **doubtful)
+    assert bench.supervisor.state == "holding"
+
+
+def test_a_restarted_motion_node_learns_the_instruction_from_the_policy():
+    bench = Bench(start=False, **PLANNER)
+    bench.heartbeat = Heartbeat(instruction="wipe")
+    bench.run(0.1)
+    say(bench, "slow", instruction="wipe")
+    bench.supervisor.start(bench.now)
+    assert bench.supervisor.status().decision["pace"] == "slow"
+
+
+def test_a_slow_down_ends_a_synchronous_chunk_early():
+    bench = guided(**{"motion.mode": "synchronous"})
+    bench.start_moving()
+    say(bench, "slow")
+    bench.run(0.6)
+    status = bench.supervisor.status()
+    assert (bench.speed, status.state, status.busy, status.speed) == (0, "running", False, 0.4)
+    assert bench.path[-1][0] < 0.5
+
+
 def change_the_instruction(bench):
     bench.heartbeat = Heartbeat(instruction="wipe")
     bench.supervisor.on_instruction("wipe", bench.now)
@@ -146,6 +174,7 @@ def test_lock_step_leaves_the_planner_out(shipped_policy):
         ("views: [wrsit]", "Did you mean 'wrist'"),
         ("views: []", "must name its cameras"),
         ("values: {load: {topic: /load}}", "the question has no {load}"),
+        ("period_s: 2", "would expire before the next"),
         ("expires_s:", "gives 'planner.expires_s' no value"),
     ],
 )
@@ -164,6 +193,7 @@ def test_a_mistake_in_the_planners_section_is_named(tmp_path, lines, message):
 
 def test_a_vehicle_runs_the_planner_alone():
     assert len(load_platform("senna_vehicle").planner.views) == 6
+    assert load_platform("senna_vehicle", {"checkpoint": "mine"}).planner.checkpoint == "mine"
     assert list(describe("senna_vehicle", {}).commands) == ["planner_node"]
-    with pytest.raises(ConfigError, match="a planner but no arm"):
+    with pytest.raises(ConfigError, match="needs an arm"):
         load_config("senna_vehicle")

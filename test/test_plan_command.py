@@ -83,7 +83,7 @@ def test_our_labelled_set_as_an_editor_saves_it(echo, tmp_path):
         ('{"version": 2, "samples": []}', "version"),
         ('{"samples": [{"image": "a.png", "answer": "go"}]}', "Did you mean 'images'"),
         ('{"samples": [{"images": ["a.png"], "answer": "halt"}]}', "Sample 0 .* answer 'halt'"),
-        ('{"samples": [{"images": ["a.png"], "answer": "go"}]}', "has no value 'word'"),
+        ('{"samples": [{"images": ["a.png"], "answer": "go"}]}', "Sample 0 .* a value for 'word'"),
         ('{"samples": [{"images": ["b"], "values": {"word": 1}, "answer": "go"}]}', "--image-root"),
     ],
     ids=range(9),
@@ -98,12 +98,14 @@ def test_a_bad_set_is_refused_with_its_cause(echo, tmp_path, text, message):
     ("words", "message"),
     [
         ("--planner sena", "'senna' or 'vlm'"),
-        ("--planner senna --set speed=1", "needs --set command="),
+        ("--planner senna --set speed=1", "such as --set command="),
         ("--planner senna --set sped=1", "Did you mean 'speed'"),
-        ("--planner senna --set speed=1 --set command=x", "Cannot read the image"),
+        ("--planner senna --set speed=1 --set command=left", "Did you mean 'turn left'"),
+        ("--planner senna --set speed=1 --set command=turn_left", "an image for each of FRONT"),
+        ("--planner vlm --vocabulary a=x,y --question why", "Cannot read the image"),
         ("--planner senna --question why", "Senna's question is fixed"),
         ("--planner vlm", "needs a vocabulary"),
-        ("--planner vlm --vocabulary a=x,y", "needs a --question"),
+        ("--planner vlm --vocabulary a=x,y", "needs a question"),
     ],
 )
 def test_bad_arguments_are_refused_before_a_model_loads(words, message):

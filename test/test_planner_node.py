@@ -17,7 +17,7 @@ from vla_ros import names
 from vla_ros.config import load_platform
 from vla_ros.launching.description import describe
 from vla_ros.launching.isolation import claim_domain
-from vla_ros.launching.processes import any_finished, running
+from vla_ros.launching.processes import running
 from vla_ros.messages import standard
 from vla_ros.nodes.runtime import latched
 from vla_ros.parameter_file import find_config
@@ -91,7 +91,6 @@ def test_decisions_slow_hold_and_instruct_and_a_killed_planner_holds_the_arm(ech
         rig.signal("planner_node", signal.SIGKILL)
         probe.wait_for_state("holding: the planner's last decision has expired")
         probe.assert_comes_to_rest()
-        assert not any_finished(rig.processes), "`vla-ros run` outlives its planner"
 
 
 def test_a_frozen_planner_delays_nothing_and_leaves_the_fallback_speed(echo_model, tmp_path):

@@ -120,7 +120,7 @@ def test_a_bad_value_is_refused(values, message):
 
 
 def test_a_prompt_that_does_not_fit_is_refused(planner, images):
-    with pytest.raises(InputError, match="six images"):
+    with pytest.raises(InputError, match="an image for each of FRONT"):
         planner.decide(images[:5], VALUES)
     with pytest.raises(InputError, match="the limit is 2048"):
         planner.ask(images, "1" * 2000)

@@ -71,6 +71,11 @@ def test_a_value_cannot_pass_for_a_special_token(echo_model):
         load(echo_model).decide([GREY], {"word": "<image>"})
 
 
+def test_the_image_processor_takes_the_configs_settings(echo_model):
+    planner = load(echo_model, processor={"crop_size": {"height": 8, "width": 16}})
+    assert planner.model.prompt([GREY], "Say go")["pixel_values"].shape == (1, 3, 8, 16)
+
+
 def test_what_cannot_work_is_refused_on_loading(echo_model, tmp_path):
     with pytest.raises(ConfigError, match="no spelling of its own for 'left'"):
         load(echo_model, vocabulary={"side": ("left", "right")})

@@ -350,8 +350,8 @@ def parse_platform(parameters: Mapping[str, Any], source: str) -> Platform:
 def parse_config(parameters: Mapping[str, Any], source: str) -> Config:
     if planner_alone(parameters):
         raise ConfigError(
-            f"{source}:\nThere is a planner but no arm, which is enough only for `vla-ros plan`, "
-            "`vla-ros run` and planner_node."
+            f"{source}:\nThis needs an arm. A file with only a planner serves `vla-ros plan`, and "
+            "the live planner_node."
         )
     return validated(Config, parameters, source)
 
@@ -381,4 +381,7 @@ def file_parameters(
         location = parameters.get(key)
         if location and isinstance(location, str) and "://" not in location and location[0] != "~":
             parameters[key] = str(path.parent / location)
-    return {**parameters, **(overrides or {})}, f"Bad setting for {path}"
+    alone = planner_alone(parameters)  # the only model is then the planner's
+    for key, value in (overrides or {}).items():
+        parameters[f"planner.{key}" if alone and key in ("checkpoint", "device") else key] = value
+    return parameters, f"Bad setting for {path}"

@@ -72,7 +72,7 @@ class PlannerSettings(Schema):
     checkpoint: str = ""
     device: str = "auto"
     dtype: Literal["auto", "float32", "float16", "bfloat16"] = "auto"
-    processor: dict[Name, bool | int | float | str] = Field(default_factory=dict)
+    processor: dict[Name, bool | int | float | str | dict[str, int]] = Field(default_factory=dict)
     views: tuple[str, ...] = Field(default=(), max_length=32)
     question: Text = ""
     values: dict[Name, ValueStream] = Field(default_factory=dict, max_length=32)
@@ -117,6 +117,11 @@ class PlannerSettings(Schema):
 
     @model_validator(mode="after")
     def _effects_known(self) -> "PlannerSettings":
+        if self.period_s >= self.expires_s:
+            raise ValueError(
+                f"each decision would expire before the next: period_s is {self.period_s:g}, and "
+                f"expires_s {self.expires_s:g}"
+            )
         for name in blanks(self.instruction) - (known := {INSTRUCTION, *self.words}):
             raise ValueError(f"instruction has {{{name}}}. {suggest(name, known)}")
         for part, speeds in self.speeds.items():

@@ -9,12 +9,12 @@ from typer import BadParameter, Option
 
 from vla_ros.cli import options
 from vla_ros.cli.output import Output, printable, progress
-from vla_ros.errors import ConfigError, InputError, suggest
+from vla_ros.errors import InputError, suggest
 from vla_ros.launching.description import given
 
 if TYPE_CHECKING:
     from vla_ros.planner.labelled import Sample
-    from vla_ros.planner.planner import Answer, Planner
+    from vla_ros.planner.planner import Planner
     from vla_ros.planner_settings import PlannerSettings
 
 
@@ -46,8 +46,8 @@ def plan(
     as_json: options.Json = False,
 ) -> None:
     """Ask a planner for one decision on image files, or score it on a labelled set."""
-    from vla_ros.planner.labelled import Sample, read_labelled
-    from vla_ros.planner.scores import score
+    from vla_ros.planner.labelled import read_labelled
+    from vla_ros.planner.questions import question_for
 
     if bool(image) == bool(labelled):
         raise BadParameter("give either --image for each view, or --labelled.")
@@ -62,31 +62,42 @@ def plan(
             raise InputError(f"The question has no blank '{key}'. {hint}")
         values[key] = text
     if labelled:
-        samples = read_labelled(labelled, settings, values, image_root)
-    elif missing := sorted(settings.blanks - values.keys()):
-        raise InputError(f"The question needs {' '.join(f'--set {key}=...' for key in missing)}")
+        _score(settings, read_labelled(labelled, settings, values, image_root), Output(as_json))
     else:
-        samples = [Sample(image or [], {}, values, None)]
-    if settings.kind == "vlm" and not settings.question and samples[0].question is None:
-        raise ConfigError("vlm needs a --question, or a --config that has one.")
-    for path in image or ():
-        options.read_image(path)  # before the minutes that a model takes to load
+        _decide(settings, image or [], question_for(settings, values), Output(as_json))
 
-    from vla_ros.planner.planner import load_planner
 
-    model, output = load_planner(settings), Output(as_json)
-    if not labelled:
-        answer = _answer(model, samples[0])
-        verdict = f"probability {answer.probability:.3f}" if answer.decision else "not an answer"
-        output.say(f"{printable(answer.text)} ({verdict})")
-        output.figures(asdict(answer))
-        return
+def _decide(settings: "PlannerSettings", paths: list[Path], question: str, output: Output) -> None:
+    from vla_ros.planner.questions import check_askable
+
+    check_askable(settings, len(paths), question)
+    images = list(map(options.read_image, paths))
+    answer = _load(settings).ask(images, question)
+    verdict = f"probability {answer.probability:.3f}" if answer.decision else "not an answer"
+    output.say(f"{printable(answer.text)} ({verdict})")
+    output.figures(asdict(answer))
+
+
+def _score(settings: "PlannerSettings", samples: list["Sample"], output: Output) -> None:
+    from vla_ros.planner.scores import score
+
+    planner = _load(settings)
     with progress() as bars:
-        answers = [_answer(model, each) for each in bars.track(samples, description="Asking")]
+        answers = [
+            planner.ask(list(map(options.read_image, sample.images)), sample.question)
+            for sample in bars.track(samples, description="Asking")
+        ]
     truths, decisions = [each.truth for each in samples], [each.decision for each in answers]
     figures = score(settings.words, truths, decisions)
     output.say(_described(figures))
     output.figures({**figures, "answers": list(map(asdict, answers))})
+
+
+def _load(settings: "PlannerSettings") -> "Planner":
+    """Importing torch takes seconds, so it comes after the checks."""
+    from vla_ros.planner.planner import load_planner
+
+    return load_planner(settings)
 
 
 def _settings(
@@ -103,13 +114,6 @@ def _settings(
     platform = load_platform(config, {f"planner.{key}": value for key, value in overrides.items()})
     instruction = {INSTRUCTION: platform.instruction} if platform.instruction else {}
     return platform.planner_settings(), instruction
-
-
-def _answer(planner: "Planner", sample: "Sample") -> "Answer":
-    images = list(map(options.read_image, sample.images))
-    if sample.question is None:
-        return planner.decide(images, sample.values)
-    return planner.ask(images, sample.question)
 
 
 def _described(figures: Mapping[str, Any]) -> str:

@@ -3,12 +3,13 @@
 import sys
 import time
 from pathlib import Path
+from subprocess import Popen
 from typing import Annotated
 
 from typer import BadParameter, Option
 
 from vla_ros.cli import options
-from vla_ros.launching.description import Overrides, describe, given
+from vla_ros.launching.description import PLANNER, Overrides, describe, given
 from vla_ros.launching.isolation import announcement, isolate_this_process
 from vla_ros.launching.keyboard import TOGGLE_PAUSE, space_bar
 from vla_ros.launching.processes import any_finished, running
@@ -51,8 +52,19 @@ def run(
     if description.isolated_domain is not None:
         print(announcement(description.isolated_domain), file=sys.stderr)
     with running(description) as processes:
-        while not any_finished(processes):
-            time.sleep(0.1)
+        _watch(dict(processes))
+
+
+def _watch(processes: dict[str, "Popen[bytes]"]) -> None:
+    """Return once a node ends. What follows the planner's end is for motion_node to say."""
+    while True:
+        status = processes[PLANNER].poll() if PLANNER in processes else None
+        if status not in (None, 2) and len(processes) > 1:  # 2 is a bad setting
+            print(f"{PLANNER} ended with status {status}; the rest go on.", file=sys.stderr)
+            del processes[PLANNER]
+        if any_finished(processes):
+            return
+        time.sleep(0.1)
 
 
 def _replay(

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 
 from vla_ros.errors import VlaRosError
-from vla_ros.launching.description import PLANNER, Description
+from vla_ros.launching.description import Description
 from vla_ros.launching.keyboard import TOGGLE_PAUSE
 
 _GRACE_S = 4.0
@@ -60,9 +60,6 @@ def _stop(processes: Processes) -> None:
 
 def any_finished(processes: Processes) -> bool:
     """Return whether a node has finished its work. Raises VlaRosError if one has failed."""
-    # What follows the planner's end is for motion_node to say. Status 2 is a bad setting.
-    if len(processes) > 1 and PLANNER in processes and processes[PLANNER].poll() != 2:
-        processes = {name: each for name, each in processes.items() if name != PLANNER}
     for name, process in processes.items():
         if status := process.poll():
             raise VlaRosError(f"{name} ended with status {status}; its reason is above.")

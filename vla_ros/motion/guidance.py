@@ -21,11 +21,13 @@ def guidance(
 ) -> Guidance:
     if settings is None:
         return Guidance(1.0, {})
-    if reason := doubt(last, settings, now_ns, instruction):
+    reason = doubt(last, settings, now_ns, instruction)
+    if last is None or _expired(last, settings, now_ns) or not _valid(last, settings):
         return Guidance(settings.fallback_speed, {}, reason)
-    assert last is not None
-    speeds = [own[last.decision[part]] for part, own in settings.speeds.items()]
-    return Guidance(min(speeds, default=1.0), last.decision, f"the planner says {last.text}")
+    speed = min((own[last.decision[part]] for part, own in settings.speeds.items()), default=1.0)
+    if reason:  # a doubtful answer may slow the arm, but never speed it up
+        return Guidance(min(speed, settings.fallback_speed), {}, reason)
+    return Guidance(speed, last.decision, f"the planner says {last.text}")
 
 
 def doubt(
@@ -34,14 +36,14 @@ def doubt(
     """Say why no decision stands, if none does."""
     if last is None:
         return "no decision yet from planner_node"
-    if abs(now_ns - last.stamp_ns) > to_ns(settings.expires_s):
+    if _expired(last, settings, now_ns):
         return (
             f"the planner's last decision has expired (planner.expires_s is "
             f"{settings.expires_s:g}). Is planner_node running, with its inputs, and fast enough?"
         )
     if last.values.get(INSTRUCTION, instruction) != instruction:
         return "the planner has yet to decide on the new instruction"
-    if any(last.decision.get(part) not in words for part, words in settings.words.items()):
+    if not _valid(last, settings):
         return f"the planner's answer {last.text[:80]!r} is not in its vocabulary"
     if last.probability < settings.min_probability:
         return (
@@ -49,3 +51,11 @@ def doubt(
             f"under planner.min_probability ({settings.min_probability:g})"
         )
     return ""
+
+
+def _expired(plan: PlanDetails, settings: PlannerSettings, now_ns: int) -> bool:
+    return abs(now_ns - plan.stamp_ns) > to_ns(settings.expires_s)
+
+
+def _valid(plan: PlanDetails, settings: PlannerSettings) -> bool:
+    return all(plan.decision.get(part) in words for part, words in settings.words.items())

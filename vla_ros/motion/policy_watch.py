@@ -18,7 +18,10 @@ class PolicyWatch:
 
     @property
     def task(self) -> str:
-        return self._config.instruction if self.instruction is None else self.instruction
+        """The instruction in force. After a restart, only policy_node may have heard it."""
+        theirs = self._heard[1].instruction if self._heard else None
+        known = (self.instruction, theirs, self._config.instruction)
+        return next(each for each in known if each is not None)
 
     def on_heartbeat(self, heartbeat: Heartbeat, now_ns: int) -> None:
         self._heard = (now_ns, heartbeat)
@@ -26,7 +29,8 @@ class PolicyWatch:
 
     def on_instruction(self, instruction: str, now_ns: int) -> bool:
         """Return whether it is a change."""
-        previous, self.instruction = self.task, instruction
+        previous = self._config.instruction if self.instruction is None else self.instruction
+        self.instruction = instruction
         if instruction != previous:
             self.instruction_ns = now_ns
         return instruction != previous

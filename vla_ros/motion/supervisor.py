@@ -45,7 +45,7 @@ class Supervisor:
         self._reason = self._errand = self._chunk_problem = ""
         self._now_ns: int | None = None
         self._since_ns = self._fresh_after_ns = self._episode_ns = 0
-        self._busy = False
+        self._busy, self._speed = False, 1.0
 
     @property
     def active(self) -> bool:
@@ -69,7 +69,7 @@ class Supervisor:
             busy=self._busy or bool(self._errand),
             tare=self.sensors.tare,
             instruction=self._policy.instruction,
-            speed=guided.speed or 1.0,
+            speed=guided.speed or self._speed,
             decision=guided.decision,
         )
 
@@ -215,6 +215,7 @@ class Supervisor:
         elif self.active:
             self._apply_stop_rules(now_ns)
             self._brake_for_silence(now_ns)
+        self._follow_speed(now_ns)
         commands = [limb.update() for limb in self.limbs]
         for limb in self.limbs:
             limb.watch(retracing=self._errand == _BACKING_OFF)
@@ -277,6 +278,14 @@ class Supervisor:
         ):
             for limb in self.limbs:
                 limb.hurry(left_ns)
+
+    def _follow_speed(self, now_ns: int) -> None:
+        """A synchronous chunk would run to its end at the old pace, so the policy looks again."""
+        before, self._speed = self._speed, self._guidance().speed or self._speed
+        if self._speed < before and self._policy.mode == "synchronous" and not self._errand:
+            self._fresh_after_ns = now_ns
+            for limb in self.limbs:
+                limb.brake()
 
     def _end_errand(self, now_ns: int) -> None:
         for limb in self.limbs:

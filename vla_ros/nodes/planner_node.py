@@ -34,7 +34,8 @@ class PlannerNode(PollingNode):
         self.config = config = read_platform(self)
         self._settings = settings = _runnable(config.planner_settings())
         self._now_ns = clock_of(self)
-        self._instruction: str | None = None
+        self._task = config.instruction
+        self._motions_task: str | None = None
         self._newest: Snapshot | None = None
         self._thinking: Future[PlanDetails] | None = None
         self._last: PlanDetails | None = None
@@ -58,20 +59,20 @@ class PlannerNode(PollingNode):
         every(self, _STEP_S, self._step)
         every(self, diagnostics.PERIOD_S, self._report)
 
-    @property
-    def _task(self) -> str:
-        return self.config.instruction if self._instruction is None else self._instruction
+    def withdraw(self) -> None:
+        self._plans.publish(String())
 
     def _offer(self, snapshot: Snapshot) -> None:
         self._newest = snapshot
 
     def _on_instruction(self, message: String) -> None:
-        self._instruction = message.data
+        self._task = message.data
 
     def _on_status(self, message: String) -> None:
-        """motion_node remembers an instruction that came before this node did."""
-        if self._instruction is None:
-            self._instruction = MotionStatus.model_validate_json(message.data).instruction
+        """motion_node knows of an instruction that this node came too late for, or missed."""
+        instruction = MotionStatus.model_validate_json(message.data).instruction
+        if instruction is not None and instruction != self._motions_task:
+            self._task = self._motions_task = instruction
 
     def _step(self) -> None:
         self._views.advance()
@@ -150,6 +151,8 @@ class PlannerNode(PollingNode):
         problem = self._failure or self._waiting or self._doubt(now_ns)
         streams = self._views.timeline.reports(now_ns)
         self._diagnostics.publish(problem, figures, streams, bool(self._failure))
+        if not self._standing:
+            self._announce("")
         if self._waiting:
             self.get_logger().warning(f"Not deciding: {self._waiting}", throttle_duration_sec=30)
 
@@ -168,6 +171,7 @@ def main() -> None:
     def body(stopped: Stopped) -> None:
         node = PlannerNode()
         spin(node, node.config.executor, stopped)
+        node.withdraw()
 
     run_node("planner_node", body)
     sys.stdout.flush()

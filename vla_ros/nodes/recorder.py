@@ -53,6 +53,8 @@ class Recorder(PollingNode):
         self._commands = dict.fromkeys(config.command_topics)
         self._listen(names.ACTION_CHUNK, JOINT_TRAJECTORY, _DEPTH)
         self._listen(names.COMMANDED_TRAJECTORY, JOINT_TRAJECTORY, _DEPTH)
+        if config.planner:
+            self._listen(names.PLAN_DETAILS, STRING, _DEPTH)
         # These are sent just before a state, and an executor may hand them over just after it.
         self.polled += (
             self._listen(names.INSTRUCTION, STRING, _DEPTH),

@@ -11,7 +11,7 @@ from std_msgs.msg import String
 from std_srvs.srv import Trigger
 
 from vla_ros import names
-from vla_ros.config import Config
+from vla_ros.config import Config, to_ns
 from vla_ros.errors import VlaRosError
 from vla_ros.nodes.runtime import latched
 from vla_ros.sim.judging import SETTLE_NS, EpisodeReport
@@ -31,7 +31,7 @@ class Referee:
         self._node, self._robot, self._config = node, robot, config
         self._attended = config.simulation.episodes is None
         self._state = ""
-        self._unheard = {names.HEARTBEAT, *([names.PLAN_DETAILS] if config.planner else [])}
+        self._unheard = {names.HEARTBEAT, *([names.PLAN] if config.planner else [])}
         self._instructions = node.create_publisher(String, names.INSTRUCTION, 10)
         self._outcomes = node.create_publisher(String, names.OUTCOME, 10)
         self._reports = node.create_publisher(String, names.EPISODE, latched(10))
@@ -69,7 +69,9 @@ class Referee:
         self._unheard.discard(topic)
 
     def _begin(self, instruction: str) -> Iterator[None]:
-        deadline_ns = self._robot.now_ns + _GIVE_UP_NS
+        planner = self._config.planner
+        patience_ns = _GIVE_UP_NS + to_ns(planner.expires_s if planner else 0)
+        deadline_ns = self._robot.now_ns + patience_ns
         while True:
             self._instructions.publish(String(data=instruction))
             response = yield from self._call(self._start)
@@ -77,7 +79,7 @@ class Referee:
                 self._state = response.message
                 return
             if self._unheard:  # a model may take minutes to download and load
-                deadline_ns = self._robot.now_ns + _GIVE_UP_NS
+                deadline_ns = self._robot.now_ns + patience_ns
             if self._robot.now_ns > deadline_ns and not self._attended:
                 raise VlaRosError(f"the arm cannot start: {response.message}.")
             yield from self._wait(_RETRY_NS)

@@ -44,7 +44,11 @@ def playable_topics(config: Config, bag: Bag) -> dict[str, str]:
         elif held[name] not in kinds:
             problems.append(f"{name} has the type {held[name]}; it must be {' or '.join(kinds)}.")
     values = [absolute(s.topic) for s in config.planner.values.values()] if config.planner else []
-    problems += [f"The bag has no message on {name}." for name in values if name not in held]
+    problems += [
+        f"The bag has no message on {name}, which the planner needs; `ros2 bag record` keeps it."
+        for name in values
+        if name not in held
+    ]
     if problems:
         cure = "Give a config that names the bag's topics; `vla-ros inspect` lists them."
         raise RecordingError("\n".join([*problems, cure]))

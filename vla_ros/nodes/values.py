@@ -59,10 +59,14 @@ class Value:
         found = node.get_publishers_info_by_topic(node.resolve_topic_name(topic))
         if not (suited := suiting(found, [publisher.topic_type for publisher in found])):
             return
-        # A command may have been published once, before this node started.
+        # A command may have been published once, before this node started. Later, asking for
+        # what is kept would put an old value over a newer one.
         kept = DurabilityPolicy.TRANSIENT_LOCAL
         all_kept = all(publisher.qos_profile.durability == kept for publisher in found)
-        durability = kept if all_kept else DurabilityPolicy.VOLATILE
+        was_volatile = self._subscribed and self._subscribed[0][1].durability != kept
+        durability = (
+            kept if all_kept and not (was_volatile and self._heard) else DurabilityPolicy.VOLATILE
+        )
         wanted = (suited[0], QoSProfile(depth=1, reliability=suited[1], durability=durability))
         if self._subscribed is not None:
             if self._subscribed[0] == wanted:

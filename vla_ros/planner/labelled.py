@@ -8,7 +8,8 @@ from typing import Literal
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 from pydantic_core import from_json
 
-from vla_ros.errors import RecordingError
+from vla_ros.errors import InputError, RecordingError
+from vla_ros.planner.questions import check_askable, question_for
 from vla_ros.planner.vocabulary import Decision, Vocabulary
 from vla_ros.planner_settings import PlannerSettings
 from vla_ros.schema import Schema, explain
@@ -18,12 +19,9 @@ MAX_FILE_BYTES = 512 * 2**20
 
 @dataclass(frozen=True)
 class Sample:
-    """Either `question` is given whole, or `values` fill the planner's own."""
-
     images: list[Path]
+    question: str
     truth: Decision
-    values: dict[str, str]
-    question: str | None
 
 
 class _OurSample(Schema):
@@ -49,7 +47,7 @@ class _Conversation(BaseModel):
 def read_labelled(
     path: Path, settings: PlannerSettings, values: dict[str, str], root: Path | None = None
 ) -> list[Sample]:
-    """Check every label and file name at once, since scoring them may take hours.
+    """Check every sample at once, since scoring them may take hours.
 
     `values` stand wherever a sample has none of its own. Images count from `root`, which is by
     default the file's folder.
@@ -63,8 +61,11 @@ def read_labelled(
                 f"vocabulary. An answer looks like {vocabulary.answers[0]!r}."
             )
         own = values | {name: str(value) for name, value in sample.values.items()}
-        if question is None and (missing := sorted(settings.blanks - own.keys())):
-            raise RecordingError(f"{where} has no value '{missing[0]}', which the question needs.")
+        try:
+            question = question or question_for(settings, own)
+            check_askable(settings, len(sample.images), question)
+        except InputError as error:
+            raise RecordingError(f"{where}: {error}") from error
         images = [(root or path.parent) / name for name in sample.images]
         for image in images:
             if not image.is_file():
@@ -72,7 +73,7 @@ def read_labelled(
                     f"{where} names {str(image)!r}, which is not a file. Give the folder that "
                     "the names count from as --image-root."
                 )
-        samples.append(Sample(images, truth, own, question))
+        samples.append(Sample(images, question, truth))
     if not samples:
         raise RecordingError(f"{path} has no planning question.")
     return samples

@@ -7,11 +7,12 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from vla_ros.errors import ConfigError, InputError, naming_missing_extras
+from vla_ros.errors import ConfigError, naming_missing_extras
 from vla_ros.planner import decoding
+from vla_ros.planner.questions import check_askable, question_for
 from vla_ros.planner.reading import Reading
 from vla_ros.planner.vocabulary import Decision, Vocabulary
-from vla_ros.planner_settings import MAX_TEXT, PlannerSettings
+from vla_ros.planner_settings import PlannerSettings
 from vla_ros.policies.importing import collector_paused
 
 Images = Sequence[NDArray[np.uint8]]
@@ -25,8 +26,6 @@ class Model(Protocol):
     """What differs between kinds of planner."""
 
     end_tokens: Collection[int]
-
-    def question(self, values: Mapping[str, str]) -> str: ...
 
     def read(self, images: Images, question: str) -> Reading: ...
 
@@ -61,13 +60,10 @@ class Planner:
 
     def decide(self, images: Images, values: Mapping[str, str]) -> Answer:
         """`values` has a text for each of the settings' blanks."""
-        return self.ask(images, self.model.question(values))
+        return self.ask(images, question_for(self._settings, values))
 
     def ask(self, images: Images, question: str) -> Answer:
-        if len(question) > MAX_TEXT:
-            raise InputError(
-                f"the question has {len(question)} characters; the limit is {MAX_TEXT}"
-            )
+        check_askable(self._settings, len(images), question)
         reading = self.model.read(images, question)
         if self._settings.decoding == "constrained":
             text, probability = decoding.constrained(reading.logits_after, self._spellings)

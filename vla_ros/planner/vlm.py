@@ -1,6 +1,6 @@
 """Any image-text model that transformers knows, with the config's question."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from vla_ros.planner.decoding import Tokens
 from vla_ros.planner.planner import Images
 from vla_ros.planner.pretrained import pretrained
 from vla_ros.planner.reading import Reading
-from vla_ros.planner_settings import PlannerSettings, filled
+from vla_ros.planner_settings import PlannerSettings
 
 DEFAULT_CHECKPOINT = "HuggingFaceTB/SmolVLM-Instruct"
 
@@ -25,15 +25,15 @@ class Vlm:
         self._processor = _processor(name, settings.processor)
         self._tokenizer = self._processor.tokenizer
         self.network = pretrained(AutoModelForImageTextToText, name, settings)
-        if self.network.config.is_encoder_decoder:
-            raise CheckpointError(f"'{name}' is an encoder-decoder, which vlm cannot run.")
+        layout = self.network.config
+        if layout.is_encoder_decoder or hasattr(layout.get_text_config(), "cross_attention_layers"):
+            raise CheckpointError(
+                f"'{name}' reads images by cross-attention, which vlm cannot run."
+            )
         ends = self.network.generation_config.eos_token_id or self._tokenizer.eos_token_id
         self.end_tokens = np.atleast_1d(ends).tolist()
         added = self._tokenizer.added_tokens_decoder.values()
         self._reserved = [token.content for token in added if token.special]
-
-    def question(self, values: Mapping[str, str]) -> str:
-        return filled(self._settings.question, values)
 
     def read(self, images: Images, question: str) -> Reading:
         return Reading(self.network, self.prompt(images, question))
@@ -41,8 +41,6 @@ class Vlm:
     def prompt(self, images: Images, question: str) -> dict[str, Any]:
         """Return the model's inputs. With several views, each follows its camera's name."""
         views = self._settings.views
-        if views and len(images) != len(views):
-            raise InputError(f"the views are {', '.join(views)}, but {len(images)} images came")
         for token in filter(question.__contains__, self._reserved):
             raise InputError(f"the question holds '{token}', which the model takes for a command")
         pictures = [Image.fromarray(image) for image in images]
@@ -77,7 +75,7 @@ class Vlm:
         return str(self._tokenizer.decode(tokens, skip_special_tokens=True))
 
 
-def _processor(name: str, changes: Mapping[str, Any]) -> Any:
+def _processor(name: str, changes: dict[str, Any]) -> Any:
     try:
         processor: Any = AutoProcessor.from_pretrained(name, trust_remote_code=False)  # type: ignore[no-untyped-call]
     except Exception as error:  # the library raises nothing narrower
@@ -87,8 +85,10 @@ def _processor(name: str, changes: Mapping[str, Any]) -> Any:
     known = processor.image_processor.to_dict()
     # SmolVLM would enlarge each view and cut it into 17 tiles.
     defaults = {"do_image_splitting": False} if "do_image_splitting" in known else {}
-    for key, value in {**defaults, **changes}.items():
-        if key not in known:
-            raise ConfigError(f"The image processor has no setting '{key}'. {suggest(key, known)}")
-        setattr(processor.image_processor, key, value)
+    for key in changes.keys() - known.keys():
+        raise ConfigError(f"The image processor has no setting '{key}'. {suggest(key, known)}")
+    try:
+        processor.image_processor = processor.image_processor.from_dict(known | defaults | changes)
+    except (TypeError, ValueError) as error:
+        raise ConfigError(f"The image processor refuses planner.processor: {error}") from error
     return processor

@@ -43,10 +43,10 @@ def read_tensors(folder: Path) -> Tensors:
     for path in sorted(folder / file for file in files):
         try:
             shard = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
+        except (OSError, RuntimeError) as error:
+            raise CheckpointError(f"Cannot read the shard {path}: {error}") from error
         except Exception as error:  # a damaged pickle raises anything
-            raise CheckpointError(
-                f"{path} is missing or damaged, or holds more than tensors."
-            ) from error
+            raise CheckpointError(f"{path} is damaged, or holds more than tensors.") from error
         if not isinstance(shard, dict) or not all(map(torch.is_tensor, shard.values())):
             raise CheckpointError(f"{path} is not a state dict.")
         tensors |= shard

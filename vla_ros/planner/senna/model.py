@@ -1,6 +1,6 @@
 """Senna's language model, with the views spliced into its prompt."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 
 import torch
 from torch import Tensor
@@ -13,7 +13,7 @@ from vla_ros.planner.pretrained import pretrained
 from vla_ros.planner.reading import Reading
 from vla_ros.planner.senna import files, prompts
 from vla_ros.planner.senna.vision import Vision
-from vla_ros.planner_settings import SENNA_VIEWS, PlannerSettings
+from vla_ros.planner_settings import PlannerSettings
 from vla_ros.policies.checkpoints import find_checkpoint
 
 DEFAULT_CHECKPOINT = "rb93dett/Senna"
@@ -35,19 +35,12 @@ class Senna:
             raise CheckpointError(f"{folder} has the unexpected tensor '{name}'.")
         self._max_length = config.get("tokenizer_model_max_length") or 2048
 
-    def question(self, values: Mapping[str, str]) -> str:
-        return prompts.planning_question(values)
-
     def read(self, images: Images, question: str) -> Reading:
         return Reading(self.network, self.prompt(images, question))
 
     @torch.inference_mode()
     def prompt(self, images: Images, question: str) -> dict[str, Tensor]:
         """Return the model's inputs. The images go under the labels in the order given."""
-        if len(images) != len(SENNA_VIEWS):
-            raise InputError(
-                f"Senna takes six images ({', '.join(SENNA_VIEWS)}), but {len(images)} came"
-            )
         ids = torch.tensor(prompts.prompt_ids(self.tokenizer, question), device=self.network.device)
         views = self.vision.tokens(images)
         ids = ids.repeat_interleave(torch.where(ids == prompts.IMAGE_TOKEN, views.shape[1], 1))

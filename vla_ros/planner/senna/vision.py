@@ -91,6 +91,7 @@ def _tower(config: Mapping[str, Any], tensors: Tensors, settings: PlannerSetting
     except KeyError as error:
         raise CheckpointError(f"The vision tower in the shards lacks {error}.") from error
     layout = CLIPVisionConfig.from_dict(shapes)
+    weights = {f"vision_model.{name}": tensor for name, tensor in weights.items()}  # as on the hub
     return pretrained(CLIPVisionModel, None, settings, config=layout, state_dict=weights)
 
 

@@ -1,0 +1,25 @@
+"""What a planner is asked. It needs no model, so that a mistake shows before one has loaded."""
+
+from collections.abc import Mapping
+
+from vla_ros.errors import ConfigError, InputError
+from vla_ros.planner.senna.prompts import planning_question
+from vla_ros.planner_settings import MAX_TEXT, SENNA_VIEWS, PlannerSettings, filled
+
+
+def question_for(settings: PlannerSettings, values: Mapping[str, str]) -> str:
+    for name in sorted(settings.blanks - values.keys()):
+        raise InputError(f"the question needs a value for '{name}', such as --set {name}=...")
+    if settings.kind == "senna":
+        return planning_question(values)
+    if not settings.question:
+        raise ConfigError("vlm needs a question: planner.question, or --question")
+    return filled(settings.question, values)
+
+
+def check_askable(settings: PlannerSettings, images: int, question: str) -> None:
+    views = SENNA_VIEWS if settings.kind == "senna" else settings.views
+    if views and images != len(views):
+        raise InputError(f"the planner takes an image for each of {', '.join(views)}; not {images}")
+    if len(question) > MAX_TEXT:
+        raise InputError(f"the question has {len(question)} characters; the limit is {MAX_TEXT}")
