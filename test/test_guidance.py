@@ -1,11 +1,14 @@
 """What a planner's decision does to the motion, and the settings that say so."""
 
+import subprocess
+
 import numpy as np
 import pytest
 import yaml
 
+from vla_ros.cli.run import _watch
 from vla_ros.config import load_config, load_platform
-from vla_ros.errors import ConfigError
+from vla_ros.errors import ConfigError, VlaRosError
 from vla_ros.evaluation.lockstep import LockStep
 from vla_ros.launching.description import describe
 from vla_ros.motion.link import Heartbeat, MotionStatus, PlanDetails
@@ -197,3 +200,16 @@ def test_a_vehicle_runs_the_planner_alone():
     assert list(describe("senna_vehicle", {}).commands) == ["planner_node"]
     with pytest.raises(ConfigError, match="needs an arm"):
         load_config("senna_vehicle")
+
+
+def test_run_outlives_its_planner_unless_that_had_a_bad_setting(capsys):
+    def nodes(status):
+        planner = subprocess.Popen(["sh", "-c", f"exit {status}"])
+        planner.wait()
+        return {"planner_node": planner, "motion_node": subprocess.Popen(["sleep", "0.3"])}
+
+    _watch(processes := nodes(1))
+    assert processes["motion_node"].returncode == 0
+    assert "planner_node ended with status 1; the rest go on" in capsys.readouterr().err
+    with pytest.raises(VlaRosError, match="planner_node ended with status 2"):
+        _watch(nodes(2))

@@ -2,6 +2,8 @@
 
 import json
 import signal
+import subprocess
+import sys
 import time
 
 import numpy as np
@@ -21,9 +23,13 @@ from vla_ros.launching.processes import running
 from vla_ros.messages import standard
 from vla_ros.nodes.runtime import latched
 from vla_ros.parameter_file import find_config
+from vla_ros.recordings.bags import read_bag
+from vla_ros.recordings.writer import write_bag
+from vla_ros.sim.robot import SENSOR_TYPES
+from vla_ros.training.collect import collect_episode, episode_path
 
 from support.planners import WORDS
-from support.probe import probing
+from support.probe import PATIENCE_S, probing
 from support.rig import INSTRUCTION, rigged
 
 pytestmark = pytest.mark.live
@@ -106,6 +112,19 @@ def test_a_frozen_planner_delays_nothing_and_leaves_the_fallback_speed(echo_mode
             print(f"\nTop speed in rad/s: {full:.3f} on go, {slow:.3f} after {number.name}")
             assert 0.25 < slow / full < 0.55
         assert not any("planner" in state for state in probe.states if state.startswith("hold"))
+
+
+def test_a_replay_feeds_the_planner_its_views_and_values(echo_model, tmp_path):
+    collect_episode(tmp_path, 0, 0)
+    messages = list(read_bag(episode_path(tmp_path, 0, 0), set(SENSOR_TYPES)))
+    words = [standard.string("/word", each.time_ns, "slow") for each in messages[::100]]
+    write_bag(tmp_path / "bag", sorted([*messages, *words], key=lambda each: each.time_ns))
+    command = [sys.executable, "-m", "vla_ros.cli", "run", "--bag", tmp_path / "bag"]
+    command += ["--config", with_planner(tmp_path, echo_model), "--policy=sweep", "--instruction=x"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_S)
+    assert done.returncode == 0, done.stderr
+    assert "[planner_node]: slow" in done.stderr
+    assert "[motion_node]: running" in done.stderr
 
 
 def test_senna_alone_on_a_vehicle(vectors):

@@ -57,14 +57,15 @@ def run(
 
 def _watch(processes: dict[str, "Popen[bytes]"]) -> None:
     """Return once a node ends. What follows the planner's end is for motion_node to say."""
-    while True:
-        status = processes[PLANNER].poll() if PLANNER in processes else None
-        if status not in (None, 2) and len(processes) > 1:  # 2 is a bad setting
-            print(f"{PLANNER} ended with status {status}; the rest go on.", file=sys.stderr)
-            del processes[PLANNER]
-        if any_finished(processes):
-            return
+    planner = processes.pop(PLANNER, None) if len(processes) > 1 else None
+    while not any_finished(processes):
         time.sleep(0.1)
+        if planner and (status := planner.poll()) is not None:
+            if status == 2:  # a bad setting
+                processes[PLANNER] = planner
+            else:
+                print(f"{PLANNER} ended with status {status}; the rest go on.", file=sys.stderr)
+            planner = None
 
 
 def _replay(
