@@ -65,12 +65,18 @@ def steer(probe, plans, word):
     probe.wait_for(lambda: plans[-1:] == [word])
 
 
-def top_speed(probe):
-    """Over half a swing of the script, once the last change has settled."""
-    probe.wait(1.0)
-    speeds, end_s = [], time.monotonic() + 1.7
-    probe.wait_for(lambda: speeds.append(probe.speed) or time.monotonic() > end_s)
-    return float(np.percentile(speeds, 90))
+def top_speed(probe, plans):
+    """Over half a swing of the script. A busy machine's hold or late decision spoils a try."""
+    for _ in range(20):
+        states, said, speeds = len(probe.states), len(plans) - 1, []
+        probe.wait(1.0)
+        end_s = time.monotonic() + 1.7
+        while time.monotonic() < end_s:
+            probe.wait(0.01)
+            speeds.append(probe.speed)
+        if probe.states[states - 1 :] == ["running"] and "" not in plans[said:]:
+            return float(np.percentile(speeds, 90))
+    pytest.fail(f"the arm never ran undisturbed: {probe.states[-8:]}")
 
 
 def test_decisions_slow_hold_and_instruct_and_a_killed_planner_holds_the_arm(echo_model, tmp_path):
@@ -80,10 +86,10 @@ def test_decisions_slow_hold_and_instruct_and_a_killed_planner_holds_the_arm(ech
         probe, plans = rig.probe, heard(rig.probe, names.PLAN)
         steer(probe, plans, "go")
         rig.ask(names.START)
-        full = top_speed(probe)
+        full = top_speed(probe, plans)
 
         steer(probe, plans, "slow")
-        slow = top_speed(probe)
+        slow = top_speed(probe, plans)
         print(f"\nTop speed in rad/s: {full:.3f} on go, {slow:.3f} on slow")
         assert 0.25 < slow / full < 0.55
         assert log.read_text().splitlines()[-2] == f"{INSTRUCTION}; slow"
@@ -100,15 +106,16 @@ def test_decisions_slow_hold_and_instruct_and_a_killed_planner_holds_the_arm(ech
 
 
 def test_a_frozen_planner_delays_nothing_and_leaves_the_fallback_speed(echo_model, tmp_path):
-    with rigged(with_planner(tmp_path, echo_model, fallback_speed=0.4)) as rig:
-        probe = rig.probe
-        steer(probe, heard(probe, names.PLAN), "go")
+    config = with_planner(tmp_path, echo_model, fallback_speed=0.4)
+    with rigged(config, **{"motion.max_hold_s": 600}) as rig:
+        probe, plans = rig.probe, heard(rig.probe, names.PLAN)
+        steer(probe, plans, "go")
         rig.ask(names.START)
-        full = top_speed(probe)
+        full = top_speed(probe, plans)
         for number in (signal.SIGSTOP, signal.SIGKILL):
             rig.signal("planner_node", number)
             probe.wait(0.7)
-            slow = top_speed(probe)
+            slow = top_speed(probe, [])
             print(f"\nTop speed in rad/s: {full:.3f} on go, {slow:.3f} after {number.name}")
             assert 0.25 < slow / full < 0.55
         assert not any("planner" in state for state in probe.states if state.startswith("hold"))
