@@ -23,6 +23,7 @@ from vla_ros.sim.tasks import stage
 
 # Further behind than this, time is skipped: catching up would only starve the other nodes.
 _MAX_LAG_NS = 1_000_000_000
+_HELD_UP_NS, _DELIVERY_S = 100_000_000, 0.01
 # Time to discover a robot in a domain that the user chose, before anything is published there.
 _LISTEN_NS, _LOOK_PERIOD_S = 3_500_000_000, 0.1
 
@@ -69,6 +70,8 @@ class SimNode(PollingNode):
             return
         if abs(now_ns - robot.now_ns) > _MAX_LAG_NS:
             robot.skip_to(now_ns)
+        elif now_ns - robot.now_ns > _HELD_UP_NS:
+            time.sleep(_DELIVERY_S)  # DDS's threads were held up too, and have yet to deliver
         # A real controller is never late. So when this process is, a command still takes effect
         # at the time it was sent.
         for command, info in self.waiting_in(self._arm):
