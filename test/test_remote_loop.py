@@ -25,6 +25,8 @@ def serve(stack, port=0):
 
 
 def assert_holds(rig, server, number, reason):
+    rig.probe.wait(0.2)  # for the messages that came while the last path was judged
+    rig.catch_the_arm_moving()
     server.send_signal(number)
     signal_ns = time.time_ns()
     rig.probe.wait_for(lambda: rig.probe.state.startswith("holding") and reason in rig.probe.state)

@@ -13,6 +13,7 @@ SHIPPED = Contract.load(SHIPPED_CHECKPOINTS / "pick")
 
 def digest(observation):
     values = dataclasses.asdict(observation)
+    del values["underway"]  # it comes from the chunks that a live arm follows, and is not sampled
     parts = [*values.pop("images").values(), *values.values()]
     return hashlib.sha256(b"".join(numpy.asarray(part).tobytes() for part in parts)).hexdigest()
 
