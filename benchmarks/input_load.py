@@ -12,7 +12,7 @@ import numpy as np
 import rclpy
 
 from vla_ros.messages import standard
-from vla_ros.nodes.subscriptions import MESSAGE_CLASSES
+from vla_ros.nodes.subscriptions import message_class
 
 MS = 1_000_000
 RATE_HZ = 30
@@ -47,7 +47,7 @@ def main():
         for message in (each for driver in drivers for each in driver(ms, late_ms)):
             if message.topic not in publishers:
                 kind, depth = (
-                    MESSAGE_CLASSES[message.type],
+                    message_class(message.type),
                     10 if message.topic in CAMERAS else 100,
                 )
                 publishers[message.topic] = node.create_publisher(kind, message.topic, depth)

@@ -21,7 +21,7 @@ from vla_ros.launching.isolation import claim_domain
 from vla_ros.launching.replay import CLOCK, INSTRUCTION, PAUSE, RESUME
 from vla_ros.messages.inputs import nanoseconds
 from vla_ros.nodes.replay_check import check_replay
-from vla_ros.nodes.subscriptions import MESSAGE_CLASSES
+from vla_ros.nodes.subscriptions import message_class
 from vla_ros.parameter_file import find_config
 from vla_ros.recordings.bags import open_bag
 from vla_ros.recordings.writer import write_bag
@@ -135,7 +135,7 @@ def test_a_chosen_domain_with_a_controller_or_a_driver_is_refused(bag, verb):
         if verb == "player_node":
             (listener,) = (s for s in probe.node.subscriptions if s.topic_name == ARM_COMMAND)
             probe.node.destroy_subscription(listener)
-            kind = MESSAGE_CLASSES[SENSOR_TYPES[JOINT_STATES]]
+            kind = message_class(SENSOR_TYPES[JOINT_STATES])
             probe.node.create_publisher(kind, JOINT_STATES, 1)
             command = [sys.executable, "-m", "vla_ros.nodes.player_node"]
             sign = f"publishes {JOINT_STATES}"

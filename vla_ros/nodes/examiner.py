@@ -16,7 +16,7 @@ from vla_ros.messages.standard import Message
 from vla_ros.nodes import graph_survey, robot_description
 from vla_ros.nodes.polling import PollingNode
 from vla_ros.nodes.runtime import latched
-from vla_ros.nodes.subscriptions import MESSAGE_CLASSES, suiting
+from vla_ros.nodes.subscriptions import message_class, suiting
 from vla_ros.recordings.playback import absolute
 
 # How long discovery, and then a driver's first message, may take.
@@ -111,7 +111,7 @@ class Examiner(PollingNode):
         for topic in self._types.keys() - self._feeds.keys():
             if wanted := suiting(self.get_publishers_info_by_topic(topic), self._types[topic]):
                 kind, qos = (
-                    MESSAGE_CLASSES[wanted[0]],
+                    message_class(wanted[0]),
                     QoSProfile(depth=_DEPTH, reliability=wanted[1]),
                 )
                 subscription = self.create_subscription(kind, topic, _ignore, qos, raw=True)

@@ -25,7 +25,7 @@ from vla_ros.nodes.replay_check import (
     show_warnings,
 )
 from vla_ros.nodes.runtime import Stopped, own_arguments, run_node
-from vla_ros.nodes.values import message_class
+from vla_ros.nodes.subscriptions import message_class
 from vla_ros.recordings.bags import Bag, open_bag
 
 _TICK_NS = 1_000_000_000 // CLOCK_HZ

@@ -4,10 +4,8 @@ import time
 from functools import partial
 from typing import Any
 
-from geometry_msgs.msg import WrenchStamped
 from rclpy.qos import QoSProfile, ReliabilityPolicy
-from std_msgs.msg import Float64MultiArray, String
-from trajectory_msgs.msg import JointTrajectory
+from std_msgs.msg import String
 
 from vla_ros import names
 from vla_ros.config import Config
@@ -16,16 +14,10 @@ from vla_ros.messages.standard import FLOAT_ARRAY, JOINT_TRAJECTORY, STRING, Mes
 from vla_ros.motion.link import MotionStatus
 from vla_ros.nodes.polling import PollingNode
 from vla_ros.nodes.runtime import every, latched
-from vla_ros.nodes.subscriptions import Subscriptions
+from vla_ros.nodes.subscriptions import Subscriptions, message_class
 from vla_ros.recordings.cutter import INSTRUCTION, STATE, Cutter
 from vla_ros.recordings.playback import absolute
 
-_CLASSES = {
-    FLOAT_ARRAY: Float64MultiArray,
-    JOINT_TRAJECTORY: JointTrajectory,
-    STRING: String,
-    WRENCH: WrenchStamped,
-}
 _DEPTH = 1000
 _TICK_S = 0.02
 _LOOK_PERIOD_S = 0.25
@@ -79,7 +71,7 @@ class Recorder(PollingNode):
             self._instructed |= topic == INSTRUCTION
             self._add(topic, type_name, data, time.time_ns())
 
-        return self.create_subscription(_CLASSES[type_name], topic, on_message, qos, raw=True)
+        return self.create_subscription(message_class(type_name), topic, on_message, qos, raw=True)
 
     def _on_status(self, message: String) -> None:
         """Learn an instruction that was published before this node was there."""

@@ -16,7 +16,7 @@ from vla_ros.nodes.parameters import read_config
 from vla_ros.nodes.polling import PollingNode
 from vla_ros.nodes.referee import Referee
 from vla_ros.nodes.runtime import Stopped, run_node, spin
-from vla_ros.nodes.subscriptions import MESSAGE_CLASSES
+from vla_ros.nodes.subscriptions import message_class
 from vla_ros.sim.cell import STEP_NS
 from vla_ros.sim.robot import ARM_COMMAND, GRIPPER_COMMAND, JOINT_STATES, SENSOR_TYPES, Robot
 from vla_ros.sim.tasks import stage
@@ -42,7 +42,7 @@ class SimNode(PollingNode):
             self._script = Referee(self, self._robot, self.config).play()
 
         self._sensors = {
-            topic: self.create_publisher(MESSAGE_CLASSES[type_name], topic, 100)
+            topic: self.create_publisher(message_class(type_name), topic, 100)
             for topic, type_name in SENSOR_TYPES.items()
         }
         as_the_real_one = QoSProfile(depth=50, reliability=ReliabilityPolicy.BEST_EFFORT)

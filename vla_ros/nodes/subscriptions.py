@@ -2,14 +2,13 @@
 
 import time
 from collections.abc import Callable, Collection, Mapping
+from importlib import import_module
 from typing import Any
 
-from geometry_msgs.msg import WrenchStamped
 from rclpy.qos import QoSProfile, ReliabilityPolicy
-from sensor_msgs.msg import CompressedImage, Image, JointState
 
 from vla_ros.config import Stream
-from vla_ros.errors import ConfigError, suggest
+from vla_ros.errors import ConfigError, InputError, suggest
 from vla_ros.messages.inputs import COMPRESSED_IMAGE, IMAGE, JOINT_STATE, WRENCH, Inputs
 from vla_ros.nodes.polling import PollingNode
 from vla_ros.nodes.runtime import clock_of, every
@@ -22,16 +21,19 @@ except ImportError:  # the rclpy wheels come without it
 Filters = Mapping[str, Callable[[Any], Any]]
 """For a topic, a function that takes its message_filters.Subscriber and returns a filter on it."""
 
-MESSAGE_CLASSES = {
-    IMAGE: Image,
-    COMPRESSED_IMAGE: CompressedImage,
-    JOINT_STATE: JointState,
-    WRENCH: WrenchStamped,
-}
 # Deep enough that no force sample is lost while the process is held up for a second.
 _DEPTHS = {IMAGE: 10, COMPRESSED_IMAGE: 10, JOINT_STATE: 1000, WRENCH: 1000}
 _LOOK_PERIOD_S = 0.25
 _PATIENCE_S = 5.0
+
+
+def message_class(type_name: str) -> Any:
+    """Return the class for a name such as nav_msgs/msg/Odometry."""
+    package, _, name = type_name.partition("/msg/")
+    try:
+        return getattr(import_module(f"{package}.msg"), name)
+    except (ImportError, AttributeError) as error:
+        raise InputError(f"{type_name} is not installed; source its workspace") from error
 
 
 def suiting(publishers: list[Any], types: Collection[str]) -> tuple[str, ReliabilityPolicy] | None:
@@ -110,7 +112,7 @@ class Subscriptions:
             if after is not None:
                 after()
 
-        kind = MESSAGE_CLASSES[type_name]
+        kind = message_class(type_name)
         qos = QoSProfile(depth=_DEPTHS[type_name], reliability=reliability)
         if message_filters is None:
             return self._node.create_subscription(kind, topic, on_message, qos, raw=True)

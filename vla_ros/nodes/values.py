@@ -1,6 +1,5 @@
 """Follows the topics that fill the blanks in a planner's question, whatever their types."""
 
-from importlib import import_module
 from operator import attrgetter
 from typing import Any
 
@@ -10,19 +9,10 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 from vla_ros.config import to_ns
 from vla_ros.errors import InputError
 from vla_ros.nodes.runtime import clock_of, every
-from vla_ros.nodes.subscriptions import suiting
+from vla_ros.nodes.subscriptions import message_class, suiting
 from vla_ros.planner_settings import ValueStream
 
 _LOOK_PERIOD_S = 0.25
-
-
-def message_class(type_name: str) -> Any:
-    """Return the class for a name such as nav_msgs/msg/Odometry."""
-    package, _, name = type_name.partition("/msg/")
-    try:
-        return getattr(import_module(f"{package}.msg"), name)
-    except (ImportError, AttributeError) as error:
-        raise InputError(f"{type_name} is not installed; source its workspace") from error
 
 
 class Value:

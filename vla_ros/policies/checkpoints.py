@@ -1,8 +1,10 @@
 """Finds a checkpoint: a folder, a shipped one, or a name on the Hugging Face hub."""
 
+import json
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from huggingface_hub import snapshot_download
 
@@ -43,6 +45,16 @@ def find_checkpoint(
     except Exception as error:
         raise CheckpointError(
             f"The checkpoint '{name}' is not a folder, and the hub did not give it: {error}"
+        ) from error
+
+
+def read_json(folder: Path, name: str, family: str) -> dict[str, Any]:
+    """Return one of the files that every checkpoint of the family has."""
+    try:
+        return dict(json.loads((folder / name).read_bytes()))
+    except (OSError, ValueError, TypeError) as error:
+        raise CheckpointError(
+            f"{folder} is not a whole {family} checkpoint: cannot read {name} ({error})."
         ) from error
 
 

@@ -1,12 +1,12 @@
 """Reads Senna's folder as it was released. Its pickles may hold only tensors."""
 
-import json
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from vla_ros.errors import CheckpointError
+from vla_ros.policies.checkpoints import read_json
 
 PATTERNS = ("*.json", "pytorch_model*.bin", "tokenizer.model")
 
@@ -24,7 +24,7 @@ _SUPPORTED = {
 
 
 def read_config(folder: Path) -> dict[str, Any]:
-    config = _read_json(folder / "config.json")
+    config = read_json(folder, "config.json", "Senna")
     for key, values in _SUPPORTED.items():
         if config.get(key, values[0]) not in values:
             raise CheckpointError(
@@ -37,7 +37,7 @@ def read_tensors(folder: Path) -> Tensors:
     """Return every tensor, mapped from its file and not yet read."""
     files = {_SINGLE}
     if not (folder / _SINGLE).exists():
-        index = _read_json(folder / f"{_SINGLE}.index.json").get("weight_map", {})
+        index = read_json(folder, f"{_SINGLE}.index.json", "Senna").get("weight_map", {})
         files = {Path(file).name for file in index.values()}
     tensors: Tensors = {}
     for path in sorted(folder / file for file in files):
@@ -57,12 +57,3 @@ def take(tensors: Tensors, prefix: str) -> Tensors:
     """Remove the tensors under a prefix, and return them under the rest of their names."""
     names = [name for name in tensors if name.startswith(prefix)]
     return {name.removeprefix(prefix): tensors.pop(name) for name in names}
-
-
-def _read_json(path: Path) -> dict[str, Any]:
-    try:
-        return dict(json.loads(path.read_bytes()))
-    except (OSError, ValueError, TypeError) as error:
-        raise CheckpointError(
-            f"{path.parent} is not a whole Senna checkpoint: cannot read {path.name} ({error})."
-        ) from error

@@ -103,7 +103,8 @@ def _perceptron(tensors: Tensors, prefix: str, depth: int, width: int) -> nn.Mod
             raise CheckpointError(
                 f"The checkpoint lacks '{prefix}{index}.weight'. A plain LLaVA is for vlm."
             )
-        layers += [nn.Linear(width, width := len(weight), device="meta"), nn.GELU()]
+        layers += [nn.Linear(width, len(weight), device="meta"), nn.GELU()]
+        width = len(weight)
     perceptron = nn.Sequential(*layers[:-1])
     try:
         perceptron.load_state_dict(weights, assign=True)

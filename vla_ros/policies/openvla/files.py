@@ -1,6 +1,5 @@
 """Reads a checkpoint's folder as it was published. No code in it is run, and nothing unpickled."""
 
-import json
 import pickle
 import re
 from collections.abc import Callable, Iterator
@@ -13,6 +12,7 @@ import torch
 from safetensors import SafetensorError, safe_open
 
 from vla_ros.errors import CheckpointError
+from vla_ros.policies.checkpoints import read_json
 from vla_ros.policies.openvla.layout import DINO, HEAD, PROPRIO, SIGLIP, Layout, Llama, Tower
 from vla_ros.policies.openvla.vision import Normalisation
 
@@ -62,12 +62,7 @@ class CheckpointFiles:
             yield name, self._stored[name].read()
 
     def read_json(self, name: str) -> dict[str, Any]:
-        try:
-            return dict(json.loads((self.folder / name).read_bytes()))
-        except (OSError, ValueError, TypeError) as error:
-            raise CheckpointError(
-                f"{self.folder} is not a whole OpenVLA checkpoint: cannot read {name} ({error})."
-            ) from error
+        return read_json(self.folder, name, "OpenVLA")
 
     def statistics(self) -> dict[str, Any]:
         """A fine-tuned model's own statistics replace those of pre-training in its config."""
