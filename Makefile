@@ -1,25 +1,39 @@
 # Every target sets up what it needs, in .venv. With a ROS 2 distribution sourced it uses that
-# distribution; without one it installs rclpy from wheels.
+# distribution; without one it installs rclpy from wheels, Kilted's or Jazzy's:
+#   make test PYTHON=python3.10 WHEELS=jazzy
+# Once .venv is made, it keeps both choices.
 PYTHON ?= python3
+WHEELS ?= $(if $(wildcard .venv/ready-standalone-jazzy),jazzy,kilted)
 BIN := .venv/bin
 
-ifdef ROS_DISTRO
 EXTRAS := datasets,models,report,sim,test
+EXTRA_kilted := standalone
+EXTRA_jazzy := standalone-jazzy
+ifdef ROS_DISTRO
+READY := .venv/ready-$(ROS_DISTRO)
 VENV_FLAGS := --system-site-packages
 else
-EXTRAS := datasets,models,report,sim,test,standalone
+WHEELS_EXTRA := $(or $(EXTRA_$(WHEELS)),$(error WHEELS is '$(WHEELS)'; give kilted or jazzy))
+WHEELS_PINS := constraints-$(WHEELS).txt
+READY := .venv/ready-$(WHEELS_EXTRA)
 endif
-READY := .venv/ready-$(or $(ROS_DISTRO),standalone)
 
-.PHONY: setup demo test lint format checkpoint pins
+ifeq ($(origin PYTHON) $(wildcard $(READY)),command line $(READY))
+ifneq ($(shell $(PYTHON) --version),$(shell $(BIN)/python --version))
+$(error .venv has $(shell $(BIN)/python --version), which is not $(PYTHON). Remove .venv first)
+endif
+endif
+
+.PHONY: setup demo test bench lint format checkpoint pins
 
 setup: $(READY)
 
-# An environment made for another ROS is cleared: the wheels and a distribution must not mix.
-$(READY): setup.py constraints.txt
+# An environment made for another ROS is cleared: two sets of ROS libraries must not mix.
+$(READY): setup.py constraints.txt $(WHEELS_PINS)
 	test -e $@ || $(PYTHON) -m venv --clear $(VENV_FLAGS) .venv
 	$(BIN)/python -m pip install --upgrade --constraint constraints.txt pip
-	$(BIN)/python -m pip install $(PIP_FLAGS) --constraint constraints.txt --editable '.[$(EXTRAS)]'
+	$(BIN)/python -m pip install $(PIP_FLAGS) $(addprefix --constraint=,constraints.txt $(WHEELS_PINS)) \
+		--editable '.[$(EXTRAS)$(WHEELS_EXTRA:%=,%)]'
 	@# For the tests. It asks for NumPy 1, but works with 2.
 	$(BIN)/python -m pip install --no-deps openpi-client==0.1.2
 	touch $@
@@ -34,6 +48,9 @@ test: PIP_FLAGS := --no-compile
 test: lint
 	OMP_NUM_THREADS=1 $(BIN)/pytest -m 'not live' -n auto --maxprocesses 4 --dist loadfile $(ARGS)
 	$(BIN)/pytest -m live $(ARGS)
+
+bench: $(READY)
+	$(BIN)/python benchmarks $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -58,8 +75,12 @@ checkpoint: $(READY)
 	OMP_NUM_THREADS=1 $(BIN)/vla-ros train out/$(TASK)_bags $(RECIPE_$(TASK)) \
 		--sample-skip 1 --device cpu --out out/$(TASK)
 
-# Needs uv. Keeps the present pins where it can; ARGS=--upgrade moves them.
+# Needs uv. Keeps the libraries' present pins where it can; ARGS=--upgrade moves them.
+COMPILE := uv pip compile setup.py --universal --python-version 3.10 --no-annotate \
+	--custom-compile-command 'make pins'
+pin_wheels = $(COMPILE) --extra $(EXTRA_$1) --constraint constraints.txt --output-file constraints-$1.txt \
+	&& sed -i -E '/^(\#|ros-)/!d' constraints-$1.txt
 pins:
-	echo pip | uv pip compile setup.py - --universal --python-version 3.10 \
-		$(addprefix --extra=,datasets models report sim standalone test) \
-		--no-annotate --custom-compile-command 'make pins' --output-file constraints.txt $(ARGS)
+	echo pip | $(COMPILE) - --extra $(EXTRAS) --output-file constraints.txt $(ARGS)
+	$(call pin_wheels,kilted)
+	$(call pin_wheels,jazzy)

@@ -2,6 +2,20 @@ from glob import glob
 
 from setuptools import find_packages, setup
 
+
+def ros_wheels(rclpy: str, messages: str) -> list[str]:
+    """Real rclpy and Fast DDS, in a community build. Not for use beside a sourced distribution."""
+    kinds = (
+        "diagnostic-msgs",
+        "geometry-msgs",
+        "sensor-msgs",
+        "std-msgs",
+        "std-srvs",
+        "trajectory-msgs",
+    )
+    return [f"ros-rclpy[fastrtps]=={rclpy}", *(f"ros-{kind}=={messages}" for kind in kinds)]
+
+
 setup(
     name="vla_ros",
     version="0.1.0",
@@ -58,19 +72,12 @@ setup(
         ],
         "report": ["jinja2>=3.1", "matplotlib>=3.8"],
         "sim": ["av>=14", "mujoco>=3.17"],
-        # Real rclpy and Fast DDS from ROS 2 Kilted, in a community build. Not for use beside a
-        # sourced distribution.
-        "standalone": [
-            "ros-rclpy[fastrtps]==9.1.2",
-            "ros-diagnostic-msgs==5.5.1",
-            "ros-geometry-msgs==5.5.1",
-            "ros-sensor-msgs==5.5.1",
-            "ros-std-msgs==5.5.1",
-            "ros-std-srvs==5.5.1",
-            "ros-trajectory-msgs==5.5.1",
-        ],
+        "standalone": ros_wheels(rclpy="9.1.2", messages="5.5.1"),  # Kilted
+        "standalone-jazzy": ros_wheels(rclpy="7.1.6", messages="5.3.6"),
         # launch_testing's plugin crashes pytest 9.
         "test": [
+            "build",
+            "catkin-pkg",
             "hypothesis",
             "import-linter",
             "mypy",
