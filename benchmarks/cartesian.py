@@ -8,7 +8,7 @@ import argparse
 import numpy as np
 
 from vla_ros.config import load_config
-from vla_ros.evaluation.cartesian_expert import CartesianExpert
+from vla_ros.evaluation.simulated.cartesian_expert import CartesianExpert
 from vla_ros.policies.presets import PRESETS
 from vla_ros.sim.judging import tally
 

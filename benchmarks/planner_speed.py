@@ -13,9 +13,9 @@ from statistics import median
 import torch
 
 from vla_ros.cli.options import read_image
+from vla_ros.config.planner import PlannerSettings
 from vla_ros.planner.planner import Planner, load_planner
 from vla_ros.planner.questions import question_for
-from vla_ros.planner_settings import PlannerSettings
 
 VALUES = {"speed": "8.7", "command": "turn left"}
 VLM = {

@@ -17,7 +17,7 @@ import numpy as np
 from scipy.stats import binomtest, sem, t
 
 from vla_ros.config import load_config
-from vla_ros.evaluation.lockstep import LockStep
+from vla_ros.evaluation.simulated.lockstep import LockStep
 from vla_ros.policies.loading import load_for_robot
 from vla_ros.sim.cell import STEP_NS
 from vla_ros.sim.tasks import stage

@@ -8,12 +8,12 @@ from hypothesis import given, settings
 from scipy.linalg import expm
 
 from vla_ros.config import load_config
+from vla_ros.config.robot_files import read_urdf
 from vla_ros.contract import Action, Camera, Contract, Gripper
 from vla_ros.errors import CheckpointError, ConfigError
 from vla_ros.motion.action_space import ActionSpace, needs_urdf
 from vla_ros.motion.waypoint import UnreachableError
 from vla_ros.policies.policy import blank_observation
-from vla_ros.robot_files import read_urdf
 from vla_ros.timeline import Observation
 
 from support.arms import READY, tcp_pose, vectors

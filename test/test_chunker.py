@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from vla_ros.config import load_config
 from vla_ros.contract import Action, Camera, Contract, Gripper
 from vla_ros.errors import ConfigError
-from vla_ros.evaluation.lockstep import LockStep
+from vla_ros.evaluation.simulated.lockstep import LockStep
 from vla_ros.motion.chunker import Chunker
 from vla_ros.policies import Policy
 from vla_ros.policies.policy import blank_observation

@@ -10,7 +10,7 @@ import torch
 
 from vla_ros import VlaRosError, load_policy
 from vla_ros.config import load_config
-from vla_ros.evaluation.lockstep import LockStep, run_episode
+from vla_ros.evaluation.simulated.lockstep import LockStep, run_episode
 from vla_ros.policies.checkpoints import find_checkpoint
 from vla_ros.policies.compact.cameras import FilmEncoder
 from vla_ros.policies.compact.network import Architecture, Batch, CompactNetwork

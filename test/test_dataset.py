@@ -17,7 +17,7 @@ from vla_ros import FrameSkipDataset, VlaRosError
 from vla_ros.contract import Action
 from vla_ros.messages import standard
 from vla_ros.training.export import export
-from vla_ros.training.samples import read_samples
+from vla_ros.training.loader.samples import read_samples
 
 from support.recorded import CLOSES_S, SPEEDS, arm_at, ramp, write
 from support.streams import MS, PERIOD, T0, make_config, make_contract

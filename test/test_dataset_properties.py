@@ -5,16 +5,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from vla_ros.timeline.force import summarise
-from vla_ros.training.events import (
+from vla_ros.training.loader.events import (
     feature_changes,
     force_changes,
     force_events,
     gripper_transitions,
 )
-from vla_ros.training.importance import Importance
-from vla_ros.training.jitter import jittered_rows, reach_ns
-from vla_ros.training.sampler import FrameSkipSampler
-from vla_ros.training.settings import Strategies
+from vla_ros.training.loader.importance import Importance
+from vla_ros.training.loader.jitter import jittered_rows, reach_ns
+from vla_ros.training.loader.sampler import FrameSkipSampler
+from vla_ros.training.loader.settings import Strategies
 
 from support.streams import MS, PERIOD, make_contract
 

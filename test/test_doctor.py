@@ -214,7 +214,7 @@ def test_a_second_arms_faults_are_given_under_its_own_keys(tmp_path):
 
 
 def test_the_workspace_is_checked_with_the_urdf_among_those_in_the_bag(tmp_path):
-    from vla_ros.robot_files import read_urdf
+    from vla_ros.config.robot_files import read_urdf
 
     config = load_config(overrides={"arm.urdf": ""})
     urdfs = (read_urdf(load_config().arm.urdf), '<robot name="hand"><link name="palm"/></robot>')

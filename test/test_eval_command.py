@@ -20,7 +20,7 @@ from vla_ros.contract import SHIPPED_CHECKPOINTS
 from vla_ros.errors import ConfigError
 from vla_ros.evaluation.checks import parse_bounds
 from vla_ros.training.collect import collect_episode
-from vla_ros.training.samples import read_samples
+from vla_ros.training.loader.samples import read_samples
 
 MARKUP = "<script>alert(1)<script> [red]$x^$ & {{ 1 }}"
 

@@ -17,9 +17,9 @@ from vla_ros.config import load_config
 from vla_ros.errors import RecordingError
 from vla_ros.messages import standard
 from vla_ros.nodes.fault_recording import FaultRecorder
-from vla_ros.recordings import fault_bags
 from vla_ros.recordings.bags import open_bag, read_bag
-from vla_ros.recordings.ring import SPAN_S, Ring
+from vla_ros.recordings.recorder import fault_bags
+from vla_ros.recordings.recorder.ring import SPAN_S, Ring
 
 from support.streams import make_config
 

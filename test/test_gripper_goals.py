@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vla_ros.arm import Gripper
+from vla_ros.config.arm import Gripper
 from vla_ros.motion.gripper_goals import LEAST_CHANGE, LEAST_INTERVAL_NS, GripperGoals, Result
 
 from support.streams import MS

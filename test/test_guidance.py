@@ -9,7 +9,7 @@ import yaml
 from vla_ros.cli.run import _watch
 from vla_ros.config import load_config, load_platform
 from vla_ros.errors import ConfigError, VlaRosError
-from vla_ros.evaluation.lockstep import LockStep
+from vla_ros.evaluation.simulated.lockstep import LockStep
 from vla_ros.launching.description import describe
 from vla_ros.motion.link import Heartbeat, MotionStatus, PlanDetails
 from vla_ros.motion.scheduler import Scheduler

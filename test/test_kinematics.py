@@ -6,11 +6,11 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from vla_ros.config import load_config
+from vla_ros.config.robot_files import read_urdf
 from vla_ros.errors import ConfigError
 from vla_ros.motion.inverse_kinematics import Solver
 from vla_ros.motion.kinematics import Chain
 from vla_ros.motion.waypoint import Pose
-from vla_ros.robot_files import read_urdf
 
 from support.arms import READY, tcp_pose, vectors
 

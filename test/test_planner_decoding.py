@@ -7,10 +7,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from vla_ros.config.planner import SENNA_VOCABULARY
 from vla_ros.planner.decoding import constrained, free
 from vla_ros.planner.scores import score
 from vla_ros.planner.vocabulary import Vocabulary
-from vla_ros.planner_settings import SENNA_VOCABULARY
 
 END = 4
 ANSWERS = st.sets(st.lists(st.integers(0, 3), min_size=1, max_size=5).map(tuple), min_size=2)

@@ -14,6 +14,7 @@ from std_msgs.msg import Bool
 
 from vla_ros import names
 from vla_ros.config import load_config
+from vla_ros.config.robot_files import read_urdf
 from vla_ros.launching.description import describe
 from vla_ros.launching.processes import running
 from vla_ros.messages import standard
@@ -22,7 +23,6 @@ from vla_ros.messages.trajectory import Trajectory
 from vla_ros.motion.kinematics import Chain
 from vla_ros.nodes.preview import Preview
 from vla_ros.policies.policy import blank_observation
-from vla_ros.robot_files import read_urdf
 from vla_ros.sim.robot import CAMERAS, FORCE, JOINT_STATES
 
 from support.probe import probing

@@ -27,10 +27,10 @@ from vla_ros.messages import standard
 from vla_ros.messages.inputs import WRENCH
 from vla_ros.motion.link import MotionStatus
 from vla_ros.nodes.runtime import latched
-from vla_ros.recordings import spool as spooling
 from vla_ros.recordings.bags import open_bag, read_bag
-from vla_ros.recordings.cutter import FORCE_OFFSET, INSTRUCTION, OUTCOME, STATE, Cutter
-from vla_ros.recordings.reach import pre_roll_ns
+from vla_ros.recordings.recorder import spool as spooling
+from vla_ros.recordings.recorder.cutter import FORCE_OFFSET, INSTRUCTION, OUTCOME, STATE, Cutter
+from vla_ros.recordings.recorder.reach import pre_roll_ns
 from vla_ros.recordings.writer import BagWriter, write_bag
 
 from support.probe import PATIENCE_S, probing

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from vla_ros.config import load_config
+from vla_ros.config.robot_files import moveit_limits, read_urdf, urdf_limits
 from vla_ros.errors import ConfigError
 from vla_ros.launching.replay import describe_replay
 from vla_ros.motion.kinematics import Chain
 from vla_ros.motion.workspace import Workspace
 from vla_ros.parameter_file import find_config
-from vla_ros.robot_files import moveit_limits, read_urdf, urdf_limits
 
 from support.stand_in_drivers import CELLS
 

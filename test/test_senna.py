@@ -10,11 +10,11 @@ import torch
 from PIL import Image
 from transformers import CLIPImageProcessorPil
 
+from vla_ros.config.planner import PlannerSettings
 from vla_ros.errors import CheckpointError, InputError
 from vla_ros.planner.decoding import free
 from vla_ros.planner.planner import load_planner
 from vla_ros.planner.senna.prompts import planning_question, prompt_ids
-from vla_ros.planner_settings import PlannerSettings
 
 VALUES = {"speed": "8.7", "command": "turn left"}
 QUESTION = planning_question(VALUES)

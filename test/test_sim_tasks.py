@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from vla_ros.config import load_config
-from vla_ros.evaluation.lockstep import run_episode
+from vla_ros.evaluation.simulated.lockstep import run_episode
 from vla_ros.launching.description import TASK_NAMES, describe, with_task_checkpoint
 from vla_ros.messages import standard
 from vla_ros.messages.trajectory import Trajectory

@@ -12,7 +12,7 @@ from vla_ros import FrameSkipDataset
 from vla_ros.contract import Action
 from vla_ros.errors import ConfigError, RecordingError
 from vla_ros.training.export import export
-from vla_ros.training.tables.chunks import aligned_chunks
+from vla_ros.training.loader.tables.chunks import aligned_chunks
 
 from support import recorded, tables
 from support.streams import PERIOD, make_config

@@ -30,9 +30,9 @@ from vla_ros.messages import standard
 from vla_ros.policies.compact.language import DEFAULT_ENCODER
 from vla_ros.policies.compact.vision import VisionEncoder
 from vla_ros.policies.policy import blank_observation
-from vla_ros.training.batches import Lessons
-from vla_ros.training.losses import hold_still
-from vla_ros.training.train import train
+from vla_ros.training.trainer.batches import Lessons
+from vla_ros.training.trainer.losses import hold_still
+from vla_ros.training.trainer.train import train
 
 from support import tables
 from support.recorded import ramp, write

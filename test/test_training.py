@@ -9,8 +9,8 @@ from vla_ros.recordings.bags import find_bags, read_bag
 from vla_ros.sim.robot import ARM_COMMAND, GRIPPER_COMMAND
 from vla_ros.timeline import Timeline
 from vla_ros.training.collect import collect_episode
-from vla_ros.training.samples import read_samples
-from vla_ros.training.settings import contract_for
+from vla_ros.training.loader.samples import read_samples
+from vla_ros.training.loader.settings import contract_for
 
 from support.streams import assert_same
 

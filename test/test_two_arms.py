@@ -17,6 +17,7 @@ from trajectory_msgs.msg import JointTrajectory
 
 from vla_ros import Observation, Policy, load_policy, names
 from vla_ros.config import load_config, parse_config
+from vla_ros.config.robot_files import read_urdf
 from vla_ros.contract import Action, Camera, Contract, Gripper, SecondArm
 from vla_ros.errors import ConfigError, VlaRosError
 from vla_ros.evaluation.batch import Evaluation
@@ -34,10 +35,9 @@ from vla_ros.nodes.replay_check import playable_topics, refuse_drivers
 from vla_ros.policies.policy import state_width
 from vla_ros.policies.presets import PRESETS
 from vla_ros.recordings.bags import open_bag
-from vla_ros.recordings.cutter import Cutter
-from vla_ros.robot_files import read_urdf
+from vla_ros.recordings.recorder.cutter import Cutter
 from vla_ros.training.export import export
-from vla_ros.training.train import train
+from vla_ros.training.trainer.train import train
 
 from support.arms import READY, tcp_pose
 from support.probe import probing

@@ -8,11 +8,11 @@ import torch
 from safetensors.torch import load_file, save_file
 from transformers import AutoConfig, AutoModelForImageTextToText
 
+from vla_ros.config.planner import PlannerSettings
 from vla_ros.errors import CheckpointError, ConfigError, InputError
 from vla_ros.planner.decoding import free
 from vla_ros.planner.planner import load_planner
 from vla_ros.planner.reading import Reading
-from vla_ros.planner_settings import PlannerSettings
 
 from support.planners import TEXT, VISION, WORDS
 

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from vla_ros.errors import VlaRosError
     from vla_ros.policies import Policy, load_policy
     from vla_ros.timeline import Observation
-    from vla_ros.training.dataset import FrameSkipDataset
+    from vla_ros.training.loader.dataset import FrameSkipDataset
 
 __all__ = ["Contract", "FrameSkipDataset", "Observation", "Policy", "VlaRosError", "load_policy"]
 
@@ -16,7 +16,7 @@ __all__ = ["Contract", "FrameSkipDataset", "Observation", "Policy", "VlaRosError
 # dependencies, and `vla-ros --help` should not wait for them.
 _HOMES = {
     "Contract": "contract",
-    "FrameSkipDataset": "training.dataset",
+    "FrameSkipDataset": "training.loader.dataset",
     "Observation": "timeline",
     "Policy": "policies",
     "VlaRosError": "errors",

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from math import nan, pi
 
-from vla_ros.robot_files import read_urdf
+from vla_ros.config.robot_files import read_urdf
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,7 @@ def demo(
     import numpy as np
 
     from vla_ros.config import load_config
-    from vla_ros.evaluation.video import write_video
+    from vla_ros.evaluation.simulated.video import write_video
     from vla_ros.nodes.runtime import ros_context, spin
     from vla_ros.nodes.spectator import Spectator
     from vla_ros.sim.judging import EpisodeReport, tally

@@ -13,9 +13,9 @@ from vla_ros.errors import InputError, suggest
 from vla_ros.launching.description import given
 
 if TYPE_CHECKING:
+    from vla_ros.config.planner import PlannerSettings
     from vla_ros.planner.labelled import Sample
     from vla_ros.planner.planner import Planner
-    from vla_ros.planner_settings import PlannerSettings
 
 
 def plan(
@@ -105,7 +105,7 @@ def _settings(
 ) -> tuple["PlannerSettings", dict[str, str]]:
     """Return the settings, and the values that the config itself gives."""
     from vla_ros.config import load_platform, validated
-    from vla_ros.planner_settings import INSTRUCTION, PlannerSettings
+    from vla_ros.config.planner import INSTRUCTION, PlannerSettings
 
     if config is None:
         if "kind" not in overrides:

@@ -39,9 +39,9 @@ def record(
     from vla_ros.config import load_config
     from vla_ros.nodes.recorder import Recorder
     from vla_ros.nodes.runtime import ros_context, spin
-    from vla_ros.recordings.cutter import Cutter
-    from vla_ros.recordings.keyboard import Keyboard
-    from vla_ros.recordings.spool import Spool, Take, cut_short
+    from vla_ros.recordings.recorder.cutter import Cutter
+    from vla_ros.recordings.recorder.keyboard import Keyboard
+    from vla_ros.recordings.recorder.spool import Spool, Take, cut_short
 
     settings = load_config(config, given({"instruction": instruction}))
     _enter_domain(settings.sim, domain_id)

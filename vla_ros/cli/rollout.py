@@ -36,7 +36,7 @@ def rollout(
 ) -> None:
     """Run the demo's episodes in lock step: without ROS, faster than real time, repeatably."""
     from vla_ros.config import load_config
-    from vla_ros.evaluation.lockstep import run_episode
+    from vla_ros.evaluation.simulated.lockstep import run_episode
     from vla_ros.policies.loading import load_for_robot
     from vla_ros.sim.judging import tally
     from vla_ros.sim.tasks import unnamed_targets

@@ -85,8 +85,8 @@ def train(
     robot = None if config is None else load_config(config)
     device, out = device or (robot.device if robot else "auto"), out.resolve()
 
-    from vla_ros.training import train as training
-    from vla_ros.training.team import Team
+    from vla_ros.training.trainer import train as training
+    from vla_ros.training.trainer.team import Team
 
     team, bars = Team(device), progress()
     bars.disable = team.rank > 0

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from vla_ros.arm import Arm
-from vla_ros.robot_files import read_urdf
+from vla_ros.config.arm import Arm
+from vla_ros.config.robot_files import read_urdf
 
 
 def urdf_of(arm: Arm, published: Sequence[str]) -> str:

@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 
 import pinocchio
 
-from vla_ros.arm import Arm
+from vla_ros.config.arm import Arm
 from vla_ros.messages.trajectory import Trajectory
 from vla_ros.motion.kinematics import Chain
 

@@ -6,7 +6,7 @@ from math import pi
 import numpy as np
 from numpy.typing import NDArray
 
-from vla_ros.arm import Arm, Gripper
+from vla_ros.config.arm import Arm, Gripper
 from vla_ros.doctor.descriptions import urdf_of
 from vla_ros.doctor.examination import Examination, Force
 from vla_ros.doctor.findings import Finding, sentence

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from vla_ros.arm import Gripper
 from vla_ros.config import Config
+from vla_ros.config.arm import Gripper
 from vla_ros.evaluation.results import Array, BagResult
 
 KEY_WINDOW_S = 0.25

@@ -5,10 +5,10 @@ from math import ceil, floor
 import numpy as np
 
 from vla_ros.config import Config
+from vla_ros.config.robot_files import read_urdf
 from vla_ros.contract import Action, Contract, Gripper
 from vla_ros.errors import CheckpointError, ConfigError
 from vla_ros.motion.waypoint import Array, Waypoint
-from vla_ros.robot_files import read_urdf
 from vla_ros.timeline import Observation
 
 _CLOSURE = Gripper(open=0, closed=1)

@@ -4,7 +4,7 @@ from collections import deque
 
 import numpy as np
 
-from vla_ros.arm import Arm
+from vla_ros.config.arm import Arm
 from vla_ros.contract import MAX_CHUNK_LENGTH
 from vla_ros.motion.splicer import Steps
 from vla_ros.motion.spline import Array

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from vla_ros.arm import Gripper
+from vla_ros.config.arm import Gripper
 from vla_ros.motion.link import State
 
 # Each goal pre-empts the last and restarts the server's stall timer, so noise must not make any.

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from vla_ros.config import to_ns
+from vla_ros.config.planner import INSTRUCTION, PlannerSettings
 from vla_ros.motion.link import PlanDetails
-from vla_ros.planner_settings import INSTRUCTION, PlannerSettings
 
 
 @dataclass(frozen=True)

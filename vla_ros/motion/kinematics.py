@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pinocchio
 
-from vla_ros.arm import Arm
+from vla_ros.config.arm import Arm
 from vla_ros.errors import ConfigError, suggest
 from vla_ros.motion.waypoint import Array, Pose
 

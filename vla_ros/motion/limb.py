@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from vla_ros.config import Config, to_ns
+from vla_ros.config.robot_files import read_urdf
 from vla_ros.motion.errands import Trail
 from vla_ros.motion.sensors import ArmSensors
 from vla_ros.motion.splicer import Command, Splicer, Steps
 from vla_ros.motion.spline import Array
-from vla_ros.robot_files import read_urdf
 
 if TYPE_CHECKING:
     from vla_ros.motion.workspace import Workspace

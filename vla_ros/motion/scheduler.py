@@ -1,8 +1,8 @@
 """The policy side of the loop: which snapshot the model sees next, and what it tells motion."""
 
 from vla_ros.config import Config, to_ns
+from vla_ros.config.planner import INSTRUCTION, filled
 from vla_ros.motion.link import Heartbeat, MotionStatus
-from vla_ros.planner_settings import INSTRUCTION, filled
 from vla_ros.timeline import Snapshot, Timeline
 
 

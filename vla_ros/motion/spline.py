@@ -16,7 +16,7 @@ import daqp
 import numpy as np
 from numpy.typing import NDArray
 
-from vla_ros.arm import Arm
+from vla_ros.config.arm import Arm
 
 Array = NDArray[np.float64]
 _Bounds = tuple[Array, Array]  # (joints, 2, constraints), lower and upper; each joint's top speed

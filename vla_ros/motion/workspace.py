@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from vla_ros.arm import Arm
+from vla_ros.config.arm import Arm
 from vla_ros.motion.kinematics import Chain
 from vla_ros.motion.spline import Array, Plan
 

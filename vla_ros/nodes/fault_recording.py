@@ -24,9 +24,9 @@ from vla_ros.errors import VlaRosError
 from vla_ros.messages import standard
 from vla_ros.messages.inputs import Inputs, Reader
 from vla_ros.messages.standard import Message
-from vla_ros.recordings import fault_bags
 from vla_ros.recordings.playback import absolute
-from vla_ros.recordings.ring import Ring
+from vla_ros.recordings.recorder import fault_bags
+from vla_ros.recordings.recorder.ring import Ring
 
 _MOTION_BYTES, _FRAME_BYTES = 32 << 20, 256 << 20
 _LASTING = [absolute(name) for name in (names.INSTRUCTION, names.STATE, names.FORCE_OFFSET)]

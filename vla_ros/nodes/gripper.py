@@ -9,7 +9,7 @@ from rclpy.action import ActionClient, get_action_names_and_types
 from rclpy.node import Node
 from std_msgs.msg import Float64MultiArray
 
-from vla_ros.arm import Gripper
+from vla_ros.config.arm import Gripper
 from vla_ros.errors import suggest
 from vla_ros.motion.gripper_goals import Goal, GripperGoals, Result
 from vla_ros.motion.link import State

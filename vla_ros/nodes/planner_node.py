@@ -8,6 +8,7 @@ from std_msgs.msg import String
 
 from vla_ros import names
 from vla_ros.config import to_ns
+from vla_ros.config.planner import INSTRUCTION, PlannerSettings
 from vla_ros.errors import ConfigError, InputError, VlaRosError
 from vla_ros.motion.guidance import doubt
 from vla_ros.motion.link import MotionStatus, PlanDetails
@@ -19,7 +20,6 @@ from vla_ros.nodes.synchronizer import Synchronizer
 from vla_ros.nodes.values import Value
 from vla_ros.planner.planner import load_planner
 from vla_ros.planner.views import views_timeline
-from vla_ros.planner_settings import INSTRUCTION, PlannerSettings
 from vla_ros.timeline import Snapshot
 
 _STEP_S = 0.02

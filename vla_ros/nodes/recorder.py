@@ -15,8 +15,8 @@ from vla_ros.motion.link import MotionStatus
 from vla_ros.nodes.polling import PollingNode
 from vla_ros.nodes.runtime import every, latched
 from vla_ros.nodes.subscriptions import Subscriptions, message_class
-from vla_ros.recordings.cutter import INSTRUCTION, STATE, Cutter
 from vla_ros.recordings.playback import absolute
+from vla_ros.recordings.recorder.cutter import INSTRUCTION, STATE, Cutter
 
 _DEPTH = 1000
 _TICK_S = 0.02

@@ -12,7 +12,7 @@ from std_msgs.msg import String
 from trajectory_msgs.msg import JointTrajectory
 
 from vla_ros import names
-from vla_ros.evaluation.video import Clip
+from vla_ros.evaluation.simulated.video import Clip
 from vla_ros.messages import cdr
 from vla_ros.messages.images import decode_image
 from vla_ros.messages.inputs import nanoseconds

@@ -7,10 +7,10 @@ from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile
 
 from vla_ros.config import to_ns
+from vla_ros.config.planner import ValueStream
 from vla_ros.errors import InputError
 from vla_ros.nodes.runtime import clock_of, every
 from vla_ros.nodes.subscriptions import message_class, suiting
-from vla_ros.planner_settings import ValueStream
 
 _LOOK_PERIOD_S = 0.25
 

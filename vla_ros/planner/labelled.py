@@ -8,10 +8,10 @@ from typing import Literal
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 from pydantic_core import from_json
 
+from vla_ros.config.planner import PlannerSettings
 from vla_ros.errors import InputError, RecordingError
 from vla_ros.planner.questions import check_askable, question_for
 from vla_ros.planner.vocabulary import Decision, Vocabulary
-from vla_ros.planner_settings import PlannerSettings
 from vla_ros.schema import Schema, explain
 
 MAX_FILE_BYTES = 512 * 2**20

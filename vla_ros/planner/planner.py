@@ -7,12 +7,12 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from vla_ros.config.planner import PlannerSettings
 from vla_ros.errors import ConfigError, naming_missing_extras
 from vla_ros.planner import decoding
 from vla_ros.planner.questions import check_askable, question_for
 from vla_ros.planner.reading import Reading
 from vla_ros.planner.vocabulary import Decision, Vocabulary
-from vla_ros.planner_settings import PlannerSettings
 from vla_ros.policies.importing import collector_paused
 
 Images = Sequence[NDArray[np.uint8]]

@@ -5,8 +5,8 @@ from typing import Any
 import torch
 from transformers.utils import logging
 
+from vla_ros.config.planner import PlannerSettings
 from vla_ros.errors import CheckpointError
-from vla_ros.planner_settings import PlannerSettings
 from vla_ros.policies.device import choose_device
 
 

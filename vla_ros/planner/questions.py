@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
+from vla_ros.config.planner import MAX_TEXT, SENNA_VIEWS, PlannerSettings, filled
 from vla_ros.errors import ConfigError, InputError
 from vla_ros.planner.senna.prompts import planning_question
-from vla_ros.planner_settings import MAX_TEXT, SENNA_VIEWS, PlannerSettings, filled
 
 
 def question_for(settings: PlannerSettings, values: Mapping[str, str]) -> str:

@@ -1,8 +1,8 @@
 """The timeline that gives a planner one instant from all of its cameras."""
 
 from vla_ros.config import Platform
+from vla_ros.config.planner import PlannerSettings
 from vla_ros.contract import Action, Camera, Contract
-from vla_ros.planner_settings import PlannerSettings
 from vla_ros.timeline import Timeline
 
 # Far more often than a planner decides, so that it starts on fresh frames whenever it is free.

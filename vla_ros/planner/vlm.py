@@ -8,12 +8,12 @@ import numpy as np
 from PIL import Image
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
+from vla_ros.config.planner import PlannerSettings
 from vla_ros.errors import CheckpointError, ConfigError, InputError, suggest
 from vla_ros.planner.decoding import Tokens
 from vla_ros.planner.planner import Images
 from vla_ros.planner.pretrained import pretrained
 from vla_ros.planner.reading import Reading
-from vla_ros.planner_settings import PlannerSettings
 
 DEFAULT_CHECKPOINT = "HuggingFaceTB/SmolVLM-Instruct"
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from vla_ros.config import Platform, to_ns
+from vla_ros.config import Config, Platform, to_ns
 from vla_ros.contract import Contract
 from vla_ros.errors import InputError
 from vla_ros.timeline.decisions import DecisionGrid
@@ -30,7 +30,8 @@ class Timeline:
     """
 
     def __init__(self, contract: Contract, config: Platform, every_frame: bool = False) -> None:
-        config.check_against(contract)
+        if isinstance(config, Config):
+            config.check_against(contract)
         self.contract = contract
         self.instruction = ""
         self.tare: Wrench | None = None

@@ -21,10 +21,10 @@ from vla_ros.messages.standard import STRING
 from vla_ros.recordings.bags import open_bag, read_bag
 from vla_ros.recordings.lerobot_writer import DatasetWriter, Row
 from vla_ros.recordings.playback import Playback
-from vla_ros.recordings.reach import force_window_ns
+from vla_ros.recordings.recorder.reach import force_window_ns
 from vla_ros.schema import explain
 from vla_ros.timeline import Timeline
-from vla_ros.training.samples import Sample, read_samples
+from vla_ros.training.loader.samples import Sample, read_samples
 
 _STATE, _ACTION, _FORCE, _REPEATED = "observation.state", "action", "observation.force", "repeated"
 _AXES = ("fx", "fy", "fz", "tx", "ty", "tz")

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from transformers import LlamaConfig, LlamaForCausalLM
 
+from vla_ros.config.planner import PlannerSettings
 from vla_ros.errors import CheckpointError, InputError
 from vla_ros.planner.decoding import Tokens
 from vla_ros.planner.planner import Images
@@ -13,7 +14,6 @@ from vla_ros.planner.pretrained import pretrained
 from vla_ros.planner.reading import Reading
 from vla_ros.planner.senna import files, prompts
 from vla_ros.planner.senna.vision import Vision
-from vla_ros.planner_settings import PlannerSettings
 from vla_ros.policies.checkpoints import find_checkpoint
 
 DEFAULT_CHECKPOINT = "rb93dett/Senna"

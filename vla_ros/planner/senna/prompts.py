@@ -5,8 +5,8 @@ from pathlib import Path
 
 from sentencepiece import SentencePieceProcessor
 
+from vla_ros.config.planner import SENNA_VIEWS
 from vla_ros.errors import CheckpointError, InputError, suggest
-from vla_ros.planner_settings import SENNA_VIEWS
 
 IMAGE_TOKEN = -200
 COMMANDS = (

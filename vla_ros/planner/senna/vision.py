@@ -11,11 +11,11 @@ from PIL import Image
 from torch import Tensor, nn
 from transformers import CLIPVisionConfig, CLIPVisionModel
 
+from vla_ros.config.planner import PlannerSettings
 from vla_ros.errors import CheckpointError
 from vla_ros.planner.planner import Images
 from vla_ros.planner.pretrained import pretrained
 from vla_ros.planner.senna.files import Tensors, take
-from vla_ros.planner_settings import PlannerSettings
 
 _CLIP, _CLIP_HEADS = "openai/clip-vit-large-patch14-336", 16
 _MEAN = np.array([0.48145466, 0.4578275, 0.40821073], np.float32)

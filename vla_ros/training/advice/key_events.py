@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy.ndimage import median_filter
 
 from vla_ros.training.advice.trace import Array, Demonstrations, Trace
-from vla_ros.training.events import force_events, gripper_transitions
+from vla_ros.training.loader.events import force_events, gripper_transitions
 
 # Marks that are closer than this belong to one event.
 _SAME_TRANSITION_S, _SAME_PULSE_S = 0.2, 0.01

@@ -12,8 +12,8 @@ from vla_ros.training.advice import table_traces
 from vla_ros.training.advice.bag_traces import bag_traces
 from vla_ros.training.advice.trace import Demonstrations, Trace
 from vla_ros.training.export import lead_rate_hz
-from vla_ros.training.samples import using_bag
-from vla_ros.training.settings import Settings, contract_for
+from vla_ros.training.loader.samples import using_bag
+from vla_ros.training.loader.settings import Settings, contract_for
 
 Track = Callable[[Sequence[Any]], Iterable[Any]]
 

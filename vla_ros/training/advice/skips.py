@@ -8,7 +8,7 @@ from vla_ros.training.advice.cautions import Caution
 from vla_ros.training.advice.changes import corner_cut
 from vla_ros.training.advice.key_events import KeyEvents, missed_share
 from vla_ros.training.advice.trace import Array
-from vla_ros.training.settings import chunk_length
+from vla_ros.training.loader.settings import chunk_length
 
 # The spacing that each skip aims at. At 15 Hz these are K_h = 3 and K_s = K_d = K_a = 2,
 # which did best in docs/sampling-results.md.

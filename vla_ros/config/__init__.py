@@ -1,0 +1,29 @@
+"""The robot's file, validated. docs/reference.md describes each key."""
+
+from vla_ros.config.loading import (
+    file_parameters,
+    load_config,
+    load_platform,
+    parse_config,
+    parse_platform,
+    validated,
+)
+from vla_ros.config.robot import Config, Platform
+from vla_ros.config.sections import CameraStream, ForceStream, JointStream, Sampling, Stream, to_ns
+
+__all__ = [
+    "CameraStream",
+    "Config",
+    "ForceStream",
+    "JointStream",
+    "Platform",
+    "Sampling",
+    "Stream",
+    "file_parameters",
+    "load_config",
+    "load_platform",
+    "parse_config",
+    "parse_platform",
+    "to_ns",
+    "validated",
+]

@@ -1,0 +1,77 @@
+"""From a file, or a node's parameters, to a validated config."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from vla_ros.config.robot import Config, Platform
+from vla_ros.errors import ConfigError
+from vla_ros.parameter_file import DEFAULT_CONFIG, find_config, nest, planner_alone, read_parameters
+from vla_ros.schema import Schema, explain
+
+# In a file, these count from its folder.
+_FILE_KEYS = (
+    "arm.urdf",
+    "arm.joint_limits",
+    "second_arm.urdf",
+    "second_arm.joint_limits",
+    "motion.fault_dir",
+)
+# Elsewhere a key left empty counts as not given. Here that would switch off a guard.
+_GUARDS = ("dry_run", "arm", "second_arm", "force", "second_force", "planner")
+
+S = TypeVar("S", bound=Schema)
+
+
+def validated(kind: type[S], parameters: Mapping[str, Any], source: str) -> S:
+    """Validate parameters given under dotted names; `source` names them in errors."""
+    try:
+        return kind.model_validate(nest(parameters))
+    except ValidationError as error:
+        raise ConfigError(f"{source}:\n{explain(error)}") from error
+
+
+def parse_platform(parameters: Mapping[str, Any], source: str) -> Platform:
+    return validated(Platform if planner_alone(parameters) else Config, parameters, source)
+
+
+def parse_config(parameters: Mapping[str, Any], source: str) -> Config:
+    if planner_alone(parameters):
+        raise ConfigError(
+            f"{source}:\nThis needs an arm. A file with only a planner serves `vla-ros plan`, and "
+            "the live planner_node."
+        )
+    return validated(Config, parameters, source)
+
+
+def load_config(
+    name_or_path: str | Path = DEFAULT_CONFIG, overrides: Mapping[str, Any] | None = None
+) -> Config:
+    """Read a robot's file, with `overrides` (dotted names) laid over it."""
+    return parse_config(*file_parameters(name_or_path, overrides))
+
+
+def load_platform(name_or_path: str | Path, overrides: Mapping[str, Any] | None = None) -> Platform:
+    """As `load_config`, but a file may have a planner in place of an arm."""
+    return parse_platform(*file_parameters(name_or_path, overrides))
+
+
+def file_parameters(
+    name_or_path: str | Path, overrides: Mapping[str, Any] | None
+) -> tuple[dict[str, Any], str]:
+    """Return the parameters, and what to call them in errors."""
+    path = find_config(name_or_path)
+    parameters = read_parameters(path)
+    for key, value in parameters.items():
+        if value is None and key.partition(".")[0] in _GUARDS:
+            raise ConfigError(f"{path} gives '{key}' no value. Give it one, or remove the line.")
+    for key in _FILE_KEYS:
+        location = parameters.get(key)
+        if location and isinstance(location, str) and "://" not in location and location[0] != "~":
+            parameters[key] = str(path.parent / location)
+    alone = planner_alone(parameters)  # the only model is then the planner's
+    for key, value in (overrides or {}).items():
+        parameters[f"planner.{key}" if alone and key in ("checkpoint", "device") else key] = value
+    return parameters, f"Bad setting for {path}"

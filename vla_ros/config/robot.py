@@ -1,0 +1,189 @@
+"""The whole config: its sections together, and the rules that span them."""
+
+from typing import Any, Literal
+
+from pydantic import Field, model_validator
+
+from vla_ros.config.arm import Arm, Gripper
+from vla_ros.config.contradictions import contradictions
+from vla_ros.config.planner import SENNA_VIEWS, PlannerSettings
+from vla_ros.config.sections import (
+    CameraStream,
+    ForceStream,
+    JointStream,
+    Motion,
+    Sampling,
+    Simulation,
+)
+from vla_ros.contract import Contract, Mode
+from vla_ros.errors import ConfigError, suggest
+from vla_ros.schema import Schema
+
+
+class Platform(Schema):
+    """What senses and plans, with or without an arm. A vehicle's file has no more than this."""
+
+    version: Literal[1] = 1
+    sim: bool = False
+    instruction: str = ""
+    image_decoder: Literal["builtin", "cv_bridge"] = "builtin"
+    executor: Literal["auto", "default"] = "auto"
+    cameras: dict[str, CameraStream] = Field(min_length=1, max_length=32)
+    joint_states: dict[str, JointStream] = Field(default_factory=dict)
+    force: ForceStream | None = None
+    sampling: Sampling = Sampling()
+    planner: PlannerSettings | None = None
+
+    def planner_settings(self) -> PlannerSettings:
+        if self.planner is None:
+            raise ConfigError("The config has no planner section; docs/planner.md describes it.")
+        return self.planner
+
+    def only_cameras(self) -> "Platform":
+        return Platform(cameras=self.cameras, sampling=self.sampling)
+
+    @model_validator(mode="after")
+    def _topics_apart(self) -> "Platform":
+        topics = self._input_topics()
+        for topic in topics:
+            if topics.count(topic) > 1:
+                raise ValueError(f"the topic {topic} is given to two inputs")
+        return self
+
+    def _input_topics(self) -> list[str]:
+        cameras = [stream.topic for stream in self.cameras.values()]
+        return [*cameras, *{stream.topic for stream in self.joint_states.values()}]
+
+    @model_validator(mode="after")
+    def _views_exist(self) -> "Platform":
+        if self.planner is None:
+            return self
+        views = self.planner.views
+        if not views:
+            raise ValueError("planner.views must name its cameras, in order")
+        for view in views:
+            if view not in self.cameras:
+                raise ValueError(f"planner.views has '{view}'. {suggest(view, self.cameras)}")
+            if views.count(view) > 1:
+                raise ValueError(f"planner.views has '{view}' twice")
+        if self.planner.kind == "senna" and len(views) != len(SENNA_VIEWS):
+            raise ValueError(f"planner.views needs a camera for each of {', '.join(SENNA_VIEWS)}")
+        return self
+
+
+class Config(Platform):
+    """One robot, as the nodes and the offline verbs see it."""
+
+    policy: str = "compact"
+    checkpoint: str = ""
+    preset: str = ""
+    options: dict[str, str | int | float] = Field(default_factory=dict)
+    device: str = "auto"
+    server_python: str = ""
+    dry_run: bool = False
+    autostart: bool = True
+    joint_states: dict[str, JointStream] = Field(min_length=1, max_length=32)
+    arm: Arm
+    gripper: Gripper | None = None
+    second_arm: Arm | None = None
+    second_gripper: Gripper | None = None
+    second_force: ForceStream | None = None
+    motion: Motion = Motion()
+    simulation: Simulation = Simulation()
+
+    @property
+    def arms(self) -> tuple[Arm, ...]:
+        return tuple(filter(None, (self.arm, self.second_arm)))
+
+    @property
+    def grippers(self) -> tuple[Gripper, ...]:
+        return tuple(filter(None, (self.gripper, self.second_gripper)))
+
+    @property
+    def forces(self) -> tuple[ForceStream, ...]:
+        return tuple(filter(None, (self.force, self.second_force)))
+
+    @property
+    def command_topics(self) -> list[str]:
+        return [part.command_topic for part in self.arms + self.grippers if part.command_topic]
+
+    @property
+    def gripper_actions(self) -> list[str]:
+        return [gripper.action for gripper in self.grippers if gripper.action]
+
+    @property
+    def joints(self) -> tuple[str, ...]:
+        """The arm's joints, then its gripper's; then the same for a second arm."""
+        return tuple(
+            name
+            for one in self.each_arm()
+            for name in (*one.arm.joints, *(gripper.joint for gripper in one.grippers))
+        )
+
+    def mode_for(self, contract: Contract) -> Mode:
+        return self.motion.mode or contract.mode
+
+    def each_arm(self) -> list["Config"]:
+        """Return a config for each arm, as if it were the only one."""
+        if self.second_arm is None:
+            return [self]
+        first: dict[str, Any] = {"second_arm": None, "second_gripper": None, "second_force": None}
+        second = {
+            "arm": self.second_arm,
+            "gripper": self.second_gripper,
+            "force": self.second_force,
+        }
+        return [self.model_copy(update=first), self.model_copy(update=first | second)]
+
+    @model_validator(mode="after")
+    def _consistent(self) -> "Config":
+        if (self.second_gripper or self.second_force) and not self.second_arm:
+            raise ValueError("second_gripper and second_force need a second_arm")
+        for joint in self.joints:
+            if self.joints.count(joint) > 1:
+                raise ValueError(f"the joint '{joint}' is in two of the arm and gripper sections")
+        outputs = [*self.command_topics, *self.gripper_actions]
+        for output in outputs:
+            if outputs.count(output) > 1:
+                raise ValueError(f"{output} is given to two controllers")
+        if self.sim and self.gripper_actions:
+            raise ValueError(
+                f"sim is true, but {self.gripper_actions[0]} could only be a real gripper: the "
+                "simulated cell serves no action. Use gripper.command_topic"
+            )
+        if self.planner and not (self.planner.speeds or self.planner.instruction):
+            raise ValueError(
+                "no word of the planner's would change the motion. Give planner.speeds, or "
+                "planner.instruction"
+            )
+        return self
+
+    def _input_topics(self) -> list[str]:
+        return [*super()._input_topics(), *(force.topic for force in self.forces)]
+
+    def bind(self, contract: Contract) -> Contract:
+        """Return the contract with this robot's joints where it names none, and check it."""
+        if contract.action.space == "undeclared":
+            cure = "Give a preset: bridge, libero, aloha, or a contract file."
+            if contract.action.joints:  # a dataset's columns
+                cure = "Train it again, with the config of the dataset's robot (--config)."
+            if self.policy == "lerobot":
+                cure = "Give the options that its warning names; docs/lerobot.md describes them."
+            if self.policy == "remote":
+                cure = "Give `vla-ros serve` a preset, or the options that its warning names."
+            raise ConfigError(f"The checkpoint does not say what its actions mean. {cure}")
+        if not contract.action.joints:
+            second = contract.action.second_arm
+            if second and self.second_arm:
+                second = second.model_copy(update={"joints": self.second_arm.joints})
+            named = {"joints": self.arm.joints, "second_arm": second}
+            action = contract.action.model_copy(update=named)
+            update = {"action": action, "state_joints": contract.state_joints or self.joints}
+            contract = contract.model_copy(update=update)
+        self.check_against(contract)
+        return contract
+
+    def check_against(self, contract: Contract) -> None:
+        """Raise ConfigError, with both values, where this robot contradicts a checkpoint."""
+        if problems := list(contradictions(self, contract)):
+            raise ConfigError("\n".join(problems))

@@ -1,0 +1,1 @@
+"""Closed-loop episodes on the simulated cell, and their video."""

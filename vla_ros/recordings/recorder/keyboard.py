@@ -1,0 +1,58 @@
+"""Lets an operator mark episodes with Enter, where no motion_node marks them."""
+
+import time
+from collections.abc import Callable, Generator, Iterator
+from queue import SimpleQueue
+from threading import Thread
+
+from vla_ros.messages import standard
+from vla_ros.recordings.recorder.cutter import OUTCOME, STATE, Cutter
+
+_SHORT = {"": "unknown", "y": "success", "yes": "success", "n": "failure", "no": "failure"}
+
+
+class Keyboard:
+    """Each step of `converse` returns at once. It ends when standard input does."""
+
+    def __init__(self, cutter: Cutter, say: Callable[[str], None]) -> None:
+        self._cutter, self._say = cutter, say
+        self._lines: SimpleQueue[str | None] = SimpleQueue()
+        Thread(target=self._read, daemon=True).start()
+
+    def converse(self) -> Iterator[None]:
+        cutter = self._cutter
+        while not cutter.done:
+            if (yield from self._ask("Press Enter to start an episode.")) is None:
+                return
+            self._mark(STATE, "running")
+            try:
+                yield from self._ask("Recording. Press Enter to end the episode.")
+            finally:
+                self._mark(STATE, "idle")
+            if cutter.needs_outcome:
+                answer = yield from self._ask("Did it succeed? y, n, or 'word: detail'.")
+                word, colon, detail = (answer or "").partition(":")
+                word = word.strip().lower()
+                self._mark(OUTCOME, _SHORT.get(word, word) + colon + detail)
+            while cutter.busy:
+                yield
+
+    def _mark(self, topic: str, text: str) -> None:
+        self._cutter.add(standard.string(topic, time.time_ns(), text))
+
+    def _ask(self, question: str) -> Generator[None, None, str | None]:
+        self._say(question)
+        while self._lines.empty():
+            yield
+        if (line := self._lines.get()) is None:
+            self._lines.put(None)  # for the next question too
+        return line
+
+    def _read(self) -> None:
+        # Not sys.stdin: Python aborts at exit if a thread still holds that buffer's lock.
+        try:
+            with open(0, "rb", buffering=0, closefd=False) as keys:
+                for line in keys:
+                    self._lines.put(line.decode(errors="replace").strip())
+        finally:
+            self._lines.put(None)

@@ -1,0 +1,1 @@
+"""FrameSkipDataset: from bags and tables, through a cache, to samples."""

@@ -1,0 +1,137 @@
+"""A bag as rows, made by the timeline that the live node runs."""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from vla_ros.config import Config, Sampling
+from vla_ros.contract import Camera, Contract
+from vla_ros.errors import ConfigError, MessageError
+from vla_ros.motion.action_space import ActionSpace
+from vla_ros.motion.arm_space import convert
+from vla_ros.timeline import Frame
+from vla_ros.training.loader.cache import fingerprint
+from vla_ros.training.loader.episode import AddFrame, Episode, Source
+from vla_ros.training.loader.jitter import reach_ns
+from vla_ros.training.loader.samples import Moment, read_moments, using_bag
+from vla_ros.training.loader.settings import Settings
+
+# Playback remembers commands for this long after a chunk.
+_MAX_LOOK_BACK_NS = 2_000_000_000
+_ARM, _GRIPPER = {"joints", "command_topic"}, {"joint", "command_topic", "open", "closed"}
+_STREAM = {"topic", "stamp", "latency_s", "stale_s"}
+_READ_FROM_CONFIG: dict[str, Any] = {
+    "instruction": True,
+    "cameras": True,
+    "joint_states": True,
+    "sampling": {"max_wait_s"},
+    "arm": _ARM,
+    "second_arm": _ARM,
+    "gripper": _GRIPPER,
+    "second_gripper": _GRIPPER,
+    "force": _STREAM,
+}
+
+
+def bag_source(path: Path, contract: Contract, config: Config, settings: Settings) -> Source:
+    if -settings.action_offset * contract.frame_period_ns > _MAX_LOOK_BACK_NS:
+        raise ConfigError(
+            f"action_offset is {settings.action_offset}, but a bag's commands can be read at "
+            f"most {_MAX_LOOK_BACK_NS / 1e9:g} s earlier."
+        )
+    # The caller's settings overrule the config's, which would now contradict the contract.
+    config = config.model_copy(update={"sampling": Sampling(max_wait_s=config.sampling.max_wait_s)})
+    # Asking the metadata which files count would take longer than opening the entry.
+    files = sorted(filter(Path.is_file, path.glob("*"))) if path.is_dir() else [path]
+    key = fingerprint(files) + config.model_dump_json(include=_READ_FROM_CONFIG)
+    return Source(path, key, partial(_episodes, path, contract, config, settings))
+
+
+def _episodes(
+    path: Path,
+    contract: Contract,
+    config: Config,
+    settings: Settings,
+    add_frame: AddFrame,
+    warn: Callable[[str], None],
+) -> Iterator[Episode]:
+    rows = _Rows(contract, config, add_frame)
+    with using_bag(path, warn) as bag:
+        moments = read_moments(bag, contract, config, settings.action_offset, settings.instruction)
+        for number, own in groupby(_with_pre_roll(moments, contract), lambda m: m.episode):
+            yield rows.episode(str(number), own)
+
+
+def _with_pre_roll(moments: Iterator[Moment], contract: Contract) -> Iterator[Moment]:
+    """Yield each episode from its first step on, after the frames that jitter could reach."""
+    recent: deque[Moment] = deque()
+    episode = None
+    for moment in moments:
+        while recent and moment.snapshot.stamp_ns - recent[0].snapshot.stamp_ns > reach_ns(
+            contract
+        ):
+            recent.popleft()
+        if moment.valid[0] and moment.episode != episode:
+            episode, unused = moment.episode, np.zeros_like(moment.valid)
+            for earlier in recent:
+                # The step's own history is tared as the step is.
+                snapshot = replace(earlier.snapshot, tare=moment.snapshot.tare)
+                yield replace(earlier, snapshot=snapshot, episode=episode, valid=unused)
+        if episode is not None and moment.episode == episode:
+            yield moment
+        recent.append(moment)
+
+
+class _Rows:
+    """Turns moments into rows, and stores each frame the first time that it is seen."""
+
+    def __init__(self, contract: Contract, config: Config, add_frame: AddFrame) -> None:
+        self._contract, self._add_frame = contract, add_frame
+        self._space = ActionSpace(contract, config)
+        self._numbers: WeakKeyDictionary[Frame, int] = WeakKeyDictionary()
+        self._grippers = {
+            self._space.joints.index(one.gripper.joint): (one.gripper, action.gripper)
+            for one, action in zip(config.each_arm(), contract.action.each_arm(), strict=True)
+            if one.gripper and action.gripper
+        }
+
+    def episode(self, name: str, moments: Iterator[Moment]) -> Episode:
+        rows = []
+        for moment in moments:
+            # A bad image matters only if a step shows it.
+            with suppress(*() if moment.valid[0] else (MessageError,)):
+                rows.append(self._row(moment))
+        texts = [row.pop("instruction") for row in rows]
+        columns = {key: np.array([row[key] for row in rows]) for key in rows[0]}
+        commands = columns["commands"]
+        for column, ranges in self._grippers.items():
+            commands[:, column] = convert(commands[:, column], *ranges)
+        return Episode(name=name, instructions=texts, grippers=tuple(self._grippers), **columns)
+
+    def _row(self, moment: Moment) -> dict[str, Any]:
+        seen, cameras = moment.snapshot.observation(), self._contract.cameras
+        return {
+            "stamps_ns": seen.stamp_ns,
+            "instruction": seen.instruction,
+            "frames": [list(map(self._number, s.frames, cameras)) for s in moment.snapshot.slots],
+            "state": self._space.observe(seen).state,
+            "force": np.zeros((len(seen.mask), 0, 6)) if seen.force is None else seen.force,
+            "mask": seen.mask,
+            "actions": self._space.to_actions(moment.targets, seen),
+            "valid": moment.valid,
+            "commands": np.where(np.isfinite(moment.command), moment.command, moment.targets[0]),
+            "force_change_n": moment.force_change_n,
+        }
+
+    def _number(self, frame: Frame, camera: Camera) -> int:
+        if frame not in self._numbers:
+            self._numbers[frame] = self._add_frame(frame.pixels(camera))
+        return self._numbers[frame]

@@ -1,0 +1,113 @@
+"""The cache's folder: which entry belongs to which source, and who builds it."""
+
+import fcntl
+import hashlib
+import json
+import logging
+import os
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import IO
+
+from vla_ros.contract import Contract
+from vla_ros.errors import RecordingError
+from vla_ros.training.loader.entry import VERSION, StoredEpisode, read_entry, write_entry
+from vla_ros.training.loader.episode import Source
+from vla_ros.training.loader.settings import Settings
+
+_log = logging.getLogger(__name__)
+_SOURCE_OPTIONS = {"action_offset", "action_space", "degrees", "gripper_range", "instruction"}
+
+
+def default_cache_dir() -> Path:
+    home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    return Path(home) / "vla_ros" / "frameskip"
+
+
+def fingerprint(files: Iterable[Path]) -> str:
+    """Return a text that changes when one of the files is moved, resized or written to."""
+    try:
+        facts = [(str(f.resolve()), (s := f.stat()).st_size, s.st_mtime_ns) for f in files]
+    except OSError as error:
+        raise RecordingError(f"Cannot read a recording: {error}.") from error
+    return hashlib.sha256(json.dumps(facts).encode()).hexdigest()
+
+
+def load_cached(
+    sources: Sequence[Source],
+    contract: Contract,
+    settings: Settings,
+    folder: Path,
+    advance: Callable[[], None],
+) -> list[list[StoredEpisode]]:
+    """Return the episodes of each source, and build the entries that are missing.
+
+    A process passes over the entries that another is building, and waits for them at the end.
+    """
+    sampling = _sampling_key(contract) + json.dumps(settings.model_dump(include=_SOURCE_OPTIONS))
+    found: dict[int, list[StoredEpisode]] = {}
+    for wait in (False, True):
+        for number, source in enumerate(sources):
+            if number in found:
+                continue
+            digest = hashlib.sha256(json.dumps([sampling, source.key]).encode()).hexdigest()
+            path = folder / f"{digest[:32]}.v{VERSION}"
+            entry = read_entry(path)
+            if entry is None and _build(path, source, contract, wait):
+                entry = read_entry(path)
+            if entry is not None:
+                found[number], warnings = entry
+                for warning in warnings:
+                    _log.warning("%s: %s", source.path, warning)
+                advance()
+    return [found[number] for number in range(len(sources))]
+
+
+def _sampling_key(contract: Contract) -> str:
+    """The decision skip changes a row only through the default force window."""
+    window_ns = contract.force_window_ns if contract.force else None
+    fields = contract.model_dump_json(exclude={"decision_skip", "mode", "statistics", "encoders"})
+    return f"{fields}{window_ns}"
+
+
+def _build(path: Path, source: Source, contract: Contract, wait: bool) -> bool:
+    """See that the entry exists, or return False if another process is at it and not `wait`."""
+    draft = path.with_suffix(".partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        while True:
+            # The draft is its own lock, so a builder that is killed leaves nothing in the way.
+            with open(os.open(draft, os.O_RDWR | os.O_CREAT, 0o666), "r+b") as file:
+                try:
+                    fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+                except BlockingIOError:
+                    return False
+                if _is_at(file, draft):
+                    _fill(file, draft, path, source, contract)
+                    return True
+    except OSError as error:
+        raise RecordingError(
+            f"Cannot cache {source.path} in {path.parent}: {error}. If the fault is with that "
+            "folder, make room in it or choose another cache folder."
+        ) from error
+
+
+def _is_at(file: IO[bytes], path: Path) -> bool:
+    """False if the lock's last holder has renamed or removed the file."""
+    try:
+        return os.path.samestat(os.fstat(file.fileno()), path.stat())
+    except FileNotFoundError:
+        return False
+
+
+def _fill(file: IO[bytes], draft: Path, path: Path, source: Source, contract: Contract) -> None:
+    try:
+        if read_entry(path) is None:
+            file.truncate()
+            write_entry(file, source, contract)
+            file.flush()
+            os.fsync(file.fileno())
+            draft.replace(path)
+    finally:
+        if _is_at(file, draft):
+            draft.unlink()

@@ -1,0 +1,171 @@
+"""One file of the cache: each episode's frames and arrays, then a JSON index and its length.
+
+It is read with pread and never mapped or held open, so that neither a process's memory nor its
+file handles grow with the dataset.
+"""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from vla_ros.contract import Contract
+from vla_ros.errors import RecordingError
+from vla_ros.training.loader.episode import Episode, Source
+from vla_ros.training.loader.events import feature_changes
+from vla_ros.training.loader.statistics import Moments, moments_of
+
+# Raise it when the layout changes, or what any source would put into it.
+VERSION = 1
+_MAGIC = b"vla_ros frameskip %d" % VERSION
+_LENGTH_BYTES = 8
+
+
+@dataclass(frozen=True, eq=False)
+class StoredEpisode:
+    """`offsets` says where each of its arrays starts in the file at `path`."""
+
+    path: str
+    name: str
+    rows: int
+    steps: int
+    instructions: list[str]
+    grippers: list[int]
+    offsets: dict[str, int]
+    moments: Moments
+
+    @contextmanager
+    def opened(self) -> Iterator[int]:
+        try:
+            file = os.open(self.path, os.O_RDONLY)
+        except OSError as error:
+            raise RecordingError(
+                f"Cannot read the cache: {error}. Make the dataset again, which rebuilds it."
+            ) from error
+        try:
+            yield file
+        finally:
+            os.close(file)
+
+    def read(self, file: int, array: str, dtype: DTypeLike, start: int, stop: int) -> NDArray[Any]:
+        """Return items `start` to `stop` of one of its arrays."""
+        size = np.dtype(dtype).itemsize
+        items = np.empty(stop - start, dtype)
+        self.read_into(file, items, self.offsets[array] + start * size)
+        return items
+
+    def read_into(self, file: int, array: NDArray[Any], offset: int) -> None:
+        if os.preadv(file, [array.reshape(-1).view(np.uint8).data], offset) != array.nbytes:
+            raise RecordingError(f"{self.path} was cut short. Make the dataset again.")
+
+
+def row_type(contract: Contract) -> np.dtype[np.void]:
+    slots, steps = contract.history, contract.action.chunk_length
+    features = len(contract.force.features) if contract.force else 0
+    return np.dtype(
+        [
+            ("stamp_ns", "<i8"),
+            ("instruction", "<i8"),
+            ("frames", "<i8", (slots, len(contract.cameras))),
+            ("state", "<f4", (slots, len(contract.state_joints))),
+            ("force", "<f4", (slots, features, 6)),
+            ("actions", "<f4", (steps, contract.action.dimensions)),
+            ("mask", "?", (slots,)),
+            ("valid", "?", (steps,)),
+        ],
+        align=True,
+    )
+
+
+def cue_type(contract: Contract) -> np.dtype[np.void]:
+    """What importance sampling reads of each row."""
+    return np.dtype([("command", "<f4", (contract.action.dimensions,)), ("force_change_n", "<f4")])
+
+
+def write_entry(file: IO[bytes], source: Source, contract: Contract) -> None:
+    """Write into an empty file. A frame's number is its offset, counted in frames."""
+    warnings: list[str] = []
+    index = []
+
+    def add_frame(pixels: NDArray[np.uint8]) -> int:
+        file.write(bytes(-file.tell() % pixels.nbytes))
+        number = file.tell() // pixels.nbytes
+        file.write(np.ascontiguousarray(pixels).data)
+        return number
+
+    for episode in source.read(add_frame, warnings.append):
+        if not episode.valid[:, 0].any():
+            warnings.append(f"episode {episode.name} has no whole step, and is left out")
+            continue
+        steps, offsets = np.flatnonzero(episode.valid[:, 0]), {}
+        texts = list(dict.fromkeys(episode.instructions[row] for row in steps))
+        for name, array in _arrays(episode, texts, contract, source.path).items():
+            offsets[name] = file.tell()
+            file.write(array.tobytes())
+        index.append(
+            {
+                "name": episode.name,
+                "rows": len(episode.stamps_ns),
+                "steps": len(steps),
+                "instructions": texts,
+                "grippers": list(map(int, episode.grippers)),
+                "offsets": offsets,
+                "moments": {name: each.tolist() for name, each in moments_of(episode).items()},
+            }
+        )
+    about = {"source": str(source.path), "warnings": warnings, "episodes": index}
+    text = json.dumps({**about, "start": file.tell()}).encode()
+    file.write(text + len(text).to_bytes(_LENGTH_BYTES, "little") + _MAGIC)
+
+
+def read_entry(path: Path) -> tuple[list[StoredEpisode], list[str]] | None:
+    """Return its episodes and its source's warnings, or None if it is absent or damaged."""
+    try:
+        with path.open("rb") as file:
+            end = file.seek(-_LENGTH_BYTES - len(_MAGIC), os.SEEK_END)
+            length = int.from_bytes(file.read(_LENGTH_BYTES), "little")
+            if file.read() != _MAGIC or length > end:
+                return None
+            start = file.seek(end - length)
+            about = json.loads(file.read(length))
+        if about["start"] != start:
+            return None
+        return [_stored(str(path), **each) for each in about["episodes"]], about["warnings"]
+    except (OSError, ValueError, LookupError, TypeError):
+        return None
+
+
+def _stored(path: str, **fields: Any) -> StoredEpisode:
+    fields["moments"] = {name: np.array(each) for name, each in fields["moments"].items()}
+    return StoredEpisode(path, **fields)
+
+
+def _arrays(
+    episode: Episode, texts: list[str], contract: Contract, path: Path
+) -> dict[str, NDArray[Any]]:
+    count = len(episode.stamps_ns)
+    rows, cues = np.zeros(count, row_type(contract)), np.zeros(count, cue_type(contract))
+    numbers = {text: number for number, text in enumerate(texts)}
+    rows["stamp_ns"] = episode.stamps_ns
+    rows["instruction"] = [numbers.get(text, -1) for text in episode.instructions]
+    with np.errstate(over="ignore"):
+        for name in ("frames", "state", "force", "actions", "mask", "valid"):
+            rows[name] = getattr(episode, name)
+            if not np.isfinite(rows[name]).all():
+                raise RecordingError(
+                    f"Cannot use {path}: episode {episode.name} has values in its {name} that are "
+                    "not finite. Repair it, or leave it out."
+                )
+    cues["command"] = episode.commands
+    if episode.force_change_n is not None:
+        cues["force_change_n"] = episode.force_change_n
+    elif contract.force:
+        cues["force_change_n"] = feature_changes(episode.force[:, -1], contract.force.features)
+    steps = np.flatnonzero(episode.valid[:, 0]).astype("<i8")
+    return {"rows": rows, "cues": cues, "steps": steps, "stamps": rows["stamp_ns"]}

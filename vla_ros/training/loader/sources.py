@@ -1,0 +1,69 @@
+"""From the paths that a user gives to a contract and the sources of its rows."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from vla_ros.config import Config, load_config
+from vla_ros.contract import Contract
+from vla_ros.errors import ConfigError, RecordingError
+from vla_ros.recordings.datasets import find_recordings, is_dataset, open_dataset
+from vla_ros.training.loader.bag_episodes import bag_source
+from vla_ros.training.loader.episode import Source
+from vla_ros.training.loader.settings import Settings, contract_for
+from vla_ros.training.loader.tables import table_sources
+
+_FOR_TABLES = ("action_space", "degrees", "gripper_range")
+
+
+def find_sources(
+    paths: Sequence[Path], config: Config | None, settings: Settings
+) -> tuple[Contract, list[Source]]:
+    """Return the contract, as yet without statistics, and the sources: bags, then tables.
+
+    The first of them sets the frame rate where nothing else does.
+    """
+    recordings = find_recordings(paths)
+    tables = dict.fromkeys(filter(is_dataset, recordings))
+    bags = [path for path in recordings if path not in tables]
+    contract, sources = None, []
+    if bags:
+        if not tables:
+            _refuse_table_settings(settings, bags[0])
+        config = config or load_config()
+        contract = contract_for(config, settings)
+        sources = [bag_source(bag, contract, config, settings) for bag in bags]
+    for path in tables:
+        period_ns = contract.frame_period_ns if contract else None
+        own, more = table_sources(open_dataset(path), config, settings, period_ns)
+        if not more:
+            raise RecordingError(f"{path} has no episode that can be read.")
+        if contract and own != contract:
+            raise RecordingError(
+                f"{path} and {sources[0].path} cannot be served together: "
+                f"{_difference(own.model_dump(), contract.model_dump())}. Choose what they share "
+                "with a config, `cameras` or `force`, or leave one out."
+            )
+        contract = own
+        sources += more
+    assert contract is not None
+    return contract, sources
+
+
+def _refuse_table_settings(settings: Settings, bag: Path) -> None:
+    for name in _FOR_TABLES:
+        if getattr(settings, name):
+            raise ConfigError(
+                f"{name} describes a LeRobot or HDF5 dataset, but {bag} is a bag, which the "
+                "config describes. Leave it out."
+            )
+
+
+def _difference(first: Any, second: Any, name: str = "") -> str:
+    """Name the first field in which two dumped contracts differ, with both values."""
+    if name == "cameras":
+        first, second = ([camera["name"] for camera in each] for each in (first, second))
+    if not (isinstance(first, dict) and isinstance(second, dict)):
+        return f"{name} is {first} for one, and {second} for the other"
+    key = next(key for key in first if first[key] != second[key])
+    return _difference(first[key], second[key], f"{name}.{key}".lstrip("."))

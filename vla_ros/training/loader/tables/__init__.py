@@ -1,0 +1,5 @@
+"""LeRobot and HDF5 datasets as sources of training rows. docs/recordings.md gives the rules."""
+
+from vla_ros.training.loader.tables.source import table_sources
+
+__all__ = ["table_sources"]

@@ -1,5 +1,0 @@
-"""LeRobot and HDF5 datasets as sources of training rows. docs/recordings.md gives the rules."""
-
-from vla_ros.training.tables.source import table_sources
-
-__all__ = ["table_sources"]

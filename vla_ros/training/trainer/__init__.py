@@ -1,0 +1,1 @@
+"""Trains `compact`, in one process or several, and resumes after a kill."""

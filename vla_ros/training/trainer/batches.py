@@ -1,0 +1,165 @@
+"""Turns the dataset's samples into the batches that `compact` learns from."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import count, islice
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.utils.data import Dataset
+
+from vla_ros.errors import ConfigError
+from vla_ros.policies.compact.frame_cache import FrameCache
+from vla_ros.policies.compact.network import Batch
+from vla_ros.policies.compact.vision import VisionEncoder
+from vla_ros.training.loader.dataset import FrameSkipDataset
+from vla_ros.training.trainer.team import Team
+
+# In units of the embeddings' spread. Without it a wording can identify its episode.
+_SENTENCE_NOISE = 0.7
+# Hiding history and force now and then keeps the network from just continuing its own motion.
+_HIDE_SHARE = 0.25
+_SIDES_PER_SHIFT = 48
+_REMEMBERED_PATCH_BYTES = 2 << 30
+
+Order = tuple[tuple[int, ...] | None, Sequence[Any]]
+"""The seed of a batch's augmentation, or None for none, and its indices into the dataset."""
+
+
+class Lesson(NamedTuple):
+    """A batch, and the chunks that are wanted for it."""
+
+    batch: Batch
+    actions: Tensor  # (B, steps, dimensions)
+    valid: Tensor  # (B, steps)
+
+
+def orders(dataset: FrameSkipDataset, team: Team, size: int, seed: int) -> Iterator[Order]:
+    """Yield this process's order for every step, epoch after epoch.
+
+    They depend on nothing that training changes, so a resumed run only has to skip some.
+    """
+    indices = _epochs(dataset, team)
+    for step in count():
+        # The last term keeps this random stream apart from the dataset's own.
+        yield (seed, step, team.rank, 3), list(islice(indices, size))
+
+
+def _epochs(dataset: FrameSkipDataset, team: Team) -> Iterator[Any]:
+    sampler = dataset.sampler(rank=team.rank, world_size=team.size)
+    for epoch in count():
+        sampler.set_epoch(epoch)
+        indices = list(sampler)
+        if not indices:
+            raise ConfigError(
+                f"An epoch of these {len(dataset)} samples leaves a process none. "
+                "Record more, or skip less."
+            )
+        yield from indices
+
+
+class Lessons(Dataset[Lesson]):
+    """Makes a whole lesson from an order, so that a worker copies each frame once."""
+
+    def __init__(
+        self,
+        dataset: FrameSkipDataset,
+        sentences: Mapping[str, NDArray[np.float32]],
+        spread: float,
+        shift: bool = False,
+    ) -> None:
+        """With `shift`, augmentation also moves the images a little."""
+        self._dataset, self._sentences, self._spread = dataset, sentences, spread
+        self._shift = shift
+
+    def __getitem__(self, order: Order) -> Lesson:
+        seed, indices = order
+        samples = [self._dataset[index] for index in indices]
+        state, force, mask, actions, valid = (
+            torch.stack([sample[key] for sample in samples]).float().numpy()
+            for key in ("state", "force", "mask", "actions", "valid")
+        )
+        sentence = np.stack([self._sentences[sample["instruction"]] for sample in samples])
+        shown = np.ones(mask.shape, np.bool_)
+        if seed is not None:
+            rng = np.random.default_rng(seed)
+            no_history, no_force = rng.random((2, len(samples))) < _HIDE_SHARE
+            shown[no_history, :-1] = False
+            state[no_history] = state[no_history, -1:]
+            force[no_force] = 0
+            noise = rng.standard_normal(sentence.shape, np.float32)
+            sentence += _SENTENCE_NOISE * self._spread * noise
+
+        # A hidden slot repeats the newest frame, which is encoded once for both.
+        numbers = shown.cumsum().reshape(shown.shape) - 1
+        counted = list(zip(samples, shown.sum(axis=1), strict=True))
+        images = [
+            np.concatenate([s["images"][camera.name].numpy()[-n:] for s, n in counted])
+            for camera in self._dataset.contract.cameras
+        ]
+        owners = np.nonzero(shown)[0].copy()
+        if seed is not None and self._shift:
+            images = [_shifted(frames, owners, rng) for frames in images]
+        tensor = torch.from_numpy
+        batch = Batch(
+            images=[tensor(each) for each in images],
+            observation_of_frame=tensor(owners),
+            frame_of_slot=tensor(np.where(shown, numbers, numbers[:, -1:])),
+            sentence=tensor(sentence),
+            state=tensor(state),
+            force=tensor(force).flatten(2),
+            mask=tensor(mask * shown),
+        )
+        return Lesson(batch, tensor(actions), tensor(valid))
+
+
+def _shifted(
+    frames: NDArray[np.uint8], owners: NDArray[np.intp], rng: np.random.Generator
+) -> NDArray[np.uint8]:
+    """Move each observation's frames by the same few pixels, in place. The edge stays as it was."""
+    height, width = frames.shape[1:3]
+    most = min(height, width) // _SIDES_PER_SHIFT
+    corners = rng.integers(2 * most + 1, size=(owners[-1] + 1, 2))[owners]
+    height, width = height - 2 * most, width - 2 * most
+    for frame, (top, left) in zip(frames, corners.tolist(), strict=True):
+        inner = frame[top : top + height, left : left + width]
+        frame[most : most + height, most : most + width] = inner
+    return frames
+
+
+class Uploader:
+    """Moves a lesson to the device, and its frames through the frozen encoder if there is one."""
+
+    def __init__(
+        self, device: torch.device, vision: VisionEncoder | None, size: tuple[int, int]
+    ) -> None:
+        self._device, self._vision = device, vision
+        if vision is not None:
+            rows, columns = vision.grid(*size)
+            frame_bytes = 4 * rows * columns * vision.width
+            self._patches = FrameCache(_REMEMBERED_PATCH_BYTES // frame_bytes)
+
+    def __call__(self, lesson: Lesson) -> Lesson:
+        images, *others = lesson.batch
+        batch = Batch([self._frames(each) for each in images], *map(self._move, others))
+        return Lesson(batch, self._move(lesson.actions), self._move(lesson.valid))
+
+    def _move(self, tensor: Any) -> Tensor:
+        moved: Tensor = tensor.to(self._device, non_blocking=True)
+        return moved
+
+    def _frames(self, frames: Tensor) -> Tensor:
+        vision = self._vision
+        if vision is None:
+            return self._move(frames)
+        if self._device.type != "cpu":
+            return vision(self._move(frames))
+
+        # On a CPU the encoder is nearly all of a step, so later epochs reuse its work. A batch's
+        # size changes the last bits, so it takes frames singly: a resumed run remembers none.
+        def encode(new: NDArray[np.uint8]) -> list[Tensor]:
+            return [vision(frame[None])[0] for frame in torch.from_numpy(new)]
+
+        return self._patches.get(frames.numpy(), encode)

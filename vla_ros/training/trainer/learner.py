@@ -1,0 +1,79 @@
+"""One optimiser step after another, and the state that a resumed run needs."""
+
+from collections import defaultdict, deque
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor
+from torch.optim.lr_scheduler import OneCycleLR
+
+from vla_ros.errors import CheckpointError
+from vla_ros.policies.compact.network import CompactNetwork
+from vla_ros.training.trainer.batches import Lesson
+from vla_ros.training.trainer.losses import summed_error
+from vla_ros.training.trainer.team import Team
+
+_LEARNING_RATE, _WEIGHT_DECAY = 2e-3, 0.1
+_GROUNDING_WEIGHT = 0.05
+_RECENT_STEPS = 100
+
+
+class Learner:
+    """Behaviour cloning with AdamW, over one cycle of the learning rate."""
+
+    def __init__(self, network: CompactNetwork, steps: int, team: Team) -> None:
+        self.network, self._steps, self._team = network, steps, team
+        self._shared = team.share(network)
+        self._optimiser = torch.optim.AdamW(
+            network.parameters(), _LEARNING_RATE, weight_decay=_WEIGHT_DECAY, fused=True
+        )
+        self._schedule = self._schedule_after(0)
+        self._recent: deque[Tensor] = deque(maxlen=_RECENT_STEPS)
+
+    def _schedule_after(self, step: int) -> OneCycleLR:
+        return OneCycleLR(self._optimiser, _LEARNING_RATE, self._steps + 1, last_epoch=step - 1)
+
+    def learn(self, lesson: Lesson) -> None:
+        actions, grounding = self._shared(lesson.batch)
+        loss = summed_error(actions, lesson, self.network) / lesson.valid.sum()
+        self._optimiser.zero_grad()
+        (loss + _GROUNDING_WEIGHT * grounding).backward()  # type: ignore[no-untyped-call, unused-ignore]
+        torch.nn.utils.clip_grad_norm_(self.network.parameters(), 1.0)
+        self._optimiser.step()
+        self._schedule.step()
+        self._recent.append(self._team.sum(loss.detach() / self._team.size))
+
+    @property
+    def loss(self) -> float:
+        """The mean over the last 100 steps."""
+        return float(torch.stack(list(self._recent)).mean())
+
+    @property
+    def learning_rate(self) -> float:
+        return float(self._schedule.get_last_lr()[0])
+
+    def state(self) -> dict[str, Tensor]:
+        tensors = {f"network/{name}": value for name, value in self.network.state_dict().items()}
+        for name, parameter in self.network.named_parameters():
+            for key, value in self._optimiser.state[parameter].items():
+                tensors[f"optimiser/{name}/{key}"] = value
+        return tensors | {"recent_losses": torch.stack(list(self._recent))}
+
+    def restore(self, tensors: Mapping[str, Tensor], step: int) -> None:
+        """Go on from the `state` after `step` steps."""
+        groups: dict[str, dict[str, Tensor]] = defaultdict(dict)
+        for path, tensor in tensors.items():
+            group, _, name = path.rpartition("/")
+            groups[group][name] = tensor
+        names = [name for name, _ in self.network.named_parameters()]
+        moments = {index: groups[f"optimiser/{name}"] for index, name in enumerate(names)}
+        try:
+            self.network.load_state_dict(groups["network"])
+            self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": moments})
+            self._recent.extend(tensors["recent_losses"].to(self._team.device))
+        except (KeyError, RuntimeError) as error:
+            raise CheckpointError(
+                f"The unfinished run does not fit this network ({error}). "
+                "Give a new folder as --out."
+            ) from error
+        self._schedule = self._schedule_after(step)
