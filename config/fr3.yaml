@@ -1,5 +1,5 @@
 # A Franka FR3 with its hand, on franka_ros2 with fr3_arm_controller, and two RealSense cameras.
-# Copy this file and check the lines marked EDIT. docs/robots.md has the steps to a first motion.
+# Copy this file and check the lines marked EDIT. docs/your-robot.md has the steps to a first motion.
 # It has not run on hardware, and its latencies are estimates.
 /**:
   ros__parameters:

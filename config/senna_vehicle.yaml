@@ -1,5 +1,5 @@
 # A vehicle with six cameras. The planner runs alone, and publishes on vla/plan.
-# docs/planner.md describes every key.
+# docs/reference/config.md describes every key.
 /**:
   ros__parameters:
     version: 1

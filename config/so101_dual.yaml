@@ -1,6 +1,6 @@
 # Two SO-101s, from so_arm101_description's controllers_bringup.launch.py in the namespaces left and
 # right, and three USB cameras.
-# Copy this file and check the lines marked EDIT. docs/robots.md has the steps to a first motion.
+# Copy this file and check the lines marked EDIT. docs/your-robot.md has the steps to a first motion.
 # It has not run on hardware, and its latencies are estimates.
 /**:
   ros__parameters:

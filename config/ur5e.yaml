@@ -1,5 +1,5 @@
 # A UR5e on ur_robot_driver, with a Robotiq 2F-85 on ros2_robotiq_gripper and two RealSense cameras.
-# Copy this file and check the lines marked EDIT. docs/robots.md has the steps to a first motion.
+# Copy this file and check the lines marked EDIT. docs/your-robot.md has the steps to a first motion.
 # It has not run on hardware, and its latencies are estimates.
 /**:
   ros__parameters:

@@ -1,5 +1,5 @@
 # The simulated UR5e cell. For a real arm, start from ur5e.yaml.
-# docs/reference.md describes every key.
+# docs/reference/config.md describes every key.
 /**:
   ros__parameters:
     version: 1

@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-pytest.importorskip("lerobot", reason="lerobot needs an environment of its own (docs/lerobot.md)")
+pytest.importorskip("lerobot", reason="lerobot needs an environment of its own (docs/policies.md)")
 
 import torch
 from lerobot.configs import RTCAttentionSchedule

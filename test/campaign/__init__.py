@@ -1,1 +1,1 @@
-"""Seeded fault scenarios in simulated time, and their checker. docs/campaign.md has the method."""
+"""Seeded faults in simulated time, and their checker. docs/performance.md has the results."""

@@ -1,4 +1,4 @@
-"""The robot's file, validated. docs/reference.md describes each key."""
+"""The robot's file, validated. docs/reference/config.md describes each key."""
 
 from vla_ros.config.loading import (
     file_parameters,

@@ -1,4 +1,4 @@
-"""The config's `planner` section. docs/planner.md describes each key."""
+"""The config's `planner` section. docs/reference/config.md describes each key."""
 
 import re
 from collections.abc import Mapping

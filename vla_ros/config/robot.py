@@ -168,7 +168,7 @@ class Config(Platform):
             if contract.action.joints:  # a dataset's columns
                 cure = "Train it again, with the config of the dataset's robot (--config)."
             if self.policy == "lerobot":
-                cure = "Give the options that its warning names; docs/lerobot.md describes them."
+                cure = "Give the options that its warning names (docs/reference/back-ends.md)."
             if self.policy == "remote":
                 cure = "Give `vla-ros serve` a preset, or the options that its warning names."
             raise ConfigError(f"The checkpoint does not say what its actions mean. {cure}")

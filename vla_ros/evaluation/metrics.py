@@ -1,4 +1,4 @@
-"""The figures of an evaluation. docs/evaluation.md defines each."""
+"""The figures of an evaluation. docs/reference/command-line.md defines each."""
 
 from collections import Counter
 from collections.abc import Sequence

@@ -22,7 +22,7 @@ class Heartbeat(Schema):
 
 
 class PlanDetails(Schema):
-    """One answer of the planner's. Other programs read it too; docs/planner.md has the format."""
+    """One answer of the planner's. Other programs read it too (docs/reference/topics.md)."""
 
     version: Literal[1] = 1
     stamp_ns: int

@@ -12,7 +12,7 @@ INVALID = "(invalid)"
 def score(
     words: Mapping[str, Sequence[str]], truths: Sequence[Decision], given: Sequence[Decision]
 ) -> dict[str, Any]:
-    """An empty decision is wrong in every part. docs/planner.md describes the figures."""
+    """An empty decision is wrong in every part. docs/reference/command-line.md has the keys."""
     whole = [
         (", ".join(truth.values()), ", ".join(decision.values()))
         for truth, decision in zip(truths, given, strict=True)

@@ -1,1 +1,1 @@
-"""The `lerobot` back end. Only `model` imports LeRobot, and docs/lerobot.md is the manual."""
+"""The `lerobot` back end. Only `model` imports LeRobot, and docs/policies.md is the manual."""

@@ -122,7 +122,7 @@ def _is_force(files: CheckpointFiles, dataset: Dataset | None, width: int) -> bo
 
 def _unread(files: CheckpointFiles, key: str) -> str:
     source = files.sources.get(key, key)
-    cure = " To have it read, see 'Force' in docs/lerobot.md." if source == FORCE else ""
+    cure = " To feed it, see 'Force' in docs/reference/back-ends.md." if source == FORCE else ""
     return (
         f"The checkpoint lists {source} as an input, but a LeRobot '{files.config.type}' policy "
         "never reads it, in training or here: lerobot-train lists every observation column. To "

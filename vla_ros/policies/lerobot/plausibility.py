@@ -57,7 +57,7 @@ def check_statistics(
             raise ConfigError(
                 f"The actions are taken to be absolute joint positions, but in training {name} "
                 f"was at {low:.3g} to {high:.3g} and its actions at {least:.3g} to {most:.3g}. "
-                "Give a contract with their action space as the preset (docs/actions.md)."
+                "Give a contract with their action space as the preset (docs/reference/formats.md)."
             )
 
 

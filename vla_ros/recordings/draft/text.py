@@ -19,7 +19,7 @@ _VALID_TOPIC = re.compile(r"(/[A-Za-z_][A-Za-z0-9_]*)+")
 _SLOW_ARM_HZ, _SLOW_HZ = 9, 25
 _UNSEEN = Travel(0.0, -3.04, 3.04, 0.0, 0.5)
 _INTRODUCTION = """\
-# A robot's file drafted by `vla-ros inspect`. docs/reference.md describes every key.
+# A robot's file drafted by `vla-ros inspect`. docs/reference/config.md describes every key.
 # A GUESS comes from what one recording happened to show. A PLACEHOLDER stands for what it lacked.
 # Check every one against the robot before you set dry_run to false.
 /**:

@@ -11,7 +11,7 @@ from vla_ros.training.advice.trace import Array
 from vla_ros.training.loader.settings import chunk_length
 
 # The spacing that each skip aims at. At 15 Hz these are K_h = 3 and K_s = K_d = K_a = 2,
-# which did best in docs/sampling-results.md.
+# which did best in docs/performance.md.
 HISTORY_S = 3 / 15
 SAMPLE_S = 2 / 15
 DECISION_S = 2 / 15

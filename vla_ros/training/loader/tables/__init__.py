@@ -1,4 +1,4 @@
-"""LeRobot and HDF5 datasets as sources of training rows. docs/recordings.md gives the rules."""
+"""LeRobot and HDF5 datasets as sources of training rows (docs/reference/formats.md)."""
 
 from vla_ros.training.loader.tables.source import table_sources
 
