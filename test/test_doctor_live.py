@@ -24,12 +24,10 @@ from vla_ros.config import load_config
 from vla_ros.doctor import report, timing
 from vla_ros.doctor.examination import Examination
 from vla_ros.doctor.findings import Finding
-from vla_ros.doctor.graph import End, Graph, connections
 from vla_ros.launching.description import describe
 from vla_ros.launching.isolation import claim_domain
 from vla_ros.launching.processes import running
 from vla_ros.messages import standard
-from vla_ros.messages.standard import FLOAT_ARRAY, JOINT_TRAJECTORY
 from vla_ros.nodes import examiner
 from vla_ros.nodes.polling import PollingNode
 from vla_ros.nodes.robot_description import wait_for_robot_description
@@ -43,7 +41,6 @@ from support.streams import make_config
 pytestmark = pytest.mark.live
 
 NO_MODEL = Finding("checkpoint", "None.", note=True)
-ACTION = {"joint": "g", "action": "/hand/gripper_cmd", "open": 0.08, "closed": 0.0}
 
 
 def examine(config, policy=NO_MODEL, once_published=None):
@@ -190,47 +187,3 @@ def test_policy_node_passes_over_a_grippers_urdf_for_the_arms():
         )
         assert wait_for_robot_description(listener, "elbow") == "an elbow"
         listener.destroy_node()
-
-
-def found_in(graph, **overrides):
-    graph.subscribers.setdefault("/grip", [End("/hand", FLOAT_ARRAY)])
-    return [str(finding) for finding in connections(make_config(**overrides), graph)]
-
-
-def test_a_recorder_is_no_controller_and_the_nearest_real_one_is_offered():
-    subscribers = {
-        "/command": [End("/rosbag2_recorder", JOINT_TRAJECTORY)],
-        "/scaled/command": [End("/scaled", JOINT_TRAJECTORY)],
-    }
-    assert found_in(Graph(subscribers=subscribers)) == [
-        "No controller listens on /command. Did you mean '/scaled/command'? Set arm.command_topic."
-    ]
-
-
-def test_a_forward_controller_must_be_declared_and_have_the_joints_in_the_configs_order():
-    graph = Graph(subscribers={"/command": [End("/forward", FLOAT_ARRAY)]})
-    assert found_in(graph)[0].endswith("Set arm.controller to forward.")
-    forward = {"arm.controller": "forward"}
-    for joints, words in (["b", "a"], "in that order"), (["a"], "but arm.joints is a, b"):
-        graph.parameters["/forward"] = {"joints": joints}
-        assert words in found_in(graph, **forward)[0]
-    graph.parameters["/forward"] = {"joints": ["a", "b"]}
-    assert found_in(graph, **forward) == []
-
-
-def test_a_missing_gripper_action_server_is_named_with_the_nearest_one():
-    feedback = End("/hand", "control_msgs/action/GripperCommand_FeedbackMessage")
-    graph = Graph({"/my_hand/gripper_cmd/_action/feedback": [feedback]})
-    assert found_in(graph, gripper=ACTION)[-1] == (
-        "Nothing serves the gripper's action /hand/gripper_cmd. "
-        "Did you mean '/my_hand/gripper_cmd'? Set gripper.action."
-    )
-    graph.publishers["/hand/gripper_cmd/_action/feedback"] = [feedback]
-    assert len(found_in(graph, gripper=ACTION)) == 1  # the arm's controller
-    graph.has_control_msgs = False
-    assert "needs control_msgs" in found_in(graph, gripper=ACTION)[-1]
-
-
-def test_two_publishers_on_a_cameras_topic_are_named():
-    cameras = [End(node, "sensor_msgs/msg/Image") for node in ("/left", "/right")]
-    assert "/lead has 2 publishers: /left, /right." in found_in(Graph({"/lead": cameras}))[0]

@@ -9,12 +9,15 @@ from vla_ros import Policy
 from vla_ros.contract import Action, Gripper
 from vla_ros.messages import standard
 from vla_ros.messages.trajectory import Trajectory
+from vla_ros.recordings.bags import read_bag
+from vla_ros.recordings.recorder.cutter import INSTRUCTION, OUTCOME, STATE
 from vla_ros.recordings.writer import write_bag
 
 from support.streams import MS, PERIOD, T0, make_contract
 
 SPEEDS = np.array([0.1, -0.2])
 CLOSES_S = 2.01
+NOISE = np.random.default_rng(0).integers(0, 256, (100, 64, 64, 3), np.uint8)
 OPEN = 0.08
 
 
@@ -67,6 +70,11 @@ def ramp(seconds=4.0, command=row, force=lambda s: 0.0, instruction="go", camera
 def write(path, topics):
     write_bag(path, heapq.merge(*topics.values(), key=attrgetter("time_ns")))
     return path
+
+
+def said(bag, *topics):
+    topics = topics or (INSTRUCTION, STATE, OUTCOME)
+    return [message.deserialise().data for message in read_bag(bag, topics)]
 
 
 class Oracle(Policy):
