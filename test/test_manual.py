@@ -5,12 +5,14 @@ can be, and skipped with the reason. A command that no rule below knows fails.
 """
 
 import ast
+import os
 import re
 import runpy
 import shlex
 import sys
 import textwrap
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -23,6 +25,7 @@ from vla_ros import Contract, names
 from vla_ros.cli import app
 from vla_ros.config import load_config, load_platform
 from vla_ros.parameter_file import find_config
+from vla_ros.planner.labelled import read_labelled
 
 ROOT = Path(__file__).parents[1]
 README = ROOT / "README.md"
@@ -35,7 +38,7 @@ ROBOT = Path("my_robot.yaml")
 # The first pattern that matches a command says why it is only checked.
 NOT_RUN = {
     r"vla-ros (demo|run|record|serve|doctor --)": "it runs in real time, as the live tests do",
-    r"vla-ros .*(--vision-encoder|--planner)": "it downloads a large model",
+    r"vla-ros (plan|train .*--vision-encoder) ": "it downloads a large model",
     r"accelerate launch ": "it needs GPUs",
     r"(\w+=\S+ )*ros2 ": "it needs a ROS distribution",
     r"make |\S*pip'? install |colcon build$|python3\.\d+ -m venv ": "it installs",
@@ -46,7 +49,7 @@ NOT_RUN = {
 SMALLER = {
     r"vla-ros collect .*--out bags": "--episodes 2",
     r"vla-ros collect .*--out held_out": "--episodes 1",
-    r"vla-ros train ": "--steps 2 --batch-size 4",
+    r"vla-ros train ": "--steps 2 --batch-size 4 --image-size 32",
     r"vla-ros rollout ": "--episodes 1 --config brief.yaml",
     r"python examples/": "--epochs 1",
 }
@@ -93,7 +96,9 @@ def look_up(table, command):
 def check_verb(verb, *arguments):
     options = get_command(app).commands[verb].make_context(verb, list(arguments)).params
     if options.get("config"):
-        load_platform(options["config"], {})
+        platform = load_platform(options["config"], {})
+        if options.get("labelled"):
+            assert read_labelled(Path(options["labelled"]), platform.planner_settings(), {}, None)
 
 
 def launch_arguments(file):
@@ -153,8 +158,8 @@ def check(words):
 class Reader:
     """Does what each example says, and remembers how that went."""
 
-    def __init__(self, patch, request):
-        self._patch, self._request = patch, request
+    def __init__(self, patch):
+        self._patch = patch
         self._outcomes = {}
         self._page, self._draft = None, None
 
@@ -188,8 +193,6 @@ class Reader:
         if reason := look_up(NOT_RUN, command):
             check(shlex.split(command))
             return reason
-        if words[:2] == ["vla-ros", "plan"]:
-            words += ["--checkpoint", str(self._request.getfixturevalue("echo_model"))]
         if words[0] == "vla-ros":
             result = CliRunner().invoke(app, words[1:], catch_exceptions=False)
             assert result.exit_code == 0, result.output
@@ -230,7 +233,7 @@ class Reader:
 
 
 @pytest.fixture(scope="module")
-def reader(tmp_path_factory, request):
+def reader(tmp_path_factory):
     folder = tmp_path_factory.mktemp("manual")
     (folder / "examples").symlink_to(ROOT / "examples")
     for camera in ("scene", "wrist"):
@@ -239,12 +242,12 @@ def reader(tmp_path_factory, request):
     (folder / "brief.yaml").write_text(brief)
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
-        # XDG_CACHE_HOME would move the hub's cache too, and the text encoder be fetched again.
-        from huggingface_hub.constants import HF_HOME
-
-        patch.setenv("HF_HOME", HF_HOME)
+        # These find their caches on import. Moved, they would fetch a model and list fonts again.
+        import_module("huggingface_hub.constants")
+        import_module("matplotlib.font_manager")
+        patch.setattr(os, "sched_getaffinity", lambda _: {0})  # `collect` starts one worker
         patch.setenv("XDG_CACHE_HOME", str(folder / "cache"))
-        yield Reader(patch, request)
+        yield Reader(patch)
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=str)
@@ -294,7 +297,7 @@ def test_commands_within_sentences_name_what_exists(page):
                 source = (ROOT / script).read_text() + (ROOT / "benchmarks/trials.py").read_text()
                 assert all(f'"{flag}"' in source for flag in flags), span
             case ["pytest", *rest]:
-                assert all((ROOT / word).exists() for word in rest if word[0] != "-"), span
+                assert all(list(ROOT.glob(word)) for word in rest if word[0] != "-"), span
             case ["make", _, *_]:
                 check_make(shlex.split(span)[1:])
 
