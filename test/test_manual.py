@@ -41,7 +41,7 @@ NOT_RUN = {
     r"vla-ros (plan|train .*--vision-encoder) ": "it downloads a large model",
     r"accelerate launch ": "it needs GPUs",
     r"(\w+=\S+ )*ros2 ": "it needs a ROS distribution",
-    r"make |\S*pip'? install |colcon build$|python3\.\d+ -m venv ": "it installs",
+    r"make |\S*pip'? install |rosdep install |python\S* -m (colcon|venv) ": "it installs",
     r"source \S*(bin/activate|install/setup.bash)$|export ": "it sets up a shell",
     r"ssh -N |tensorboard --logdir ": "it starts a program that is not ours, and never ends",
 }
