@@ -1,7 +1,7 @@
 """The time for one decision, beside transformers' own `generate` on the same prompt.
 
 python benchmarks/planner_speed.py senna CHECKPOINT SIX_IMAGES...
-python benchmarks/planner_speed.py vlm CHECKPOINT IMAGE...
+python benchmarks/planner_speed.py [vlm CHECKPOINT IMAGE...]
 """
 
 import argparse
@@ -12,11 +12,12 @@ from statistics import median
 
 import torch
 
-from vla_ros.cli.options import read_image
+from vla_ros.cli.image_files import read_image
 from vla_ros.config.planner import PlannerSettings
 from vla_ros.planner.planner import Planner, load_planner
 from vla_ros.planner.questions import question_for
 
+PICTURE = Path(__file__).parents[1] / "docs" / "demo.gif"
 VALUES = {"speed": "8.7", "command": "turn left"}
 VLM = {
     "question": "Is there a person in the picture? Answer yes or no.",
@@ -26,9 +27,9 @@ VLM = {
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("kind", choices=("senna", "vlm"))
-    parser.add_argument("checkpoint")
-    parser.add_argument("images", type=Path, nargs="+")
+    parser.add_argument("kind", choices=("senna", "vlm"), nargs="?", default="vlm")
+    parser.add_argument("checkpoint", nargs="?", default="HuggingFaceTB/SmolVLM-256M-Instruct")
+    parser.add_argument("images", type=Path, nargs="*", default=[PICTURE])
     parser.add_argument("--rounds", type=int, default=20)
     arguments = parser.parse_args()
     own = VLM if arguments.kind == "vlm" else {}

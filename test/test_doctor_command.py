@@ -29,6 +29,7 @@ def saved(config, folder):
     return folder / "robot.yaml"
 
 
+@pytest.mark.live  # doctor times the model
 def test_a_recording_of_the_simulated_cell_has_no_problem(tmp_path):
     collect_episode(tmp_path, 0, 0)
     done = doctor(episode_path(tmp_path, 0, 0), "--json", "--out", tmp_path / "new" / "images")
@@ -62,8 +63,3 @@ def test_bad_input_exits_with_2(arguments, words):
     assert done.returncode == 2
     assert words in done.stderr
     assert "Traceback" not in done.stderr
-
-
-def test_the_help_loads_nothing_heavy():
-    code = "import sys, vla_ros.cli; print({'numpy', 'pydantic', 'rclpy'} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -14,6 +14,7 @@ from vla_ros.policies.openvla.actions import token_values
 from vla_ros.policies.openvla.layout import Layout
 from vla_ros.policies.presets import PRESETS, find_preset
 
+from support.plug_ins import offer
 from support.vectors import Case
 
 NORM = "language_model.model.norm.weight"
@@ -204,9 +205,7 @@ def test_a_users_back_end_plugs_in_by_entry_point(tmp_path, monkeypatch):
         "    def predict(self, observation):\n"
         "        return np.full((1, 7), self.value)\n"
     )
-    (info := tmp_path / "mine-1.0.dist-info").mkdir()
-    (info / "METADATA").write_text("Metadata-Version: 2.1\nName: mine\nVersion: 1.0\n")
-    (info / "entry_points.txt").write_text("[vla_ros.policies]\nmine = my_back_end:Mine\n")
+    offer(tmp_path, "mine", "my_back_end:Mine")
     monkeypatch.syspath_prepend(tmp_path)
     policy = load_for_robot(
         load_config(overrides={"policy": "mine", "preset": "bridge", "options.value": "0.25"})

@@ -13,16 +13,16 @@ from vla_ros.cli import app
 from vla_ros.parameter_file import find_config
 from vla_ros.training.collect import collect_episode
 
+from support.plug_ins import offer
+
 EXAMPLE = Path(__file__).parents[1] / "examples" / "own_policy"
 
 
 def install(folder, monkeypatch):
     """Offer the example's entry point as pip would."""
     project = (EXAMPLE / "pyproject.toml").read_text()
-    group, line = re.search(r'entry-points\."(.+)"\]\n(.+)', project).groups()
-    (info := folder / "own_policy-1.0.dist-info").mkdir()
-    (info / "METADATA").write_text("Metadata-Version: 2.1\nName: own-policy\nVersion: 1.0\n")
-    (info / "entry_points.txt").write_text(f"[{group}]\n{line}\n".replace('"', ""))
+    group, name, target = re.search(r'entry-points\."(.+)"\]\n(.+) = "(.+)"', project).groups()
+    offer(folder, name, target, group)
     monkeypatch.syspath_prepend(folder)
     monkeypatch.syspath_prepend(EXAMPLE)
 

@@ -8,7 +8,7 @@ from PIL import Image
 from typer.testing import CliRunner
 
 from vla_ros.cli import app
-from vla_ros.cli.options import read_image
+from vla_ros.cli.image_files import read_image
 from vla_ros.errors import VlaRosError
 
 

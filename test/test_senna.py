@@ -14,6 +14,7 @@ from vla_ros.config.planner import PlannerSettings
 from vla_ros.errors import CheckpointError, InputError
 from vla_ros.planner.decoding import free
 from vla_ros.planner.planner import load_planner
+from vla_ros.planner.reading import Reading
 from vla_ros.planner.senna.prompts import planning_question, prompt_ids
 
 VALUES = {"speed": "8.7", "command": "turn left"}
@@ -72,7 +73,7 @@ def test_every_stage_is_upstreams(planner, images, expected):
     close(vision.tokens(images), "image_tokens", 2e-5)
     close(model.prompt(images, QUESTION)["inputs_embeds"], "inputs_embeds", 2e-5)
 
-    reading, hidden, tokens = model.read(images, QUESTION), [], expected["tokens"].tolist()
+    reading, hidden, tokens = read(model, images), [], expected["tokens"].tolist()
     with model.network.model.norm.register_forward_hook(
         lambda *call: hidden.append(call[2][0, -1])
     ):
@@ -82,12 +83,14 @@ def test_every_stage_is_upstreams(planner, images, expected):
     close(logits.gather(1, torch.tensor(expected["top32_ids"])), "top32_logits", 2e-4)
 
 
+def read(model, images):
+    return Reading(model.network, model.prompt(images, QUESTION))
+
+
 def test_cached_and_uncached_decoding_give_upstreams_tokens(planner, images, expected):
     model = planner.model
-    cached, _ = free(model.read(images, QUESTION).logits_after, model.end_tokens, 20)
-    anew, _ = free(
-        lambda said: model.read(images, QUESTION).logits_after(said), model.end_tokens, 20
-    )
+    cached, _ = free(read(model, images).logits_after, model.end_tokens, 20)
+    anew, _ = free(lambda said: read(model, images).logits_after(said), model.end_tokens, 20)
     assert cached == anew == expected["tokens"].tolist()
 
 

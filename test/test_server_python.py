@@ -22,6 +22,7 @@ from vla_ros.policies.policy import blank_observation
 from vla_ros.policies.remote import elsewhere as module
 
 from support.peers import free_port, wait_until
+from support.plug_ins import offer
 
 
 def environment(folder, *paths):
@@ -104,9 +105,7 @@ def test_the_back_ends_own_warm_up_runs_in_the_server(tmp_path):
         "    def warm_up(self):\n"
         "        raise vla_ros.VlaRosError('The fast path failed.')\n"
     )
-    (info := tmp_path / "eager-1.dist-info").mkdir()
-    (info / "METADATA").write_text("Name: eager\nVersion: 1\n")
-    (info / "entry_points.txt").write_text("[vla_ros.policies]\neager = eager:Eager\n")
+    offer(tmp_path, "eager", "eager:Eager")
     with pytest.raises(VlaRosError, match="The fast path failed"):
         elsewhere(with_our_packages(tmp_path / "env", tmp_path), policy="eager")
     assert not servers()

@@ -187,7 +187,7 @@ def test_a_finished_foreign_or_damaged_folder_is_refused(robot, unbroken, tmp_pa
     for out in (unbroken[1], tmp_path, tmp_path / ".notes"):
         refused(out, "exists already")
     save_file({}, tmp_path / "resume.safetensors", {"record": '{"version": 2}'})
-    refused(tmp_path, "version: Input should be 1, but found 2")
+    refused(tmp_path, "has version 2, but this release reads only up to 1")
     (tmp_path / "resume.safetensors").write_text("cut short")
     refused(tmp_path, "Cannot resume")
 

@@ -3,16 +3,17 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import Field, model_validator
 
 from vla_ros.errors import CheckpointError
-from vla_ros.schema import JointNames, Number, Schema, explain
+from vla_ros.schema import JointNames, Number, Schema, explaining
 
 CONTRACT_FILE = "contract.json"
 SHIPPED_CHECKPOINTS = Path(__file__).with_name("checkpoints")
 MAX_IMAGE_SIDE = 8192
 MAX_CHUNK_LENGTH = 1000
 MAX_HISTORY_NS = 30_000_000_000
+FORCE_AXES = ("fx", "fy", "fz", "tx", "ty", "tz")
 
 ForceFeature = Literal["mean", "deviation", "minimum", "maximum", "last"]
 Mode = Literal["asynchronous", "synchronous"]
@@ -65,7 +66,7 @@ class Action(Schema):
     """A chunk has `chunk_length` rows: the arm's values, its gripper's, then a second arm's.
 
     An arm has a value for each joint, or in a Cartesian space three for translation and three
-    for rotation. docs/actions.md defines each field.
+    for rotation. docs/reference/formats.md defines each field.
     """
 
     space: Literal[
@@ -207,8 +208,7 @@ class Contract(Schema):
         """Read contract.json from `folder`, or the file of that path."""
         path = Path(folder) if Path(folder).is_file() else Path(folder) / CONTRACT_FILE
         try:
-            return cls.model_validate_json(path.read_text(encoding="utf-8-sig"))
-        except ValidationError as error:
-            raise CheckpointError(f"{path} is not a valid contract:\n{explain(error)}") from error
+            with explaining(f"Cannot use the contract {path}", CheckpointError):
+                return cls.model_validate_json(path.read_text(encoding="utf-8-sig"))
         except (OSError, UnicodeError) as error:
             raise CheckpointError(f"Cannot read the contract {path}: {error}") from error

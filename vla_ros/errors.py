@@ -61,6 +61,11 @@ def suggest(name: str, valid: Iterable[str]) -> str:
     return f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(choices)}."
 
 
+def newer_version(found: int, newest: int) -> str:
+    """Return what to say of a file that a later release wrote, after its name."""
+    return f"has version {found}, but this release reads only up to {newest}. Upgrade vla_ros"
+
+
 @contextmanager
 def naming_missing_extras() -> Iterator[None]:
     """Turn the failed import of an optional dependency into the command that installs it."""

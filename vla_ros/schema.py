@@ -1,8 +1,9 @@
 """The base of every stored format: frozen, closed to unknown keys, with readable errors."""
 
 import reprlib
-from collections.abc import Sequence
-from typing import Annotated, Any
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Annotated, Any, get_args
 
 from pydantic import (
     AfterValidator,
@@ -14,7 +15,7 @@ from pydantic import (
     model_validator,
 )
 
-from vla_ros.errors import suggest
+from vla_ros.errors import ConfigError, VlaRosError, newer_version, suggest
 
 
 class Schema(BaseModel):
@@ -24,9 +25,16 @@ class Schema(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _refuse_unknown_keys(cls, data: Any) -> Any:
+    def _refuse_the_unknown(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
         known = cls.model_fields
-        for key in data if isinstance(data, dict) else ():
+        # First, because a later version's new keys would look like misspellings.
+        if "version" in known and isinstance(version := data.get("version"), int):
+            newest = max(get_args(known["version"].annotation))
+            if version > newest:
+                raise ValueError(f"it {newer_version(version, newest)}")
+        for key in data:
             if key not in known:
                 raise ValueError(f"unknown key '{key}'. {suggest(str(key), known)}")
         return data
@@ -76,3 +84,24 @@ def explain(error: ValidationError) -> str:
         key = ".".join(map(str, problem["loc"]))
         lines.append(f"{key}: {text}" if key else text)
     return "\n".join(lines)
+
+
+@contextmanager
+def explaining(heading: str, kind: type[VlaRosError] = ConfigError) -> Iterator[None]:
+    """Turn a failed validation into an error of ours."""
+    try:
+        yield
+    except ValidationError as error:
+        # Not chained: pydantic's own text quotes all of its input, which may hold an API key.
+        raise kind(f"{heading}:\n{explain(error)}") from None
+
+
+def differences(one: Any, other: Any, key: str = "") -> Iterator[tuple[str, Any, Any]]:
+    """Yield the dotted key and both values wherever two dumps differ. An absent key is None."""
+    if isinstance(one, tuple) and isinstance(other, tuple) and len(one) == len(other):
+        one, other = dict(enumerate(one)), dict(enumerate(other))
+    if isinstance(one, dict) and isinstance(other, dict):
+        for name in one | other:
+            yield from differences(one.get(name), other.get(name), f"{key}.{name}".lstrip("."))
+    elif one != other:
+        yield key, one, other

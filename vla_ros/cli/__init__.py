@@ -1,5 +1,7 @@
 """`vla-ros VERB`. Verbs import what they need when they run, so that --help is quick."""
 
+import atexit
+import gc
 import signal
 import sys
 from collections.abc import Callable
@@ -22,10 +24,13 @@ from vla_ros.cli import (
     serve,
     train,
 )
+from vla_ros.cli.output import remark
 from vla_ros.errors import VlaRosError, naming_missing_extras
 
 app = typer.Typer(
     help="Vision-language-action policies on a robot arm, over ROS 2.",
+    epilog="`vla-ros VERB --help` lists a verb's options. Start with `vla-ros demo`.",
+    subcommand_metavar="VERB [ARGS]...",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -52,6 +57,8 @@ for name, verb in _VERBS.items():
 
 
 def main() -> None:
+    # Or Python's last collections would search all of torch, which takes a second.
+    atexit.register(gc.freeze)
     # Both end like Ctrl-C, so that child processes and scratch folders are cleaned up. A shell
     # script's background job would otherwise ignore SIGINT.
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -60,5 +67,5 @@ def main() -> None:
         with naming_missing_extras():
             app()
     except (VlaRosError, OSError) as error:
-        print(f"vla-ros: {error}", file=sys.stderr)
+        remark(f"vla-ros: {error}")
         sys.exit(2)

@@ -7,11 +7,10 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, BadParameter, Option
+from typer import BadParameter, Option
 
 from vla_ros.cli import options
-from vla_ros.cli.output import Output, printable, progress
-from vla_ros.errors import RecordingError
+from vla_ros.cli.output import Output, progress
 
 if TYPE_CHECKING:
     from vla_ros.training.advice.advice import Advice
@@ -24,22 +23,38 @@ def _a_number(value: float | None) -> float | None:
 
 
 def advise(
-    paths: Annotated[list[Path], Argument(help="Bags, LeRobot or HDF5 datasets, or folders.")],
-    config: Annotated[
-        str | None, Option(help="A robot's file, or a shipped one. For bags by default ur5e_sim.")
+    paths: options.Demonstrations,
+    config: options.ConfigForBags = None,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="A new folder for a page with plots.")
     ] = None,
-    out: Annotated[Path | None, Option(help="A new folder for a page with plots.")] = None,
     frame_rate_hz: Annotated[
         float | None,
-        Option(min=0.1, max=1000, callback=_a_number, help="For bags, or a dataset that has none."),
+        Option(
+            min=0.1,
+            max=1000,
+            callback=_a_number,
+            metavar="HZ",
+            help="The frame rate: for bags, or for a dataset that states none.",
+        ),
     ] = None,
     arm_lag_ms: Annotated[
         float | None,
-        Option(min=0, max=1000, callback=_a_number, help="The arm's own lag, if it is known."),
+        Option(
+            min=0,
+            max=1000,
+            callback=_a_number,
+            metavar="MS",
+            help="The arm's own lag, if it is known.",
+        ),
     ] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Recommend the skips for some demonstrations, and check that their actions line up."""
+    """Recommend how to sample some demonstrations for training.
+
+    It also checks that their actions line up with their frames.
+    """
+    options.check_new_folder(out)
     from vla_ros.config import load_config
     from vla_ros.training.advice import advice as advising
     from vla_ros.training.advice.reading import read_demonstrations
@@ -47,23 +62,18 @@ def advise(
     robot = None if config is None else load_config(config)
     if out is not None:
         from vla_ros.training.advice.page import write_page
-
-        if out.exists() and (out.is_file() or any(out.iterdir())):
-            raise RecordingError(f"{out} exists already. Give a new folder as --out.")
-    output, bars = Output(as_json), progress()
-    bars.live.transient, bars.disable = True, not bars.console.is_terminal
+    output, bars = Output(as_json), progress(transient=True)
     with bars:
         track = partial(bars.track, description="Reading")
         read = read_demonstrations(paths, robot, frame_rate_hz, track)
     advice = advising.advise(read, arm_lag_ms, robot.sampling.force_window_s if robot else None)
     figures = advice.figures()
-    for line in _describe(advice, figures):
-        output.say(printable(line))
+    output.lines(_describe(advice, figures))
     if out is not None:
         out.mkdir(parents=True, exist_ok=True)
         (out / "advice.json").write_text(json.dumps(figures, indent=1) + "\n", encoding="utf-8")
         write_page(out / "advice.html", advice, paths)
-        output.say(printable(f"Wrote {out / 'advice.html'}, with advice.json beside it."))
+        output.say(f"Wrote {out / 'advice.html'}, with advice.json beside it.")
     output.figures(figures)
 
 

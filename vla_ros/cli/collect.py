@@ -15,14 +15,14 @@ from vla_ros.launching.description import given
 
 
 def collect(
-    out: Annotated[Path, Option(help="The folder for the bags.")],
+    out: Annotated[Path, Option(metavar="DIR", help="The folder for the bags.")],
     task: options.Task = None,
     episodes: options.Episodes = 100,
     seed: options.Seed = 0,
     color: options.Color = None,
     as_json: options.Json = False,
 ) -> None:
-    """Record the scripted expert in the simulated cell, one bag for each demonstration."""
+    """Record simulated demonstrations by a script, one bag each."""
     from vla_ros.config import load_config
     from vla_ros.training.collect import collect_episode, episode_path
 

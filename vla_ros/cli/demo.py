@@ -14,6 +14,7 @@ from vla_ros.launching.processes import any_finished, running
 from vla_ros.parameter_file import DEFAULT_CONFIG
 
 _FILMED_EPISODES = 3
+_VIDEO = Path("out/demo.mp4")
 
 
 def demo(
@@ -24,9 +25,9 @@ def demo(
     color: options.Color = None,
     target: options.Target = None,
     light: options.Light = None,
-    video: Annotated[Path, Option(help="Where to write the first episodes.")] = Path(
-        "out/demo.mp4"
-    ),
+    video: Annotated[
+        Path, Option(metavar="FILE", help="The video of the first three episodes.")
+    ] = _VIDEO,
     no_video: Annotated[bool, Option("--no-video", help="Write no video.")] = False,
     config: options.ConfigName = DEFAULT_CONFIG,
     policy: options.PolicyKind = None,
@@ -38,7 +39,7 @@ def demo(
     domain_id: options.DomainId = None,
     as_json: options.Json = False,
 ) -> None:
-    """Watch a policy work in the simulated cell, through real ROS 2 topics."""
+    """Run a policy on the simulated arm, over real ROS 2 topics."""
     import numpy as np
 
     from vla_ros.config import load_config

@@ -14,9 +14,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, BadParameter, Exit, Option
 
 from vla_ros.cli import options
-from vla_ros.cli.output import Output, printable
+from vla_ros.cli.output import Output, aligned, remark
 from vla_ros.doctor.findings import duration
-from vla_ros.errors import RecordingError
 from vla_ros.launching import isolation
 from vla_ros.launching.description import given
 from vla_ros.parameter_file import DEFAULT_CONFIG
@@ -30,7 +29,9 @@ _HEADINGS = ("Topic", "Count", "Rate", "Lost", "Longest gap", "Stamp delay")
 
 
 def doctor(
-    bag: Annotated[Path | None, Argument(help="A bag. Default: the live robot.")] = None,
+    bag: Annotated[
+        Path | None, Argument(metavar="BAG", help="A bag. Default: the live robot.")
+    ] = None,
     config: options.ConfigName = DEFAULT_CONFIG,
     policy: options.PolicyKind = None,
     checkpoint: options.Checkpoint = None,
@@ -38,28 +39,31 @@ def doctor(
     option: options.PolicyOptions = None,
     device: options.Device = None,
     server_python: options.ServerPython = None,
-    seconds: Annotated[float, Option(help="How long to listen to a live robot.")] = 5.0,
-    domain_id: Annotated[
-        int | None, Option(help="The ROS domain. For a simulation, the one that it printed.")
-    ] = None,
+    seconds: Annotated[
+        float, Option(metavar="S", help="How long to listen to a live robot, from 1 to 600.")
+    ] = 5.0,
+    domain_id: options.DomainToJoin = None,
     out: Annotated[
-        Path | None, Option(help="A new folder for the images. Default: a temporary one.")
+        Path | None,
+        Option(metavar="DIR", help="A new folder for the images. Default: a temporary one."),
     ] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Check a robot or a bag against the config and checkpoint. It never commands the arm."""
+    """Check a robot or a bag against the config and checkpoint.
+
+    It never commands the arm. It exits with 1 if it finds a problem.
+    """
+    if not 1 <= seconds <= 600:
+        raise BadParameter(f"{seconds:g} is not from 1 to 600.", param_hint="--seconds")
+    options.check_new_folder(out)
     from vla_ros.config import load_config
     from vla_ros.doctor import model, pictures, report
     from vla_ros.doctor.examination import Examination
     from vla_ros.policies import Policy
     from vla_ros.recordings.bags import open_bag
 
-    if not 1 <= seconds <= 600:
-        raise BadParameter(f"{seconds:g} is not from 1 to 600.", param_hint="--seconds")
     overrides = options.policy_overrides(policy, checkpoint, preset, option, device, server_python)
     settings = load_config(config, given(overrides))
-    if out is not None and out.exists() and (out.is_file() or any(out.iterdir())):
-        raise RecordingError(f"{out} exists already. Give a new folder as --out.")
 
     with ExitStack() as stack:
         # Whatever can be refused is refused before the wait for a model.
@@ -70,7 +74,7 @@ def doctor(
             examine = partial(report.read_bag, stack.enter_context(open_bag(bag)))
         if out is not None:
             out.mkdir(parents=True, exist_ok=True)
-        print(printable(f"Loading the {settings.policy} policy."), file=sys.stderr)
+        remark(f"Loading the {settings.policy} policy.")
         loaded = model.load(settings)
         exam = Examination(settings, loaded.contract if isinstance(loaded, Policy) else None)
         result = report.diagnose(exam, loaded, examine(exam))
@@ -93,8 +97,7 @@ def doctor(
         "images": list(map(str, images)),
     }
     output = Output(as_json)
-    for line in _describe(figures):
-        output.say(printable(line))
+    output.lines(_describe(figures))
     output.figures(figures)
     if found["problems"]:
         raise Exit(1)
@@ -114,7 +117,7 @@ def _examine_live(seconds: float, exam: "Examination") -> "Surroundings":
     from vla_ros.nodes.examiner import Examiner
     from vla_ros.nodes.runtime import ros_context
 
-    print(f"Listening in ROS domain {os.environ['ROS_DOMAIN_ID']}.", file=sys.stderr)
+    remark(f"Listening in ROS domain {os.environ['ROS_DOMAIN_ID']}.")
     with ros_context(arguments=[]):
         node = Examiner(exam)
         try:
@@ -127,11 +130,8 @@ def _describe(figures: Figures) -> Iterator[str]:
     if figures["streams"]:
         topics = [stream["topic"] for stream in figures["streams"]]
         rows = [_HEADINGS, *(_row(s, topics.count(s["topic"]) > 1) for s in figures["streams"])]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         yield ""
-        for row in rows:
-            cells = zip(row, "<>>>>>", widths, strict=True)
-            yield "  ".join(f"{cell:{side}{width}}" for cell, side, width in cells).rstrip()
+        yield from aligned(rows, "<>>>>>")
     yield ""
     if model := figures["model"]:
         took, late, lasts = (

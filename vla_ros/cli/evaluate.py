@@ -7,10 +7,10 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Exit, Option
+from typer import Exit, Option
 
 from vla_ros.cli import options
-from vla_ros.cli.output import Output, progress
+from vla_ros.cli.output import Output, aligned, progress
 from vla_ros.errors import RecordingError
 from vla_ros.launching.description import given
 from vla_ros.parameter_file import DEFAULT_CONFIG
@@ -23,16 +23,30 @@ _SUMMARY_VERSION = 1
 
 
 def evaluate(
-    paths: Annotated[list[Path], Argument(help="Bags, or folders of bags.")],
-    out: Annotated[Path | None, Option(help="A new folder for report, JSON and MCAPs.")] = None,
-    instruction: Annotated[str, Option(help="The task in words. Default: the bag's.")] = "",
+    paths: options.Bags,
+    out: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="A new folder for the report, its JSON and the predictions."),
+    ] = None,
+    instruction: Annotated[
+        str, Option(metavar="TEXT", help="The task in words. Default: the bag's.")
+    ] = "",
     delay_ms: options.DelayMs = 0,
-    frame_loss: Annotated[float, Option(min=0, max=1, help="The share of frames to lose.")] = 0.0,
-    seed: Annotated[int, Option(min=0, help="Seeds frame loss, and a policy that samples.")] = 0,
-    compare: Annotated[str, Option(help="A second checkpoint, to show beside the first.")] = "",
+    frame_loss: Annotated[
+        float,
+        Option(min=0, max=1, metavar="SHARE", help="Drop this share of each camera's frames."),
+    ] = 0.0,
+    seed: Annotated[
+        int, Option(min=0, metavar="N", help="Seeds frame loss, and a policy that samples.")
+    ] = 0,
+    compare: Annotated[
+        str, Option(metavar="NAME", help="A second checkpoint, to show beside the first.")
+    ] = "",
     bounds: Annotated[
         list[str] | None,
-        Option("--max", help="KEY=VALUE: exit with 1 if that figure is higher; repeatable."),
+        Option(
+            "--max", metavar="KEY=VALUE", help="Exit with 1 if that figure is higher; repeatable."
+        ),
     ] = None,
     config: options.ConfigName = DEFAULT_CONFIG,
     policy: options.PolicyKind = None,
@@ -43,15 +57,20 @@ def evaluate(
     server_python: options.ServerPython = None,
     as_json: options.Json = False,
 ) -> None:
-    """Score a policy on recordings, through the nodes' own timeline and motion code."""
+    """Score a policy on bags, without ROS.
+
+    The bags pass through the same sampling and motion code as a live robot's topics.
+    """
+    options.check_new_folder(out)
     # As `accelerate launch` does. The last digits of a model on a CPU depend on its threads.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
     from vla_ros.config import load_config
     from vla_ros.evaluation import checks, metrics
-    from vla_ros.evaluation.batch import Team, evaluate_all
+    from vla_ros.evaluation.batch import evaluate_all
     from vla_ros.evaluation.offline import Conditions
     from vla_ros.evaluation.predictions import write_predictions
     from vla_ros.recordings.bags import find_bags
+    from vla_ros.team import Team
 
     overrides = options.policy_overrides(policy, checkpoint, preset, option, device, server_python)
     settings = load_config(config, given(overrides))
@@ -59,11 +78,10 @@ def evaluate(
     if out is not None:
         from vla_ros.evaluation.report.page import write_report
 
-        if out.exists() and (out.is_file() or any(out.iterdir())):
-            raise RecordingError(f"{out} exists already. Give a new folder as --out.")
         out.mkdir(parents=True, exist_ok=True)
 
-    conditions, team = Conditions(instruction, delay_ms * 1_000_000, frame_loss, seed), Team()
+    conditions = Conditions(instruction, delay_ms * 1_000_000, frame_loss, seed)
+    team = Team(settings.device)
     rivals = [settings.model_copy(update={"checkpoint": compare})] if compare else []
     with progress() as bars:
         bars.disable = team.rank > 0
@@ -115,8 +133,7 @@ def _describe(evaluations: Sequence["Evaluation"], runs: Sequence["Figures"]) ->
 
     names = [evaluation.checkpoint for evaluation in evaluations]
     table = [["", *names], *([row.label, *row.values] for row in summary.rows(runs))]
-    widths = [max(map(len, column)) + 3 for column in zip(*table, strict=True)]
-    lines = ["".join(map(str.ljust, row, widths)).rstrip() for row in table]
+    lines = aligned(table, "<" * len(table[0]))
     for name, run in zip(names, runs, strict=True):
         moved = ", ".join(f"{k} {summary.number(v.arm)}" for k, v in run.influence.items())
         lines += ["", f"{name}:", *(f"  {text}" for _, text in summary.findings(run))]

@@ -1,27 +1,26 @@
 """`vla-ros export`."""
 
 import os
-import sys
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from vla_ros.cli import options
-from vla_ros.cli.output import Output, progress
+from vla_ros.cli.output import Output, progress, remark
 from vla_ros.errors import RecordingError
 from vla_ros.parameter_file import DEFAULT_CONFIG
 
 
 def export(
-    paths: Annotated[list[Path], Argument(help="Bags, or folders of bags.")],
-    out: Annotated[Path, Option(help="A new folder for the dataset.")],
+    paths: options.Bags,
+    out: Annotated[Path, Option(metavar="DIR", help="A new folder for the dataset.")],
     config: options.ConfigName = DEFAULT_CONFIG,
     as_json: options.Json = False,
 ) -> None:
-    """Convert recorded episodes into a LeRobot v3.0 dataset."""
+    """Convert bags to a LeRobot v3.0 dataset."""
     from vla_ros.config import load_config
     from vla_ros.recordings.bags import find_bags
     from vla_ros.training import export as exporting
@@ -48,7 +47,7 @@ def export(
             ) from error
     result.skipped |= unfound
     if result.skipped:
-        print(f"Skipped:\n{exporting.describe_skipped(result.skipped)}", file=sys.stderr)
+        remark(f"Skipped:\n{exporting.describe_skipped(result.skipped)}")
     outcomes = ", ".join(f"{count} {word!r}" for word, count in result.outcomes.items())
     output = Output(as_json)
     output.say(

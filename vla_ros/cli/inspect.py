@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from vla_ros.cli import options
-from vla_ros.cli.output import Output, printable, progress
+from vla_ros.cli.output import Output, aligned, printable, progress
 from vla_ros.errors import ConfigError, RecordingError
 
 Figures = Mapping[str, Any]
@@ -18,17 +18,21 @@ def inspect(
     path: Annotated[
         Path,
         Argument(
+            metavar="PATH",
             help="A bag: its folder, or a .mcap, .db3 or .bag file. Or a dataset: a LeRobot "
-            "folder, an HDF5 file, or a folder of ALOHA episodes."
+            "folder, an HDF5 file, or a folder of ALOHA episodes.",
         ),
     ],
     draft_config: Annotated[
         Path | None,
-        Option(metavar="FILE", help="Write a robot's file for this bag, to be checked."),
+        Option(metavar="FILE", help="Write a first config for the robot in this bag."),
     ] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Show what a bag or dataset holds: rates, gaps, stamp delays, joints and cameras."""
+    """Show what a bag or dataset holds.
+
+    Its topics, rates, gaps, stamp delays, joints and cameras.
+    """
     if dataset := _dataset_at(path):
         if draft_config:
             raise ConfigError(f"--draft-config needs a bag's topics, but {dataset} is a dataset.")
@@ -55,13 +59,11 @@ def _inspect_dataset(path: Path, as_json: bool) -> None:
     from vla_ros.recordings.datasets import open_dataset
     from vla_ros.recordings.datasets.summary import summarise
 
-    table, output, bars = open_dataset(path), Output(as_json), progress()
-    bars.live.transient, bars.disable = True, not bars.console.is_terminal
+    table, output, bars = open_dataset(path), Output(as_json), progress(transient=True)
     with bars:
         figures = summarise(table, bars.track(table.episodes, description="Reading"))
     lines = [] if as_json else list(_describe_dataset(figures))
-    for line in (*lines, *(f"Warning: {warning}" for warning in figures["warnings"])):
-        output.say(printable(line))
+    output.lines([*lines, *(f"Warning: {warning}" for warning in figures["warnings"])])
     output.figures(figures)
 
 
@@ -98,8 +100,7 @@ def _inspect_bag(path: Path, draft_config: Path | None, as_json: bool) -> None:
 
     if draft_config and (draft_config.exists() or draft_config.is_symlink()):
         raise ConfigError(f"{draft_config} exists already. Give --draft-config a new name.")
-    output, bars = Output(as_json), progress()
-    bars.live.transient, bars.disable = True, not bars.console.is_terminal
+    output, bars = Output(as_json), progress(transient=True)
     with open_bag(path) as bag, bars:
         topics = {(t.name, t.type): TopicStatistics(t.name, t.type) for t in bag.topics}
         total = sum(topic.count for topic in bag.topics)
@@ -125,8 +126,7 @@ def _inspect_bag(path: Path, draft_config: Path | None, as_json: bool) -> None:
             file.write(draft.text)
         figures["draft"] = {"path": str(draft_config), "missing": draft.missing}
         lines += ["", f"Wrote {draft_config}. Check each GUESS and PLACEHOLDER.", *draft.missing]
-    for line in lines:
-        output.say(printable(line))
+    output.lines(lines)
     output.figures(figures)
 
 
@@ -135,11 +135,9 @@ def _describe(bag: Figures) -> Iterator[str]:
     if not bag["topics"]:
         return
     rows = [_HEADINGS, *map(_row, bag["topics"])]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     yield ""
-    for row, topic in zip(rows, [None, *bag["topics"]], strict=True):
-        cells = zip(row, "<<>>>>", widths, strict=True)
-        yield "  ".join(f"{cell:{side}{width}}" for cell, side, width in cells).rstrip()
+    for line, topic in zip(aligned(rows, "<<>>>>"), [None, *bag["topics"]], strict=True):
+        yield line
         yield from (f"    {detail}" for detail in (_details(topic) if topic else ()))
 
 

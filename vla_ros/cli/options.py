@@ -1,43 +1,92 @@
 """Options that several verbs share. One left out takes its value from the config."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
-from typer import BadParameter, Option
+from typer import Argument, BadParameter, Option
 
-from vla_ros.errors import InputError
+from vla_ros.errors import RecordingError
 
-if TYPE_CHECKING:
-    import numpy as np
-    from numpy.typing import NDArray
-
+Bags = Annotated[list[Path], Argument(metavar="PATH", help="Bags, or folders of bags.")]
+Demonstrations = Annotated[
+    list[Path],
+    Argument(metavar="PATH", help="Bags, LeRobot or HDF5 datasets, or folders of them."),
+]
 ConfigName = Annotated[
-    str, Option("--config", help="A robot's file, or the name of a shipped one.")
+    str, Option("--config", metavar="FILE", help="A robot's config, or the name of a shipped one.")
+]
+ConfigForBags = Annotated[
+    str | None,
+    Option(
+        "--config",
+        metavar="FILE",
+        help="A robot's config, or the name of a shipped one. Default for bags: ur5e_sim.",
+    ),
 ]
 PolicyKind = Annotated[
     str | None,
-    Option("--policy", help="compact, openvla, openvla-oft, lerobot, remote or a plug-in."),
+    Option(
+        "--policy",
+        metavar="KIND",
+        help="compact, openvla, openvla-oft, lerobot, remote or a plug-in.",
+    ),
 ]
 Checkpoint = Annotated[
-    str | None, Option(help="A folder, a hub name, a server's address, or pick, place or press.")
+    str | None,
+    Option(
+        metavar="NAME",
+        help="A folder, a hub name, a server's address, or a shipped one: pick, place or press.",
+    ),
 ]
-Preset = Annotated[str | None, Option(help="bridge, libero, aloha, droid, or a contract file.")]
-PolicyOptions = Annotated[list[str] | None, Option(help="KEY=VALUE for the policy; repeatable.")]
-Device = Annotated[str | None, Option(help="auto, cpu, cuda or cuda:N.")]
+Preset = Annotated[
+    str | None,
+    Option(
+        metavar="NAME",
+        help="For a checkpoint with no contract: bridge, libero, aloha, droid, or a contract file.",
+    ),
+]
+PolicyOptions = Annotated[
+    list[str] | None,
+    Option(metavar="KEY=VALUE", help="A setting of the policy's back end; repeatable."),
+]
+Device = Annotated[str | None, Option(metavar="NAME", help="auto, cpu, cuda or cuda:N.")]
 ServerPython = Annotated[
-    str | None, Option(help="Run the policy in this Python, as a server of its own.")
+    str | None,
+    Option(metavar="FILE", help="Run the policy as a server, in this Python interpreter."),
 ]
-Task = Annotated[str | None, Option(help="The simulated task: pick, place or press.")]
-Episodes = Annotated[int, Option(min=1, help="How many episodes.")]
-Seed = Annotated[int, Option(min=0, max=2**31 - 1, help="Chooses the random layouts.")]
+Task = Annotated[
+    str | None, Option(metavar="NAME", help="The simulated task: pick, place or press.")
+]
+Episodes = Annotated[int, Option(min=1, metavar="N", help="How many episodes.")]
+Seed = Annotated[int, Option(min=0, max=2**31 - 1, metavar="N", help="Chooses the random layouts.")]
 Instruction = Annotated[
-    str | None, Option(help="The task in words. In simulation {color} and {target} are filled in.")
+    str | None,
+    Option(
+        metavar="TEXT", help="The task in words. In simulation {color} and {target} are filled in."
+    ),
 ]
-Color = Annotated[str | None, Option(help="The target block's colour. Default: a random one.")]
-Target = Annotated[str | None, Option(help="In place: plate or tray. Default: a random one.")]
-Light = Annotated[float | None, Option(help="The lamp's brightness; 1 is normal.")]
-DelayMs = Annotated[int, Option(min=0, max=600_000, help="How long each inference takes.")]
-DomainId = Annotated[int | None, Option(help="The ROS domain. A simulation picks a free one.")]
+Color = Annotated[
+    str | None, Option(metavar="NAME", help="The target block's colour. Default: a random one.")
+]
+Target = Annotated[
+    str | None,
+    Option(metavar="NAME", help="For the task place: plate or tray. Default: a random one."),
+]
+Light = Annotated[float | None, Option(metavar="X", help="The lamp's brightness; 1 is normal.")]
+DelayMs = Annotated[
+    int, Option(min=0, max=600_000, metavar="MS", help="Count each inference as taking this long.")
+]
+DomainId = Annotated[
+    int | None, Option(metavar="N", help="The ROS domain. A simulation picks a free one.")
+]
+DomainToJoin = Annotated[
+    int | None,
+    Option(
+        "--domain-id",
+        metavar="N",
+        help="The ROS domain. For a simulation, the one that it printed.",
+    ),
+]
 Json = Annotated[bool, Option("--json", help="Print one JSON object; the rest goes to stderr.")]
 
 
@@ -66,20 +115,7 @@ def key_values(pairs: list[str] | None, flag: str) -> dict[str, str]:
     return values
 
 
-def read_image(path: Path) -> "NDArray[np.uint8]":
-    """Return a file's RGB pixels, the way up that a viewer shows them."""
-    import numpy as np
-    from PIL import Image, ImageOps
-
-    from vla_ros.contract import MAX_IMAGE_SIDE
-
-    try:
-        with Image.open(path) as image:
-            if max(image.size) > MAX_IMAGE_SIDE:
-                raise InputError(f"{path} is over {MAX_IMAGE_SIDE} pixels a side.")
-            upright = ImageOps.exif_transpose(image)
-            if upright.mode.startswith("I;16"):  # Pillow would clip it to white
-                upright = Image.fromarray((np.array(upright) >> 8).astype(np.uint8))
-            return np.array(upright.convert("RGB"))
-    except (OSError, Image.DecompressionBombError) as error:
-        raise InputError(f"Cannot read the image {path}: {error}") from error
+def check_new_folder(out: Path | None) -> None:
+    """Refuse an --out that holds anything, before the work and not after it."""
+    if out is not None and out.exists() and (out.is_file() or any(out.iterdir())):
+        raise RecordingError(f"{out} exists already. Give a new folder as --out.")

@@ -2,11 +2,11 @@
 
 import json
 import sys
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
-from rich.console import Console
-from rich.progress import Progress
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 
 class Output:
@@ -14,11 +14,21 @@ class Output:
         self._as_json = as_json
 
     def say(self, text: str) -> None:
-        print(text, file=sys.stderr if self._as_json else sys.stdout, flush=True)
+        print(_printable_lines(text), file=sys.stderr if self._as_json else sys.stdout, flush=True)
+
+    def lines(self, lines: Iterable[str]) -> None:
+        """Print each as one line, whatever the names in it hold."""
+        for line in lines:
+            self.say(printable(line))
 
     def figures(self, figures: Mapping[str, Any]) -> None:
         if self._as_json:
             print(json.dumps(figures))
+
+
+def remark(text: str) -> None:
+    """Print a warning, an error or a word on progress."""
+    print(_printable_lines(text), file=sys.stderr)
 
 
 def printable(text: str) -> str:
@@ -26,8 +36,26 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
-def progress() -> Progress:
-    return Progress(console=Console(stderr=True))
+def _printable_lines(text: str) -> str:
+    return "\n".join(map(printable, text.split("\n")))
+
+
+def aligned(rows: Sequence[Sequence[str]], sides: str) -> list[str]:
+    """Return the lines of a table. `sides` has a < or a > for each column."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    layout = "  ".join(f"{{:{side}{width}}}" for side, width in zip(sides, widths, strict=True))
+    return [layout.format(*row).rstrip() for row in rows]
+
+
+def progress(transient: bool = False) -> "Progress":
+    """Transient bars leave nothing behind, on a terminal or in a log."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    return Progress(
+        console=console, transient=transient, disable=transient and not console.is_terminal
+    )
 
 
 def describe_tally(tally: Mapping[str, float]) -> str:

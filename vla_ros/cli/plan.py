@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import BadParameter, Option
 
 from vla_ros.cli import options
-from vla_ros.cli.output import Output, printable, progress
+from vla_ros.cli.output import Output, aligned, printable, progress
 from vla_ros.errors import InputError, suggest
 from vla_ros.launching.description import given
 
@@ -19,33 +19,50 @@ if TYPE_CHECKING:
 
 
 def plan(
-    planner: Annotated[str | None, Option(help="senna or vlm.")] = None,
-    checkpoint: Annotated[str | None, Option(help="A folder, or a name on the hub.")] = None,
+    planner: Annotated[str | None, Option(metavar="KIND", help="senna or vlm.")] = None,
+    checkpoint: Annotated[
+        str | None, Option(metavar="NAME", help="A folder, or a hub name.")
+    ] = None,
     image: Annotated[
-        list[Path] | None, Option(help="An image file. Repeat it for each view, in order.")
+        list[Path] | None,
+        Option(metavar="FILE", help="An image. Repeat it for each view, in order."),
     ] = None,
     value: Annotated[
         list[str] | None,
-        Option("--set", help="KEY=VALUE for a blank in the question. Senna's: speed, command."),
+        Option(
+            "--set",
+            metavar="KEY=VALUE",
+            help="Fills a blank in the question; repeatable. Senna's are speed and command.",
+        ),
     ] = None,
-    question: Annotated[str | None, Option(help="For vlm. {KEY} is a blank.")] = None,
+    question: Annotated[
+        str | None, Option(metavar="TEXT", help="For vlm: what to ask. {KEY} is a blank.")
+    ] = None,
     vocabulary: Annotated[
-        list[str] | None, Option(help="For vlm: PART=WORD,WORD,... for each part of the answer.")
+        list[str] | None,
+        Option(
+            metavar="PART=WORD,...",
+            help="For vlm: the words that one part of the answer may be; repeatable.",
+        ),
     ] = None,
-    decoding: Annotated[str | None, Option(help="constrained or free.")] = None,
+    decoding: Annotated[
+        str | None, Option(metavar="KIND", help="constrained (the default) or free.")
+    ] = None,
     labelled: Annotated[
-        Path | None, Option(help="Score this labelled set, in Senna's JSON or ours.")
+        Path | None, Option(metavar="FILE", help="Score the planner on this labelled set.")
     ] = None,
     image_root: Annotated[
-        Path | None, Option(help="Where the set's image names count from. Default: its folder.")
+        Path | None,
+        Option(metavar="DIR", help="The folder of the set's images. Default: the set's own."),
     ] = None,
     config: Annotated[
-        str | None, Option(help="Take the planner from this file, or from a shipped one.")
+        str | None,
+        Option(metavar="FILE", help="Take the planner from this config, or from a shipped one."),
     ] = None,
     device: options.Device = None,
     as_json: options.Json = False,
 ) -> None:
-    """Ask a planner for one decision on image files, or score it on a labelled set."""
+    """Ask a planner for one decision, or score it on a labelled set."""
     from vla_ros.planner.labelled import read_labelled
     from vla_ros.planner.questions import question_for
 
@@ -68,10 +85,11 @@ def plan(
 
 
 def _decide(settings: "PlannerSettings", paths: list[Path], question: str, output: Output) -> None:
+    from vla_ros.cli.image_files import read_image
     from vla_ros.planner.questions import check_askable
 
     check_askable(settings, len(paths), question)
-    images = list(map(options.read_image, paths))
+    images = list(map(read_image, paths))
     answer = _load(settings).ask(images, question)
     verdict = f"probability {answer.probability:.3f}" if answer.decision else "not an answer"
     output.say(f"{printable(answer.text)} ({verdict})")
@@ -79,12 +97,13 @@ def _decide(settings: "PlannerSettings", paths: list[Path], question: str, outpu
 
 
 def _score(settings: "PlannerSettings", samples: list["Sample"], output: Output) -> None:
+    from vla_ros.cli.image_files import read_image
     from vla_ros.planner.scores import score
 
     planner = _load(settings)
     with progress() as bars:
         answers = [
-            planner.ask(list(map(options.read_image, sample.images)), sample.question)
+            planner.ask(list(map(read_image, sample.images)), sample.question)
             for sample in bars.track(samples, description="Asking")
         ]
     truths, decisions = [each.truth for each in samples], [each.decision for each in answers]
@@ -127,7 +146,6 @@ def _described(figures: Mapping[str, Any]) -> str:
         for word, counts in part["confusion"].items():
             f1 = part["f1"][word]
             rows.append([word, *map(str, counts.values()), "-" if f1 is None else f"{f1:.2f}"])
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines += ["", f"{name}: {accuracy(part)}"]
-        lines += ["  ".join(map(str.rjust, row, widths)) for row in rows]
+        lines += aligned(rows, ">" * len(rows[0]))
     return "\n".join(lines)

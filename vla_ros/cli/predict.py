@@ -15,10 +15,16 @@ from vla_ros.parameter_file import DEFAULT_CONFIG
 
 def predict(
     image: Annotated[
-        list[Path], Option(help="An image file. Repeat it for each camera, in order.")
+        list[Path], Option(metavar="FILE", help="An image. Repeat it for each camera, in order.")
     ],
-    instruction: Annotated[str, Option(help="The task in words.")],
-    state: Annotated[str, Option(help="The model's state input: --state=X,Y,...")] = "",
+    instruction: Annotated[str, Option(metavar="TEXT", help="The task in words.")],
+    state: Annotated[
+        str,
+        Option(
+            metavar="X,Y,...",
+            help="The model's state input. Write --state=-1,2 if it starts with a minus.",
+        ),
+    ] = "",
     config: options.ConfigName = DEFAULT_CONFIG,
     policy: options.PolicyKind = None,
     checkpoint: options.Checkpoint = None,
@@ -28,9 +34,13 @@ def predict(
     server_python: options.ServerPython = None,
     as_json: options.Json = False,
 ) -> None:
-    """Run one inference, and print its actions in the model's own convention."""
+    """Run a policy once on image files, and print its actions.
+
+    They are un-normalised, and in the model's own convention.
+    """
     import numpy as np
 
+    from vla_ros.cli.image_files import read_image
     from vla_ros.config import load_config
     from vla_ros.policies.loading import load_configured
     from vla_ros.policies.policy import blank_observation
@@ -38,7 +48,7 @@ def predict(
 
     overrides = options.policy_overrides(policy, checkpoint, preset, option, device, server_python)
     settings = load_config(config, given(overrides))
-    pictures = list(map(options.read_image, image))
+    pictures = list(map(read_image, image))
     values = _numbers(state)
     if settings.policy == "openvla-oft" and not settings.preset:
         counted = {"images": len(image), **settings.options}

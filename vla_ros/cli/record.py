@@ -2,7 +2,6 @@
 
 import os
 import signal
-import sys
 from collections.abc import Generator
 from contextlib import closing
 from dataclasses import asdict
@@ -12,7 +11,7 @@ from typing import Annotated
 from typer import Option
 
 from vla_ros.cli import options
-from vla_ros.cli.output import Output
+from vla_ros.cli.output import Output, printable, remark
 from vla_ros.errors import ConfigError
 from vla_ros.launching import isolation
 from vla_ros.launching.description import given
@@ -20,21 +19,24 @@ from vla_ros.parameter_file import DEFAULT_CONFIG
 
 
 def record(
-    out: Annotated[Path, Option(help="The folder for the bags. Numbering continues in it.")],
+    out: Annotated[
+        Path, Option(metavar="DIR", help="The folder for the bags. Numbering continues in it.")
+    ],
     config: options.ConfigName = DEFAULT_CONFIG,
-    episodes: Annotated[int | None, Option(min=1, help="Stop after this many.")] = None,
+    episodes: Annotated[
+        int | None, Option(min=1, metavar="N", help="Stop after this many. Default: at Ctrl-C.")
+    ] = None,
     instruction: Annotated[
-        str | None, Option(help="The task, until one comes on vla/instruction.")
+        str | None,
+        Option(metavar="TEXT", help="The task in words, until one comes on vla/instruction."),
     ] = None,
     manual: Annotated[
-        bool, Option("--manual", help="Mark episodes with Enter, and not by vla/state.")
+        bool, Option("--manual", help="Start and end episodes with Enter, as for teleoperation.")
     ] = False,
-    domain_id: Annotated[
-        int | None, Option(help="The ROS domain. For a simulation, the one that it printed.")
-    ] = None,
+    domain_id: options.DomainToJoin = None,
     as_json: options.Json = False,
 ) -> None:
-    """Record a running robot, one bag for each episode, until Ctrl-C."""
+    """Record a running robot, one bag for each episode."""
     import vla_ros.nodes.runtime  # noqa: F401  (without ROS, this import names the extra)
     from vla_ros.config import load_config
     from vla_ros.nodes.recorder import Recorder
@@ -49,15 +51,14 @@ def record(
 
     def on_saved(take: Take) -> None:
         takes.append({**asdict(take), "bag": str(take.bag)})
-        outcome = "".join(c if c.isprintable() else " " for c in take.outcome)
-        output.say(f"Saved {take.bag} ({take.duration_s:.1f} s): {outcome}")
+        output.say(f"Saved {take.bag} ({take.duration_s:.1f} s): {printable(take.outcome)}")
         for warning in take.warnings:
-            print(f"Warning: {take.bag.name}: {warning}.", file=sys.stderr)
+            remark(f"Warning: {take.bag.name}: {warning}.")
 
     spool = Spool(out, on_saved)
     cutter = Cutter(settings, spool, output.say, episodes, manual)
     for bag in (unfinished := cut_short(out)):
-        print(f"Warning: {bag} was cut short. It can be read up to the cut.", file=sys.stderr)
+        remark(f"Warning: {bag} was cut short. It can be read up to the cut.")
 
     def session() -> Generator[bool, None, None]:
         output.say("Waiting for every input.")
@@ -102,6 +103,6 @@ def _enter_domain(sim: bool, domain_id: int | None) -> None:
             )
     elif sim:
         isolation.isolate_this_process(isolation.checked_domain(domain_id))
-        print(isolation.announcement(domain_id), file=sys.stderr)
+        remark(isolation.announcement(domain_id))
     else:
         os.environ["ROS_DOMAIN_ID"] = str(isolation.checked_domain(domain_id))

@@ -24,7 +24,9 @@ def rollout(
     target: options.Target = None,
     light: options.Light = None,
     delay_ms: options.DelayMs = 0,
-    without: Annotated[Withheld | None, Option(help="Give the policy zeros for this.")] = None,
+    without: Annotated[
+        Withheld | None, Option(metavar="force", help="Give the policy zeros for this input.")
+    ] = None,
     config: options.ConfigName = DEFAULT_CONFIG,
     policy: options.PolicyKind = None,
     checkpoint: options.Checkpoint = None,
@@ -34,7 +36,7 @@ def rollout(
     server_python: options.ServerPython = None,
     as_json: options.Json = False,
 ) -> None:
-    """Run the demo's episodes in lock step: without ROS, faster than real time, repeatably."""
+    """Run the demo's episodes without ROS, quickly and repeatably."""
     from vla_ros.config import load_config
     from vla_ros.evaluation.simulated.lockstep import run_episode
     from vla_ros.policies.loading import load_for_robot

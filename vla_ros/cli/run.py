@@ -1,6 +1,5 @@
 """`vla-ros run`."""
 
-import sys
 import time
 from pathlib import Path
 from subprocess import Popen
@@ -9,6 +8,7 @@ from typing import Annotated
 from typer import BadParameter, Option
 
 from vla_ros.cli import options
+from vla_ros.cli.output import remark
 from vla_ros.launching.description import PLANNER, Overrides, describe, given
 from vla_ros.launching.isolation import announcement, isolate_this_process
 from vla_ros.launching.keyboard import TOGGLE_PAUSE, space_bar
@@ -26,14 +26,20 @@ def run(
     device: options.Device = None,
     server_python: options.ServerPython = None,
     instruction: options.Instruction = None,
-    dry_run: Annotated[bool, Option("--dry-run", help="Do all but command the arm.")] = False,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Do everything but command the arm.")
+    ] = False,
     bag: Annotated[
-        Path | None, Option(help="Replay this bag through the nodes, away from any robot.")
+        Path | None,
+        Option(metavar="PATH", help="Replay this bag through the nodes, away from any robot."),
     ] = None,
     loop: Annotated[bool, Option("--loop", help="Play the bag again and again.")] = False,
     domain_id: options.DomainId = None,
 ) -> None:
-    """Start the nodes, as grasp.launch.py does. A real arm moves only after vla/start."""
+    """Start the nodes on a robot, a simulation or a bag.
+
+    It does what grasp.launch.py does. A real arm moves only after vla/start.
+    """
     import vla_ros.nodes.runtime  # noqa: F401  (without ROS, fail here and not in each node)
     from vla_ros.config import load_platform
 
@@ -50,7 +56,7 @@ def run(
     load_platform(config, given(overrides))
     description = describe(config, overrides, domain_id)
     if description.isolated_domain is not None:
-        print(announcement(description.isolated_domain), file=sys.stderr)
+        remark(announcement(description.isolated_domain))
     with running(description) as processes:
         _watch(dict(processes))
 
@@ -64,7 +70,7 @@ def _watch(processes: dict[str, "Popen[bytes]"]) -> None:
             if status == 2:  # a bad setting
                 processes[PLANNER] = planner
             else:
-                print(f"{PLANNER} ended with status {status}; the rest go on.", file=sys.stderr)
+                remark(f"{PLANNER} ended with status {status}; the rest go on.")
             planner = None
 
 
@@ -80,7 +86,7 @@ def _replay(
     isolate_this_process(replay.domain)
     with ros_context(arguments=[]):  # the bag's name is not for ROS to parse
         check_replay(settings, bag, listen=domain_id is not None)
-    print(announcement(replay.domain, "Replay"), file=sys.stderr)
+    remark(announcement(replay.domain, "Replay"))
     with running(replay.nodes) as processes, space_bar() as pressed:
         while not any_finished(processes):
             time.sleep(0.1)

@@ -12,16 +12,27 @@ from vla_ros.parameter_file import DEFAULT_CONFIG
 
 
 def serve(
-    host: Annotated[str, Option(help="Any address but loopback needs an API key.")] = "127.0.0.1",
-    port: Annotated[int, Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
+    host: Annotated[
+        str, Option(metavar="ADDRESS", help="Where to listen. Any but loopback needs an API key.")
+    ] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, metavar="N", help="0 picks a free one.")] = 8000,
     api_key: Annotated[
         str | None,
-        Option(envvar="VLA_ROS_API_KEY", help="Prefer the variable: `ps` shows an argument."),
+        Option(
+            envvar="VLA_ROS_API_KEY",
+            metavar="KEY",
+            help="What clients must send. Prefer the variable, because `ps` shows arguments.",
+        ),
     ] = None,
-    max_clients: Annotated[int, Option(min=1, max=512, help="Connections at a time.")] = 16,
-    max_message_mb: Annotated[int, Option(min=1, max=2047, help="The largest request.")] = 64,
+    max_clients: Annotated[
+        int, Option(min=1, max=512, metavar="N", help="The most connections at a time.")
+    ] = 16,
+    max_message_mb: Annotated[
+        int, Option(min=1, max=2047, metavar="MB", help="The largest request.")
+    ] = 64,
     config: Annotated[
-        str | None, Option(help="A robot's file: take its policy, and serve only its joints.")
+        str | None,
+        Option(metavar="FILE", help="A robot's config: serve its policy, for its joints only."),
     ] = None,
     policy: options.PolicyKind = None,
     checkpoint: options.Checkpoint = None,
@@ -29,7 +40,10 @@ def serve(
     option: options.PolicyOptions = None,
     device: options.Device = None,
 ) -> None:
-    """Offer a policy to robots, in openpi's websocket protocol. Needs no ROS."""
+    """Serve a policy to robots over the network.
+
+    It speaks openpi's websocket protocol, and needs no ROS.
+    """
     from vla_ros.config import load_config
     from vla_ros.policies.loading import load_configured
     from vla_ros.policies.remote.api_key import checked_key

@@ -4,62 +4,113 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, BadParameter, Option
+from typer import BadParameter, Option
 
 from vla_ros.cli import options
-from vla_ros.cli.output import Output, printable, progress
+from vla_ros.cli.output import Output, progress
 
 
 def train(
-    paths: Annotated[list[Path], Argument(help="Bags, LeRobot or HDF5 datasets, or folders.")],
-    out: Annotated[Path, Option(help="A new folder for the checkpoint, or an unfinished run's.")],
-    steps: Annotated[int, Option(min=1, help="Optimiser steps, of one batch each.")] = 6000,
-    seed: Annotated[int, Option(min=0, max=2**31 - 1, help="Seeds weights and batches.")] = 0,
-    config: Annotated[
-        str | None, Option(help="A robot's file, or a shipped one. For bags by default ur5e_sim.")
-    ] = None,
+    paths: options.Demonstrations,
+    out: Annotated[
+        Path, Option(metavar="DIR", help="A new folder for the checkpoint, or an unfinished run's.")
+    ],
+    steps: Annotated[
+        int, Option(min=1, metavar="N", help="Optimiser steps, of one batch each.")
+    ] = 6000,
+    seed: Annotated[
+        int, Option(min=0, max=2**31 - 1, metavar="N", help="Seeds weights and batches.")
+    ] = 0,
+    config: options.ConfigForBags = None,
     device: options.Device = None,
-    batch_size: Annotated[int, Option(min=1, help="Samples a step, in all processes.")] = 64,
+    batch_size: Annotated[
+        int, Option(min=1, metavar="N", help="Samples a step, in all processes together.")
+    ] = 64,
     validation: Annotated[
         float | None,
-        Option(min=0, help="Episodes to hold out: a count or a share. Default: a tenth, up to 40."),
+        Option(min=0, metavar="N|SHARE", help="Episodes to hold out. Default: a tenth, up to 40."),
     ] = None,
     vision_encoder: Annotated[
-        str | None, Option(help="A frozen DINOv2 from the hub, such as facebook/dinov2-small.")
+        str | None,
+        Option(metavar="NAME", help="A frozen DINOv2 from the hub, such as facebook/dinov2-small."),
     ] = None,
-    workers: Annotated[int, Option(min=0, help="Processes that load batches.")] = 0,
-    save_every: Annotated[int, Option(min=1, help="Steps between saves to resume from.")] = 250,
+    workers: Annotated[int, Option(min=0, metavar="N", help="Processes that load batches.")] = 0,
+    save_every: Annotated[
+        int, Option(min=1, metavar="N", help="Steps between saves to resume from.")
+    ] = 250,
     camera: Annotated[
-        list[str] | None, Option(help="A camera to use; repeatable. The first leads.")
+        list[str] | None,
+        Option(metavar="NAME", help="A camera to use; repeatable. The first leads. Default: all."),
     ] = None,
     image_size: Annotated[
-        str | None, Option(help="SIDE or WIDTHxHEIGHT. Default: 96, or 224 on a vision encoder.")
+        str | None,
+        Option(metavar="SIDE|WxH", help="In pixels. Default: 96, or 224 on a vision encoder."),
     ] = None,
-    frame_rate_hz: Annotated[float | None, Option(help="The rate that skips count in.")] = None,
-    history: Annotated[int | None, Option(help="Frames in an observation.")] = None,
-    history_skip: Annotated[int | None, Option(help="K_h: frames between them.")] = None,
-    decision_skip: Annotated[int | None, Option(help="K_d: frames between decisions.")] = None,
-    action_skip: Annotated[int | None, Option(help="K_a: frames in an action step.")] = None,
-    chunk_length: Annotated[int | None, Option(help="Action steps in a chunk.")] = None,
-    force: Annotated[str | None, Option(help="windows (the default), last or none.")] = None,
-    sample_skip: Annotated[int | None, Option(help="K_s: an epoch has every K_s-th step.")] = None,
+    frame_rate_hz: Annotated[
+        float | None, Option(metavar="HZ", help="The frame rate that the skips count in.")
+    ] = None,
+    history: Annotated[int | None, Option(metavar="N", help="Frames in an observation.")] = None,
+    history_skip: Annotated[
+        int | None, Option(metavar="K", help="An observation takes every K-th frame.")
+    ] = None,
+    decision_skip: Annotated[
+        int | None, Option(metavar="K", help="The policy runs on every K-th frame.")
+    ] = None,
+    action_skip: Annotated[
+        int | None, Option(metavar="K", help="An action step covers K frames.")
+    ] = None,
+    chunk_length: Annotated[
+        int | None, Option(metavar="N", help="Action steps in a chunk.")
+    ] = None,
+    force: Annotated[
+        str | None,
+        Option(
+            metavar="KIND",
+            help="What the policy gets of force: windows (the default), last or none.",
+        ),
+    ] = None,
+    sample_skip: Annotated[
+        int | None, Option(metavar="K", help="An epoch has every K-th step. Default: 2.")
+    ] = None,
     jitter: Annotated[
-        float | None, Option(help="Moves history slots by up to so many frames.")
+        float | None,
+        Option(
+            metavar="FRAMES", help="Move older frames of the history by up to this much, at random."
+        ),
     ] = None,
-    keep: Annotated[float | None, Option(help="The share of steps to keep, by importance.")] = None,
+    keep: Annotated[
+        float | None, Option(metavar="SHARE", help="Keep this share of the steps, by importance.")
+    ] = None,
     action_offset: Annotated[
-        int | None, Option(help="Frame r's action is in row r + this.")
+        int | None, Option(metavar="N", help="Frame r's action is in row r + N.")
     ] = None,
-    action_space: Annotated[str | None, Option(help="What a dataset's actions mean.")] = None,
-    degrees: Annotated[bool, Option("--degrees", help="A dataset's joints are degrees.")] = False,
+    action_space: Annotated[
+        str | None,
+        Option(metavar="NAME", help="What a dataset's actions mean, such as joint_absolute."),
+    ] = None,
+    degrees: Annotated[
+        bool, Option("--degrees", help="A dataset's angles are in degrees.")
+    ] = False,
     gripper_range: Annotated[
-        str | None, Option(help="OPEN,CLOSED: a dataset's gripper values.")
+        str | None, Option(metavar="OPEN,CLOSED", help="A dataset's gripper values.")
     ] = None,
-    instruction: Annotated[str | None, Option(help="Replaces the recorded ones.")] = None,
-    cache_dir: Annotated[Path | None, Option(help="Where decoded frames are kept.")] = None,
+    instruction: Annotated[
+        str | None, Option(metavar="TEXT", help="The task in words. Default: the recorded ones.")
+    ] = None,
+    cache_dir: Annotated[
+        Path | None,
+        Option(
+            metavar="DIR",
+            help="Where decoded frames are kept. Default: ~/.cache/vla_ros/frameskip.",
+        ),
+    ] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Train a `compact` policy on demonstrations. Run it again to resume after a kill."""
+    """Train a compact policy on demonstrations.
+
+    After an interruption, the same command resumes. `vla-ros advise` recommends the skips, which
+    otherwise come from the config.
+    """
     dataset_options: dict[str, Any] = {
         "cameras": camera or None,
         "image_size": None if image_size is None else _size(image_size),
@@ -85,10 +136,11 @@ def train(
     robot = None if config is None else load_config(config)
     device, out = device or (robot.device if robot else "auto"), out.resolve()
 
+    from vla_ros.training.loader.cache import cache_folder
     from vla_ros.training.trainer import train as training
-    from vla_ros.training.trainer.team import Team
+    from vla_ros.training.trainer.team import TrainingTeam
 
-    team, bars = Team(device), progress()
+    team, bars = TrainingTeam(device), progress()
     bars.disable = team.rank > 0
     with bars:
         result = training.train(
@@ -118,7 +170,9 @@ def train(
         still = result.hold_still_loss
         beside = "" if still is None else f", and that of holding still {still:.3f}"
         output.say(f"On the others its loss is {result.validation_loss:.3f}{beside}.")
-    output.say(f"Wrote {printable(str(out))}.")
+    output.say(f"Wrote {out}.")
+    cache = cache_folder(cache_dir)
+    output.say(f"Decoded frames stay in {cache} for the next run. Delete it to free the space.")
     output.figures({**asdict(result), "checkpoint": str(out)})
 
 

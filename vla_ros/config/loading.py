@@ -4,12 +4,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pydantic import ValidationError
-
 from vla_ros.config.robot import Config, Platform
 from vla_ros.errors import ConfigError
 from vla_ros.parameter_file import DEFAULT_CONFIG, find_config, nest, planner_alone, read_parameters
-from vla_ros.schema import Schema, explain
+from vla_ros.schema import Schema, explaining
 
 # In a file, these count from its folder.
 _FILE_KEYS = (
@@ -27,10 +25,8 @@ S = TypeVar("S", bound=Schema)
 
 def validated(kind: type[S], parameters: Mapping[str, Any], source: str) -> S:
     """Validate parameters given under dotted names; `source` names them in errors."""
-    try:
+    with explaining(source):
         return kind.model_validate(nest(parameters))
-    except ValidationError as error:
-        raise ConfigError(f"{source}:\n{explain(error)}") from error
 
 
 def parse_platform(parameters: Mapping[str, Any], source: str) -> Platform:

@@ -1,12 +1,9 @@
 """Evaluates many bags, spread over the processes of `accelerate launch` where there are several."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import timedelta
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 from rich.progress import Progress
 
@@ -15,8 +12,7 @@ from vla_ros.errors import VlaRosError
 from vla_ros.evaluation.offline import Conditions, evaluate_bag
 from vla_ros.evaluation.results import BagResult
 from vla_ros.policies.loading import load_for_robot
-
-T = TypeVar("T")
+from vla_ros.team import Team
 
 _BAGS_WITH_IMAGES = 8
 
@@ -36,35 +32,12 @@ class Evaluation:
     failures: list[Failure]
 
 
-class Team:
-    """The processes of this job. Each takes every `size`-th bag, from its `rank`."""
-
-    def __init__(self) -> None:
-        self.rank, self.size, self._device = 0, 1, "auto"
-        if int(os.environ.get("WORLD_SIZE", "1")) > 1:
-            import torch
-            from accelerate import PartialState
-
-            # One process may have hours more work than another.
-            state = PartialState(not torch.cuda.is_available(), timeout=timedelta(days=7))
-            self.rank, self.size = state.process_index, state.num_processes
-            self._device = str(state.device) if state.device.type == "cuda" else "auto"
-
-    def device_for(self, setting: str) -> str:
-        return self._device if setting in ("auto", "cuda") and self._device != "auto" else setting
-
-    def gather(self, own: list[T]) -> list[T]:
-        if self.size == 1:
-            return own
-        from accelerate.utils import gather_object
-
-        return list(gather_object(own))
-
-
 def evaluate_all(
     bags: Sequence[Path], config: Config, conditions: Conditions, team: Team, progress: Progress
 ) -> Evaluation:
-    policy = load_for_robot(config.model_copy(update={"device": team.device_for(config.device)}))
+    """Each process of the team takes every `size`-th bag, and all get the whole result."""
+    device = team.gpu if team.gpu and config.device in ("auto", "cuda") else config.device
+    policy = load_for_robot(config.model_copy(update={"device": device}))
     own = range(team.rank, len(bags), team.size)
     bar = progress.add_task("Evaluating", total=len(own))
 
@@ -82,7 +55,7 @@ def evaluate_all(
         _keep_worst_images(outcomes)
         advance(done, 1)
 
-    outcomes = dict(team.gather(list(outcomes.items())))
+    outcomes = {index: each for share in team.gather(outcomes) for index, each in share.items()}
     _keep_worst_images(outcomes)
     ordered = [outcomes[index] for index in sorted(outcomes)]
     return Evaluation(

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,9 +25,11 @@ _SPARE_TOKENS = 24
 class Model(Protocol):
     """What differs between kinds of planner."""
 
+    network: Any
     end_tokens: Collection[int]
 
-    def read(self, images: Images, question: str) -> Reading: ...
+    def prompt(self, images: Images, question: str) -> Mapping[str, Any]:
+        """Return the network's arguments, for a batch of one."""
 
     def spellings(self, answer: str) -> list[decoding.Tokens]:
         """Return the ways in which the model might write an answer."""
@@ -64,7 +66,7 @@ class Planner:
 
     def ask(self, images: Images, question: str) -> Answer:
         check_askable(self._settings, len(images), question)
-        reading = self.model.read(images, question)
+        reading = Reading(self.model.network, self.model.prompt(images, question))
         if self._settings.decoding == "constrained":
             text, probability = decoding.constrained(reading.logits_after, self._spellings)
         else:

@@ -13,7 +13,6 @@ from vla_ros.errors import CheckpointError, ConfigError, InputError, suggest
 from vla_ros.planner.decoding import Tokens
 from vla_ros.planner.planner import Images
 from vla_ros.planner.pretrained import pretrained
-from vla_ros.planner.reading import Reading
 
 DEFAULT_CHECKPOINT = "HuggingFaceTB/SmolVLM-Instruct"
 
@@ -34,9 +33,6 @@ class Vlm:
         self.end_tokens = np.atleast_1d(ends).tolist()
         added = self._tokenizer.added_tokens_decoder.values()
         self._reserved = [token.content for token in added if token.special]
-
-    def read(self, images: Images, question: str) -> Reading:
-        return Reading(self.network, self.prompt(images, question))
 
     def prompt(self, images: Images, question: str) -> dict[str, Any]:
         """Return the model's inputs. With several views, each follows its camera's name."""

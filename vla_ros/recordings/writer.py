@@ -15,11 +15,10 @@ from mcap.writer import CompressionType, Writer
 from vla_ros import names
 from vla_ros.errors import RecordingError
 from vla_ros.messages.standard import Message, typestore
+from vla_ros.recordings.bag_folders import METADATA
+from vla_ros.recordings.storage.mcap import FORMAT_KEY, FORMAT_VERSION, OUR_RECORD
 
-METADATA = "metadata.yaml"
-"""Written last, so that a bag without it was cut short."""
-
-_OUR_FORMAT = {"vla_ros_format": "1"}
+_OUR_FORMAT = {FORMAT_KEY: str(FORMAT_VERSION)}
 # The first with custom data. Humble cannot read the QoS of version 9, and later releases read all.
 _ROSBAG2_VERSION = 6
 _LATCHED = (f"/{names.STATE}", f"/{names.FORCE_OFFSET}")
@@ -31,6 +30,7 @@ class BagWriter:
     """Streams messages into an MCAP bag in the new folder `folder`.
 
     Whatever was written before the last `flush` can be read even if the bag is never closed.
+    The metadata is written last, so a bag without it was cut short.
     A `live` bag is larger, because LZ4 keeps up with raw cameras where zstd does not.
     """
 
@@ -50,7 +50,7 @@ class BagWriter:
             self._file = self._path.open("xb")
             self._mcap = Writer(self._file, compression=self._compression)
             self._mcap.start(profile="ros2", library="vla_ros")
-            self._mcap.add_metadata("vla_ros", _OUR_FORMAT)
+            self._mcap.add_metadata(OUR_RECORD, _OUR_FORMAT)
         return self
 
     def __exit__(self, *_: object) -> None:

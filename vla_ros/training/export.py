@@ -9,11 +9,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from pydantic import ValidationError
 
 from vla_ros import names
 from vla_ros.config import Config, Sampling, Stream, to_ns
-from vla_ros.contract import Action, Camera, Contract, Force, Gripper, SecondArm
+from vla_ros.contract import FORCE_AXES, Action, Camera, Contract, Force, Gripper, SecondArm
 from vla_ros.errors import ConfigError, MessageError, RecordingError
 from vla_ros.messages import cdr
 from vla_ros.messages.inputs import COMPRESSED_IMAGE, IMAGE
@@ -22,12 +21,11 @@ from vla_ros.recordings.bags import open_bag, read_bag
 from vla_ros.recordings.lerobot_writer import DatasetWriter, Row
 from vla_ros.recordings.playback import Playback
 from vla_ros.recordings.recorder.reach import force_window_ns
-from vla_ros.schema import explain
+from vla_ros.schema import explaining
 from vla_ros.timeline import Timeline
 from vla_ros.training.loader.samples import Sample, read_samples
 
 _STATE, _ACTION, _FORCE, _REPEATED = "observation.state", "action", "observation.force", "repeated"
-_AXES = ("fx", "fy", "fz", "tx", "ty", "tz")
 _IMAGE_READERS = {IMAGE: cdr.read_image, COMPRESSED_IMAGE: cdr.read_compressed_image}
 _FRAMES_FOR_RATE = 100
 
@@ -149,7 +147,7 @@ def _row(sample: Sample, repeated: bool) -> Row:
 
 def _names(contract: Contract, config: Config) -> dict[str, Sequence[str]]:
     features = contract.force.features if contract.force else ()
-    force = [f"{feature}.{axis}" for feature in features for axis in _AXES]
+    force = [f"{feature}.{axis}" for feature in features for axis in FORCE_AXES]
     return {_STATE: config.joints, _ACTION: config.joints, _FORCE: force}
 
 
@@ -161,7 +159,7 @@ def _contract(config: Config, fps: int) -> Contract:
     if config.second_arm:
         second = SecondArm(joints=config.second_arm.joints, gripper=_range(config.second_gripper))
     window_ns = force_window_ns(config.sampling, period_ns)
-    try:
+    with explaining("The sampling settings make no contract"):
         return Contract(
             cameras=tuple(Camera(name=name) for name in config.cameras),
             state_joints=config.joints,
@@ -175,8 +173,6 @@ def _contract(config: Config, fps: int) -> Contract:
                 chunk_length=1,
             ),
         )
-    except ValidationError as error:
-        raise ConfigError(f"The sampling settings make no contract:\n{explain(error)}") from error
 
 
 def _range(gripper: Gripper | None) -> Gripper | None:

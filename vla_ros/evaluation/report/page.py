@@ -1,10 +1,7 @@
-"""Fills the report's template. Jinja escapes every text, so a bag's words stay words."""
+"""Fills the report's template."""
 
-from base64 import b64encode
 from collections.abc import Sequence
 from pathlib import Path
-
-import jinja2
 
 from vla_ros.config import Config
 from vla_ros.evaluation import summary
@@ -12,6 +9,7 @@ from vla_ros.evaluation.batch import Evaluation
 from vla_ros.evaluation.metrics import Figures
 from vla_ros.evaluation.offline import Conditions
 from vla_ros.evaluation.report import plots
+from vla_ros.pages import fill_page, plot_style
 
 _PLOTTED_BAGS = 8
 _MOMENTS = 6
@@ -32,7 +30,7 @@ def write_report(
     worst_first = sorted(runs[0].bags, key=lambda bag: -(bag.mae or 0))
     moments = [(result, moment) for result in subject.results for moment in result.moments]
     moments = sorted(moments, key=lambda pair: -pair[1].error)[:_MOMENTS]
-    with plots.style():
+    with plot_style():
         horizon = plots.horizon(runs, short)
         chunks = [plots.chunk(result, moment.decision) for result, moment in moments]
         bag_plots = [
@@ -40,30 +38,19 @@ def write_report(
             for bag in worst_first[:_PLOTTED_BAGS]
         ]
 
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-    )
-    environment.filters |= {"number": summary.number, "png": _data_url}
-    page = environment.get_template("page.html").render(
-        labels=labels,
-        short=short,
-        runs=runs,
-        rows=summary.rows(runs),
-        findings=[summary.findings(run) for run in runs],
-        failed_checks=failed_checks,
-        failures=subject.failures,
-        conditions=conditions,
-        bags=worst_first,
-        rival={bag.path: bag for bag in runs[-1].bags},
-        horizon=horizon,
-        bag_plots=bag_plots,
-        moments=[(*pair, plot) for pair, plot in zip(moments, chunks, strict=True)],
-    )
-    path.write_text(page, encoding="utf-8", errors="replace")
-
-
-def _data_url(png: bytes) -> str:
-    return f"data:image/png;base64,{b64encode(png).decode()}"
+    values = {
+        "labels": labels,
+        "short": short,
+        "runs": runs,
+        "rows": summary.rows(runs),
+        "findings": [summary.findings(run) for run in runs],
+        "failed_checks": failed_checks,
+        "failures": subject.failures,
+        "conditions": conditions,
+        "bags": worst_first,
+        "rival": {bag.path: bag for bag in runs[-1].bags},
+        "horizon": horizon,
+        "bag_plots": bag_plots,
+        "moments": [(*pair, plot) for pair, plot in zip(moments, chunks, strict=True)],
+    }
+    fill_page(path, __package__, values, number=summary.number)

@@ -1,11 +1,8 @@
 """The report's plots, as PNG files: their size does not grow with the bag."""
 
-import io
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
 from typing import Any
 
-import matplotlib.style
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
@@ -15,23 +12,11 @@ from vla_ros.config import Config
 from vla_ros.evaluation import interventions, key_moments
 from vla_ros.evaluation.metrics import Figures
 from vla_ros.evaluation.results import Array, BagResult
+from vla_ros.pages import BLUE, GREY, ORANGE, as_png
 
-_COLOURS = ("#1a6fc4", "#d9730d")  # one for each checkpoint
-_INK, _GREY, _ALARM, _KEY = "#1c1e21", "#8a9099", "#c62828", "#f6edc9"
+_COLOURS = (BLUE, ORANGE)  # one for each checkpoint
+_INK, _ALARM, _KEY = "#1c1e21", "#c62828", "#f6edc9"
 _MAX_CHUNKS = 200
-_STYLE: Any = {
-    "text.parse_math": False,  # or a name between dollar signs would be typeset
-    "font.size": 9,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.titlelocation": "left",
-    "axes.titlesize": 9,
-    "legend.frameon": False,
-}
-
-
-def style() -> AbstractContextManager[None]:
-    return matplotlib.style.context(["default", _STYLE])
 
 
 def horizon(runs: Sequence[Figures], labels: Sequence[str]) -> bytes:
@@ -45,11 +30,11 @@ def horizon(runs: Sequence[Figures], labels: Sequence[str]) -> bytes:
             axes.plot(ahead_ms, errors, "o-", color=colour, markersize=3, label=label)
         steps = runs[0].steps
         still = np.array([getattr(step, f"{prefix}hold_still_mae") for step in steps], float)
-        axes.plot([step.ahead_ms for step in steps], still, ".--", color=_GREY, label="hold still")
+        axes.plot([step.ahead_ms for step in steps], still, ".--", color=GREY, label="hold still")
         axes.set(title=title, xlabel="ms after the observation")
     panels[0].set(ylabel="mean absolute error", ylim=(0, None))
     panels[0].legend()
-    return _png(figure)
+    return as_png(figure)
 
 
 def bag(results: Sequence[BagResult], labels: Sequence[str], config: Config) -> bytes:
@@ -91,7 +76,7 @@ def bag(results: Sequence[BagResult], labels: Sequence[str], config: Config) -> 
         axes.set_visible(False)
     figure.supxlabel("seconds from the start of the bag", fontsize=9)
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper left", ncols=4)
-    return _png(figure)
+    return as_png(figure)
 
 
 def chunk(result: BagResult, decision: int) -> bytes:
@@ -109,7 +94,7 @@ def chunk(result: BagResult, decision: int) -> bytes:
         axes.plot(ahead_ms, path, ".-", color=colour, label=label)
     axes.set(title=result.joints[joint], xlabel="ms after the observation")
     axes.legend()
-    return _png(figure)
+    return as_png(figure)
 
 
 def _draw_policy(axes: Axes, result: BagResult, joint: int, label: str, colour: str) -> None:
@@ -123,9 +108,3 @@ def _draw_policy(axes: Axes, result: BagResult, joint: int, label: str, colour: 
         axes.plot(*chunks[:, 0].T, ".", markersize=3, **look)
     commanded = result.trace.commanded[:, joint]
     axes.plot(result.trace.time_s, commanded, "--", color=colour, label=f"{label}: commanded")
-
-
-def _png(figure: Figure) -> bytes:
-    file = io.BytesIO()
-    figure.savefig(file, format="png", dpi=130)
-    return file.getvalue()

@@ -7,12 +7,12 @@ import torch
 
 from vla_ros.errors import CheckpointError
 from vla_ros.policies.checkpoints import read_json
+from vla_ros.policies.state_dicts import read_state_dict, shard_paths
 
 PATTERNS = ("*.json", "pytorch_model*.bin", "tokenizer.model")
 
 Tensors = dict[str, torch.Tensor]
 
-_SINGLE = "pytorch_model.bin"
 # Each may also be left out.
 _SUPPORTED = {
     "model_type": ("llava_llama", "llava"),
@@ -35,21 +35,9 @@ def read_config(folder: Path) -> dict[str, Any]:
 
 def read_tensors(folder: Path) -> Tensors:
     """Return every tensor, mapped from its file and not yet read."""
-    files = {_SINGLE}
-    if not (folder / _SINGLE).exists():
-        index = read_json(folder, f"{_SINGLE}.index.json", "Senna").get("weight_map", {})
-        files = {Path(file).name for file in index.values()}
     tensors: Tensors = {}
-    for path in sorted(folder / file for file in files):
-        try:
-            shard = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
-        except (OSError, RuntimeError) as error:
-            raise CheckpointError(f"Cannot read the shard {path}: {error}") from error
-        except Exception as error:  # a damaged pickle raises anything
-            raise CheckpointError(f"{path} is damaged, or holds more than tensors.") from error
-        if not isinstance(shard, dict) or not all(map(torch.is_tensor, shard.values())):
-            raise CheckpointError(f"{path} is not a state dict.")
-        tensors |= shard
+    for path in shard_paths(folder, "pytorch_model.bin", "Senna"):
+        tensors |= read_state_dict(path, mmap=True)
     return tensors
 
 

@@ -11,7 +11,6 @@ from vla_ros.errors import CheckpointError, InputError
 from vla_ros.planner.decoding import Tokens
 from vla_ros.planner.planner import Images
 from vla_ros.planner.pretrained import pretrained
-from vla_ros.planner.reading import Reading
 from vla_ros.planner.senna import files, prompts
 from vla_ros.planner.senna.vision import Vision
 from vla_ros.policies.checkpoints import find_checkpoint
@@ -34,9 +33,6 @@ class Senna:
         for name in sorted(weights.keys() - self.network.state_dict().keys()):
             raise CheckpointError(f"{folder} has the unexpected tensor '{name}'.")
         self._max_length = config.get("tokenizer_model_max_length") or 2048
-
-    def read(self, images: Images, question: str) -> Reading:
-        return Reading(self.network, self.prompt(images, question))
 
     @torch.inference_mode()
     def prompt(self, images: Images, question: str) -> dict[str, Tensor]:

@@ -20,6 +20,7 @@ from vla_ros.policies.compact.vision import VisionEncoder
 from vla_ros.policies.device import choose_device, upload
 from vla_ros.policies.loading import Options
 from vla_ros.policies.torch_policy import TorchPolicy, check_finite
+from vla_ros.schema import explaining
 from vla_ros.timeline import Observation
 
 _ARCHITECTURE_FILE = "network.json"
@@ -114,7 +115,10 @@ def _read(folder: Path) -> tuple[Contract, CompactNetwork]:
     if "text" not in contract.encoders:
         raise CheckpointError(f"The contract in {folder} names no text encoder.")
     try:
-        architecture = Architecture.model_validate_json((folder / _ARCHITECTURE_FILE).read_bytes())
+        with explaining(f"Cannot use {folder / _ARCHITECTURE_FILE}", CheckpointError):
+            architecture = Architecture.model_validate_json(
+                (folder / _ARCHITECTURE_FILE).read_bytes()
+            )
         if architecture.vision_width and "vision" not in contract.encoders:
             raise CheckpointError(f"The contract in {folder} names no vision encoder.")
         network = CompactNetwork(contract, architecture)

@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, Field, TypeAdapter, ValidationError
+from pydantic import BaseModel, BeforeValidator, Field, TypeAdapter
 
 from vla_ros.contract import ChunkLength, Ensemble, History
 from vla_ros.errors import CheckpointError
-from vla_ros.schema import explain
+from vla_ros.schema import explaining
 
 STATE, ACTION = "observation.state", "action"
 _MAX_BYTES = 16 << 20
@@ -18,9 +18,8 @@ def read_document(path: Path, form: type[_Document]) -> _Document:
     try:
         if (size := path.stat().st_size) > _MAX_BYTES:
             raise CheckpointError(f"{path} has {size} bytes; the limit is {_MAX_BYTES}.")
-        return TypeAdapter(form).validate_json(path.read_text(encoding="utf-8-sig"))
-    except ValidationError as error:
-        raise CheckpointError(f"{path} is not as LeRobot writes it:\n{explain(error)}") from error
+        with explaining(f"{path} is not as LeRobot writes it", CheckpointError):
+            return TypeAdapter(form).validate_json(path.read_text(encoding="utf-8-sig"))
     except (OSError, UnicodeError) as error:
         raise CheckpointError(f"Cannot read {path}: {error}") from error
 

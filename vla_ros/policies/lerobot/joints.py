@@ -5,14 +5,10 @@ from collections.abc import Mapping, Sequence
 
 from vla_ros.contract import Action, Contract, Gripper, SecondArm
 from vla_ros.errors import ConfigError
+from vla_ros.joint_names import plain
 
 _GRIPPER = re.compile("gripper|finger|jaw", re.IGNORECASE)
 _NUMBERED = re.compile(r"(motor|joint|j|state|action)?_?\d+")
-
-
-def plain(name: str) -> str:
-    """Return what is left of a name without the affixes of LeRobot and of ROS drivers."""
-    return re.sub(r"^main_|(\.pos|_joint)$", "", name.lower().replace("/", "_"))
 
 
 def name_columns(

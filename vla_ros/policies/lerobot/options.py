@@ -1,13 +1,13 @@
-"""The back end's options. docs/lerobot.md describes each."""
+"""The back end's options. docs/reference/back-ends.md describes each."""
 
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from vla_ros.contract import ForceFeature, Gripper, Skip
 from vla_ros.errors import ConfigError
 from vla_ros.policies.loading import Options
-from vla_ros.schema import Number, Schema, explain
+from vla_ros.schema import Number, Schema, explaining
 
 Units = Literal["radians", "degrees", "normalized"]
 
@@ -66,10 +66,8 @@ class LeRobotOptions(Schema):
     def parse(cls, options: Options) -> "LeRobotOptions":
         if len(text := ",".join(map(str, options.values()))) > 20_000:
             raise ConfigError(f"The options have {len(text)} characters; the limit is 20000.")
-        try:
+        with explaining("Bad option for the policy"):
             return cls.model_validate(dict(options))
-        except ValidationError as error:
-            raise ConfigError(f"Bad option for the policy:\n{explain(error)}") from error
 
     @property
     def describe_a_robot(self) -> bool:

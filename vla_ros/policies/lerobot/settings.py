@@ -3,8 +3,6 @@
 import logging
 from dataclasses import dataclass
 
-from pydantic import ValidationError
-
 from vla_ros.contract import CONTRACT_FILE, Action, Contract, Gripper
 from vla_ros.errors import ConfigError
 from vla_ros.policies.lerobot import plausibility
@@ -19,7 +17,7 @@ from vla_ros.policies.lerobot.joints import moved_by
 from vla_ros.policies.lerobot.options import LeRobotOptions
 from vla_ros.policies.lerobot.timing import step_period_ns, with_timing
 from vla_ros.policies.lerobot.vectors import Vector, map_vectors
-from vla_ros.schema import explain
+from vla_ros.schema import explaining
 
 _log = logging.getLogger(__name__)
 # A contract needs some period. With undeclared actions no robot accepts it.
@@ -37,10 +35,8 @@ class Settings:
 
 
 def settle(files: CheckpointFiles, preset: Contract | None, options: LeRobotOptions) -> Settings:
-    try:
+    with explaining(f"{files.folder} makes no valid contract"):
         return _settle(files, preset, options)
-    except ValidationError as error:
-        raise ConfigError(f"{files.folder} makes no valid contract:\n{explain(error)}") from error
 
 
 def _settle(files: CheckpointFiles, preset: Contract | None, options: LeRobotOptions) -> Settings:
@@ -131,7 +127,7 @@ def _from_options(
     problem = (
         f"{files.folder} does not say how to run it on a robot. If it was trained on a `vla-ros "
         "export`, copy that dataset's meta/contract.json into it. Otherwise give the options "
-        f"{', '.join(lacking)}. docs/lerobot.md has examples."
+        f"{', '.join(lacking)}. docs/policies.md has examples."
     )
     if options.describe_a_robot:
         raise ConfigError(problem)

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from vla_ros.errors import ConfigError
+from vla_ros.joint_names import plain
 from vla_ros.policies.lerobot.documents import Motor, read_document
-from vla_ros.policies.lerobot.joints import plain
 from vla_ros.policies.lerobot.options import LeRobotOptions
 
 # LeRobot's degrees take a turn of a 12-bit servo to have this many steps.

@@ -1,6 +1,5 @@
 """Reads a checkpoint's folder as it was published. No code in it is run, and nothing unpickled."""
 
-import pickle
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields
@@ -15,6 +14,7 @@ from vla_ros.errors import CheckpointError
 from vla_ros.policies.checkpoints import read_json
 from vla_ros.policies.openvla.layout import DINO, HEAD, PROPRIO, SIGLIP, Layout, Llama, Tower
 from vla_ros.policies.openvla.vision import Normalisation
+from vla_ros.policies.state_dicts import read_state_dict, shard_paths
 
 _SUPPORTED = {
     "model_type": "openvla",
@@ -81,12 +81,8 @@ class CheckpointFiles:
             ) from error
 
     def _shards(self) -> dict[str, _Stored]:
-        files = ["model.safetensors"]
-        if not (self.folder / files[0]).exists():
-            index = self.read_json("model.safetensors.index.json").get("weight_map", {})
-            files = sorted({Path(file).name for file in index.values()})
         stored = {}
-        for path in (self.folder / file for file in files):
+        for path in shard_paths(self.folder, "model.safetensors", "OpenVLA"):
             try:
                 with safe_open(path, "pt") as shard:
                     for name in shard.keys():  # noqa: SIM118
@@ -107,14 +103,7 @@ class CheckpointFiles:
 
     def _side_state(self, component: str) -> dict[str, torch.Tensor]:
         path = self._side_file(component)
-        if path is None:
-            return {}
-        try:
-            state = torch.load(path, map_location="cpu", weights_only=True)
-        except (OSError, RuntimeError, EOFError, pickle.UnpicklingError) as error:
-            raise CheckpointError(f"{path} is damaged, or holds more than tensors.") from error
-        if not isinstance(state, dict) or not all(map(torch.is_tensor, state.values())):
-            raise CheckpointError(f"{path} is not a state dict.")
+        state = read_state_dict(path) if path else {}
         return {name.removeprefix("module."): tensor for name, tensor in state.items()}
 
     def _shape(self, name: str) -> tuple[int, ...]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 import torch
-from pydantic import BeforeValidator, Field, ValidationError
+from pydantic import BeforeValidator, Field
 
 from vla_ros.contract import Action, Camera, ChunkLength, Contract
 from vla_ros.errors import CheckpointError, ConfigError
@@ -13,14 +13,14 @@ from vla_ros.policies.openvla.actions import Bounds, choose_key
 from vla_ros.policies.openvla.layout import Layout
 from vla_ros.policies.openvla.network import Decoding
 from vla_ros.policies.presets import Preset
-from vla_ros.schema import Schema, explain
+from vla_ros.schema import Schema, explaining
 
 _DTYPE_NAMES = {"fp32": "float32", "bf16": "bfloat16", "fp16": "float16"}
 _VERL_CHUNK = 8
 
 
 class OpenVlaOptions(Schema):
-    """docs/policies.md describes each."""
+    """docs/reference/back-ends.md describes each."""
 
     unnorm_key: str = ""
     image_pipeline: Literal["plain", "resize", "crop", "verl"] | None = None
@@ -37,10 +37,8 @@ class OpenVlaOptions(Schema):
 
     @classmethod
     def parse(cls, options: Options) -> "OpenVlaOptions":
-        try:
+        with explaining("Bad option for the policy"):
             return cls.model_validate(dict(options))
-        except ValidationError as error:
-            raise ConfigError(f"Bad option for the policy:\n{explain(error)}") from error
 
     def dtypes(self, device: torch.device) -> tuple[torch.dtype | None, torch.dtype]:
         """Return the dtype to store in (None: as in the files), and the one to compute in."""

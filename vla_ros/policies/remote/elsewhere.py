@@ -16,7 +16,7 @@ from vla_ros.contract import Contract
 from vla_ros.errors import CheckpointError, ConfigError, ServerError
 from vla_ros.policies.policy import Policy
 from vla_ros.policies.remote import child
-from vla_ros.policies.remote.metadata import differences
+from vla_ros.policies.remote.metadata import contrast
 from vla_ros.policies.remote.options import RemoteOptions
 from vla_ros.policies.remote.policy import RemotePolicy
 from vla_ros.timeline import Observation
@@ -156,7 +156,7 @@ class PolicyElsewhere(Policy):
             client = process.connect(config)
             if self._served is None:
                 self.contract = self._served = client.contract
-            elif change := differences(client.contract, self._served):
+            elif change := contrast(client.contract, self._served):
                 raise CheckpointError(
                     f"The contract of {config.checkpoint} is not the running one: {change}. "
                     "Restart the node to change it."

@@ -1,7 +1,7 @@
 """What `vla-ros serve` says first: its contract, and for people the keys that it takes."""
 
 import reprlib
-from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from pydantic import ValidationError
@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from vla_ros.contract import Contract
 from vla_ros.errors import ServerError
 from vla_ros.policies.policy import state_width
-from vla_ros.schema import explain
+from vla_ros.schema import differences, explain
 
 PROTOCOL_VERSION = 1
 
@@ -57,17 +57,10 @@ def contract_in(metadata: dict[Any, Any], server: str) -> Contract | None:
         ) from error
 
 
-def differences(found: Contract, expected: Contract) -> str:
+def contrast(found: Contract, expected: Contract) -> str:
     """Return the first few fields that differ, with both values. Statistics may."""
     one, other = (each.model_dump(exclude={"statistics"}) for each in (found, expected))
-    return "; ".join(list(_differing(one, other, ""))[:3])
-
-
-def _differing(found: Any, expected: Any, key: str) -> Iterator[str]:
-    if isinstance(found, tuple) and isinstance(expected, tuple) and len(found) == len(expected):
-        found, expected = dict(enumerate(found)), dict(enumerate(expected))
-    if isinstance(found, dict) and isinstance(expected, dict):
-        for name in {**found, **expected}:
-            yield from _differing(found.get(name), expected.get(name), f"{key}.{name}")
-    elif found != expected:
-        yield f"{key[1:]} is {reprlib.repr(found)}, not {reprlib.repr(expected)}"
+    return "; ".join(
+        f"{key} is {reprlib.repr(theirs)}, not {reprlib.repr(ours)}"
+        for key, theirs, ours in islice(differences(one, other), 3)
+    )

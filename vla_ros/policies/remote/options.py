@@ -3,21 +3,21 @@
 from dataclasses import replace
 from typing import Annotated, Literal
 
-from pydantic import Field, ValidationError
+from pydantic import Field
 
 from vla_ros.contract import ChunkLength, Contract
 from vla_ros.errors import ConfigError
 from vla_ros.policies.loading import Options
 from vla_ros.policies.presets import read_contract
 from vla_ros.policies.remote.layouts import OPENPI_PRESETS, Layout, OpenpiPreset
-from vla_ros.schema import Number, Schema, explain
+from vla_ros.schema import Number, Schema, explaining
 
 _Timeout = Annotated[Number, Field(gt=0, le=3600)]
 _LAYOUT_OPTIONS = {"chunk", "image_keys", "state_keys", "channels"}
 
 
 class RemoteOptions(Schema):
-    """docs/remote.md describes each."""
+    """docs/reference/back-ends.md describes each."""
 
     api_key: str = Field(default="", repr=False)
     timeout_s: _Timeout = 5.0
@@ -32,10 +32,8 @@ class RemoteOptions(Schema):
     def parse(cls, options: Options) -> "RemoteOptions":
         # As text a key cannot fail here, where the error would quote it.
         key = {"api_key": str(options["api_key"])} if "api_key" in options else {}
-        try:
+        with explaining("Bad option for the policy"):
             return cls.model_validate({**options, **key})
-        except ValidationError as error:
-            raise ConfigError(f"Bad option for the policy:\n{explain(error)}") from None
 
     @property
     def for_openpi(self) -> list[str]:

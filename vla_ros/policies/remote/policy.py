@@ -16,7 +16,7 @@ from vla_ros.policies.remote.codec import numbers
 from vla_ros.policies.remote.dialling import Dialler
 from vla_ros.policies.remote.images import at_size
 from vla_ros.policies.remote.layouts import OPENPI_PRESETS, OpenpiPreset, letterboxed
-from vla_ros.policies.remote.metadata import contract_in, differences
+from vla_ros.policies.remote.metadata import contract_in, contrast
 from vla_ros.policies.remote.options import RemoteOptions
 from vla_ros.policies.remote.requests import action_width, write_request
 from vla_ros.timeline import Observation
@@ -84,7 +84,7 @@ class RemotePolicy(Policy):
             self._adopt(served)
             return
         if served and self._served:
-            change = differences(served, self._served)
+            change = contrast(served, self._served)
         else:
             change = "it is another kind of server" if served or self._served else ""
         if change:
@@ -106,7 +106,7 @@ class RemotePolicy(Policy):
             return
         for option in self._options.for_openpi:
             raise ConfigError(f"{name} has a contract of its own. Remove the option {option}.")
-        if declared and (change := differences(served, declared)):
+        if declared and (change := contrast(served, declared)):
             raise ConfigError(
                 f"{name} has a contract of its own, which is not the preset {self._preset}: "
                 f"{change}. Remove the preset here; `vla-ros serve` takes one."

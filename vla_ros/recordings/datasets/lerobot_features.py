@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, get_args
 
-from vla_ros.contract import ForceFeature
+from vla_ros.contract import FORCE_AXES, ForceFeature
 from vla_ros.recordings.datasets.table import numbered
 
 Features = Mapping[str, Mapping[str, Any]]
@@ -15,7 +15,6 @@ _STATES = ("observation.state", "state", "observation.states", "observation.qpos
 _ACTIONS = ("action", "actions")
 _FORCE = re.compile(r"force|wrench|(?<![a-z])ft(?![a-z])", re.IGNORECASE)
 _NOT_MEASURED = re.compile(r"^action|joint|grip|finger|target|command", re.IGNORECASE)
-_AXES = ("fx", "fy", "fz", "tx", "ty", "tz")
 
 
 @dataclass(frozen=True)
@@ -66,7 +65,7 @@ def force_features(features: Features, key: str) -> tuple[ForceFeature, ...]:
     """Return what the columns summarise, if they are named as `vla-ros export` names them."""
     names = column_names(features, [key], "force")
     kinds: Any = tuple(name.partition(".")[0] for name in names[::6])
-    ours = names == tuple(f"{kind}.{axis}" for kind in kinds for axis in _AXES)
+    ours = names == tuple(f"{kind}.{axis}" for kind in kinds for axis in FORCE_AXES)
     return kinds if ours and set(kinds) <= set(get_args(ForceFeature)) else ()
 
 

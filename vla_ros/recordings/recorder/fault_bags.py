@@ -11,8 +11,9 @@ from pathlib import Path
 
 from vla_ros.config import Config
 from vla_ros.messages.standard import Message
+from vla_ros.recordings.bag_folders import METADATA
 from vla_ros.recordings.bags import read_bag
-from vla_ros.recordings.writer import METADATA, BagWriter
+from vla_ros.recordings.writer import BagWriter
 
 MAX_BAGS, MAX_BYTES = 50, 2 << 30
 

@@ -13,7 +13,8 @@ from threading import Thread
 from vla_ros.errors import RecordingError
 from vla_ros.messages import standard
 from vla_ros.messages.standard import Message
-from vla_ros.recordings.writer import METADATA, BagWriter
+from vla_ros.recordings.bag_folders import METADATA
+from vla_ros.recordings.writer import BagWriter
 
 _log = logging.getLogger(__name__)
 _NAME = re.compile(r"episode_([0-9]+)")

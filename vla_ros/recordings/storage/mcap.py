@@ -7,10 +7,12 @@ several for each message.
 import struct
 import zlib
 from collections.abc import Set
+from contextlib import suppress
 from io import SEEK_CUR, BytesIO
 from pathlib import Path
 from typing import BinaryIO
 
+from vla_ros.errors import newer_version
 from vla_ros.recordings.storage.base import (
     BLOCK_BYTES,
     Channel,
@@ -24,7 +26,10 @@ from vla_ros.recordings.storage.compression import packed_limit, unpack
 
 MAGIC = b"\x89MCAP0\r\n"
 _HEADER, _FOOTER, _SCHEMA, _CHANNEL, _MESSAGE, _CHUNK = range(1, 7)
-_CHUNK_INDEX, _STATISTICS = 8, 11
+_CHUNK_INDEX, _STATISTICS, _METADATA = 8, 11, 12
+# What our own topics mean. Our bags say it in a metadata record, right after the header.
+OUR_RECORD, FORMAT_KEY, FORMAT_VERSION = "vla_ros", "vla_ros_format", 1
+_HEAD_BYTES = 256
 
 # Times are unsigned in the format. Read as signed they fit the index, and last until 2262.
 _PREFIX = struct.Struct("<BQ")  # opcode, length
@@ -50,15 +55,28 @@ def _by_channel(body: bytes, offset: int, length: int) -> dict[int, int]:
     return dict(struct.iter_unpack("<HQ", body[offset : offset + length]))
 
 
+def _our_version(head: bytes) -> int:
+    """Return 0 for a file that another program wrote."""
+    with suppress(struct.error, ValueError):
+        start = len(MAGIC) + _PREFIX.size + _PREFIX.unpack_from(head, len(MAGIC))[1]
+        opcode, body = head[start : start + 1], head[start + _PREFIX.size :]
+        if opcode == bytes([_METADATA]) and _texts(body, 0, 1) == [OUR_RECORD]:
+            key, version = _texts(body, 4 + len(OUR_RECORD) + 4, 2)  # past the map's length
+            return int(version) if key == FORMAT_KEY else 0
+    return 0
+
+
 class McapFile(RecordFile):
     def __init__(self, path: Path, warn: Warn) -> None:
         super().__init__(path, warn)
         self._types: dict[int, str] = {}
         self._lacks_schemas = False
         with path.open("rb") as file:
-            head = file.read(len(MAGIC) + _PREFIX.size)
+            head = file.read(_HEAD_BYTES)
             if head[len(MAGIC) : len(MAGIC) + 1] != bytes([_HEADER]):
                 raise DamageError("starts as an MCAP file, but its header is missing")
+            if (version := _our_version(head)) > FORMAT_VERSION:
+                raise DamageError(newer_version(version, FORMAT_VERSION))
             try:
                 self._read_summary(file)
             except (DamageError, EndError, struct.error, OverflowError):

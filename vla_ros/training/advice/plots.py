@@ -1,41 +1,31 @@
 """The advice's plots, as PNG files."""
 
-import io
-from typing import Any
-
-import matplotlib.style
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter, StrMethodFormatter
 
+from vla_ros.pages import BLUE, GREY, ORANGE, as_png, plot_style
 from vla_ros.training.advice.advice import Advice
 from vla_ros.training.advice.changes import changes
 from vla_ros.training.advice.key_events import missed_share
 from vla_ros.training.advice.trace import Array
 
-_COLOURS, _GREY = ("#1a6fc4", "#7b4fb5", "#d9730d", "#2e7d32"), "#8a9099"
+_COLOURS = (BLUE, "#7b4fb5", ORANGE, "#2e7d32")
 _LEAST_CHANGE = 1e-4
-_STYLE: Any = {
-    "font.size": 9,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "legend.frameon": False,
-}
 
 
 def draw(advice: Advice) -> dict[str, bytes]:
     """Return the plots for which there is anything to show, by name."""
     plots = {"changes": _changes, "durations": _durations, "missed": _missed, "lag": _lag}
     drawn = {}
-    with matplotlib.style.context(["default", _STYLE]):
+    with plot_style():
         for name, plot in plots.items():
-            figure, file = Figure((9, 2.8), layout="constrained"), io.BytesIO()
+            figure = Figure((9, 2.8), layout="constrained")
             plot(axes := figure.subplots(), advice)
             if axes.has_data():
                 figure.legend(loc="outside right upper")
-                figure.savefig(file, format="png", dpi=110)
-                drawn[name] = file.getvalue()
+                drawn[name] = as_png(figure)
     return drawn
 
 
@@ -60,7 +50,7 @@ def _durations(axes: Axes, advice: Advice) -> None:
         axes.step(np.append(ms[0], ms), shares, where="post", color=colour, label=label, lw=2)
     if axes.has_data():
         period_ms = 1000 / advice.demonstrations.rate_hz
-        axes.axvline(period_ms, color=_GREY, linestyle=":", label="one frame")
+        axes.axvline(period_ms, color=GREY, linestyle=":", label="one frame")
         axes.set(xscale="log", xlabel="ms", ylabel="share that last no longer")
         axes.set_xlim(min(axes.get_xlim()[0], 5), max(axes.get_xlim()[1], 2000))
         axes.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
@@ -85,7 +75,7 @@ def _lag(axes: Axes, advice: Advice) -> None:
     axes.plot(
         lags_ms, response.correlation, "o-", color=_COLOURS[0], markersize=4, label="each row"
     )
-    axes.axvspan(lags_ms[0], 0, color=_GREY, alpha=0.15, label="ahead of the command")
+    axes.axvspan(lags_ms[0], 0, color=GREY, alpha=0.15, label="ahead of the command")
     lag_ms = advice.alignment.lag_ms
     axes.axvline(lag_ms, color=_COLOURS[2], label=f"best match: {lag_ms:.0f} ms")
     axes.set(xlabel="the state's lag, in ms", ylabel="correlation of speeds")

@@ -19,9 +19,9 @@ _log = logging.getLogger(__name__)
 _SOURCE_OPTIONS = {"action_offset", "action_space", "degrees", "gripper_range", "instruction"}
 
 
-def default_cache_dir() -> Path:
+def cache_folder(chosen: str | Path | None) -> Path:
     home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    return Path(home) / "vla_ros" / "frameskip"
+    return Path(chosen or Path(home, "vla_ros", "frameskip")).expanduser().absolute()
 
 
 def fingerprint(files: Iterable[Path]) -> str:

@@ -17,19 +17,20 @@ from torch.utils.data import Dataset
 
 from vla_ros.config import Config, load_config
 from vla_ros.errors import ConfigError, RecordingError
-from vla_ros.training.loader.cache import default_cache_dir, load_cached
+from vla_ros.schema import explaining
+from vla_ros.training.loader.cache import cache_folder, load_cached
 from vla_ros.training.loader.entry import StoredEpisode
 from vla_ros.training.loader.episode import Source
 from vla_ros.training.loader.importance import Importance, importances
 from vla_ros.training.loader.reading import SampleReader
 from vla_ros.training.loader.sampler import FrameSkipSampler
-from vla_ros.training.loader.settings import Settings, Strategies, explaining
+from vla_ros.training.loader.settings import Settings, Strategies
 from vla_ros.training.loader.sources import find_sources
 from vla_ros.training.loader.statistics import pooled
 
 
 class FrameSkipDataset(Dataset[dict[str, Any]]):
-    """Every step of some bags or datasets. docs/frameskip.md describes each argument.
+    """Every step of some bags or datasets. docs/reference/python.md describes each argument.
 
     `sample_skip` and `keep` act through `sampler()`, so give that to the DataLoader. A sample has
     H slots, oldest first, and L action steps:
@@ -109,7 +110,7 @@ class FrameSkipDataset(Dataset[dict[str, Any]]):
                 f"Keep it at or below history_skip, {contract.history_skip}."
             )
 
-        folder = Path(cache_dir or default_cache_dir()).expanduser().absolute()
+        folder = cache_folder(cache_dir)
         bars = progress or Progress(disable=True)
         bar = bars.add_task("Reading recordings", total=len(sources))
         stored = load_cached(sources, contract, settings, folder, lambda: bars.advance(bar))

@@ -1,10 +1,9 @@
 """The loader's settings, validated, and the contract that they make."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, ValidationError
+from pydantic import Field
 
 from vla_ros.config import Config, Sampling, to_ns
 from vla_ros.contract import (
@@ -20,7 +19,7 @@ from vla_ros.contract import (
     Skip,
 )
 from vla_ros.errors import ConfigError, suggest
-from vla_ros.schema import Number, Schema, explain
+from vla_ros.schema import Number, Schema, explaining
 
 CLOSURE = Gripper(open=0, closed=1)
 _CHUNK_LENGTH = 8
@@ -28,7 +27,7 @@ _Side = Annotated[int, Field(ge=1, le=MAX_IMAGE_SIDE)]
 
 
 class Settings(Schema):
-    """What decides the contract and the cached rows. docs/frameskip.md describes each."""
+    """What decides the contract and the cached rows. docs/reference/python.md describes each."""
 
     cameras: tuple[str, ...] | None = None
     image_size: tuple[_Side, _Side] = (96, 96)
@@ -82,15 +81,6 @@ class Strategies(Schema):
 
 def chunk_length(sampling: Sampling) -> int:
     return sampling.chunk_length or _CHUNK_LENGTH
-
-
-@contextmanager
-def explaining(heading: str) -> Iterator[None]:
-    """Turn a failed validation into a ConfigError."""
-    try:
-        yield
-    except ValidationError as error:
-        raise ConfigError(f"{heading}:\n{explain(error)}") from error
 
 
 def contract_for(config: Config, settings: Settings | None = None) -> Contract:

@@ -15,7 +15,7 @@ from vla_ros.policies.compact.frame_cache import FrameCache
 from vla_ros.policies.compact.network import Batch
 from vla_ros.policies.compact.vision import VisionEncoder
 from vla_ros.training.loader.dataset import FrameSkipDataset
-from vla_ros.training.trainer.team import Team
+from vla_ros.training.trainer.team import TrainingTeam
 
 # In units of the embeddings' spread. Without it a wording can identify its episode.
 _SENTENCE_NOISE = 0.7
@@ -36,7 +36,7 @@ class Lesson(NamedTuple):
     valid: Tensor  # (B, steps)
 
 
-def orders(dataset: FrameSkipDataset, team: Team, size: int, seed: int) -> Iterator[Order]:
+def orders(dataset: FrameSkipDataset, team: TrainingTeam, size: int, seed: int) -> Iterator[Order]:
     """Yield this process's order for every step, epoch after epoch.
 
     They depend on nothing that training changes, so a resumed run only has to skip some.
@@ -47,7 +47,7 @@ def orders(dataset: FrameSkipDataset, team: Team, size: int, seed: int) -> Itera
         yield (seed, step, team.rank, 3), list(islice(indices, size))
 
 
-def _epochs(dataset: FrameSkipDataset, team: Team) -> Iterator[Any]:
+def _epochs(dataset: FrameSkipDataset, team: TrainingTeam) -> Iterator[Any]:
     sampler = dataset.sampler(rank=team.rank, world_size=team.size)
     for epoch in count():
         sampler.set_epoch(epoch)

@@ -25,7 +25,7 @@ from vla_ros.training.trainer.curves import Curves
 from vla_ros.training.trainer.learner import Learner
 from vla_ros.training.trainer.losses import validate, validation_orders
 from vla_ros.training.trainer.run_folder import RunFolder, Saved
-from vla_ros.training.trainer.team import Team
+from vla_ros.training.trainer.team import TrainingTeam
 
 _LOG_EVERY = 100
 _VALIDATE_EVERY = 500
@@ -51,7 +51,7 @@ class Fitting:
         validation: FrameSkipDataset | None,
         contract: Contract,
         plan: Plan,
-        team: Team,
+        team: TrainingTeam,
     ) -> None:
         self._training, self._validation = training, validation
         self._contract, self._plan, self._team = contract, plan, team

@@ -11,7 +11,7 @@ from vla_ros.errors import CheckpointError
 from vla_ros.policies.compact.network import CompactNetwork
 from vla_ros.training.trainer.batches import Lesson
 from vla_ros.training.trainer.losses import summed_error
-from vla_ros.training.trainer.team import Team
+from vla_ros.training.trainer.team import TrainingTeam
 
 _LEARNING_RATE, _WEIGHT_DECAY = 2e-3, 0.1
 _GROUNDING_WEIGHT = 0.05
@@ -21,7 +21,7 @@ _RECENT_STEPS = 100
 class Learner:
     """Behaviour cloning with AdamW, over one cycle of the learning rate."""
 
-    def __init__(self, network: CompactNetwork, steps: int, team: Team) -> None:
+    def __init__(self, network: CompactNetwork, steps: int, team: TrainingTeam) -> None:
         self.network, self._steps, self._team = network, steps, team
         self._shared = team.share(network)
         self._optimiser = torch.optim.AdamW(

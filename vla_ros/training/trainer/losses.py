@@ -9,7 +9,7 @@ from torch import Tensor
 from vla_ros.contract import Contract
 from vla_ros.policies.compact.network import CompactNetwork
 from vla_ros.training.trainer.batches import Lesson, Order
-from vla_ros.training.trainer.team import Team
+from vla_ros.training.trainer.team import TrainingTeam
 
 _MAX_VALIDATION_SAMPLES = 1024
 
@@ -39,7 +39,7 @@ def hold_still(lesson: Lesson, contract: Contract) -> Tensor | None:
     return still
 
 
-def validation_orders(samples: int, team: Team, size: int) -> list[Order]:
+def validation_orders(samples: int, team: TrainingTeam, size: int) -> list[Order]:
     """Return this process's part of a bounded number of samples, evenly spread."""
     chosen = np.linspace(0, samples - 1, min(samples, _MAX_VALIDATION_SAMPLES)).round().astype(int)
     own = chosen[team.rank :: team.size].tolist()
@@ -48,7 +48,7 @@ def validation_orders(samples: int, team: Team, size: int) -> list[Order]:
 
 @torch.no_grad()
 def validate(
-    network: CompactNetwork, lessons: Iterable[Lesson], contract: Contract, team: Team
+    network: CompactNetwork, lessons: Iterable[Lesson], contract: Contract, team: TrainingTeam
 ) -> tuple[float, float | None]:
     """Return the network's loss, and that of holding still."""
     sums = torch.zeros(3, device=team.device)

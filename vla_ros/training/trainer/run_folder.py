@@ -19,7 +19,7 @@ from vla_ros.contract import CONTRACT_FILE, Contract
 from vla_ros.errors import CheckpointError
 from vla_ros.policies.compact.network import CompactNetwork
 from vla_ros.policies.compact.policy import write_checkpoint
-from vla_ros.schema import Schema, explain
+from vla_ros.schema import Schema, differences, explain
 
 RESUME_FILE = "resume.safetensors"
 _SCRATCH = ".unfinished"
@@ -101,7 +101,7 @@ class RunFolder(ExitStack):
         _sync(self.path)
 
     def check_same(self, what: str, earlier: Mapping[str, Any], now: Mapping[str, Any]) -> None:
-        lines = [f"  {key} was {a}, and is now {b}" for key, a, b in differences(earlier, now)]
+        lines = [f"  {key} was {a}, and is now {b}" for key, a, b in json_differences(earlier, now)]
         if lines:
             raise CheckpointError(
                 "\n".join([f"{self.path} holds an unfinished run with other {what}:", *lines[:6]])
@@ -109,13 +109,10 @@ class RunFolder(ExitStack):
             )
 
 
-def differences(one: Any, other: Any, key: str = "") -> Iterator[tuple[str, str, str]]:
+def json_differences(one: Any, other: Any) -> Iterator[tuple[str, str, str]]:
     """Yield the dotted key and both values, as text, wherever two JSON values differ."""
-    if isinstance(one, dict) and isinstance(other, dict):
-        for name in one | other:
-            yield from differences(one.get(name), other.get(name), f"{key}.{name}".lstrip("."))
-    elif one != other:
-        first, second = ("not set" if v is None else json.dumps(v) for v in (one, other))
+    for key, *values in differences(one, other):
+        first, second = ("not set" if value is None else json.dumps(value) for value in values)
         yield key, first, second
 
 

@@ -1,40 +1,23 @@
-"""The processes that train one network: several under `accelerate launch`, and else one."""
+"""What the processes that train one network do together."""
 
-import os
 from collections.abc import Callable
-from datetime import timedelta
 from typing import TypeVar
 
+import torch
 from torch import Tensor, distributed, nn
 
 from vla_ros.errors import VlaRosError
 from vla_ros.policies.device import choose_device
+from vla_ros.team import Team
 
 T = TypeVar("T")
 
 
-class Team:
-    """Every process must make the same calls, in the same order."""
-
+class TrainingTeam(Team):
     def __init__(self, device: str) -> None:
-        self.device = choose_device(device)
-        self.rank, self.size, self._first_on_machine = 0, 1, True
-        if int(os.environ.get("WORLD_SIZE", "1")) > 1:
-            from accelerate import PartialState
-
-            # The others wait while one reads the recordings, which may take hours.
-            state = PartialState(self.device.type == "cpu", timeout=timedelta(days=1))
-            self.rank, self.size = state.process_index, state.num_processes
-            self._first_on_machine = state.is_local_main_process
-            if self.device.type == "cuda":
-                self.device = state.device
-
-    def gather(self, own: T) -> list[T]:
-        if self.size == 1:
-            return [own]
-        from accelerate.utils import gather_object
-
-        return list(gather_object([own]))
+        chosen = choose_device(device)
+        super().__init__(device)
+        self.device = torch.device(self.gpu or chosen)
 
     def on_main(self, work: Callable[[], T]) -> T:
         """Do `work` in the first process. All get its result, or its error."""
@@ -42,8 +25,8 @@ class Team:
 
     def in_turn(self, work: Callable[[], T]) -> T:
         """Do `work` everywhere, but first once on each machine, which fills its caches."""
-        first = self._attempt(work, self._first_on_machine)
-        return (first + self._attempt(work, not self._first_on_machine))[0]
+        first = self._attempt(work, self.first_on_machine)
+        return (first + self._attempt(work, not self.first_on_machine))[0]
 
     def _attempt(self, work: Callable[[], T], here: bool) -> list[T]:
         results, failure = [], None

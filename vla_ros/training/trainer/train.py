@@ -17,11 +17,11 @@ from vla_ros.errors import ConfigError, RecordingError
 from vla_ros.policies.compact.cameras import PATCH_SIDE
 from vla_ros.policies.compact.language import DEFAULT_ENCODER
 from vla_ros.policies.compact.vision import resolve_vision_encoder
+from vla_ros.schema import explaining
 from vla_ros.training.loader.dataset import FrameSkipDataset
-from vla_ros.training.loader.settings import explaining
 from vla_ros.training.trainer.fitting import Fitting, Plan
-from vla_ros.training.trainer.run_folder import Record, RunFolder, Saved, differences
-from vla_ros.training.trainer.team import Team
+from vla_ros.training.trainer.run_folder import Record, RunFolder, Saved, json_differences
+from vla_ros.training.trainer.team import TrainingTeam
 
 _log = logging.getLogger(__name__)
 # What the dataset is given unless the caller says otherwise. The history, decision and action
@@ -76,7 +76,7 @@ def train(
         plan = Plan(
             steps=steps, seed=seed, batch_size=batch_size, workers=workers, save_every=save_every
         )
-    team = Team(device or (config.device if config else "auto"))
+    team = TrainingTeam(device or (config.device if config else "auto"))
     if batch_size % team.size:
         raise ConfigError(
             f"A batch of {batch_size} cannot be shared equally by {team.size} processes. "
@@ -179,7 +179,7 @@ def _fingerprint(dataset: FrameSkipDataset) -> str:
 
 def _check_agreement(records: list[Record]) -> None:
     for rank, record in enumerate(records):
-        for key, first, other in differences(records[0].model_dump(), record.model_dump()):
+        for key, first, other in json_differences(records[0].model_dump(), record.model_dump()):
             raise RecordingError(
                 f"Process 0 has {key} {first}, and process {rank} has {other}. "
                 "Give every machine the same recordings and flags."

@@ -11,7 +11,8 @@ from vla_ros.errors import ConfigError, RecordingError, suggest
 from vla_ros.motion.arm_space import convert
 from vla_ros.recordings.datasets import Table
 from vla_ros.recordings.datasets.table import Values, gripper_columns
-from vla_ros.training.loader.settings import CLOSURE, Settings, explaining
+from vla_ros.schema import explaining
+from vla_ros.training.loader.settings import CLOSURE, Settings
 from vla_ros.training.loader.tables.matching import match_columns, only_numbered
 
 _SPACES = [s for s in get_args(Action.model_fields["space"].annotation) if s != "undeclared"]

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from vla_ros.errors import ConfigError
+from vla_ros.joint_names import plain
 
 _NUMBERED = re.compile(r"(.*?)(\d+)")
 
@@ -49,7 +50,7 @@ def only_numbered(names: Sequence[str], grippers: Sequence[int]) -> bool:
     """Whether the names say no more than their order does, as j0, j1, gripper."""
     counts: dict[str, list[int]] = {}
     for name in (name for column, name in enumerate(names) if column not in grippers):
-        if not (parts := _NUMBERED.fullmatch(_plain(name))):
+        if not (parts := _NUMBERED.fullmatch(plain(name))):
             return False
         counts.setdefault(parts[1], []).append(int(parts[2][:9]))
     # With two stems, such as right_joint and left_joint, the order of the arms is not known.
@@ -59,10 +60,5 @@ def only_numbered(names: Sequence[str], grippers: Sequence[int]) -> bool:
 def _by_name(joint: str, names: Sequence[str]) -> int | None:
     if joint in names:
         return names.index(joint)
-    alike = [column for column, name in enumerate(names) if _plain(name) == _plain(joint)]
+    alike = [column for column, name in enumerate(names) if plain(name) == plain(joint)]
     return alike[0] if len(alike) == 1 else None
-
-
-def _plain(name: str) -> str:
-    """LeRobot writes shoulder_pan.pos, and once wrote main_shoulder_pan, for shoulder_pan_joint."""
-    return name.lower().removesuffix(".pos").removeprefix("main_").removesuffix("_joint")

@@ -8,9 +8,10 @@ from vla_ros.config import Config, to_ns
 from vla_ros.contract import Action, Camera, Contract
 from vla_ros.errors import ConfigError
 from vla_ros.recordings.datasets import Table
+from vla_ros.schema import explaining
 from vla_ros.training.loader.cache import fingerprint
 from vla_ros.training.loader.episode import Source
-from vla_ros.training.loader.settings import Settings, chunk_length, explaining
+from vla_ros.training.loader.settings import Settings, chunk_length
 from vla_ros.training.loader.tables.columns import Columns, plan_columns
 from vla_ros.training.loader.tables.force import with_exported_window
 from vla_ros.training.loader.tables.plausibility import joint_limits
