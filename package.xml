@@ -8,6 +8,8 @@
   <license>Apache-2.0</license>
 
   <!-- The Python libraries in setup.py come from pip: the distributions' are too old or absent. -->
+  <buildtool_depend>python3-venv</buildtool_depend>
+
   <exec_depend>action_msgs</exec_depend>
   <exec_depend>control_msgs</exec_depend>
   <exec_depend>diagnostic_msgs</exec_depend>
@@ -28,6 +30,7 @@
   <exec_depend>std_srvs</exec_depend>
   <exec_depend>trajectory_msgs</exec_depend>
 
+  <test_depend>builtin_interfaces</test_depend>
   <test_depend>cv_bridge</test_depend>
   <test_depend>launch_testing</test_depend>
   <test_depend>lifecycle_msgs</test_depend>

@@ -22,13 +22,13 @@ from vla_ros.launching.isolation import claim_domain, isolate_this_process
 from support import scenarios
 from support.probe import probing
 
-pytestmark = pytest.mark.live
-
 LAUNCH_FILE = Path(__file__).parents[1] / "launch" / "grasp.launch.py"
 DOMAIN = claim_domain()
 
 
+# launch_testing takes marks from this function, and none from the module.
 @pytest.mark.launch_test
+@pytest.mark.live
 def generate_test_description():
     isolate_this_process(DOMAIN)
     source = PythonLaunchDescriptionSource(str(LAUNCH_FILE))
