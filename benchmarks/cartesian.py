@@ -4,13 +4,18 @@ python benchmarks/cartesian.py [--episodes 50]
 """
 
 import argparse
+import sys
+from pathlib import Path
 
 import numpy as np
 
+sys.path.insert(0, str(Path(__file__).parents[1] / "test"))
+
 from vla_ros.config import load_config
-from vla_ros.evaluation.simulated.cartesian_expert import CartesianExpert
 from vla_ros.policies.presets import PRESETS
 from vla_ros.sim.judging import tally
+
+from support.cartesian_expert import CartesianExpert
 
 
 def measure(style, episodes, seed):

@@ -2,11 +2,12 @@ import numpy as np
 import pytest
 
 from vla_ros.config import load_config
-from vla_ros.evaluation.simulated.cartesian_expert import CartesianExpert
 from vla_ros.evaluation.simulated.lockstep import LockStep
 from vla_ros.policies import Policy
 from vla_ros.policies.presets import PRESETS
 from vla_ros.sim.scene import evaluation_scene
+
+from support.cartesian_expert import CartesianExpert
 
 
 @pytest.mark.parametrize("style", ["bridge", "libero"])

@@ -175,9 +175,10 @@ def test_a_demonstrations_draft_serves_eval_and_is_never_overwritten(tmp_path):
     assert vla_ros("inspect", bag, "--draft-config", draft).returncode == 0
     config, shipped = load_config(draft), load_config()
     assert (config.cameras, config.gripper) == (shipped.cameras, shipped.gripper)
-    done = vla_ros("eval", bag, "--config", draft, "--policy", "sweep", "--json")
+    done = vla_ros("eval", bag, "--config", draft, "--policy=sweep", "--checkpoint=pick", "--json")
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout)["decisions"] > 10
+    assert "\nsweep (pick):\n" in done.stderr, "it is not the shipped policy that was scored"
 
     draft.write_text("mine")
     done = vla_ros("inspect", bag, "--draft-config", draft)

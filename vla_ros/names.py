@@ -25,3 +25,8 @@ HEARTBEAT = "vla/internal/heartbeat"
 MOTION_STATUS = "vla/internal/motion_status"
 EPISODE = "vla/internal/episode"
 FAULT_BAG = "vla/internal/fault_bag"
+
+
+def absolute(topic: str) -> str:
+    """Return a topic's name in the root namespace, which is how bags have it."""
+    return f"/{topic.removeprefix('/')}"

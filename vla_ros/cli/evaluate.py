@@ -131,7 +131,7 @@ def _on_the_same_bags(evaluations: Sequence["Evaluation"]) -> list["Evaluation"]
 def _describe(evaluations: Sequence["Evaluation"], runs: Sequence["Figures"]) -> list[str]:
     from vla_ros.evaluation import summary
 
-    names = [evaluation.checkpoint for evaluation in evaluations]
+    names = [evaluation.label for evaluation in evaluations]
     table = [["", *names], *([row.label, *row.values] for row in summary.rows(runs))]
     lines = aligned(table, "<" * len(table[0]))
     for name, run in zip(names, runs, strict=True):

@@ -14,7 +14,7 @@ from vla_ros.messages.images import check_image, decode_image
 from vla_ros.messages.inputs import IMAGE, JOINT_STATE, WRENCH, timeline_inputs
 from vla_ros.messages.standard import Message
 from vla_ros.motion.sensors import ArmSensors
-from vla_ros.recordings.playback import absolute
+from vla_ros.names import absolute
 from vla_ros.recordings.statistics import TopicStatistics
 from vla_ros.timeline import Frame, Snapshot, Timeline
 from vla_ros.timeline.force import TARE_NS, Wrench

@@ -12,7 +12,7 @@ from vla_ros.doctor.watch import inputs_of
 from vla_ros.errors import suggest
 from vla_ros.messages.inputs import JOINT_STATE
 from vla_ros.messages.standard import FLOAT_ARRAY, JOINT_TRAJECTORY
-from vla_ros.recordings.playback import absolute
+from vla_ros.names import absolute
 
 # Jazzy's name and Humble's, and the simulated cell's.
 FROM_COMMAND = (

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from vla_ros.config import Config, Stream
 from vla_ros.messages.inputs import COMPRESSED_IMAGE, IMAGE, JOINT_STATE, WRENCH
-from vla_ros.recordings.playback import absolute
+from vla_ros.names import absolute
 from vla_ros.recordings.statistics import Timing
 
 _SPELL_NS = 500_000_000

@@ -27,9 +27,16 @@ class Failure:
 class Evaluation:
     """One checkpoint on all the bags, in their order."""
 
-    checkpoint: str
+    label: str
     results: list[BagResult]
     failures: list[Failure]
+
+
+def _label(config: Config) -> str:
+    """A plug-in may ignore the config's checkpoint, so that alone would name another policy."""
+    if config.policy == "compact":
+        return config.checkpoint
+    return f"{config.policy} ({config.checkpoint})" if config.checkpoint else config.policy
 
 
 def evaluate_all(
@@ -59,7 +66,7 @@ def evaluate_all(
     _keep_worst_images(outcomes)
     ordered = [outcomes[index] for index in sorted(outcomes)]
     return Evaluation(
-        config.checkpoint,
+        _label(config),
         [outcome for outcome in ordered if isinstance(outcome, BagResult)],
         [outcome for outcome in ordered if isinstance(outcome, Failure)],
     )

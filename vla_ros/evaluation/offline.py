@@ -21,9 +21,10 @@ from vla_ros.messages.standard import STRING, Message
 from vla_ros.messages.trajectory import Trajectory
 from vla_ros.motion.action_space import ActionSpace
 from vla_ros.motion.link import MotionStatus
+from vla_ros.names import absolute
 from vla_ros.policies import Policy
 from vla_ros.recordings.bags import Bag, open_bag
-from vla_ros.recordings.playback import Playback, absolute
+from vla_ros.recordings.playback import Playback
 from vla_ros.timeline import Snapshot, Timeline
 
 # Of a longer silence only the end is stepped through. Every timeout has run out by then.

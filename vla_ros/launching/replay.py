@@ -15,6 +15,7 @@ from vla_ros.launching.description import (
     own_nodes,
 )
 from vla_ros.launching.isolation import checked_domain, claim_domain, isolated
+from vla_ros.names import absolute
 from vla_ros.parameter_file import find_config, read_parameters
 
 PLAYER = "player_node"
@@ -40,11 +41,6 @@ class Replay:
     check: list[str]
     nodes: Description
     domain: int
-
-
-def absolute(topic: str) -> str:
-    """Return a config's topic as a bag names it. A replay runs in the root namespace."""
-    return "/" + topic.removeprefix("/")
 
 
 def describe_replay(

@@ -13,11 +13,11 @@ from vla_ros.doctor.examination import Examination
 from vla_ros.doctor.findings import Finding
 from vla_ros.doctor.report import Surroundings
 from vla_ros.messages.standard import Message
+from vla_ros.names import absolute
 from vla_ros.nodes import graph_survey, robot_description
 from vla_ros.nodes.polling import PollingNode
 from vla_ros.nodes.runtime import latched
 from vla_ros.nodes.subscriptions import message_class, suiting
-from vla_ros.recordings.playback import absolute
 
 # How long discovery, and then a driver's first message, may take.
 PATIENCE_S = 4.0

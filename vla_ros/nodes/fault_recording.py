@@ -24,7 +24,7 @@ from vla_ros.errors import VlaRosError
 from vla_ros.messages import standard
 from vla_ros.messages.inputs import Inputs, Reader
 from vla_ros.messages.standard import Message
-from vla_ros.recordings.playback import absolute
+from vla_ros.names import absolute
 from vla_ros.recordings.recorder import fault_bags
 from vla_ros.recordings.recorder.ring import Ring
 

@@ -12,10 +12,10 @@ from vla_ros.config import Config
 from vla_ros.messages.inputs import COMPRESSED_IMAGE, IMAGE, JOINT_STATE, WRENCH
 from vla_ros.messages.standard import FLOAT_ARRAY, JOINT_TRAJECTORY, STRING, Message, string
 from vla_ros.motion.link import MotionStatus
+from vla_ros.names import absolute
 from vla_ros.nodes.polling import PollingNode
 from vla_ros.nodes.runtime import every, latched
 from vla_ros.nodes.subscriptions import Subscriptions, message_class
-from vla_ros.recordings.playback import absolute
 from vla_ros.recordings.recorder.cutter import INSTRUCTION, STATE, Cutter
 
 _DEPTH = 1000

@@ -10,9 +10,10 @@ from rclpy.node import Node
 from vla_ros.config import Config
 from vla_ros.errors import RecordingError, VlaRosError, suggest
 from vla_ros.launching.isolation import isolate_this_process
-from vla_ros.launching.replay import INSTRUCTION, absolute
+from vla_ros.launching.replay import INSTRUCTION
 from vla_ros.messages.inputs import COMPRESSED_IMAGE, IMAGE, JOINT_STATE, WRENCH
 from vla_ros.messages.standard import STRING
+from vla_ros.names import absolute
 from vla_ros.nodes.gripper import served_types
 from vla_ros.nodes.parameters import read_config
 from vla_ros.nodes.runtime import Stopped, own_arguments, run_node

@@ -10,14 +10,10 @@ from vla_ros.config import Config
 from vla_ros.errors import InputError, RecordingError, suggest
 from vla_ros.messages import cdr, standard
 from vla_ros.messages.inputs import WRENCH, Inputs, Reader, arm_inputs, timeline_inputs
+from vla_ros.names import absolute
 from vla_ros.recordings.bags import Bag
 from vla_ros.recordings.targets import COMMAND_TYPES, Targets
 from vla_ros.timeline import Timeline
-
-
-def absolute(topic: str) -> str:
-    """Return the name that a topic of a config has in a bag."""
-    return f"/{topic.removeprefix('/')}"
 
 
 class Playback:

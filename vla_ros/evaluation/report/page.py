@@ -24,7 +24,7 @@ def write_report(
     failed_checks: Sequence[str],
 ) -> None:
     """`runs` are the figures of `evaluations`. The first is the subject, and a second its rival."""
-    subject, labels = evaluations[0], [evaluation.checkpoint for evaluation in evaluations]
+    subject, labels = evaluations[0], [evaluation.label for evaluation in evaluations]
     short = ["A", "B"] if len(labels) > 1 else ["policy"]
     by_path = [{result.path: result for result in each.results} for each in evaluations]
     worst_first = sorted(runs[0].bags, key=lambda bag: -(bag.mae or 0))

@@ -3,14 +3,12 @@
 from collections.abc import Sequence
 
 from vla_ros.config import to_ns
-from vla_ros.contract import Contract, Force, ForceFeature
+from vla_ros.contract import FORCE_AXES, Contract, Force, ForceFeature
 from vla_ros.errors import ConfigError
 from vla_ros.policies.lerobot.inputs import Inputs
 from vla_ros.policies.lerobot.options import LeRobotOptions
 from vla_ros.policies.lerobot.timing import is_for_a_dataset
 from vla_ros.policies.policy import state_width
-
-AXES = ("fx", "fy", "fz", "tx", "ty", "tz")
 
 
 def choose_force(
@@ -26,10 +24,10 @@ def choose_force(
         _check_appended(features, inputs.state_width, state)
     elif inputs.force_width:
         features = (stated or Force()).features
-        if inputs.force_width != len(AXES) * len(features):
+        if inputs.force_width != (width := len(FORCE_AXES) * len(features)):
             raise ConfigError(
                 f"The policy reads {inputs.force_width} force values, but {', '.join(features)} "
-                f"make {len(AXES) * len(features)}. Give the dataset's contract as the preset."
+                f"make {width}. Give the dataset's contract as the preset."
             )
     elif options.force_window_s or (given and stated and not is_for_a_dataset(given)):
         raise ConfigError(
@@ -67,14 +65,14 @@ def _features_in_state(
     if (
         given
         and given.force
-        and width == state_width(given) + len(AXES) * len(given.force.features)
+        and width == state_width(given) + len(FORCE_AXES) * len(given.force.features)
     ):
         return given.force.features
     return ()
 
 
 def _check_appended(features: Sequence[str], width: int, state: Sequence[str] | None) -> None:
-    ours = [f"{feature}.{axis}" for feature in features for axis in AXES]
+    ours = [f"{feature}.{axis}" for feature in features for axis in FORCE_AXES]
     if len(ours) >= width:
         raise ConfigError(
             f"append_force={','.join(features)} makes {len(ours)} values, but the policy's whole "

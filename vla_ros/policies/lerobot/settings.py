@@ -3,7 +3,7 @@
 import logging
 from dataclasses import dataclass
 
-from vla_ros.contract import CONTRACT_FILE, Action, Contract, Gripper
+from vla_ros.contract import CONTRACT_FILE, FORCE_AXES, Action, Contract, Gripper
 from vla_ros.errors import ConfigError
 from vla_ros.policies.lerobot import plausibility
 from vla_ros.policies.lerobot.cameras import choose_cameras
@@ -11,7 +11,7 @@ from vla_ros.policies.lerobot.columns import Columns
 from vla_ros.policies.lerobot.dataset import Dataset, find_dataset
 from vla_ros.policies.lerobot.documents import ACTION, STATE
 from vla_ros.policies.lerobot.files import CheckpointFiles
-from vla_ros.policies.lerobot.force import AXES, choose_force
+from vla_ros.policies.lerobot.force import choose_force
 from vla_ros.policies.lerobot.inputs import Inputs, choose_inputs
 from vla_ros.policies.lerobot.joints import moved_by
 from vla_ros.policies.lerobot.options import LeRobotOptions
@@ -48,7 +48,7 @@ def _settle(files: CheckpointFiles, preset: Contract | None, options: LeRobotOpt
     state, action = _vectors(files, dataset, inputs)
     force = choose_force(given, inputs, state.names, options)
     width = state.width - (
-        len(AXES) * len(force.features) if force and not inputs.force_width else 0
+        len(FORCE_AXES) * len(force.features) if force and not inputs.force_width else 0
     )
     state = Vector(width, state.names and state.names[:width])
 

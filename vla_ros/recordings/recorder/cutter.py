@@ -9,7 +9,7 @@ from vla_ros.config import Config, Stream, to_ns
 from vla_ros.errors import InputError, MessageError
 from vla_ros.messages import cdr, standard
 from vla_ros.messages.standard import Message
-from vla_ros.recordings.playback import absolute
+from vla_ros.names import absolute
 from vla_ros.recordings.recorder.reach import pre_roll_ns
 from vla_ros.recordings.recorder.spool import Spool, Take
 from vla_ros.timeline.force import ForceHistory
