@@ -7,9 +7,9 @@ A new required parameter, flag or key changes a line that says `requires`, and s
 import ast
 import inspect
 import json
+import runpy
 import warnings
 from dataclasses import fields
-from importlib.metadata import distribution
 from pathlib import Path
 from typing import Literal, get_args, get_origin
 
@@ -47,6 +47,7 @@ from vla_ros.training.trainer.train import TrainingResult
 from support.kept import BAG, FIRST, KEPT, ROBOT
 from support.plug_ins import offer
 
+ROOT = Path(__file__).parents[1]
 PINNED = (KEPT / "public_surface.txt").read_text().splitlines()
 
 
@@ -184,7 +185,7 @@ def test_topics_and_services():
 def test_launch_arguments(file):
     """Read from the source, since `launch` comes only with a distribution."""
     declared = []
-    for node in ast.walk(ast.parse((Path(__file__).parents[1] / "launch" / file).read_text())):
+    for node in ast.walk(ast.parse((ROOT / "launch" / file).read_text())):
         if isinstance(node, ast.Dict):
             declared += node.keys
         elif isinstance(node, ast.Call) and "declare" in ast.unparse(node.func).lower():
@@ -192,11 +193,14 @@ def test_launch_arguments(file):
     check(file, [f"{node.value}:=" for node in declared if isinstance(node, ast.Constant)])
 
 
-def test_what_is_installed_and_shipped():
-    installed = distribution("vla_ros")
+def test_what_is_installed_and_shipped(monkeypatch):
+    declared = {}  # an editable installation's own metadata may be older than setup.py
+    monkeypatch.setattr("setuptools.setup", declared.update)
+    monkeypatch.chdir(ROOT)
+    runpy.run_path("setup.py")
     kinds = {
-        "script": installed.entry_points.select(group="console_scripts").names,
-        "extra": installed.metadata.get_all("Provides-Extra"),
+        "script": [line.split()[0] for line in declared["entry_points"]["console_scripts"]],
+        "extra": declared["extras_require"],
         "config": shipped_configs(),
         "checkpoint": [folder.name for folder in SHIPPED_CHECKPOINTS.iterdir()],
         "policy": loading._BUILT_IN,
