@@ -1,7 +1,5 @@
 """`vla-ros VERB`. Verbs import what they need when they run, so that --help is quick."""
 
-import atexit
-import gc
 import signal
 import sys
 from collections.abc import Callable
@@ -57,8 +55,6 @@ for name, verb in _VERBS.items():
 
 
 def main() -> None:
-    # Or Python's last collections would search all of torch, which takes a second.
-    atexit.register(gc.freeze)
     # Both end like Ctrl-C, so that child processes and scratch folders are cleaned up. A shell
     # script's background job would otherwise ignore SIGINT.
     for number in (signal.SIGINT, signal.SIGTERM):
