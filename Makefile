@@ -45,9 +45,16 @@ demo: $(READY)
 # Compiling what the tests import, as they import it, is minutes quicker than compiling everything.
 unexport PYTHONDONTWRITEBYTECODE
 test: PIP_FLAGS := --no-compile
-test: lint
-	OMP_NUM_THREADS=1 $(BIN)/pytest -m 'not live' -n auto --maxprocesses 4 --dist loadfile $(ARGS)
-	$(BIN)/pytest -m live $(ARGS)
+# A worker for the live tests, and one for each core that gives way to it (test/support/lanes.py).
+test: $(READY)
+	$(MAKE) --no-print-directory --jobs 2 lint .venv/compiled
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses $$(($$(nproc) + 1)) --maxprocesses 5 \
+		--dist loadgroup --no-loadscope-reorder $(ARGS)
+
+# Once, beside mypy, and not in every worker at the same time. The tests report what cannot be read.
+.venv/compiled: $(READY)
+	-$(BIN)/pytest --collect-only > /dev/null
+	touch $@
 
 bench: $(READY)
 	$(BIN)/python benchmarks $(ARGS)

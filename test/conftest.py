@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -5,10 +6,13 @@ from tempfile import TemporaryDirectory
 import pytest
 from hypothesis import HealthCheck, settings
 
-from vla_ros.launching.isolation import claim_domain, isolate_this_process
+from vla_ros.launching import isolation
+from vla_ros.policies.importing import collector_paused
+
+pytest_plugins = ["support.lanes"]
 
 # Whatever the environment says, no test may reach a real robot.
-isolate_this_process(claim_domain())
+isolation.isolate_this_process(isolation.claim_domain())
 # Nor may one leave logs or fault bags in the user's home.
 _ROS_HOME = TemporaryDirectory(prefix="vla_ros_tests_", ignore_cleanup_errors=True)
 os.environ["ROS_HOME"] = _ROS_HOME.name
@@ -26,6 +30,31 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What the tests import lives to the end, and searching it for garbage takes seconds."""
+    with collector_paused():
+        result = yield
+        gc.freeze()
+    return result
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_pycollect_makemodule(module_path, parent):
+    """launch_testing's plugin would import each file, and one that skips itself would skip all."""
+    if module_path.name != "test_grasp_launch.py":
+        return pytest.Module.from_parent(parent, path=module_path)
+
+
+@pytest.fixture(autouse=True)
+def _domains_given_back(request):
+    """The workers share a few dozen. One in which nodes may have been killed is not used again."""
+    held = len(isolation._claims)
+    yield
+    while len(isolation._claims) > held and not request.node.get_closest_marker("live"):
+        isolation._claims.pop().close()
 
 
 def shared(name):

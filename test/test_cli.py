@@ -8,7 +8,7 @@ from pathlib import Path
 import av
 import pytest
 
-from vla_ros import names
+from vla_ros import cli, names
 from vla_ros.parameter_file import find_config
 from vla_ros.recordings.bags import read_bag
 
@@ -22,10 +22,15 @@ def vla_ros(*arguments):
     return subprocess.run(command, capture_output=True, text=True, timeout=3 * PATIENCE_S)
 
 
-def figures(*arguments):
-    done = vla_ros(*arguments, "--json")
+def figures(done):
     assert done.returncode == 0, done.stderr
-    return json.loads(done.stdout), done.stderr
+    return json.loads(done.stdout)
+
+
+def assert_refused(done, message):
+    assert done.returncode == 2
+    assert message in done.stderr
+    assert "Traceback" not in done.stderr
 
 
 def alive(pid):
@@ -39,7 +44,8 @@ def alive(pid):
 def test_the_demo_picks_the_named_block_and_films_it(tmp_path):
     video = tmp_path / "new folder" / "demo.mp4"
     words = ("--instruction", "grab the {color} cube", "--color", "green")
-    result, log = figures("demo", "--episodes", 2, "--video", video, *words)
+    done = vla_ros("demo", "--episodes", 2, "--video", video, *words, "--json")
+    result, log = figures(done), done.stderr
     assert (result["episodes"], result["successes"], result["wrong_object"]) == (2, 2, 0)
     assert result["rejected_trajectories"] == 0
     assert result["latency_median_ms"] > 0
@@ -78,30 +84,60 @@ def test_a_demo_that_cannot_start_ends_with_the_cause(tmp_path):
     assert "the arm cannot start: no message on /hand/image_raw" in done.stderr
 
 
-def test_collect_train_and_rollout_work_together_and_overwrite_nothing(tmp_path):
+@pytest.fixture
+def here(monkeypatch, capsys):
+    """Runs a command in this process, which has imported torch already."""
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["vla-ros", *map(str, arguments)])
+        handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+        try:
+            with pytest.raises(SystemExit) as ended:
+                cli.main()
+        finally:
+            for number, handler in handlers.items():
+                signal.signal(number, handler)
+        return subprocess.CompletedProcess(sys.argv, ended.value.code, *capsys.readouterr())
+
+    return run
+
+
+def test_collect_train_and_rollout_work_together_and_overwrite_nothing(tmp_path, here):
     collect = ("collect", "--task", "pick", "--episodes", 2, "--out", tmp_path / "bags")
     train = ("train", tmp_path / "bags", "--steps", 2, "--out", tmp_path / "policy")
     train += ("--cache-dir", tmp_path / "cache")
-    assert "There is no pink block" in vla_ros(*collect, "--color", "pink").stderr
-    assert figures(*collect, "--color", "green")[0]["episodes"] == 2
+    assert "There is no pink block" in here(*collect, "--color", "pink").stderr
+    assert figures(vla_ros(*collect, "--color", "green", "--json"))["episodes"] == 2
     for bag in (tmp_path / "bags").iterdir():
         (outcome,) = read_bag(bag, {names.OUTCOME})
         assert "the green block" in outcome.deserialise().data
-    assert figures(*train)[0]["samples"] > 50
-    result, _ = figures("rollout", "--episodes", 1, "--checkpoint", tmp_path / "policy")
+    assert figures(here(*train, "--json"))["samples"] > 50
+    rollout = ("rollout", "--episodes", 1, "--checkpoint", tmp_path / "policy", "--json")
+    result = figures(vla_ros(*rollout))
     assert (result["episodes"], result["successes"]) == (1, 0), "two steps teach nothing"
     for again in (collect, train):
-        done = vla_ros(*again)
-        assert done.returncode == 2
-        assert "exists already" in done.stderr
+        assert_refused(here(*again), "exists already")
 
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["demo", "--config", "ur5_sim"], "Did you mean 'ur5e_sim'"),
-        (["demo", "--task", "juggle"], "simulation.task"),
-        (["demo", "--color", "pink", "--policy", "sweep", "--no-video"], "There is no pink block"),
+        (["--config", "ur5_sim"], "Did you mean 'ur5e_sim'"),
+        (["--task", "juggle"], "simulation.task"),
+        pytest.param(
+            ["--color", "pink", "--policy", "sweep", "--no-video"],
+            "There is no pink block",
+            marks=pytest.mark.live,
+        ),
+    ],
+)
+def test_a_bad_demo_exits_with_2_and_a_message(arguments, message):
+    assert_refused(vla_ros("demo", *arguments), message)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
         (["rollout", "--policy", "compcat"], "Did you mean 'compact'"),
         (["rollout", "--checkpoint", "/no/such"], "neither a folder nor a shipped one"),
         (["rollout", "--device", "cuda:99"], "this machine has: auto, cpu"),
@@ -109,11 +145,8 @@ def test_collect_train_and_rollout_work_together_and_overwrite_nothing(tmp_path)
         (["train", "/no/such", "--out", "/no/where"], "is not a bag"),
     ],
 )
-def test_bad_input_exits_with_2_and_a_message(arguments, message):
-    done = vla_ros(*arguments)
-    assert done.returncode == 2
-    assert message in done.stderr
-    assert "Traceback" not in done.stderr
+def test_bad_input_exits_with_2_and_a_message(arguments, message, here):
+    assert_refused(here(*arguments), message)
 
 
 def test_a_missing_extra_is_named():

@@ -174,6 +174,7 @@ def test_a_model_that_fails_is_one_more_problem(tmp_path, error, words):
     assert list(result.images) == ["lead", "side"]
 
 
+@pytest.mark.live
 def test_a_model_too_slow_for_its_horizon_is_offered_the_synchronous_mode(tmp_path):
     problem = only(examine(tmp_path, sound(), Oracle(lambda *_: time.sleep(0.17) or 0.0)))
     assert "covers 320 ms, so it runs out before the next one comes" in problem

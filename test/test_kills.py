@@ -16,7 +16,7 @@ from vla_ros.messages.inputs import nanoseconds
 from support.bench import CYCLE
 from support.fault_scenarios import FaultScenarios
 from support.reference import assert_goes_on_without_a_jump, reference, seconds_to_rest
-from support.rig import rigged
+from support.rig import SHORT_LEASE, rigged
 
 pytestmark = pytest.mark.live
 
@@ -31,7 +31,8 @@ def folder(tmp_path_factory):
 @pytest.fixture(scope="module")
 def nodes(folder):
     # A new policy_node may take longer to start than a hold lasts by default.
-    with rigged(**{"motion.max_hold_s": 600, "motion.fault_dir": str(folder)}) as rig:
+    settings = {"motion.max_hold_s": 600, "motion.fault_dir": str(folder)}
+    with rigged(dds_profile=SHORT_LEASE, **settings) as rig:
         yield rig
 
 

@@ -9,6 +9,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
+from geometry_msgs.msg import WrenchStamped
 from rcl_interfaces.srv import GetParameters
 from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import CompressedImage, Image, JointState
@@ -34,22 +35,26 @@ def simulation(**overrides):
 @pytest.mark.live
 def test_each_missing_or_bad_input_is_named_and_the_arm_stays_still(capfd):
     topics = {"joint_states.arm.topic": "/my/joint_states", "cameras.wrist.topic": "/my/image"}
-    with simulation(executor="default", **topics) as (probe, _):
+    # On the default executor, force at 500 Hz would leave two slow cores nothing to spare.
+    topics["force.topic"] = "/my/force"
+    with simulation(executor="default", **topics, **{"motion.max_hold_s": 600}) as (probe, _):
         node, prefix = probe.node, ["ur_"]
         probe.wait_for_state("idle: no message on /my/joint_states")
         log = []
         hint = "Nothing publishes /my/joint_states. Did you mean '/joint_states'?"
         probe.wait_for(lambda: log.append(capfd.readouterr().err) or hint in "".join(log))
 
-        def relay_joints():
+        def relay_arm():
+            force.publish(WrenchStamped(header=probe.joints.header))
             renamed = [prefix[0] + name for name in probe.joints.name]
             joints.publish(
                 JointState(header=probe.joints.header, name=renamed, position=probe.joints.position)
             )
 
         joints = node.create_publisher(JointState, "/my/joint_states", qos_profile_sensor_data)
+        force = node.create_publisher(WrenchStamped, "/my/force", 10)
         probe.wait_for(lambda: probe.joints is not None)
-        node.create_timer(0.02, relay_joints)
+        node.create_timer(0.02, relay_arm)
         probe.wait_for_state(
             "has no joint 'shoulder_pan_joint'. Did you mean 'ur_shoulder_pan_joint'"
         )

@@ -2,25 +2,30 @@
 
 import subprocess
 import sys
+from contextlib import contextmanager
 
 import pytest
+from std_msgs.msg import String
 
-from vla_ros import FrameSkipDataset
+from vla_ros import Contract, FrameSkipDataset, names
 from vla_ros.config import load_config, to_ns
+from vla_ros.contract import SHIPPED_CHECKPOINTS
 from vla_ros.evaluation.offline import Conditions, evaluate_bag
-from vla_ros.launching.description import describe
-from vla_ros.launching.processes import running
 from vla_ros.messages import cdr
-from vla_ros.recordings.bags import find_bags, read_bag
+from vla_ros.recordings.bags import read_bag
 
 import witness
-from support.probe import PATIENCE_S
+from support.rig import rigged
 
 pytestmark = pytest.mark.live
 
+OBSERVATIONS, MOST_EPISODES = 200, 30
+STEP_NS = Contract.load(SHIPPED_CHECKPOINTS / "pick").step_period_ns
+
 
 def noted(log):
-    lines = map(str.split, log.read_text().splitlines())
+    *whole_lines, _ = log.read_text().split("\n")  # the node may be writing the last
+    lines = map(str.split, whole_lines)
     return {(int(stamp_ns), whole, served) for stamp_ns, whole, served in lines}
 
 
@@ -48,29 +53,62 @@ def stalled(bag, config):
     return late_ns > to_ns(config.force.stale_s)
 
 
-def test_eval_and_training_rebuild_every_live_observation(tmp_path):
-    nodes = describe("ur5e_sim", {"policy": "witness", "options.log": str(tmp_path / "live")})
-    record = [sys.executable, "-m", "vla_ros.cli", "record", "--out", tmp_path / "bags"]
-    record += ["--episodes", "11", "--domain-id", str(nodes.isolated_domain)]
-    with running(nodes):
-        subprocess.run(record, check=True, timeout=2 * PATIENCE_S)
+def stamps_within(bag):
+    """In its last step an episode has no action left to learn."""
+    states = {m.time_ns: m.deserialise().data for m in read_bag(bag, ["/vla/state"])}
+    start_ns = min(t for t in states if states[t] == "running")
+    end_ns = min(t for t in states if t > start_ns and states[t].startswith(("idle", "fault")))
+    return range(start_ns, end_ns - STEP_NS + 1)
 
-    config = load_config()
+
+def episodes(rig, folder):
+    """Run one after another, each with its own instruction and tare, and yield their bags."""
+    probe = rig.probe
+    instructions = probe.publisher(String, names.INSTRUCTION, listeners=3)
+    for number in range(MOST_EPISODES):
+        instructions.publish(String(data=f"swing number {number}"))
+        probe.wait(0.5)
+        rig.ask(names.START)
+        probe.wait(3.0)
+        rig.ask(names.RESET)
+        bag = folder / f"episode_{number:05}"
+        probe.wait_for((bag / "metadata.yaml").exists)
+        yield bag
+
+
+@contextmanager
+def recorded(rig, folder):
+    command = [sys.executable, "-m", "vla_ros.cli", "record", "--out", folder / "bags"]
+    command += ["--domain-id", str(rig.probe.node.context.get_domain_id())]
+    with (
+        (folder / "log").open("w") as log,
+        subprocess.Popen(command, stdout=log, stderr=log) as recorder,
+    ):
+        try:
+            rig.probe.wait_for(lambda: rig.probe.chunks and "Ready" in (folder / "log").read_text())
+            yield episodes(rig, folder / "bags")
+        finally:
+            recorder.terminate()
+    assert recorder.returncode == 0
+
+
+def test_eval_and_training_rebuild_every_live_observation(tmp_path):
+    config, bags, live = load_config(), [], set()
+    settings = {"policy": "witness", "options.log": str(tmp_path / "live")}
+    with rigged(**settings) as rig, recorded(rig, tmp_path) as coming:
+        for bag in (bag for bag in coming if not stalled(bag, config)):
+            bags.append(bag)
+            stamps_ns = stamps_within(bag)
+            live |= {note for note in noted(tmp_path / "live") if note[0] in stamps_ns}
+            if len(live) >= OBSERVATIONS:
+                break
+
     policy = witness.Witness("", device="cpu", preset="", options={"log": tmp_path / "eval"})
-    every, live = noted(tmp_path / "live"), set()
-    # The first bag also has messages from before the live node had subscribed.
-    bags = [bag for bag in find_bags([tmp_path / "bags"])[1:] if not stalled(bag, config)]
     for bag in bags:
-        states = {m.time_ns: m.deserialise().data for m in read_bag(bag, ["/vla/state"])}
-        start_ns = min(t for t in states if states[t] == "running")
-        end_ns = min(t for t in states if t > start_ns and states[t].startswith(("idle", "fault")))
-        # In its last step an episode has no action left to learn.
-        last_ns = end_ns - policy.contract.step_period_ns
-        live |= {note for note in every if start_ns <= note[0] <= last_ns}
         evaluate_bag(bag, policy, config, Conditions())
     trained = served_by_dataset(policy.contract, bags, config, tmp_path / "cache")
 
     print(f"{len(live)} live observations")
-    assert len(live) >= 200
+    assert len(live) >= OBSERVATIONS
     assert {(stamp_ns, served) for stamp_ns, _, served in live} - trained == set()
     assert live - noted(tmp_path / "eval") == set()

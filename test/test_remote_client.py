@@ -36,6 +36,8 @@ from support.peers import (
     wait_until,
 )
 
+pytestmark = pytest.mark.live  # some deadlines are a tenth of a second
+
 OURS = describe(CONTRACT)
 GOOD = packb({"actions": np.zeros((3, 2))})
 

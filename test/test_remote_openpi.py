@@ -23,6 +23,8 @@ from vla_ros.policies.remote.layouts import OPENPI_PRESETS, letterboxed
 
 from support.peers import CONTRACT, PATIENCE_S, free_port, observed, remote, scripted
 
+pytestmark = pytest.mark.live  # some deadlines are a tenth of a second
+
 # preset: the state's width, the actions' width, the steps used, the published models' horizons
 FAMILIES = {
     "droid": (8, 8, 8, (10, 15)),

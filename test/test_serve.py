@@ -39,6 +39,8 @@ from support.peers import (
     wait_until,
 )
 
+pytestmark = pytest.mark.live  # some deadlines are a tenth of a second
+
 SERVE = [sys.executable, "-m", "vla_ros.cli", "serve"]
 # openpi's client opens its websocket in a way that websockets 17 deprecates.
 pytestmark = pytest.mark.filterwarnings("ignore:connect..:DeprecationWarning")

@@ -24,6 +24,8 @@ from vla_ros.timeline import Frame
 
 from support.peers import CONTRACT, observed, plain_request
 
+pytestmark = pytest.mark.live  # some deadlines are a tenth of a second
+
 IMAGE = np.random.default_rng(0).integers(0, 256, (48, 64, 3), np.uint8)
 ARRAYS = arrays.arrays(
     st.sampled_from(["u1", "?", "<i2", ">i4", "<f2", ">f4", "<f8"]),

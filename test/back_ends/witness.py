@@ -4,11 +4,7 @@ import dataclasses
 import hashlib
 
 import numpy
-
-import vla_ros
-from vla_ros.contract import SHIPPED_CHECKPOINTS, Contract
-
-SHIPPED = Contract.load(SHIPPED_CHECKPOINTS / "pick")
+from sweep import Sweep
 
 
 def digest(observation):
@@ -25,15 +21,18 @@ def served_digest(sample):
     return hashlib.sha256(b"".join(numpy.asarray(part).tobytes() for part in parts)).hexdigest()
 
 
-class Witness(vla_ros.Policy):
-    """Answers as the checkpoint does, or holds still if there is none."""
+class Witness(Sweep):
+    """Swings the arm, and opens and closes the gripper."""
 
     def __init__(self, checkpoint, *, device, preset, options):
-        self.policy = vla_ros.load_policy("compact", checkpoint) if checkpoint else None
-        self.contract, self.log = SHIPPED.model_copy(update={"decision_skip": 1}), options["log"]
+        super().__init__(checkpoint, device=device, preset=preset, options={})
+        self.contract = self.contract.model_copy(update={"decision_skip": 1})
+        self._notes = options["log"]
 
     def predict(self, observation):
-        with open(self.log, "a") as log:
+        with open(self._notes, "a") as notes:
             digests = (digest(observation), served_digest(vars(observation)))
-            print(observation.stamp_ns, *digests, file=log)
-        return self.policy.predict(observation) if self.policy else numpy.zeros((8, 7))
+            print(observation.stamp_ns, *digests, file=notes)
+        actions = super().predict(observation)
+        actions[:, -1] = observation.stamp_ns // 10**9 % 2
+        return actions

@@ -16,6 +16,7 @@ from std_srvs.srv import Trigger
 from trajectory_msgs.msg import JointTrajectory
 
 from vla_ros import names
+from vla_ros.messages.inputs import nanoseconds
 from vla_ros.nodes.polling import PollingNode
 from vla_ros.nodes.runtime import latched
 from vla_ros.sim.cell import ARM_JOINTS
@@ -23,6 +24,7 @@ from vla_ros.sim.judging import EpisodeReport
 from vla_ros.sim.robot import ARM_COMMAND, JOINT_STATES
 
 PATIENCE_S = 120  # a first run downloads the language encoder
+_RECENT_NS = 50_000_000
 
 
 def children(parent=None):
@@ -36,7 +38,7 @@ class Probe:
     """Callbacks run only inside `wait_for`, so a test reads its fields without locks."""
 
     def __init__(self, context):
-        self.node = node = PollingNode("probe", context=context)
+        self.node = node = PollingNode("probe", context=context, start_parameter_services=False)
         self.state, self.states, self.joints = "", [], None
         self.commands, self.chunks, self.episodes, self.diagnostics = [], [], [], {}
         self._executor = SingleThreadedExecutor(context=context)
@@ -47,7 +49,9 @@ class Probe:
         node.create_subscription(JointTrajectory, ARM_COMMAND, self._keep(self.commands), 100)
         node.create_subscription(JointTrajectory, names.ACTION_CHUNK, self._keep(self.chunks), 100)
         node.create_subscription(DiagnosticArray, names.DIAGNOSTICS, self._on_diagnostics, 10)
-        node.create_subscription(JointState, JOINT_STATES, self._on_joints, 1)
+        # Waking for each of 500 messages a second would take a third of a core from the nodes.
+        self._joints = node.create_subscription(JointState, JOINT_STATES, lambda _: None, 1)
+        node.polled = (self._joints,)
 
     @staticmethod
     def _keep(messages):
@@ -59,9 +63,6 @@ class Probe:
 
     def _on_episode(self, message):
         self.episodes.append(EpisodeReport.model_validate_json(message.data).outcome)
-
-    def _on_joints(self, message):
-        self.joints = message
 
     def _on_diagnostics(self, message):
         for status in message.status:
@@ -79,14 +80,22 @@ class Probe:
         pairs = zip(self.joints.name, self.joints.velocity, strict=True)
         return max(abs(speed) for name, speed in pairs if name != "finger_joint")
 
+    @property
+    def moving(self):
+        """Whether the arm runs at speed now, and not only as of some old message."""
+        if self.state != "running" or self.speed <= 0.3:
+            return False
+        return time.time_ns() - nanoseconds(self.joints.header.stamp) < _RECENT_NS
+
     def wait_for(self, condition, timeout_s=PATIENCE_S):
         deadline = time.monotonic() + timeout_s
         while not condition():
             assert time.monotonic() < deadline, (
                 f"gave up waiting; the states were {self.states[-8:]}"
             )
-            self._executor.spin_once(timeout_sec=0.01)
-            time.sleep(0.002)  # leaves the cores to the nodes
+            self._executor.spin_once(timeout_sec=0.02)
+            for message, _ in self.node.waiting_in(self._joints):
+                self.joints = message
 
     def wait(self, seconds):
         deadline = time.monotonic() + seconds

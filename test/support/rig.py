@@ -19,6 +19,7 @@ from vla_ros.sim.tasks.pick import PICK
 from support.probe import probing
 
 INSTRUCTION = PICK.instruction_for(evaluation_scene(0, 0))
+SHORT_LEASE = Path(__file__).with_name("short_lease.xml")
 
 
 @contextmanager
@@ -86,7 +87,7 @@ class Rig:
 
     def catch_the_arm_moving(self):
         probe, seen = self.probe, len(self.plans)
-        probe.wait_for(lambda: self.plans[seen:] and probe.state == "running" and probe.speed > 0.3)
+        probe.wait_for(lambda: self.plans[seen:] and probe.moving)
 
     def start_from_home(self):
         self.ask(names.RESET)
@@ -100,12 +101,16 @@ class Rig:
 
 
 @contextmanager
-def rigged(config="ur5e_sim", **overrides):
+def rigged(config="ur5e_sim", dds_profile=None, **overrides):
     settings = {
         "policy": "sweep",
         "simulation.episodes": 0,
         "instruction": INSTRUCTION,
         **overrides,
     }
+    description = describe(str(config), settings)
+    if dds_profile:
+        for name in ("FASTDDS", "FASTRTPS"):
+            description.environment[f"{name}_DEFAULT_PROFILES_FILE"] = str(dds_profile)
     with ExitStack() as stack:
-        yield Rig(describe(str(config), settings), stack)
+        yield Rig(description, stack)

@@ -34,7 +34,7 @@ class Scenarios:
     def catch_the_arm_moving(self):
         probe = self.probe
         probe.wait(0.3)
-        probe.wait_for(lambda: probe.state == "running" and probe.speed > 0.3)
+        probe.wait_for(lambda: probe.moving)
 
     def restart(self):
         assert self.probe.call(names.RESET).success
