@@ -5,6 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from vla_ros.motion.spline import SplinePlanner
+
 from support.bench import Bench
 from support.streams import MS
 
@@ -28,6 +30,16 @@ def assert_within_limits(bench):
     assert np.abs(bench.path).max() <= 1.0
     for order, key in enumerate(("max_velocity", "max_acceleration"), start=1):
         assert (bench.derivative(order) <= np.array(bench.config.arm.limit(key)) + 1e-4).all()
+
+
+@given(st.floats(-0.9, 0.9), st.floats(-0.9, 0.9), st.integers(5, 100))
+def test_the_path_that_the_workspace_checks_lies_on_the_plan(start, target, spacing_ms):
+    planner = SplinePlanner(Bench().config.arm, 500 * MS)
+    state = np.array([[start, -start], [0, 0], [0, 0]])
+    plan = planner.follow(state, 7 * MS, np.full((len(planner.offsets_ns), 2), target), 300 * MS)
+    times_ns = [7 * MS, *range((7 + spacing_ms) * MS, plan.rest_ns, spacing_ms * MS), 507 * MS]
+    expected = [plan.state_at(time_ns)[0] for time_ns in times_ns]
+    np.testing.assert_allclose(plan.path(spacing_ms * MS), expected, atol=1e-12)
 
 
 @given(st.lists(chunks, min_size=1, max_size=10), st.floats(-0.99, 0.99))

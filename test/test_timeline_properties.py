@@ -1,6 +1,6 @@
 import random
 from dataclasses import replace
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 from hypothesis import given
@@ -13,6 +13,7 @@ from support.streams import (
     PERIOD,
     T0,
     assert_same,
+    deliver,
     frame_times,
     make_config,
     make_contract,
@@ -45,6 +46,41 @@ def test_arrival_order_changes_nothing(contract, seed, side_phase_ms):
     assert list(found) == list(expected)
     for stamp, observation in expected.items():
         assert_same(found[stamp], observation)
+
+
+@given(contracts, seeds, st.integers(0, 39))
+def test_work_on_a_draft_changes_no_observation(contract, seed, side_phase_ms):
+    rng = random.Random(seed)
+    # Samples also overtake those of their own stream, and so land in windows already drafted.
+    topics = {
+        topic: [replace(e, arrival_ns=e.stamp_ns + rng.randrange(15 * MS)) for e in events]
+        for topic, events in world(side_phase=side_phase_ms * MS).items()
+    }
+    expected, timeline, found = observe(topics, make_timeline(contract)), make_timeline(contract), 0
+    for event in sorted(chain(*topics.values()), key=lambda event: event.arrival_ns):
+        deliver(timeline, event, None)
+        for snapshot in timeline.advance(event.arrival_ns):
+            assert_same(snapshot.observation(), expected[snapshot.stamp_ns])
+            found += 1
+        if draft := timeline.draft():
+            draft.prepare()
+    assert found == len(expected)
+
+
+@given(contracts, st.integers(3, 39))
+def test_a_draft_leaves_only_the_awaited_frame_to_decode(contract, side_phase_ms):
+    timeline, decoded, left = make_timeline(contract), [], []
+    for event in sorted(
+        chain(*world(side_phase=side_phase_ms * MS).values()), key=lambda event: event.arrival_ns
+    ):
+        deliver(timeline, event, decoded)
+        for snapshot in timeline.advance(event.arrival_ns):
+            before = len(decoded)
+            snapshot.observation()
+            left.append(len(decoded) - before)
+        if draft := timeline.draft():
+            draft.prepare()
+    assert max(left) <= 1 < len(decoded)
 
 
 @given(contracts, st.sets(st.integers(1, 44), max_size=12))
@@ -127,6 +163,6 @@ def test_time_that_no_window_covered_is_counted(contract, every):
             assert scheduler.take(snapshot.stamp_ns) is snapshot
             scheduler.finish()
             taken.append(snapshot.stamp_ns)
-            covered |= {round(sample[1] * 1000) for sample in snapshot.force_windows[-1]}
+            covered |= {round(sample[1] * 1000) for sample in snapshot.force_windows[-1].samples}
     samples = range((taken[0] - T0) // MS + 2, (taken[-1] - T0) // MS + 1, 2)
     assert scheduler.uncovered_force_ns == 2 * MS * len(set(samples) - covered)

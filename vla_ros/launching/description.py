@@ -87,6 +87,9 @@ def node_environment() -> dict[str, str]:
     # A model on every core, or idle threads that spin, would keep a stop waiting for one.
     threads = str(max(len(os.sched_getaffinity(0)) // 2, 1))
     ours = {"OMP_NUM_THREADS": threads, "OMP_WAIT_POLICY": "PASSIVE", "OPENBLAS_NUM_THREADS": "1"}
+    ours["OPENCV_FOR_THREADS_NUM"] = threads
+    # Or the C library gives each image's memory back, and the next one must fault it in again.
+    ours |= {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(64 << 20)}
     return {**ours, **os.environ}
 
 

@@ -16,7 +16,8 @@ from vla_ros.timeline.force import Wrench
 _HEADER = (struct.Struct(">iII"), struct.Struct("<iII"))
 _COUNT = (struct.Struct(">I"), struct.Struct("<I"))
 _WRENCH = (struct.Struct(">6d"), struct.Struct("<6d"))
-_DURATION = struct.Struct("<iI")
+_DURATION = (struct.Struct(">iI"), struct.Struct("<iI"))
+_THREE_EMPTY = bytes(12)
 _MALFORMED = (struct.error, IndexError, UnicodeDecodeError)
 
 
@@ -61,6 +62,9 @@ class _Cursor:
     def text(self) -> str:
         return str(self.take(self.count())[:-1], "utf-8")
 
+    def texts(self) -> tuple[str, ...]:
+        return tuple(self.text() for _ in range(self.count()))
+
     def doubles(self) -> tuple[float, ...]:
         if count := self.count():
             self.offset += (4 - self.offset) % 8
@@ -81,11 +85,17 @@ def read_trajectory(data: bytes) -> tuple[int, tuple[str, ...], list[tuple[int, 
     """Return a trajectory_msgs/JointTrajectory's stamp, joints, and points' times and positions."""
     try:
         cursor = _Cursor(data)
-        joints = tuple(cursor.text() for _ in range(cursor.count()))
+        joints = cursor.texts()
         points: list[tuple[int, Sequence[float]]] = []
         for _ in range(cursor.count()):
-            positions, *_ = (cursor.doubles() for _ in range(4))
-            seconds, nanoseconds = struct.unpack(f"{'><'[data[1]]}iI", cursor.take(8))
+            positions = cursor.doubles()
+            # Positions alone, as in every action chunk, are followed by three empty arrays.
+            if data.startswith(_THREE_EMPTY, cursor.offset):
+                cursor.offset += len(_THREE_EMPTY)
+            else:
+                for _ in range(3):
+                    cursor.doubles()
+            seconds, nanoseconds = _DURATION[data[1]].unpack(cursor.take(8))
             points.append((seconds * 1_000_000_000 + nanoseconds, positions))
     except _MALFORMED as error:
         raise MessageError(f"the message is not a JointTrajectory ({error})") from error
@@ -103,7 +113,7 @@ def write_trajectory(
     data = _write_header(stamp_ns, "") + _write_names(tuple(joints)) + _COUNT[1].pack(len(points))
     for due_ns, *fields in points:
         _append_arrays(data, *fields, b"")
-        data += _DURATION.pack(*divmod(due_ns, 1_000_000_000))
+        data += _DURATION[1].pack(*divmod(due_ns, 1_000_000_000))
     return bytes(data)
 
 
@@ -122,7 +132,7 @@ def write_wrench(stamp_ns: int, frame_id: str, wrench: Sequence[float]) -> bytes
 
 
 def _write_header(stamp_ns: int, frame_id: str) -> bytearray:
-    stamp = _DURATION.pack(*divmod(stamp_ns, 1_000_000_000))
+    stamp = _DURATION[1].pack(*divmod(stamp_ns, 1_000_000_000))
     return bytearray(b"\0\1\0\0" + stamp + _write_text(frame_id))
 
 
@@ -168,8 +178,7 @@ class JointStateReader:
     @staticmethod
     def _parse_layout(data: bytes) -> tuple[bytes, tuple[str, ...], struct.Struct]:
         cursor = _Cursor(data)
-        names = tuple(cursor.text() for _ in range(cursor.count()))
-        names = named_positions(names, cursor.count())
+        names = named_positions(cursor.texts(), cursor.count())
         start = cursor.offset + (4 - cursor.offset) % 8 if names else 0
         positions = struct.Struct(f"{'><'[data[1]]}{start}x{len(names)}d")
         return data[12 : cursor.offset], names, positions

@@ -83,13 +83,19 @@ def decode_image(message: Any) -> NDArray[np.uint8]:
         raise MessageError(f"the image cannot be decoded ({error.err})") from error
 
 
+def to_rgb(pixels: NDArray[np.uint8], encoding: str) -> NDArray[np.uint8]:
+    """Convert pixels whose channels are in the order of a known `encoding`."""
+    conversion = _ENCODINGS[encoding][2]
+    return pixels if conversion is None else np.asarray(cv2.cvtColor(pixels, conversion))
+
+
 def _decode_rows(message: Any) -> NDArray[np.uint8]:
-    channels, size, conversion = _ENCODINGS[message.encoding]
+    channels, size, _ = _ENCODINGS[message.encoding]
     height, width = message.height, message.width
     rows = np.frombuffer(message.data, np.uint8, height * message.step).reshape(height, -1)
     top_byte = 0 if message.is_bigendian else size - 1
     pixels = rows[:, top_byte : width * channels * size : size].reshape(height, width, channels)
-    return pixels if conversion is None else np.asarray(cv2.cvtColor(pixels, conversion))
+    return to_rgb(pixels, message.encoding)
 
 
 def _decode_file(message: Any) -> NDArray[np.uint8]:

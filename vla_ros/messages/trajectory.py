@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vla_ros.errors import MessageError
+from vla_ros.messages import cdr
 from vla_ros.messages.inputs import nanoseconds
 
 
@@ -31,6 +33,11 @@ class Trajectory:
         )
 
     @classmethod
+    def from_bytes(cls, data: bytes) -> "Trajectory":
+        """The same, from its serialised form."""
+        return cls.from_points(*cdr.read_trajectory(data))
+
+    @classmethod
     def from_points(
         cls, stamp_ns: int, joints: tuple[str, ...], points: Sequence[tuple[int, Sequence[float]]]
     ) -> "Trajectory":
@@ -41,7 +48,12 @@ class Trajectory:
 
     def columns(self, joints: tuple[str, ...]) -> NDArray[np.float64]:
         """Return the positions of `joints`, in that order."""
-        for name in joints:
-            if self.joints.count(name) != 1:
-                raise MessageError(f"it must name '{name}' once, but has {', '.join(self.joints)}")
-        return self.positions[:, [self.joints.index(name) for name in joints]]
+        return self.positions.take(_places(joints, self.joints), axis=1)
+
+
+@lru_cache(maxsize=16)
+def _places(wanted: tuple[str, ...], joints: tuple[str, ...]) -> NDArray[np.intp]:
+    for name in wanted:
+        if joints.count(name) != 1:
+            raise MessageError(f"it must name '{name}' once, but has {', '.join(joints)}")
+    return np.array([joints.index(name) for name in wanted], np.intp)

@@ -1,4 +1,4 @@
-"""Between a model's conventions and the robot's joints. docs/actions.md defines the spaces."""
+"""Between a model's conventions and the robot's joints, as docs/reference/formats.md defines."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -75,21 +75,23 @@ class ActionSpace:
             for arm in self._arms:
                 arm.forget()
             raise
-        times_ns = np.arange(1, self._action.chunk_length + 1) * period_ns
-        return Trajectory(observation.stamp_ns, self.joints, times_ns, np.hstack(targets))
+        times_ns = np.arange(period_ns, (self._action.chunk_length + 1) * period_ns, period_ns)
+        return Trajectory(observation.stamp_ns, self.joints, times_ns, np.concatenate(targets, 1))
 
     def to_actions(self, targets: Array, observation: Observation) -> Array:
         """Return the actions that `to_chunk` would turn into `targets`."""
-        parts = np.hsplit(np.asarray(targets), [len(self._arms[0].joints)])
-        pairs = zip(self._arms, parts, strict=False)
-        return np.hstack([arm.to_actions(own, observation) for arm, own in pairs])
+        targets, width = np.asarray(targets), len(self._arms[0].joints)
+        pairs = zip(self._arms, (targets[:, :width], targets[:, width:]), strict=False)
+        return np.concatenate([arm.to_actions(own, observation) for arm, own in pairs], axis=1)
 
     def _check(self, actions: Array) -> None:
-        expected = (self._action.chunk_length, self._action.dimensions)
+        expected = (self._action.chunk_length, sum(arm.dimensions for arm in self._arms))
         if actions.shape != expected:
             raise CheckpointError(
                 f"the policy gave actions of shape {actions.shape}; its contract says {expected}"
             )
+        if sum(map(abs, actions.ravel().tolist())) < _MAX_VALUE:
+            return
         for step, column in np.argwhere(~(np.abs(actions) < _MAX_VALUE)):
             raise UnreachableError(
                 f"step {step + 1} of {len(actions)} is unreachable: the policy gave "

@@ -70,7 +70,7 @@ class ArmSpace:
             closure = convert(actions[:, -1], model, _CLOSURE)
             if self._action.binary_gripper:
                 closure = (closure > 0.5).astype(np.float64)
-            targets = np.column_stack([targets, convert(closure, _CLOSURE, robot)])
+            targets = np.concatenate([targets, convert(closure, _CLOSURE, robot)[:, None]], axis=1)
         return targets
 
     def forget(self) -> None:
@@ -98,7 +98,7 @@ class ArmSpace:
             offsets = offsets.cumsum(axis=0) * self._contract.step_period_ns / 1e9
         elif self._action.delta_from != "observation":
             offsets = offsets.cumsum(axis=0)
-        return [Waypoint(start.joints + offset) for offset in offsets]
+        return [Waypoint(joints) for joints in start.joints + offsets]
 
     def _previous_target(self, stamp_ns: int, running_since_ns: int | None) -> Waypoint | None:
         """Return the last chunk's target for `stamp_ns`, if the arm has been following it."""
@@ -125,7 +125,7 @@ class ArmSpace:
         return Waypoint(measured)
 
     def _state(self, observation: Observation, joints: tuple[str, ...]) -> Array:
-        return observation.state[:, [self._contract.state_joints.index(name) for name in joints]]
+        return observation.state.take([*map(self._contract.state_joints.index, joints)], axis=1)
 
     def _check_state(self) -> None:
         contract = self._contract

@@ -10,6 +10,7 @@ from vla_ros.config import Config, to_ns
 from vla_ros.contract import Contract
 from vla_ros.messages.trajectory import Trajectory
 from vla_ros.motion.action_space import ActionSpace
+from vla_ros.motion.rows import interpolated
 from vla_ros.motion.waypoint import Array
 from vla_ros.timeline import Observation, Underway
 
@@ -35,10 +36,9 @@ class _Given:
     def targets_from(self, start_ns: int, period_ns: int) -> Array:
         """Return the targets at the steps of a chunk that starts then, as far as they reach."""
         targets, stride = self.chunk.positions, period_ns / int(self.chunk.times_ns[0])
-        rows = self.steps_begun(start_ns) + (stride - 1) + stride * np.arange(len(targets))
-        rows = rows[rows <= len(targets) - 1].clip(0)
-        below, share = rows.astype(int), (rows % 1)[:, None]
-        return np.asarray((1 - share) * targets[below] + share * targets[np.ceil(rows).astype(int)])
+        first, steps = self.steps_begun(start_ns) + (stride - 1), range(len(targets))
+        rows = [row for step in steps if (row := first + stride * step) <= steps[-1]]
+        return interpolated(rows, steps, targets) if rows else targets[:0]
 
 
 class Chunker:

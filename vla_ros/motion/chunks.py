@@ -1,6 +1,7 @@
 """Checks a chunk's form, and parts it by arm."""
 
-import numpy as np
+from math import isfinite
+from operator import ge
 
 from vla_ros.config import Config
 from vla_ros.contract import MAX_CHUNK_LENGTH
@@ -13,12 +14,12 @@ _MAX_CHUNK_NS = 600_000_000_000
 
 def steps_of(chunk: Trajectory, config: Config) -> list[Steps]:
     """Return each arm's steps, timed from the observation, or raise MessageError."""
-    times_ns = chunk.times_ns
+    times_ns = chunk.times_ns.tolist()
     if not 0 < len(times_ns) <= MAX_CHUNK_LENGTH:
         raise MessageError(f"it has {len(times_ns)} steps, and may have 1 to {MAX_CHUNK_LENGTH}")
-    if not np.isfinite(chunk.positions).all():
+    if not all(map(isfinite, chunk.positions.ravel().tolist())):
         raise MessageError("it holds NaN or infinity")
-    if times_ns[0] <= 0 or (np.diff(times_ns) <= 0).any() or times_ns[-1] > _MAX_CHUNK_NS:
+    if any(map(ge, [0, *times_ns], times_ns)) or times_ns[-1] > _MAX_CHUNK_NS:
         raise MessageError("its times must increase from above zero to at most ten minutes")
     if unknown := sorted(set(chunk.joints) - set(config.joints)):
         raise MessageError(f"it names '{unknown[0]}', which the config does not have")
@@ -27,5 +28,5 @@ def steps_of(chunk: Trajectory, config: Config) -> list[Steps]:
         grip = None
         if gripper is not None and gripper.joint in chunk.joints:
             grip = chunk.columns((gripper.joint,))[:, 0]
-        parts.append(Steps(times_ns, chunk.columns(arm.joints), grip))
+        parts.append(Steps(chunk.times_ns, chunk.columns(arm.joints), grip))
     return parts

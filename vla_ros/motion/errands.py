@@ -7,7 +7,7 @@ import numpy as np
 from vla_ros.config.arm import Arm
 from vla_ros.contract import MAX_CHUNK_LENGTH
 from vla_ros.motion.splicer import Steps
-from vla_ros.motion.spline import Array
+from vla_ros.motion.waypoint import Array
 
 _HOME_SPEED_SHARE, _BACK_OFF_SPEED_SHARE = 0.3, 0.1
 _LEAST_MOVE_S, _RAMP_S, _STEP_S = 0.5, 0.4, 0.04

@@ -1,6 +1,7 @@
 """The chain from `arm.base_link` to `arm.tool_link`, read from a URDF by Pinocchio."""
 
 import re
+from itertools import accumulate
 
 import numpy as np
 import pinocchio
@@ -10,7 +11,6 @@ from vla_ros.errors import ConfigError, suggest
 from vla_ros.motion.waypoint import Array, Pose
 
 _MIN_LENGTH_M = 0.2
-_IDENTITY = np.eye(4)
 
 
 class Chain:
@@ -47,14 +47,18 @@ class Chain:
         self._order = [
             joints.index(model.names[i]) if model.names[i] in joints else 0 for i in chain
         ]
-        self._twists = np.zeros((len(chain), 4, 4))
+        twists = np.zeros((len(chain), 4, 4))
         columns = self.jacobian(np.zeros(len(joints))).T
         for name, (linear, angular) in zip(joints, columns.reshape(-1, 2, 3), strict=True):
-            twist = self._twists[chain.index(model.getJointId(name))]
+            twist = twists[chain.index(model.getJointId(name))]
             twist[:3] = np.c_[
                 pinocchio.skew(angular), linear - np.cross(angular, self._places[-1, :3])
             ]
-        self._turns = self._twists[:, None, :3, :3].any(axis=(2, 3), keepdims=True)
+        turns = twists[:, :3, :3].any(axis=(1, 2), keepdims=True)
+        # A joint's move is the sum of these, times 1, its value, that value's sine and its cosine.
+        squares = twists @ twists
+        terms = [np.eye(4) + squares, twists * ~turns, twists * turns, -squares]
+        self._terms = np.stack(terms, axis=1).reshape(len(chain), 4, 16)
 
         order = [arm.joints.index(name) for name in joints]
         self.low = np.array(arm.limit("min_position"))[order]
@@ -74,12 +78,11 @@ class Chain:
         """Return (points, places, 3): where the joints from the third on are, and then the tool."""
         # A product of exponentials over all the points at once. Every plan waits for this, and
         # Pinocchio would take them one by one.
-        twists, values = self._twists[:, None], path.T[self._order, :, None, None]
-        sines = np.where(self._turns, np.sin(values), values)
-        moves = _IDENTITY + sines * twists + (1 - np.cos(values)) * (twists @ twists)
-        for index in range(1, len(moves)):
-            moves[index] = moves[index - 1] @ moves[index]
-        places = np.concatenate([moves[2:], moves[-1:]]) @ self._places[:, None, :, None]
+        values = path.take(self._order, axis=1)
+        factors = np.array([values**0, values, np.sin(values), np.cos(values)])
+        moves = (factors.T @ self._terms).reshape(len(self._terms), -1, 4, 4)
+        poses = list(accumulate(moves, np.matmul))
+        places = np.array([*poses[2:], poses[-1]]) @ self._places[:, None, :, None]
         return np.asarray(places[:, :, :3, 0].swapaxes(0, 1))
 
     def jacobian(self, positions: Array) -> Array:

@@ -58,7 +58,7 @@ class Scheduler:
         if self._running is not None or self._newest is None:
             return None
         snapshot, self._newest = self._newest, None
-        if not self._wanted(snapshot):
+        if snapshot.instruction != self._timeline.instruction or not self.wants(snapshot.stamp_ns):
             self.skipped += 1
             return None
         contract = snapshot.contract
@@ -89,10 +89,11 @@ class Scheduler:
             )
         return Heartbeat(problem=problem, instruction=self._timeline.instruction, mode=self._mode)
 
-    def _wanted(self, snapshot: Snapshot) -> bool:
-        if not snapshot.instruction.strip() or snapshot.instruction != self._timeline.instruction:
+    def wants(self, stamp_ns: int) -> bool:
+        """Whether a chunk that was observed at this time would be of use."""
+        if not self._timeline.instruction.strip():
             return False
         status = self._status
         if status is None or status.state not in ("running", "holding"):
             return True
-        return not status.busy and snapshot.stamp_ns >= status.fresh_after_ns
+        return not status.busy and stamp_ns >= status.fresh_after_ns

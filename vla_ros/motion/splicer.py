@@ -1,5 +1,6 @@
 """Splices each chunk onto the commanded motion, and turns the result into controller commands."""
 
+from bisect import bisect_right
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -9,7 +10,9 @@ from numpy.typing import NDArray
 
 from vla_ros.config import Config, to_ns
 from vla_ros.messages.trajectory import Trajectory
-from vla_ros.motion.spline import Array, Plan, SplinePlanner
+from vla_ros.motion.rows import interpolated, within
+from vla_ros.motion.spline import Plan, SplinePlanner
+from vla_ros.motion.waypoint import Array
 
 # The controller's subscription is best-effort and acknowledges nothing, so a stop is repeated.
 _STOP_REPEATS = 5
@@ -56,7 +59,7 @@ def _faded_in(steps: Steps, commanded: Array, now_ns: int) -> Steps:
     swings. The later the chunk, the longer the fade; its last step is always kept.
     """
     ahead_ns = steps.due_ns - now_ns
-    offset = commanded - [np.interp(0, ahead_ns, joint) for joint in steps.arm.T]
+    offset = commanded - interpolated([0], ahead_ns.tolist(), steps.arm)[0]
     fade_ns = min(_FADE_PER_DELAY * -ahead_ns[0], ahead_ns[-1])
     share = np.clip(1 - ahead_ns / fade_ns, 0, 1)
     return replace(steps, arm=steps.arm + share[:, None] * offset)
@@ -112,7 +115,7 @@ class Splicer:
     def follow(self, steps: Steps, now_ns: int) -> None:
         here = self.position_at(now_ns)  # outside the limits, it may come in at the steps' pace
         low, high = np.minimum(self.planner.low, here), np.maximum(self.planner.high, here)
-        steps = replace(steps, arm=np.clip(steps.arm, low, high))
+        steps = Steps(steps.due_ns, within(steps.arm, low, high), steps.gripper)
         if steps.due_ns[0] < now_ns < steps.due_ns[-1]:
             steps = _faded_in(steps, here, now_ns)
         self._steps, self._stops_left, self._abandoned = steps, 0, False
@@ -225,14 +228,15 @@ class Splicer:
 
     def _plan_along(self, steps: Steps, now_ns: int) -> Plan | None:
         start = self._plans[-1].state_at(now_ns)
-        ahead = steps.due_ns > now_ns
-        if ahead.any():
-            times = np.concatenate([[0], steps.due_ns[ahead] - now_ns])
-            path = np.vstack([start[0], steps.arm[ahead]])
+        due_ns = steps.due_ns.tolist()
+        if (first := bisect_right(due_ns, now_ns)) < len(due_ns):
+            times_ns = [now_ns, *due_ns[first:]]
+            path = np.concatenate([start[:1], steps.arm[first:]])
         else:
-            times, path = np.zeros(1, np.int64), steps.arm[-1:]
-        targets = [np.interp(self.planner.offsets_ns, times, joint) for joint in path.T]
-        return self.planner.follow(start, now_ns, np.transpose(targets), int(steps.due_ns[-1]))
+            times_ns, path = [now_ns], steps.arm[-1:]
+        points_ns = [now_ns + offset_ns for offset_ns in self.planner.offsets_ns.tolist()]
+        targets = interpolated(points_ns, times_ns, path)
+        return self.planner.follow(start, now_ns, targets, due_ns[-1])
 
     def _adopt(self, plan: Plan) -> Trajectory:
         self._plans.append(plan)
@@ -249,7 +253,7 @@ class Splicer:
         low, high = sorted((self._gripper.open, self._gripper.closed))
         # The steps are already early by the arm's latency.
         time_ns = now_ns + to_ns(self._gripper.latency_s - self._arm_latency_s)
-        step = min(int(np.searchsorted(steps.due_ns, time_ns, side="right")), len(steps.due_ns) - 1)
+        step = min(bisect_right(steps.due_ns.tolist(), time_ns), len(steps.due_ns) - 1)
         target = min(max(float(steps.gripper[step]), low), high)
         if self._gripper.binary:
             target = self._nearer_end(target, low, high)

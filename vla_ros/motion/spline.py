@@ -6,9 +6,10 @@ joint is a small quadratic programme in those jerks. A polynomial stays within i
 points, which makes every limit a linear constraint.
 """
 
-from bisect import bisect_right
-from collections.abc import Iterable, Iterator
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import chain
 from math import isfinite
 
@@ -17,8 +18,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vla_ros.config.arm import Arm
+from vla_ros.motion.waypoint import Array
 
-Array = NDArray[np.float64]
 _Bounds = tuple[Array, Array]  # (joints, 2, constraints), lower and upper; each joint's top speed
 _Objective = tuple[Array, Array, Array]  # the Hessian; from start to error; from error to gradient
 
@@ -50,9 +51,10 @@ class Plan:
     @property
     def rest_ns(self) -> int:
         """When the arm has all but stopped."""
-        speeds = enumerate(self.states[:, 1].tolist(), start=1)
-        after = (knot for knot, row in speeds if max(map(abs, row)) > _RESTING_SPEED)
-        return int(self.times_ns[max(after, default=0)])
+        speeds, knot = self.states[:, 1].tolist(), len(self.states) - 1
+        while knot and max(map(abs, speeds[knot - 1])) <= _RESTING_SPEED:
+            knot -= 1
+        return int(self.times_ns[knot])
 
     def state_at(self, time_ns: int) -> Array:
         """Return (3, joints)."""
@@ -60,22 +62,39 @@ class Plan:
         knot = max(bisect_right(times_ns, time_ns) - 1, 0)
         if knot == len(times_ns) - 1:
             return np.asarray(self.states[knot])
-        duration = (times_ns[knot + 1] - times_ns[knot]) / 1e9
-        jerk = (self.states[knot + 1, 2] - self.states[knot, 2]) / duration
-        elapsed = max(time_ns - times_ns[knot], 0) / 1e9
-        return _integrate(self.states[knot], jerk, elapsed)
+        start_ns, end_ns = times_ns[knot : knot + 2]
+        weights = _weights(max(time_ns - start_ns, 0) / 1e9, (end_ns - start_ns) / 1e9)
+        return np.asarray(np.array(weights) @ self.states[knot : knot + 2].reshape(6, -1))
 
-    def positions_at(self, times_ns: Iterable[int]) -> Array:
-        """Return (times, joints), for times within the plan."""
-        knots_ns, knots, weights = self.times_ns.tolist(), [], []
-        for time_ns in times_ns:
-            knot = bisect_right(knots_ns, time_ns, 1, len(knots_ns) - 1) - 1
-            t = (time_ns - knots_ns[knot]) / 1e9
-            cubic = t**3 / 6 * 1e9 / (knots_ns[knot + 1] - knots_ns[knot])
-            knots.append((knot, knot + 1))
-            weights.append((1, t, t**2 / 2 - cubic, 0, 0, cubic))
-        ends = self.states[np.array(knots)].reshape(len(knots), 6, -1)
-        return np.asarray((np.array(weights)[:, None] @ ends)[:, 0])
+    def path(self, spacing_ns: int) -> Array:
+        """Return (points, joints): the start, a point each `spacing_ns` until rest, and the end."""
+        start_ns = int(self.times_ns[0])
+        knots_ns = tuple(time_ns - start_ns for time_ns in self.times_ns.tolist())
+        weights = _sampling(knots_ns, self.rest_ns - start_ns, spacing_ns)
+        return np.asarray(weights @ self.states.reshape(3 * len(knots_ns), -1))
+
+
+def _weights(t: float, duration: float) -> list[tuple[float, ...]]:
+    """Return (3, 6): the state `t` into a segment, in terms of the states at its two ends."""
+    share = t / duration
+    square, cubic = share * t / 2, share * t**2 / 6
+    return [
+        (1.0, t, t**2 / 2 - cubic, 0.0, 0.0, cubic),
+        (0.0, 1.0, t - square, 0.0, 0.0, square),
+        (0.0, 0.0, 1 - share, 0.0, 0.0, share),
+    ]
+
+
+@lru_cache(maxsize=64)
+def _sampling(knots_ns: tuple[int, ...], rest_ns: int, spacing_ns: int) -> Array:
+    times_ns = [0, *range(spacing_ns, rest_ns, spacing_ns), knots_ns[-1]]
+    weights = np.zeros((len(times_ns), 3 * len(knots_ns)))
+    for row, time_ns in zip(weights, times_ns, strict=True):
+        knot = bisect_right(knots_ns, time_ns, 1, len(knots_ns) - 1) - 1
+        start_ns, end_ns = knots_ns[knot : knot + 2]
+        position, _, _ = _weights((time_ns - start_ns) / 1e9, (end_ns - start_ns) / 1e9)
+        row[3 * knot : 3 * knot + 6] = position
+    return weights
 
 
 def _integrate(state: Array, jerk: Array, t: float) -> Array:
@@ -101,6 +120,7 @@ class SplinePlanner:
             maps.append(_integrate(maps[-1], np.eye(3 + count)[3 + index], duration))
         self._maps = np.array(maps)
         self._braking = _objective(self._maps[1:, 1] / _BRAKE_SMOOTHING_S2)
+        self._objectives: dict[int, tuple[Array, _Objective]] = {}
         p, v, a = self._maps[1:].transpose(1, 0, 2)
         h = durations[:, None]
         # The start fixes most control points of the first segment, so that one is sampled instead.
@@ -145,25 +165,30 @@ class SplinePlanner:
 
         From `end_ns` on, the targets are where the arm is to stay.
         """
-        # Short of that, the plan's tail is there to end at rest, and is replaced before it is due.
-        offsets_ns = self.offsets_ns
-        weights = np.where(offsets_ns <= 0.55 * offsets_ns[-1], 1.0, _TAIL_WEIGHT)
-        weights[now_ns + offsets_ns >= end_ns] = _END_WEIGHT
-        weights = weights[:, None] / _SMOOTHING_S3
+        weights, objective = self._following(bisect_left(self.offsets_ns.tolist(), end_ns - now_ns))
         # A best fit would swing past a target where the path stops short, as at a table. So the
         # first attempt stays between the start and the targets.
         ranges, speeds = self._bounds[0]
-        path, narrow = np.vstack([start[0], targets]), ranges.copy()
+        path, narrow = np.concatenate([start[:1], targets]), ranges.copy()
         low, high = narrow[:, :, self._position_rows].swapaxes(0, 1)
         np.maximum(low, path.min(axis=0)[:, None] - _POSITION_MARGIN, out=low)
         np.minimum(high, path.max(axis=0)[:, None] + _POSITION_MARGIN, out=high)
         bounds = [(narrow, speeds), *self._bounds]
-        objective = _objective(weights * self._maps[1:, 0])
         return self._solve(start, now_ns, objective, weights * targets, bounds)
 
     def brake(self, start: Array, now_ns: int) -> Plan | None:
         """Stop as soon as the limits allow."""
         return self._solve(start, now_ns, self._braking, 0.0, self._bounds)
+
+    def _following(self, before_end: int) -> tuple[Array, _Objective]:
+        """Return each point's weight, and their objective, with so many due before the end."""
+        if before_end not in self._objectives:
+            # The plan's tail is there to end at rest, and is replaced before it is due.
+            weights = np.where(self.offsets_ns <= 0.55 * self.offsets_ns[-1], 1.0, _TAIL_WEIGHT)
+            weights[before_end:] = _END_WEIGHT
+            weights = weights[:, None] / _SMOOTHING_S3
+            self._objectives[before_end] = (weights, _objective(weights * self._maps[1:, 0]))
+        return self._objectives[before_end]
 
     def _bounds_from_outside(self, start: Array) -> Iterator[_Bounds]:
         """Let a joint that stands outside its limits come in, but go no further out."""

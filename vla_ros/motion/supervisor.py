@@ -171,37 +171,39 @@ class Supervisor:
         if self.active:
             self._interrupt(f"the clock jumped by {step_ns / 1e9:+.2f} s", now_ns)
 
-    def on_chunk(self, chunk: Trajectory, now_ns: int) -> None:
+    def on_chunk(self, chunk: Trajectory, now_ns: int) -> bool:
+        """Return whether the arms follow it."""
         self._tick(now_ns)
         if not self.active or self._errand:
-            return
+            return False
         try:
             parts = steps_of(chunk, self._config)
         except MessageError as error:
             self.on_bad_chunk(error, now_ns)
-            return
+            return False
         if self._busy or chunk.stamp_ns < self._fresh_after_ns:
-            return
+            return False
         age_ns = now_ns - chunk.stamp_ns
         if abs(age_ns) > self._max_age_ns:
             self._chunk_problem = (
                 f"a chunk came {age_ns / 1e9:.1f} s after its observation; "
                 f"motion.max_observation_age_s is {self._max_age_ns / 1e9:g}"
             )
-            return
+            return False
         pairs = list(zip(self.limbs, parts, strict=True))
         if far := _first(limb.first_step_problem(steps, age_ns) for limb, steps in pairs):
             self.fault(far, now_ns)
-            return
+            return False
         # If nothing has moved since the observation, no step has been missed.
         missed_ns = None if self._at_rest(max(age_ns, 0)) else age_ns
         self._chunk_problem = _first(limb.chunk_problem(s, missed_ns or 0) for limb, s in pairs)
         if self._chunk_problem or self.state == "holding" or chunk.times_ns[-1] <= (missed_ns or 0):
-            return
+            return False
         self._fresh_after_ns = chunk.stamp_ns + 1
         self._busy = self._policy.mode == "synchronous"
         for limb, steps in pairs:
             limb.follow(steps, missed_ns)
+        return True
 
     def on_bad_chunk(self, error: MessageError, now_ns: int) -> None:
         if self.active and not self._errand:

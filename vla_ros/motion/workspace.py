@@ -4,11 +4,14 @@ import numpy as np
 
 from vla_ros.config.arm import Arm
 from vla_ros.motion.kinematics import Chain
-from vla_ros.motion.spline import Array, Plan
+from vla_ros.motion.rows import interpolated
+from vla_ros.motion.spline import Plan
+from vla_ros.motion.waypoint import Array
 
 # Joints brake at their own rates, so braking strays from the path. Plans leave it this room.
 _FOLLOWING_MARGIN_M, _BRAKING_MARGIN_M = 0.004, 0.001
 _SAMPLE_NS = 25_000_000
+_DENSE_POINTS = 100
 _NOISE_M = 1e-5
 
 
@@ -37,11 +40,14 @@ class Workspace:
         start = np.minimum(depths[0] + _NOISE_M, np.where(depths[0] > 0, np.inf, 0))
         return self._worst(depths.max(axis=0) - np.maximum(start, -margin_m))
 
+    def left_between(self, path: Array) -> str:
+        """The same, for points that lie far apart."""
+        places = np.linspace(0, len(path) - 1, max(len(path), _DENSE_POINTS))
+        return self.left_by(interpolated(places.tolist(), range(len(path)), path))
+
     def left_by_plan(self, plan: Plan, braking: bool) -> str:
-        start_ns, *_, end_ns = plan.times_ns.tolist()
-        between = range(start_ns + _SAMPLE_NS, plan.rest_ns, _SAMPLE_NS)
-        path = plan.positions_at([start_ns, *between, end_ns])
-        return self.left_by(path, _BRAKING_MARGIN_M if braking else _FOLLOWING_MARGIN_M)
+        margin_m = _BRAKING_MARGIN_M if braking else _FOLLOWING_MARGIN_M
+        return self.left_by(plan.path(_SAMPLE_NS), margin_m)
 
     def _depths(self, path: Array) -> Array:
         """Return (points, faces): how far each point is past each bound, negative inside."""

@@ -3,7 +3,6 @@
 import time
 from contextlib import suppress
 from functools import partial
-from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
@@ -23,10 +22,12 @@ from rclpy.qos import (
 from vla_ros import names
 from vla_ros.config import Config
 from vla_ros.doctor.graph import FROM_COMMAND, End, Graph
+from vla_ros.errors import InputError
+from vla_ros.names import absolute
 from vla_ros.nodes import robot_description
 from vla_ros.nodes.polling import PollingNode
 from vla_ros.nodes.runtime import latched
-from vla_ros.recordings.playback import absolute
+from vla_ros.nodes.subscriptions import message_class
 
 _EVERY_NODES = ("/rosout", "/parameter_events")
 _ANSWER_S, _ASK_AGAIN_S = 3.0, 0.5
@@ -119,9 +120,8 @@ class ControllerStates:
             topic = f"{command.rpartition('/')[0]}/controller_state"
             for info in self._node.get_publishers_info_by_topic(topic)[:1]:
                 self._wanted.remove(command)
-                module, _, name = info.topic_type.replace("/", ".").rpartition(".")
-                with suppress(ImportError, AttributeError):  # the wheels have no control_msgs
-                    self._listen(getattr(import_module(module), name), topic, command)
+                with suppress(InputError):  # the wheels have no control_msgs
+                    self._listen(message_class(info.topic_type), topic, command)
 
     def inactive(self) -> set[str]:
         limit_s = time.monotonic() - _STATE_WITHIN_S

@@ -17,6 +17,7 @@ from std_srvs.srv import Trigger
 from trajectory_msgs.msg import JointTrajectory
 
 from vla_ros import names
+from vla_ros.config import to_ns
 from vla_ros.doctor.seams import Seams
 from vla_ros.errors import ConfigError, MessageError
 from vla_ros.messages import standard
@@ -51,8 +52,10 @@ class MotionNode(PollingNode):
         self._supervisor = supervisor = Supervisor(config)
         self._now_ns = SteppedClock(self, supervisor.on_clock_step)
         self._status: MotionStatus | None = None
-        self._status_ns = 0
+        self._status_ns = self._updated_ns = 0
         self._sender = uuid4().hex
+        stale_ns = to_ns(min(stream.stale_s for stream in config.joint_states.values()))
+        self._joints_last_ns = min(UPDATE_PERIOD_NS, stale_ns // 4)
 
         self._faults = faults = FaultRecorder(self, config)
         self._controllers = [
@@ -103,7 +106,7 @@ class MotionNode(PollingNode):
         inputs = supervisor.inputs()
         inputs = self._faults.tap(inputs, inputs.keys())
         Subscriptions(self, inputs, config.joint_states.values(), self._after_sample)
-        self._subscribe(JointTrajectory, names.ACTION_CHUNK, self._on_chunk, 10)
+        self._subscribe(JointTrajectory, names.ACTION_CHUNK, self._on_chunk, 10, raw=True)
         self._heartbeats = self._subscribe(String, names.HEARTBEAT, self._on_heartbeat, 1)
         self._subscribe(String, names.INSTRUCTION, self._on_instruction, 10)
         if config.planner:
@@ -118,14 +121,19 @@ class MotionNode(PollingNode):
             self.create_subscription(String, robot_description.TOPIC, self._on_urdf, latched(10))
 
     def _subscribe(
-        self, kind: Any, topic: str, callback: Callable[[Any], None], qos: QoSProfile | int
+        self,
+        kind: Any,
+        topic: str,
+        callback: Callable[[Any], None],
+        qos: QoSProfile | int,
+        raw: bool = False,
     ) -> Any:
         """Subscribe, and keep each message for a fault bag."""
         type_name = f"{kind.__module__.partition('.')[0]}/msg/{kind.__name__}"
 
         def on_data(data: bytes) -> None:
             self._faults.keep(Message(topic, type_name, self._now_ns(), data))
-            callback(deserialize_message(data, kind))
+            callback(data if raw else deserialize_message(data, kind))
 
         return self.create_subscription(kind, topic, on_data, qos, raw=True)
 
@@ -137,16 +145,19 @@ class MotionNode(PollingNode):
         if self._supervisor.overloaded:
             self._command()  # braking starts from the plan, so it need not wait for the joints
 
-    def _on_chunk(self, message: JointTrajectory) -> None:
-        self.poll()
+    def _on_chunk(self, data: bytes) -> None:
+        # The plan starts from the one before, so joints from the last update will do.
+        if not 0 <= self._now_ns() - self._updated_ns <= self._joints_last_ns:
+            self.poll()
+        followed = False
         try:
-            chunk, now_ns = Trajectory.from_message(message), self._now_ns()
-            self._supervisor.on_chunk(chunk, now_ns)
-            if self._supervisor.status().fresh_after_ns == chunk.stamp_ns + 1:  # it is followed
-                self._seams.add(chunk, now_ns)
+            chunk, now_ns = Trajectory.from_bytes(data), self._now_ns()
+            followed = self._supervisor.on_chunk(chunk, now_ns)
         except MessageError as error:
             self._supervisor.on_bad_chunk(error, self._now_ns())
-        self._update()
+        self._command()
+        if followed:
+            self._seams.add(chunk, now_ns)
 
     def _on_heartbeat(self, message: String) -> None:
         self._supervisor.on_heartbeat(Heartbeat.model_validate_json(message.data), self._now_ns())
@@ -209,6 +220,7 @@ class MotionNode(PollingNode):
         self._faults.advance()
 
     def _update(self) -> None:
+        self._updated_ns = self._now_ns()
         self.poll()
         self._command()
 

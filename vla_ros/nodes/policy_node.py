@@ -128,8 +128,9 @@ class PolicyNode(LifecycleNode, PollingNode):
             policy, chunker, scheduler, self._now_ns, self._publish, preview.offer
         )
         self._while_active.callback(inference.close)
+        tap = self.fault_frames.tap
         synchronizer = Synchronizer(
-            self, timeline, self.config, inference.offer, self._filters, self.fault_frames.tap
+            self, timeline, self.config, inference.offer, self._filters, tap, inference.expect
         )
         self._while_active.callback(synchronizer.close)
         self._active = (synchronizer, inference)

@@ -30,6 +30,17 @@ class PollingNode(Node):
             for message, _ in self.waiting_in(subscription):
                 subscription.callback(message)
 
+    def poll_once(self) -> bool:
+        """Pass on one message of each polled subscription, and return whether there was any."""
+        found = False
+        for subscription in self.polled:
+            with subscription.handle:
+                taken = subscription.handle.take_message(subscription.msg_type, subscription.raw)
+            if taken is not None:
+                subscription.callback(taken[0])
+                found = True
+        return found
+
     @staticmethod
     def waiting_in(subscription: Any) -> Iterator[tuple[Any, Any]]:
         """Take each message that waits, with what the middleware knows of it."""

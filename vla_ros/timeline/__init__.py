@@ -1,7 +1,7 @@
 """Stamped samples in, observations out. Knows no ROS, no torch, no threads and no clock."""
 
 from vla_ros.timeline.frames import Frame
-from vla_ros.timeline.observation import Observation, Snapshot, Underway
+from vla_ros.timeline.observation import Draft, Observation, Snapshot, Underway
 from vla_ros.timeline.timeline import Timeline
 
-__all__ = ["Frame", "Observation", "Snapshot", "Timeline", "Underway"]
+__all__ = ["Draft", "Frame", "Observation", "Snapshot", "Timeline", "Underway"]

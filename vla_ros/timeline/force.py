@@ -38,6 +38,21 @@ class ForceHistory(Series[Wrench]):
         return tuple(np.mean(self.window(time_ns, TARE_NS), axis=0).tolist())
 
 
+class Window:
+    """The samples behind one slot. They are summarised once, however often used."""
+
+    __slots__ = ("_features", "_tare", "samples")
+
+    def __init__(self, samples: list[Wrench]) -> None:
+        self.samples = samples
+        self._tare: Wrench | None = None
+
+    def features(self, tare: Wrench, names: Sequence[ForceFeature]) -> NDArray[np.float32]:
+        if tare != self._tare:
+            self._features, self._tare = summarise(self.samples, tare, names), tare
+        return self._features
+
+
 def summarise(
     window: Sequence[Wrench], tare: Wrench, features: Sequence[ForceFeature]
 ) -> NDArray[np.float32]:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from vla_ros.contract import Contract
-from vla_ros.timeline.force import Wrench, summarise
+from vla_ros.contract import Camera, Contract
+from vla_ros.timeline.force import Window, Wrench
 from vla_ros.timeline.frames import Frame
 
 
@@ -67,7 +67,7 @@ class Snapshot:
     instruction: str
     slots: list[Slot]
     mask: list[bool]
-    force_windows: list[list[Wrench]]
+    force_windows: list[Window]
     tare: Wrench | None
 
     def observation(self) -> Observation:
@@ -75,12 +75,14 @@ class Snapshot:
         force = None
         if self.contract.force is not None and self.tare is not None:
             features = self.contract.force.features
-            force = np.stack([summarise(w, self.tare, features) for w in self.force_windows])
+            force = np.array(
+                [window.features(self.tare, features) for window in self.force_windows]
+            )
         return Observation(
             stamp_ns=self.stamp_ns,
             instruction=self.instruction,
             images={
-                camera.name: np.stack([slot.frames[index].pixels(camera) for slot in self.slots])
+                camera.name: np.array([slot.frames[index].pixels(camera) for slot in self.slots])
                 for index, camera in enumerate(self.contract.cameras)
             },
             state=np.array([slot.state for slot in self.slots], dtype=np.float64),
@@ -88,3 +90,22 @@ class Snapshot:
             force=force,
             tare=self.tare,
         )
+
+
+@dataclass(frozen=True, eq=False)
+class Draft:
+    """The samples that a decision has so far, while it waits for the rest."""
+
+    contract: Contract
+    stamp_ns: int
+    frames: list[tuple[Frame, Camera]]
+    force_windows: list[Window]
+    tare: Wrench | None
+
+    def prepare(self) -> None:
+        """Spend the wait on work that `Snapshot.observation` then finds done."""
+        for frame, camera in self.frames:
+            frame.pixels(camera)
+        if self.contract.force is not None and self.tare is not None:
+            for window in self.force_windows:
+                window.features(self.tare, self.contract.force.features)

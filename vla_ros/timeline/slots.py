@@ -13,12 +13,12 @@ W = TypeVar("W")
 
 def nearest(times_ns: Sequence[int], time_ns: int, tolerance_ns: int) -> int | None:
     """Return the index of the sorted time nearest to `time_ns`, the earlier on a tie."""
-    after = bisect_left(times_ns, time_ns)
-    around = range(max(after - 1, 0), min(after + 1, len(times_ns)))
-    index = min(around, key=lambda i: abs(times_ns[i] - time_ns), default=None)
-    if index is None or abs(times_ns[index] - time_ns) > tolerance_ns:
-        return None
-    return index
+    index = bisect_left(times_ns, time_ns)
+    if index == len(times_ns) or (
+        index and time_ns - times_ns[index - 1] <= times_ns[index] - time_ns
+    ):
+        index -= 1
+    return index if index >= 0 and abs(times_ns[index] - time_ns) <= tolerance_ns else None
 
 
 def history_aims(contract: Contract, time_ns: int) -> list[int]:

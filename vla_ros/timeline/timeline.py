@@ -2,16 +2,17 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 from vla_ros.config import Config, Platform, to_ns
 from vla_ros.contract import Contract
 from vla_ros.errors import InputError
 from vla_ros.timeline.decisions import DecisionGrid
-from vla_ros.timeline.force import TARE_NS, ForceHistory, Wrench
+from vla_ros.timeline.force import TARE_NS, ForceHistory, Window, Wrench
 from vla_ros.timeline.frames import Frame
 from vla_ros.timeline.joints import JointHistory
-from vla_ros.timeline.observation import Slot, Snapshot
+from vla_ros.timeline.observation import Draft, Slot, Snapshot
 from vla_ros.timeline.series import Series, StreamReport
 from vla_ros.timeline.slots import choose_slots, history_aims
 
@@ -61,6 +62,8 @@ class Timeline:
         self._now_ns = 0
         self._pending: dict[int, tuple[int, int]] = {}  # decision: its frame's time, its deadline
         self._last_closed: int | None = None
+        self._drafted_ns: int | None = None
+        self._drafted_windows: dict[int, Window] = {}
         self._refusal: tuple[int, str] | None = None  # since when none succeeded, and why
 
     def add_frame(self, topic: str, stamp_ns: int, frame: Frame, arrival_ns: int) -> None:
@@ -94,9 +97,32 @@ class Timeline:
             self.force.add_wrench(stamp_ns, wrench, arrival_ns)
 
     @property
-    def awaits_only_arm(self) -> bool:
-        """Whether the next decision has its frames, and waits for joints or force."""
-        return bool(self._pending) and self._has_frames(self._pending[min(self._pending)][0])
+    def has_frames(self) -> bool:
+        """Whether the next decision has its frames. It may still wait for joints or force."""
+        return bool(self._pending) and self._has_frames(self._next_ns)
+
+    @property
+    def complete(self) -> bool:
+        """Whether the next decision has all that it needs."""
+        return bool(self._pending) and self._complete(self._next_ns)
+
+    def draft(self) -> Draft | None:
+        """Return what the decision that waits has so far, once. It changes no observation."""
+        if not self._pending or (time_ns := self._next_ns) == self._drafted_ns:
+            return None
+        frames, windows = [], {}
+        for aim_ns in history_aims(self.contract, time_ns):
+            with suppress(InputError):
+                slot_ns = self._lead.times[self._nearest_frame(self._lead, aim_ns)]
+                for series, camera in zip(
+                    self.cameras.values(), self.contract.cameras, strict=True
+                ):
+                    if series.reached(slot_ns):
+                        frames.append((series.values[self._nearest_frame(series, slot_ns)], camera))
+                if self.force is not None and self.force.reached(aim_ns + self._lookahead_ns):
+                    windows[aim_ns] = self._window(aim_ns)
+        self._drafted_ns, self._drafted_windows = time_ns, windows
+        return Draft(self.contract, time_ns, frames, list(windows.values()), self.tare)
 
     def advance(self, now_ns: int) -> list[Snapshot]:
         """Close the decisions that have all they need or have waited long enough, oldest first."""
@@ -151,6 +177,10 @@ class Timeline:
             self._last_closed = self._refusal = None
         self._now_ns = now_ns
 
+    @property
+    def _next_ns(self) -> int:
+        return self._pending[min(self._pending)][0]
+
     def _has_frames(self, time_ns: int) -> bool:
         return all(camera.reached(time_ns) for camera in self._followers)
 
@@ -170,9 +200,11 @@ class Timeline:
         tare = self.tare if windows else None
         return Snapshot(self.contract, time_ns, self.instruction, slots, mask, windows, tare)
 
-    def _window(self, aim_ns: int) -> list[Wrench]:
+    def _window(self, aim_ns: int) -> Window:
         assert self.force is not None
-        return self.force.window(aim_ns + self._lookahead_ns, self.contract.force_window_ns)
+        samples = self.force.window(aim_ns + self._lookahead_ns, self.contract.force_window_ns)
+        drafted = self._drafted_windows.get(aim_ns)
+        return drafted if drafted and drafted.samples == samples else Window(samples)
 
     def _slot(self, aim_ns: int) -> Slot:
         lead = self._nearest_frame(self._lead, aim_ns)
