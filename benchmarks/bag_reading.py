@@ -1,4 +1,7 @@
-"""How fast a bag is read: two raw VGA cameras at 30 Hz, joints at 500 Hz and force at 1 kHz."""
+"""How fast a bag is read: two raw VGA cameras at 30 Hz, joints at 500 Hz and force at 1 kHz.
+
+The baseline is the mcap library's own reader.
+"""
 
 import statistics
 import time
@@ -7,6 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from mcap.reader import make_reader
 from mcap.writer import CompressionType, Writer
 
 from vla_ros.messages import standard
@@ -42,9 +46,14 @@ def write(path: Path, compression: CompressionType, checksums: bool) -> None:
         writer.finish()
 
 
-def times_real_time(path: Path) -> float:
+def read_with_mcap(path):
+    with path.open("rb") as file:
+        yield from make_reader(file, validate_crcs=True).iter_messages()
+
+
+def times_real_time(read, path):
     start = time.process_time()
-    deque(read_bag(path), maxlen=1560)  # keeps the last second, as a timeline does
+    deque(read(path), maxlen=1560)  # keeps the last second, as a timeline does
     return SECONDS / (time.process_time() - start)
 
 
@@ -52,5 +61,8 @@ if __name__ == "__main__":
     with TemporaryDirectory() as folder:
         for name, form in FORMS.items():
             write(path := Path(folder) / "bag.mcap", *form)
-            speed = statistics.median(times_real_time(path) for _ in range(5))
-            print(f"{name}: {speed:.0f} times real time")
+            ours, theirs = (
+                statistics.median(times_real_time(read, path) for _ in range(5))
+                for read in (read_bag, read_with_mcap)
+            )
+            print(f"{name}: {ours:.0f} times real time, mcap's reader {theirs:.0f}")

@@ -10,11 +10,10 @@ if sys.argv[1] == "wheels":
 import numpy as np
 import rclpy
 from geometry_msgs.msg import WrenchStamped
-from input_load import CAMERAS, FORCE, JOINTS, MS, NAMES, RATE_HZ
+from input_load import CAMERAS, CONFIG, FORCE, JOINTS, MS, NAMES, RATE_HZ, force_at
 from rclpy.node import Node
 from sensor_msgs.msg import Image, JointState
 
-from vla_ros.config import load_config
 from vla_ros.contract import Action, Camera, Contract, Force
 from vla_ros.messages.inputs import nanoseconds
 from vla_ros.nodes.polling import PollingNode
@@ -41,7 +40,7 @@ def usual_node(node, used):
 def our_node(node, used):
     def on_snapshot(snapshot):
         snapshot.observation()
-        used.append((snapshot.stamp_ns, snapshot.force_windows[-1]))
+        used.append((snapshot.stamp_ns, snapshot.force_windows[-1].samples))
 
     contract = Contract(
         cameras=[Camera(name=name, width=640, height=480) for name in ("scene", "wrist")],
@@ -50,9 +49,8 @@ def our_node(node, used):
         force=Force(),
         action=Action(space="joint_absolute", joints=NAMES[:6], chunk_length=1),
     )
-    config = load_config(overrides={"arm.joints": NAMES[:6]})
-    timeline = Timeline(contract, config, every_frame=True)
-    synchronizer = Synchronizer(node, timeline, config, on_snapshot)
+    timeline = Timeline(contract, CONFIG, every_frame=True)
+    synchronizer = Synchronizer(node, timeline, CONFIG, on_snapshot)
     node.create_timer(0.05, synchronizer.advance)  # as policy_node's heartbeat does
 
 
@@ -74,11 +72,11 @@ def main():
     first_ms = start_ns // MS
     wanted = range(first_ms, first_ms + 1000 * seconds)
     frames = {stamp_ns for stamp_ns, _ in used if stamp_ns // MS in wanted}
-    samples = {int(wrench[0]) for _, window in used for wrench in window}
+    samples = {wrench[0] for _, window in used for wrench in window}
     figures = {
         "cpu": (end_cpu - start_cpu) * 1e9 / (end_ns - start_ns),
         "paired": len(frames) / (RATE_HZ * seconds),
-        "force": len(samples.intersection(wanted)) / len(wanted),
+        "force": len(samples.intersection(map(force_at, wanted))) / len(wanted),
     }
     print(json.dumps(figures))
 

@@ -4,8 +4,8 @@
 
 The load is two 640x480 rgb8 cameras at 30 Hz, 11 ms out of phase, joints at 500 Hz and a wrench
 at 1 kHz, all reliable, from a camera driver and an arm driver. Each subscriber runs alone in its
-own process, and makes an observation of every lead frame, without a model.
-The baseline needs ROS's message_filters.
+own process, and makes an observation of every lead frame, without a model. All have the
+environment that the nodes are launched with. The baseline needs ROS's message_filters.
 """
 
 import argparse
@@ -17,6 +17,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from statistics import median
 
+from vla_ros.launching.description import node_environment
 from vla_ros.launching.isolation import claim_domain, isolate_this_process
 
 HERE = Path(__file__).parent
@@ -30,11 +31,14 @@ SUBSCRIBERS = {
 
 def measure(subscriber, drivers, late_ms, seconds):
     script = [sys.executable, HERE / "input_load.py"]
-    loads = [subprocess.Popen([*script, driver, str(late_ms)]) for driver in drivers]
+    loads = [
+        subprocess.Popen([*script, driver, str(late_ms)], stdout=subprocess.DEVNULL)
+        for driver in drivers
+    ]
     try:
         time.sleep(0.5)
         command = [sys.executable, HERE / "input_subscribers.py", subscriber, str(seconds)]
-        return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+        return json.loads(subprocess.check_output(command, env=node_environment()))
     finally:
         for load in loads:
             load.kill()

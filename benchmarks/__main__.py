@@ -1,0 +1,82 @@
+"""Runs the benchmarks, each of which prints its figures beside its baseline.
+
+    make bench                        # speed and memory: about a quarter of an hour
+    make bench ARGS=--all             # also the studies, which train and take many hours
+    make bench ARGS='latency --help'  # one of them, with its own arguments
+
+One that lacks something says so, and the rest still run. Exits with 1 if one misses its target.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+
+HERE = Path(__file__).parent
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    arguments: tuple[str, ...] = ()
+    lacks: str = ""
+    study: bool = False
+
+
+def given(variable, what, study=False):
+    """A benchmark whose baseline lives elsewhere, at the path in an environment variable."""
+    path = os.environ.get(variable, "")
+    return Benchmark((path,), "" if path else f"{what}, named by {variable}", study)
+
+
+def benchmarks():
+    lerobot = ("VLA_ROS_LEROBOT_PYTHON", "a Python that has lerobot")
+    study = Benchmark(study=True)
+    return {
+        "latency": Benchmark(),
+        "inputs": Benchmark(lacks="" if find_spec("message_filters") else "ROS's message_filters"),
+        "stop_latency": Benchmark(),
+        "growth": Benchmark(),
+        "eval_speed": Benchmark(),
+        "bag_reading": Benchmark(),
+        "image_loss": Benchmark(),
+        "round_trip": given("VLA_ROS_OPENPI_SOURCE", "a checkout of openpi"),
+        "loader_speed": given(*lerobot),
+        "openvla_speed": Benchmark(lacks="" if shutil.which("nvidia-smi") else "an NVIDIA GPU"),
+        "openvla_memory": given("VLA_ROS_OPENVLA_FILES", "openvla-7b's small files"),
+        "planner_speed": Benchmark(study=True),
+        **dict.fromkeys(("tasks", "robustness", "cartesian", "campaign", "soak"), study),
+        **dict.fromkeys(
+            ("remote_delay", "planner_scenes", "force", "frameskip", "mistakes"), study
+        ),
+        "lerobot_act": given(*lerobot, study=True),
+    }
+
+
+def run(name, arguments):
+    return subprocess.run([sys.executable, HERE / f"{name}.py", *arguments], check=False).returncode
+
+
+def main():
+    known, asked = benchmarks(), sys.argv[1:]
+    if asked and asked[0] in known:
+        sys.exit(run(asked[0], asked[1:] or filter(None, known[asked[0]].arguments)))
+    if asked not in ([], ["--all"]):
+        sys.exit(f"{__doc__}\nThe benchmarks: {', '.join(known)}")
+    outcomes = {}
+    for name, benchmark in known.items():
+        if benchmark.study and not asked:
+            outcomes[name] = "not run: a study, for --all"
+        elif benchmark.lacks:
+            outcomes[name] = f"not run: it needs {benchmark.lacks}"
+        else:
+            print(f"\n== {name}", flush=True)
+            outcomes[name] = "FAILED" if run(name, benchmark.arguments) else "ran"
+    print("", *(f"{name:<16}{outcome}" for name, outcome in outcomes.items()), sep="\n")
+    sys.exit("FAILED" in outcomes.values())
+
+
+if __name__ == "__main__":
+    main()
