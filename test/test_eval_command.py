@@ -12,9 +12,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from mcap.reader import make_reader
 from PIL import Image
+from typer.testing import CliRunner
 
+from vla_ros.cli import app
 from vla_ros.config import load_config
 from vla_ros.contract import SHIPPED_CHECKPOINTS
 from vla_ros.errors import ConfigError
@@ -62,7 +65,15 @@ def compared(bags, tmp_path_factory):
     contract["statistics"]["action"]["mean"][0] += 0.5
     (rival / "contract.json").write_text(json.dumps(contract))
     bounds = ("--max", "mae_ratio=0.5", "--max", "decisions=5")
-    return evaluate(bags, "--out", folder / "out", "--compare", rival, *bounds), folder / "out"
+    words = ("eval", bags, "--out", folder / "out", "--compare", rival, *bounds, "--json")
+    # In this process, which has imported the model's libraries, and on one thread as in a new one.
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        runner = CliRunner(env={"OMP_NUM_THREADS": "1"})
+        return runner.invoke(app, list(map(str, words)), catch_exceptions=False), folder / "out"
+    finally:
+        torch.set_num_threads(threads)
 
 
 def test_the_shipped_policy_beats_holding_still_and_its_rival(compared):
@@ -80,7 +91,7 @@ def test_the_shipped_policy_beats_holding_still_and_its_rival(compared):
 def test_a_bad_bag_is_reported_and_fails_the_checks(compared):
     done, _ = compared
     summary = json.loads(done.stdout)
-    assert done.returncode == 1
+    assert done.exit_code == 1
     assert len(summary["bags"]) == 3
     assert [Path(bag["path"]).name for bag in summary["failed_bags"]] == ["broken.mcap"]
     assert summary["failed_checks"] == [

@@ -152,6 +152,7 @@ def test_a_killed_run_resumes_to_the_weights_of_an_unbroken_one(robot, killed, u
     done = CliRunner().invoke(app, flags(robot, out, RUN | {"device": "cpu", "workers": 1}))
     assert done.exit_code == 0, done.exception
     assert "Resuming after step 70 of 110" in done.stderr
+    assert f"frames stay in {os.environ['XDG_CACHE_HOME']}/vla_ros/frameskip " in done.stderr
     assert (out / "model.safetensors").read_bytes() == (whole / "model.safetensors").read_bytes()
     figures = json.loads(done.stdout)
     assert (figures["loss"], figures["validation_loss"]) == (result.loss, result.validation_loss)
