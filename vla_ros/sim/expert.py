@@ -45,7 +45,7 @@ class Expert(ABC):
         self._period_s = period_s
         self._rng = rng
         self._point, self._yaw = cell.tool_m, 0.0
-        self._velocity = np.zeros(3)
+        self._velocity: Vector = np.zeros(3)
         self._noise = np.zeros(6)
         self._noise_level = rng.uniform(0, 1.4)
 

@@ -216,7 +216,7 @@ class OpenVlaPolicy(TorchPolicy):
         pixels = [[self._prepared(view) for view in views] for views in rows]
         prompts = [torch.tensor(self._prompt(text)) for text in instructions]
 
-        proprio = np.zeros((size, 0))
+        proprio: NDArray[np.float64] = np.zeros((size, 0))
         if self._scaling.proprio is not None:
             proprio = checked_states(states, size, self._layout.proprio_width)
             proprio = self._scaling.proprio.normalise(proprio)

@@ -63,7 +63,7 @@ class FrameSkipSampler(Sampler[int]):
         skip, start = self._strategies.sample_skip, 0
         chosen = [np.zeros(0, np.int64)]
         for episode, length in enumerate(self._lengths):
-            steps = np.arange(rng.integers(min(skip, length)), length, skip)
+            steps: NDArray[np.int64] = np.arange(rng.integers(min(skip, length)), length, skip)
             if self._importances:
                 steps = self._importances[episode].draw(steps, self._strategies.keep, rng)
             chosen.append(start + steps)
@@ -75,7 +75,7 @@ class FrameSkipSampler(Sampler[int]):
         surplus = len(steps) % self._world_size
         if not surplus:
             return steps
-        ordinary = np.arange(len(steps))
+        ordinary: NDArray[np.int64] = np.arange(len(steps))
         if self._importances:
             ordinary = ordinary[~np.concatenate([each.key for each in self._importances])[steps]]
         if surplus <= len(ordinary) and surplus < len(steps):

@@ -1,6 +1,7 @@
 """Refuses values that cannot be what the contract will say they are, before they reach an arm."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from vla_ros.config import Config
 from vla_ros.errors import ConfigError
@@ -52,7 +53,8 @@ def check_values(
                 "joint_velocity, cartesian_delta or cartesian_absolute."
             )
         return
-    scales, bounds = np.full(len(moving), action.scale), np.full(len(moving), _MAX_RAD_PER_S)
+    scales = np.full(len(moving), action.scale)
+    bounds: NDArray[np.float64] = np.full(len(moving), _MAX_RAD_PER_S)
     if action.cartesian:
         turns = np.arange(len(moving)) % 6 >= 3
         scales[turns], bounds[~turns] = action.rotation_scale, _MAX_M_PER_S
