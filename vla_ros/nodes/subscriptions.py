@@ -23,7 +23,7 @@ Filters = Mapping[str, Callable[[Any], Any]]
 
 # Deep enough that no force sample is lost while the process is held up for a second.
 _DEPTHS = {IMAGE: 10, COMPRESSED_IMAGE: 10, JOINT_STATE: 1000, WRENCH: 1000}
-_LOOK_PERIOD_S = 0.25
+_LOOK_PERIOD_S, _LOOK_CLOSELY_S = 0.25, 2.0
 _PATIENCE_S = 5.0
 
 
@@ -76,6 +76,8 @@ class Subscriptions:
             )
         self._now_ns = clock_of(node)
         self._current: dict[str, tuple[tuple[str, ReliabilityPolicy], Any]] = {}
+        self._names = {topic: node.resolve_topic_name(topic) for topic in inputs}
+        self._seen: dict[str, tuple[int, float]] = {}
         self._complain_at = dict.fromkeys(inputs, time.monotonic() + _PATIENCE_S)
         self._timer = every(node, _LOOK_PERIOD_S, self._match_publishers)
 
@@ -86,7 +88,13 @@ class Subscriptions:
 
     def _match_publishers(self) -> None:
         for topic, readers in self._inputs.items():
-            found = self._node.get_publishers_info_by_topic(self._node.resolve_topic_name(topic))
+            name = self._names[topic]
+            # Counting the publishers costs a tenth of describing them.
+            seen = (self._node.count_publishers(name), time.monotonic() // _LOOK_CLOSELY_S)
+            if topic in self._current and self._seen.get(topic) == seen:
+                continue
+            self._seen[topic] = seen
+            found = self._node.get_publishers_info_by_topic(name)
             wanted = suiting(found, readers)
             if wanted is None:
                 self._complain(topic, [publisher.topic_type for publisher in found])

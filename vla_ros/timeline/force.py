@@ -59,11 +59,13 @@ def summarise(
     """Return (features, 6) for the tared samples of one window."""
     samples = np.fromiter(chain.from_iterable(window), np.float64, 6 * len(window))
     axes = np.ascontiguousarray(samples.reshape(-1, 6).T) - np.array(tare)[:, None]
+    mean = np.add.reduce(axes, axis=1) / len(window)
+    errors = axes - mean[:, None]
     values = {
-        "mean": axes.mean(axis=1),
-        "deviation": axes.std(axis=1),
-        "minimum": axes.min(axis=1),
-        "maximum": axes.max(axis=1),
+        "mean": mean,
+        "deviation": np.sqrt(np.add.reduce(errors * errors, axis=1) / len(window)),
+        "minimum": np.minimum.reduce(axes, axis=1),
+        "maximum": np.maximum.reduce(axes, axis=1),
         "last": axes[:, -1],
     }
     return np.array([values[feature] for feature in features], dtype=np.float32)
