@@ -2,13 +2,15 @@
 
 import os
 
+import cv2
 import numpy as np
 import pytest
-from sensor_msgs.msg import Image, JointState
+from sensor_msgs.msg import CompressedImage, Image, JointState
 
 from vla_ros.contract import Camera
 from vla_ros.messages import standard
-from vla_ros.nodes.synchronizer import Synchronizer
+from vla_ros.messages.images import decode_image
+from vla_ros.nodes.synchronizer import Synchronizer, _cv_bridge_decoder
 from vla_ros.timeline import Timeline
 
 from support.probe import probing
@@ -62,3 +64,15 @@ def test_cv_bridge_can_be_the_decoder():
     pytest.importorskip("cv_bridge", reason="the wheels have no cv_bridge")
     observation = first_observation(image_decoder="cv_bridge")
     np.testing.assert_array_equal(observation.images["lead"][-1], PIXELS)
+
+
+def test_cv_bridge_and_the_built_in_decoder_give_the_same_pixels():
+    pytest.importorskip("cv_bridge", reason="the wheels have no cv_bridge")
+    decode, data = _cv_bridge_decoder(), np.random.default_rng(1).bytes(4 * 48)
+    encodings = ("bgr8", "rgba8", "bgr16", "mono8", "mono16", "bayer_rggb8", "yuv422")
+    messages = [Image(height=4, width=8, step=48, encoding=each, data=data) for each in encodings]
+    for pixels in (PIXELS, PIXELS[..., 0]):
+        file = cv2.imencode(".png", pixels)[1].tobytes()
+        messages.append(CompressedImage(format="png", data=file))
+    for message in messages:
+        np.testing.assert_array_equal(decode(message), decode_image(message))
