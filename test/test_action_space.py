@@ -45,7 +45,7 @@ def test_actions_become_targets_by_name_with_the_robots_gripper_polarity(space, 
 
 def test_actions_of_the_wrong_shape_are_refused():
     space, observation = prepare("joint_delta")
-    with pytest.raises(CheckpointError, match=r"shape \(1, 3\).*\(2, 3\)"):
+    with pytest.raises(CheckpointError, match=r"shape \(1, 3\).*\(2, 3\).*action.gripper"):
         space.to_chunk(np.zeros((1, 3)), observation)
 
 

@@ -90,9 +90,9 @@ def test_a_mistyped_config_name_gets_the_nearest():
         ({"sampling.history_skip": 5}, "sampling.history_skip is 5, but .* has 3"),
         ({"sampling.frame_rate_hz": 30}, "sampling.frame_rate_hz is 30, but .* has 25"),
         ({"sampling.force_window_s": 0.1}, "is 0.1, but .* has 0.2"),
-        ({"cameras.side.topic": None}, "needs a camera named 'side'"),
-        ({"arm.joints": ["a", "c"]}, "arm.joints is a, c, but the checkpoint moves a, b"),
-        ({"force": None}, "no force section"),
+        ({"cameras.side.topic": None}, "needs a camera named 'side'.* rename"),
+        ({"arm.joints": ["a", "c"]}, "is a, c, but the checkpoint moves a, b.*vla-ros train"),
+        ({"force": None}, "no force section.*--force none"),
     ],
 )
 def test_a_setting_that_contradicts_the_contract_is_refused_with_both_values(overrides, message):

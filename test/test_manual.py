@@ -38,6 +38,7 @@ ROBOT = Path("my_robot.yaml")
 # The first pattern that matches a command says why it is only checked.
 NOT_RUN = {
     r"vla-ros (demo|run|record|serve|doctor --)": "it runs in real time, as the live tests do",
+    r"python examples/call_service.py ": "it needs running nodes, which a live test gives it",
     r"vla-ros (plan|train .*--vision-encoder) ": "it downloads a large model",
     r"accelerate launch ": "it needs GPUs",
     r"(\w+=\S+ )*ros2 ": "it needs a ROS distribution",
@@ -138,7 +139,7 @@ def check(words):
             load_config(given.get("config", "ur5e_sim"), overrides)
         case ["ros2", "service", "call", name, "std_srvs/srv/Trigger"]:
             assert name in ours
-        case ["ros2", "topic", "echo", name]:
+        case ["ros2", "topic", "echo", name] | ["python", "examples/call_service.py", name]:
             assert name in ours
         case ["ros2", "param", "set", "/policy_node", key, value]:
             load_config(overrides={key: value})

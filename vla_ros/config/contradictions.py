@@ -20,7 +20,10 @@ def contradictions(config: "Config", contract: Contract) -> Iterator[str]:
             "none do. Set motion.mode to asynchronous."
         )
     if contract.force and not config.force:
-        yield "The checkpoint reads force, but the config has no force section."
+        yield (
+            "The checkpoint reads force, but the config has no force section. Add one, or use a "
+            "checkpoint trained with `--force none`."
+        )
 
 
 def _of_sampling(config: "Config", contract: Contract) -> Iterator[str]:
@@ -47,7 +50,7 @@ def _of_cameras(config: "Config", contract: Contract) -> Iterator[str]:
         if camera.name not in config.cameras:
             yield (
                 f"The checkpoint needs a camera named '{camera.name}'; cameras has "
-                f"{', '.join(config.cameras)}."
+                f"{', '.join(config.cameras)}. Add it, or rename the one with that view."
             )
     if not contract.cameras:
         yield (
@@ -58,7 +61,10 @@ def _of_cameras(config: "Config", contract: Contract) -> Iterator[str]:
 
 def _of_arms(config: "Config", contract: Contract) -> Iterator[str]:
     if contract.action.second_arm and not config.second_arm:
-        yield "The checkpoint moves two arms, but the config has no second_arm section."
+        yield (
+            "The checkpoint moves two arms, but the config has no second_arm section. Add one, or "
+            "use a checkpoint for one arm."
+        )
     elif config.second_arm and not contract.action.second_arm:
         yield (
             "The checkpoint moves one arm, but the config has a second_arm. Use a config with "
@@ -69,7 +75,11 @@ def _of_arms(config: "Config", contract: Contract) -> Iterator[str]:
         if set(action.joints) != set(one.arm.joints):
             yield (
                 f"{prefix}arm.joints is {', '.join(one.arm.joints)}, but the checkpoint moves "
-                f"{', '.join(action.joints)}."
+                f"{', '.join(action.joints)}. If it is another robot's, give one for this robot: "
+                "`vla-ros train` makes one from recordings."
             )
         if action.gripper and not one.gripper:
-            yield f"The checkpoint moves a gripper, but the config has no {prefix}gripper."
+            yield (
+                f"The checkpoint moves a gripper, but the config has no {prefix}gripper. Add that "
+                "section, or use a checkpoint trained without one."
+            )

@@ -88,7 +88,9 @@ class ActionSpace:
         expected = (self._action.chunk_length, sum(arm.dimensions for arm in self._arms))
         if actions.shape != expected:
             raise CheckpointError(
-                f"the policy gave actions of shape {actions.shape}; its contract says {expected}"
+                f"the policy gave actions of shape {actions.shape}; its contract says {expected}: "
+                "chunk_length steps, each with the arm's values, and a gripper's only if "
+                "action.gripper is set"
             )
         if sum(map(abs, actions.ravel().tolist())) < _MAX_VALUE:
             return

@@ -70,9 +70,13 @@ class Playback:
                 )
             if not found:
                 alike = [name for name, kinds in self._types.items() if kinds & readers.keys()]
-                hint = suggest(topic, alike) if alike else f"No topic is a {next(iter(readers))}."
+                if not alike:
+                    raise RecordingError(
+                        f"no message on {topic}. No topic is a {' or '.join(readers)}, so use a "
+                        "bag that recorded one, or a config and a policy that do without it."
+                    )
                 raise RecordingError(
-                    f"no message on {topic}. {hint} "
+                    f"no message on {topic}. {suggest(topic, alike)} "
                     "`vla-ros inspect --draft-config` writes a config for a bag."
                 )
             for kind in found & readers.keys():
