@@ -104,6 +104,7 @@ def measure(ways, log, seconds):
         answers()
     time.sleep(seconds)
     answered, medians_ms = {label: answers() for label, answers in ways.items()}, []
+    time.sleep(0.5)  # a frame is logged after it is sent
     lines = map(str.split, log.read_text().splitlines()[:-1])
     sent = {(topic, int(stamp_ns)): int(sent_ns) for topic, stamp_ns, sent_ns in lines}
     for label, answers in answered.items():

@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 
@@ -227,3 +228,13 @@ def test_a_frame_is_averaged_down_to_the_contracts_size(shape):
     rows, columns = np.indices((64, 96)) + 0.5
     expected = 255 * np.stack([rows / 64, columns / 96, 0.5 + 0 * rows], axis=2)
     np.testing.assert_allclose(pixels, expected, atol=2)
+
+
+@pytest.mark.parametrize("shape", [(480, 640), (720, 1280), (1080, 1920), (600, 513)])
+@pytest.mark.parametrize("side", [64, 96, 128, 224, 256])
+def test_resizing_in_steps_is_close_to_the_exact_average(shape, side):
+    patches = np.random.default_rng(0).integers(256, size=(37, 49, 3), dtype=np.uint8)
+    image = cv2.resize(patches, shape[::-1], interpolation=cv2.INTER_CUBIC)
+    exact = cv2.resize(image, (side, side), interpolation=cv2.INTER_AREA).astype(float)
+    pixels = Frame(image.copy).pixels(Camera(name="c", width=side, height=side))
+    assert np.sqrt(np.mean((pixels - exact) ** 2)) < 3

@@ -33,8 +33,14 @@ class Frame:
 
 
 def _averaged(image: NDArray[np.uint8], size: tuple[int, int]) -> NDArray[np.uint8]:
-    """Resize by area. A large image is first halved, which OpenCV does many times faster."""
-    height, width = image.shape[:2]
-    if width % 2 == height % 2 == 0 and width >= 4 * size[0] and height >= 4 * size[1]:
-        return _averaged(_averaged(image, (width // 2, height // 2)), size)
+    """Resize by area, in steps of at most a half where possible, which is many times faster.
+
+    Such a step can be a linear interpolation, because that passes over no pixel.
+    """
+    sides = list(zip(image.shape[1::-1], size, strict=True))
+    halved = tuple(side if side % 2 or side < 4 * goal else side // 2 for side, goal in sides)
+    if halved != image.shape[1::-1]:
+        return _averaged(np.asarray(cv2.resize(image, halved)), size)
+    if all(2 * goal <= side < 4 * goal for side, goal in sides):
+        image = np.asarray(cv2.resize(image, (2 * size[0], 2 * size[1])))
     return np.asarray(cv2.resize(image, size, interpolation=cv2.INTER_AREA))
