@@ -19,3 +19,6 @@ class TestNodes(Scenarios):
             request.cls.probe = probe
             yield
         assert [process.returncode for process in processes.values()] == [0, 0, 0]
+
+    def setup_method(self):
+        self.setUp()

@@ -16,6 +16,7 @@ from vla_ros.messages.trajectory import Trajectory
 from vla_ros.sim.cell import ARM_JOINTS
 from vla_ros.sim.robot import ARM_COMMAND
 
+from support.freezing import freeze
 from support.probe import probing
 
 pytestmark = pytest.mark.live
@@ -34,7 +35,7 @@ def test_a_command_sent_while_the_simulation_is_frozen_takes_effect_when_it_was_
         start, still = probe.position, np.zeros((1, 6))
         for steps in range(1, 4):
             target = start[None] + steps * STEP_RAD
-            processes["sim_node"].send_signal(signal.SIGSTOP)
+            freeze(processes["sim_node"].pid)
             try:
                 time.sleep(0.02)
                 now_ns = time.time_ns()

@@ -16,6 +16,7 @@ from vla_ros.launching.processes import running
 from vla_ros.sim.scene import evaluation_scene
 from vla_ros.sim.tasks.pick import PICK
 
+from support.freezing import freeze
 from support.probe import probing
 
 INSTRUCTION = PICK.instruction_for(evaluation_scene(0, 0))
@@ -34,8 +35,8 @@ def killed(process):
             with suppress(FileNotFoundError):
                 if link.readlink().match("/dev/shm/fast*_port*_el"):
                     ports.append(stack.enter_context(link.open()))
+        signal_ns = freeze(process.pid)
         process.kill()
-        signal_ns = time.time_ns()
         process.wait()
         for port in ports:
             fcntl.flock(port, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -66,6 +67,8 @@ class Rig:
         """Return the time at which the signal was sent."""
         if number == signal.SIGKILL:
             return self._stack.enter_context(killed(self.processes[name]))
+        if number == signal.SIGSTOP:
+            return freeze(self.processes[name].pid)
         self.processes[name].send_signal(number)
         return time.time_ns()
 
@@ -90,6 +93,9 @@ class Rig:
         probe.wait_for(lambda: self.plans[seen:] and probe.moving)
 
     def start_from_home(self):
+        for name, process in list(self.processes.items()):
+            if process.poll() is not None:  # or one failed test would fail all that follow
+                self.launch(name)
         self.ask(names.RESET)
         self.ask(names.HOME)
         self.probe.wait_for(lambda: self.probe.state.startswith(("idle", "fault")))

@@ -20,6 +20,7 @@ from vla_ros import names
 from vla_ros.config import load_config
 from vla_ros.sim.robot import FORCE
 
+from support.freezing import freeze
 from support.probe import Probe, children
 
 
@@ -30,6 +31,11 @@ def pid_of(node):
 
 class Scenarios:
     probe: Probe
+
+    def setUp(self):
+        """Clear the fault that a failed test has left, or all that follow would time out."""
+        if self.probe.state.startswith("fault"):
+            self.restart()
 
     def catch_the_arm_moving(self):
         probe = self.probe
@@ -59,7 +65,7 @@ class Scenarios:
 
     def test_a_frozen_policy_node_holds_the_arm_until_it_is_back(self):
         self.catch_the_arm_moving()
-        os.kill(pid_of("policy_node"), signal.SIGSTOP)
+        freeze(pid_of("policy_node"))
         try:
             self.probe.wait_for_state("holding: no heartbeat")
             self.probe.assert_comes_to_rest()
