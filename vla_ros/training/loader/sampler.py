@@ -61,7 +61,7 @@ class FrameSkipSampler(Sampler[int]):
 
     def _chosen(self, rng: np.random.Generator) -> NDArray[np.int64]:
         skip, start = self._strategies.sample_skip, 0
-        chosen = [np.zeros(0, np.int64)]
+        chosen: list[NDArray[np.int64]] = [np.zeros(0, np.int64)]
         for episode, length in enumerate(self._lengths):
             steps: NDArray[np.int64] = np.arange(rng.integers(min(skip, length)), length, skip)
             if self._importances:
