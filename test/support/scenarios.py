@@ -23,6 +23,23 @@ from vla_ros.sim.robot import FORCE
 from support.freezing import freeze
 from support.probe import Probe, children
 
+# Users' nodes rely on these, so none is ever changed or removed.
+PUBLIC_TOPICS = {
+    "/vla/instruction": "std_msgs/msg/String",
+    "/vla/halt": "std_msgs/msg/Bool",
+    "/vla/state": "std_msgs/msg/String",
+    "/vla/action_chunk": "trajectory_msgs/msg/JointTrajectory",
+    "/vla/commanded_trajectory": "trajectory_msgs/msg/JointTrajectory",
+    "/vla/force_offset": "geometry_msgs/msg/WrenchStamped",
+    "/vla/preview": "sensor_msgs/msg/Image",
+    "/vla/predicted_path": "geometry_msgs/msg/PoseArray",
+    "/diagnostics": "diagnostic_msgs/msg/DiagnosticArray",
+}
+PUBLIC_SERVICES = {
+    f"/vla/{name}": "std_srvs/srv/Trigger"
+    for name in ("start", "stop", "reset", "home", "back_off", "tare")
+}
+
 
 def pid_of(node):
     (pid,) = [pid for pid, command in children().items() if f"vla_ros.nodes.{node}" in command]
@@ -133,6 +150,12 @@ class Scenarios:
         (result,) = self.probe.call("motion_node/set_parameters", request, SetParameters).results
         assert not result.successful
         assert "restart" in result.reason
+
+    def test_the_public_topics_and_services_keep_their_types(self):
+        node, public = self.probe.node, PUBLIC_TOPICS | PUBLIC_SERVICES
+        self.catch_the_arm_moving()
+        found = dict(node.get_topic_names_and_types() + node.get_service_names_and_types())
+        assert {name: found.get(name) for name in public} == {n: [t] for n, t in public.items()}
 
     def test_motion_node_runs_without_torch(self):
         self.catch_the_arm_moving()
