@@ -5,7 +5,8 @@
 The bags hold two 640x480 rgb8 cameras at 30 Hz, joints at 500 Hz, a wrench at 1 kHz and commands
 at 30 Hz. The second is ten times as long as the first. The policy has the shipped contract, and
 answers with a fixed sweep about the arm's home, so that motion and its workspace check have real
-work. The exit status is 1 if motion did not run throughout, or if a target is missed.
+work. Each figure is from the median of three runs. The exit status is 1 if motion did not run
+throughout, or if a target is missed.
 """
 
 import argparse
@@ -33,6 +34,7 @@ from vla_ros.messages.trajectory import Trajectory
 CONFIG = load_config()
 START_NS = 1_700_000_000 * 10**9
 LEAST_SPEED, MOST_GROWTH = 10, 0.2
+RUNS = 3
 
 
 class Sweep(Policy):
@@ -105,6 +107,14 @@ def measure(job, path):
     print(json.dumps([elapsed, cpu, int(status["VmHWM"].split()[0]) / 1024, count]))
 
 
+def measure_apart(job, path):
+    command = [sys.executable, __file__, "--measure", job, path]
+    child = subprocess.run(command, stdout=subprocess.PIPE, check=False)
+    if child.returncode:
+        sys.exit(1)
+    return json.loads(child.stdout)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=int, default=20, help="of the shorter bag")
@@ -122,14 +132,12 @@ def main():
                 ("read", "rosbags, reading", "messages"),
                 ("eval", "eval", "decisions"),
             ):
-                command = [sys.executable, __file__, "--measure", job, f"{folder}/bag"]
-                child = subprocess.run(command, stdout=subprocess.PIPE, check=False)
-                if child.returncode:
-                    sys.exit(1)
-                elapsed, cpu, peak_mb, count = json.loads(child.stdout)
+                runs = sorted(measure_apart(job, f"{folder}/bag") for _ in range(RUNS))
+                elapsed, cpu, peak_mb, count = runs[RUNS // 2]
                 print(
                     f"{seconds:>4} s bag, {label:<17}{seconds / elapsed:6.1f} times real time"
-                    f" ({seconds / cpu:.1f} by CPU time), peak {peak_mb:4.0f} MB, {count} {unit}",
+                    f" ({seconds / cpu:.1f} by CPU time), peak {peak_mb:4.0f} MB, {count} {unit};"
+                    f" slowest run {seconds / runs[-1][0]:.1f}",
                     flush=True,
                 )
         speeds.append(seconds / elapsed)

@@ -26,7 +26,7 @@ def received(width: int, height: int, with_profile: bool) -> str:
         node.examine(SECONDS)
         node.destroy_node()
     count = sum(source.timing.count for source in exam.sources.values())
-    return f"{count} of {30 * SECONDS}"
+    return f"{count} of about {30 * SECONDS}"
 
 
 if __name__ == "__main__":
