@@ -1,4 +1,4 @@
-"""sim_node stands in for a controller that is never late, though its own process may be."""
+"""sim_node adds no jolt of its own: not when its process is late, and not between episodes."""
 
 import signal
 import time
@@ -48,3 +48,10 @@ def test_a_command_sent_while_the_simulation_is_frozen_takes_effect_when_it_was_
         probe.diagnostics.clear()
         probe.wait_for(lambda: probe.diagnostics)
     assert 0.1 < probe.diagnostics["sim_node: status"]["peak_acceleration"] < LIMIT
+
+
+def test_the_last_episodes_braking_does_not_reach_into_the_next():
+    cell = describe("ur5e_sim", {"simulation.episodes": 3, "motion.horizon_s": 1.5})
+    with running(cell), probing(cell.isolated_domain) as probe:
+        probe.wait_for(lambda: len(probe.episodes) >= 2)
+    assert [outcome.result for outcome in probe.episodes] == ["success", "success"]

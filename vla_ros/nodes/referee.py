@@ -19,7 +19,7 @@ from vla_ros.sim.robot import FRAME_PERIOD_NS, Robot
 from vla_ros.sim.tasks import TASKS, stage, unnamed_targets
 
 _RETRY_NS = 200_000_000
-_BRAKING_NS = 300_000_000
+_STOP_REPEATS_NS = 150_000_000
 _REPLY_NS = 2_000_000_000
 _GIVE_UP_NS = 10_000_000_000
 
@@ -60,7 +60,8 @@ class Referee:
                 yield from self._call(self._stop if self._attended else self._reset)
             ).success:
                 yield
-            yield from self._wait(_BRAKING_NS)
+            # Until its last braking command has run out, motion would pull a reset arm back.
+            yield from self._wait(_STOP_REPEATS_NS + to_ns(self._config.motion.horizon_s))
 
     def _on_state(self, message: String) -> None:
         self._state = message.data
