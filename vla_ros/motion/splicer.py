@@ -15,7 +15,7 @@ from vla_ros.motion.spline import Plan, SplinePlanner
 from vla_ros.motion.waypoint import Array
 
 # The controller's subscription is best-effort and acknowledges nothing, so a stop is repeated.
-_STOP_REPEATS = 5
+STOP_REPEATS = 5
 _FADE_PER_DELAY = 3
 _HYSTERESIS = 0.1
 _ARRIVED = 0.005
@@ -123,7 +123,7 @@ class Splicer:
 
     def brake(self, now_ns: int) -> None:
         if not self.at_rest(now_ns):
-            self._stops_left = _STOP_REPEATS
+            self._stops_left = STOP_REPEATS
         self._steps = self._rest_by_ns = None
 
     def renew(self, now_ns: int) -> None:
@@ -131,7 +131,7 @@ class Splicer:
         if self._steps is not None:
             self._next_plan_ns = now_ns
         elif not self.finished(now_ns):
-            self._stops_left = _STOP_REPEATS
+            self._stops_left = STOP_REPEATS
 
     def hurry(self, now_ns: int, rest_by_ns: int) -> None:
         """Brake so as to be at rest by a deadline, if the limits allow it."""
@@ -150,7 +150,7 @@ class Splicer:
     def abandon(self, measured: Array, now_ns: int) -> None:
         """Stop an arm that is not on the plan. Braking along the plan would make it jump there."""
         self._restart_from(measured, now_ns)
-        self._steps, self._stops_left, self._abandoned = None, _STOP_REPEATS, True
+        self._steps, self._stops_left, self._abandoned = None, STOP_REPEATS, True
         self.commands_until_ns, self._cancelled = now_ns + _LINGER_NS, False
 
     def cancel(self, measured: Array, now_ns: int) -> None:

@@ -13,9 +13,10 @@ from vla_ros.motion.interlocks import RIVAL, Interlocks
 from vla_ros.motion.limb import Limb
 from vla_ros.motion.link import Heartbeat, MotionStatus, PlanDetails, State
 from vla_ros.motion.policy_watch import PolicyWatch
-from vla_ros.motion.splicer import Command, Steps
+from vla_ros.motion.splicer import STOP_REPEATS, Command, Steps
 
 UPDATE_PERIOD_NS = 20_000_000
+STOP_SENDING_NS = STOP_REPEATS * UPDATE_PERIOD_NS
 _HOMING, _BACKING_OFF = "going home", "backing off"
 
 

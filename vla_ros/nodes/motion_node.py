@@ -25,7 +25,7 @@ from vla_ros.messages.standard import Message
 from vla_ros.messages.trajectory import Trajectory
 from vla_ros.motion.link import Heartbeat, MotionStatus, PlanDetails
 from vla_ros.motion.splicer import Command
-from vla_ros.motion.supervisor import UPDATE_PERIOD_NS, RefusedError, Supervisor
+from vla_ros.motion.supervisor import STOP_SENDING_NS, UPDATE_PERIOD_NS, RefusedError, Supervisor
 from vla_ros.nodes import diagnostics, robot_description
 from vla_ros.nodes.controllers import Controllers
 from vla_ros.nodes.fault_recording import FaultRecorder
@@ -39,7 +39,7 @@ from vla_ros.schema import explain
 _STATUS_REPEAT_NS = 200_000_000
 # A trajectory that has aged this much before it is sent would be joined with a jerk.
 _STALE_PLAN_NS, _REPLANS = 8_000_000, 3
-_PARTING_S = 0.1
+_PARTING_S = STOP_SENDING_NS / 1e9
 _DRY_RUN = "dry_run is true, so the arm is not commanded"
 # How long the thread that writes a fault bag may keep this one waiting. Python's default is 5 ms.
 _SWITCH_INTERVAL_S = 0.0001

@@ -13,13 +13,14 @@ from std_srvs.srv import Trigger
 from vla_ros import names
 from vla_ros.config import Config, to_ns
 from vla_ros.errors import VlaRosError
+from vla_ros.motion.supervisor import STOP_SENDING_NS
 from vla_ros.nodes.runtime import latched
 from vla_ros.sim.judging import SETTLE_NS, EpisodeReport
 from vla_ros.sim.robot import FRAME_PERIOD_NS, Robot
 from vla_ros.sim.tasks import TASKS, stage, unnamed_targets
 
 _RETRY_NS = 200_000_000
-_STOP_REPEATS_NS = 150_000_000
+_LAST_STOP_NS = STOP_SENDING_NS + 50_000_000  # with room for a late update
 _REPLY_NS = 2_000_000_000
 _GIVE_UP_NS = 10_000_000_000
 
@@ -61,7 +62,7 @@ class Referee:
             ).success:
                 yield
             # Until its last braking command has run out, motion would pull a reset arm back.
-            yield from self._wait(_STOP_REPEATS_NS + to_ns(self._config.motion.horizon_s))
+            yield from self._wait(_LAST_STOP_NS + to_ns(self._config.motion.horizon_s))
 
     def _on_state(self, message: String) -> None:
         self._state = message.data
