@@ -6,7 +6,7 @@ The bags hold two 640x480 rgb8 cameras at 30 Hz, joints at 500 Hz, a wrench at 1
 at 30 Hz. The second is ten times as long as the first. The policy has the shipped contract, and
 answers with a fixed sweep about the arm's home, so that motion and its workspace check have real
 work. Each figure is from the median of three runs. The exit status is 1 if motion did not run
-throughout, or if a target is missed.
+throughout, if any run misses the speed, or if memory grows too much.
 """
 
 import argparse
@@ -140,7 +140,7 @@ def main():
                     f" slowest run {seconds / runs[-1][0]:.1f}",
                     flush=True,
                 )
-        speeds.append(seconds / elapsed)
+        speeds.append(seconds / runs[-1][0])
         peaks_mb.append(peak_mb)
     growth = peaks_mb[1] / peaks_mb[0] - 1
     print(f"The longer bag takes {growth:+.1%} memory.")
