@@ -12,6 +12,7 @@
 
   <exec_depend>action_msgs</exec_depend>
   <exec_depend>control_msgs</exec_depend>
+  <exec_depend>controller_manager_msgs</exec_depend>
   <exec_depend>diagnostic_msgs</exec_depend>
   <exec_depend>geometry_msgs</exec_depend>
   <exec_depend>launch</exec_depend>
@@ -31,7 +32,11 @@
   <exec_depend>trajectory_msgs</exec_depend>
 
   <test_depend>builtin_interfaces</test_depend>
+  <test_depend>controller_manager</test_depend>
   <test_depend>cv_bridge</test_depend>
+  <test_depend>forward_command_controller</test_depend>
+  <test_depend>joint_state_broadcaster</test_depend>
+  <test_depend>joint_trajectory_controller</test_depend>
   <test_depend>launch_testing</test_depend>
   <test_depend>lifecycle_msgs</test_depend>
   <test_depend>python3-pytest</test_depend>

@@ -1,9 +1,11 @@
-"""A supervisor driving the simulated controller, whose reference is the independent check."""
+"""A supervisor driving the simulated controller, whose output is the independent check."""
 
 import numpy as np
 
 from vla_ros.messages import standard
 from vla_ros.messages.trajectory import Trajectory
+from vla_ros.motion.controller.output import ControllerReport
+from vla_ros.motion.controller.state import ControllerState
 from vla_ros.motion.link import Heartbeat
 from vla_ros.motion.supervisor import UPDATE_PERIOD_NS, Supervisor
 from vla_ros.sim.controller import TrajectoryController
@@ -14,30 +16,46 @@ CYCLE = 2 * MS
 
 
 class Bench:
-    """The arm follows its reference, `lag_cycles` late. Set an input to None to silence it.
+    """The arm follows the controller's output, `lag_cycles` late. Set an input to None to end it.
 
     `wrench` may be a function of the arm's position. `slider` slows the controller as a UR's does.
+    `misread` turns the arm's position into the joint state, and `blocked_at` stops the first joint.
+    Without `feedback` the controller's state is not heard. `sent` has each new trajectory.
     """
 
     def __init__(
-        self, start=True, position=(0.0, 0.0), clock_offset_ns=0, config=None, **overrides
+        self,
+        start=True,
+        position=(0.0, 0.0),
+        clock_offset_ns=0,
+        config=None,
+        feedback=True,
+        variant="jazzy",
+        **overrides,
     ):
         self.config = config or make_config(**overrides)
-        self.names = self.config.arm.joints
+        self.names, self.forward = self.config.arm.joints, self.config.arm.controller == "forward"
         self.supervisor = Supervisor(self.config)
-        self.controller = TrajectoryController(self.names, np.array(position), True)
-        self.now = T0
+        self.controller = TrajectoryController(self.names, np.array(position), CYCLE, variant)
+        self.now, self._steady = T0, 0
         self.path = [np.array(position)]
         self.joints, self.wrench, self.heartbeat = True, (3.0, 0, -20.0, 0, 0, 0), Heartbeat()
         self.slider, self.reports_slider, self.lag_cycles = 1.0, True, 0
-        self.held_up, self.sag = False, 0.0
+        self.held_up, self.sag, self.blocked_at = False, 0.0, np.inf
+        self.misread = lambda position: position
         self.transport_ns = lambda: 0
         self.lose = lambda: False
-        self.sent, self.grips, self.streamed, self._in_flight = [], [], [], []
-        self.clock_offset_ns = clock_offset_ns
+        self.sent, self.published, self.grips, self.streamed, self._in_flight = [], [], [], [], []
+        self.clock_offset_ns, self.feedback = clock_offset_ns, feedback and not self.forward
+        self.report()
         self.run(0.3)
         if start:
             self.supervisor.start(self.now)
+            self.run(0.6 * (not self.feedback and not self.forward))  # the controller's blend
+
+    def report(self, **fields):
+        report = ControllerReport(publishes_state=self.feedback, **fields)
+        self.supervisor.on_controller_report(0, report, self.now)
 
     @property
     def state(self):
@@ -66,60 +84,67 @@ class Bench:
     def jog(self, by):
         """Move the arm as a pendant would, and hand it back to the controller."""
         for position in self.path[-1] + np.linspace(0, by, 100):
-            self.controller = TrajectoryController(self.names, position, True)
+            self.controller = TrajectoryController(self.names, position, CYCLE)
             self.run(0.004)
         self.run(0.2)
 
+    def publish(self, trajectory):
+        """Send the controller a message, as motion or any other program would."""
+        self.published.append((self.now, trajectory))
+        if not self.lose():
+            message = standard.joint_trajectory("", 0, trajectory).deserialise()
+            self._in_flight.append((self.now + self.transport_ns(), message))
+
     def update(self):
         (command,) = self.supervisor.update(self.now)
-        if command.trajectory is not None and self.config.arm.controller == "trajectory":
-            self.sent.append(command.for_controller())
-            message = standard.joint_trajectory("", 0, self.sent[-1]).deserialise()
-            if not self.lose():
-                self._in_flight.append((self.now + self.transport_ns(), message))
+        if command.arm is not None and not self.forward:
+            self.sent += [command.arm.trajectory] * command.arm.is_new
+            for _ in range(command.arm.copies):
+                self.publish(command.arm.trajectory)
         if command.gripper is not None:
             self.grips.append((self.now, command.gripper))
 
     def run(self, seconds):
         for _ in range(round(seconds / 0.002)):
-            self.path.append(self._reference())
+            self.path.append(self._output())
             self.now += CYCLE
+            self._steady += CYCLE
             if not self.held_up:
                 self._sense()
                 self._serve_timers()
 
-    def _reference(self):
-        if self.config.arm.controller == "forward":
+    def _output(self):
+        if self.forward:
             return np.array(self.streamed[-1][1]) if self.streamed else self.path[-1]
         there, position = self.now + self.clock_offset_ns, self.path[-1]
         while self._in_flight and self._in_flight[0][0] <= self.now:
             self.controller.receive(self._in_flight.pop(0)[1], there)
-        if self.slider == 1:
-            return self.controller.update(there, CYCLE, position, 0 * position)
-        passed_ns = max(round(self.slider * CYCLE), 1)
-        reference = self.controller.update(there, passed_ns, position, 0 * position)
-        self.controller.postpone(CYCLE - passed_ns)
-        return reference
+        self.controller.scaling = self.slider
+        return self.controller.update(there, position, 0 * position)
 
     def _sense(self):
         sensors, stamp_ns = self.supervisor.sensors, self.now + self.clock_offset_ns
         position = self.path[max(len(self.path) - 1 - self.lag_cycles, 0)] - self.sag
+        position[0] = min(position[0], self.blocked_at)
         if self.joints:
             topic = self.config.joint_states["arm"].topic
-            sensors.add_joints(topic, stamp_ns, self.names, position, self.now)
+            sensors.add_joints(topic, stamp_ns, self.names, self.misread(position), self.now)
         if self.wrench:
             wrench = self.wrench(position) if callable(self.wrench) else self.wrench
             sensors.add_wrench(stamp_ns, wrench, self.now)
+        if self.feedback and self.controller.active:
+            state = ControllerState(stamp_ns - CYCLE, self.controller.reference[:2])
+            self.supervisor.on_controller_state(0, state, self.now)
         if self.config.arm.speed_scaling_topic and self.reports_slider:
             self.supervisor.on_speed_scaling(0, 100 * self.slider, self.now)
-        if self.heartbeat and self.now % (50 * MS) == 0:
+        if self.heartbeat and self._steady % (50 * MS) == 0:
             self.supervisor.on_heartbeat(self.heartbeat, self.now)
 
     def _serve_timers(self):
-        if self.now % UPDATE_PERIOD_NS == 0 or self.supervisor.overloaded:
+        if self._steady % UPDATE_PERIOD_NS == 0 or self.supervisor.overloaded:
             self.update()
-        arm = self.config.arm
-        if arm.controller == "forward" and self.now % round(1e9 / arm.command_rate_hz) == 0:
-            position = self.supervisor.stream(0, self.now)
+        output = self.supervisor.limbs[0].output
+        if self.forward and self._steady % output.period_ns == 0:
+            position = output.next_position(self._steady)
             if position is not None:
                 self.streamed.append((self.now, position))

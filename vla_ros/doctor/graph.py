@@ -12,22 +12,21 @@ from vla_ros.doctor.watch import inputs_of
 from vla_ros.errors import suggest
 from vla_ros.messages.inputs import JOINT_STATE
 from vla_ros.messages.standard import FLOAT_ARRAY, JOINT_TRAJECTORY
+from vla_ros.motion.controller.settings import (
+    FROM_COMMAND,
+    LIST_CONTROLLERS,
+    may_be_controller,
+    wrong_settings,
+)
 from vla_ros.names import absolute
 
-# Jazzy's name and Humble's, and the simulated cell's.
-FROM_COMMAND = (
-    "interpolate_from_desired_state",
-    "open_loop_control",
-    "simulation.interpolate_from_desired_state",
-)
 _COMMAND_TYPES = {"trajectory": JOINT_TRAJECTORY, "forward": FLOAT_ARRAY}
 _GRIPPER_ACTIONS = (
     "control_msgs/action/GripperCommand",
     "control_msgs/action/ParallelGripperCommand",
 )
 _FEEDBACK, _FEEDBACK_TYPE = "/_action/feedback", "_FeedbackMessage"
-_ONLOOKERS = ("recorder", "rosbag", "_ros2cli", "rviz", "rqt", "foxglove", "plotjuggler")
-_LIST = "`ros2 control list_controllers` shows which are active."
+_LIST = f"{LIST_CONTROLLERS}."
 
 
 @dataclass(frozen=True)
@@ -44,7 +43,7 @@ class Graph:
     """All names are absolute.
 
     Attributes:
-        parameters: Those that each controller gave, of `joints` and `FROM_COMMAND`.
+        parameters: Those that each controller gave, of the settings that matter.
         inactive: The command topics whose controller publishes no state.
         speed_scaling: The last percentage on each of the config's topics for it.
         has_control_msgs: Whether this Python can call a gripper's action.
@@ -60,7 +59,7 @@ class Graph:
     def listeners(self, topic: str) -> list[End]:
         """Return the subscriptions that may be a controller's."""
         ends = self.subscribers.get(absolute(topic), [])
-        return [end for end in ends if not end.node.rpartition("/")[2].startswith(_ONLOOKERS)]
+        return [end for end in ends if may_be_controller(end.node)]
 
 
 def connections(config: Config, graph: Graph) -> Iterator[Finding]:
@@ -99,42 +98,37 @@ def _arm(arm: Arm, key: str, graph: Graph) -> Iterator[Finding]:
     senders = {end.node for end in graph.publishers.get(topic, [])}
     if others := sorted(node for node in senders if not node.endswith("/motion_node")):
         text = f"{', '.join(others)} can also command the arm on {topic}."
-        yield Finding("controller", text, "Keep it silent while the policy runs.", note=True)
+        cure = "Any command of its while the policy runs stops the policy."
+        yield Finding("controller", text, cure, note=True)
     if scaling := arm.speed_scaling_topic:
         percent = graph.speed_scaling.get(absolute(scaling))
         if percent is None:
             cure = f"Activate its broadcaster, or remove {key}.speed_scaling_topic."
             yield Finding("controller", f"No speed scaling came on {scaling}.", cure)
-        elif not percent >= 0.5:
+        elif not percent > 0:
             text = f"{scaling} is {percent:g}%: the robot is paused or stopped."
             yield Finding("controller", text, "Start its program, and raise the speed slider.")
+        elif percent <= 1:
+            text = f"{scaling} is {percent:g}, which is read as {percent:g}%."
+            cure = "Raise the speed slider or, if that is a fraction, publish it in per cent."
+            yield Finding("controller", text, cure)
+        elif percent < 100 and arm.controller == "trajectory":
+            text = f"{scaling} is {percent:g}%, so the arm will come to rest after each plan."
+            cure = f"For a slow and fluent arm, set the slider to 100% and lower {key}.limit_scale."
+            yield Finding("controller", text, cure, note=True)
 
 
 def _settings(arm: Arm, key: str, node: str, parameters: dict[str, Any]) -> Iterator[Finding]:
-    joints = parameters.get("joints")
+    for wrong in wrong_settings(arm, key, node, parameters):
+        yield Finding(wrong.kind, wrong.text, wrong.cure)
     forward = arm.controller == "forward"
-    if isinstance(joints, list) and joints != list(arm.joints):
-        theirs = f"{node} drives {', '.join(map(str, joints))}"
-        if set(joints) != set(arm.joints):
-            text = f"{theirs}, but {key}.joints is {', '.join(arm.joints)}."
-            yield Finding("joints", text, "Make the two agree, or choose another controller.")
-        elif forward:
-            text = f"{theirs}, in that order, so each joint would get another's position."
-            yield Finding("joints", text, f"List {key}.joints in the same order.")
-    switches = {name: parameters[name] for name in FROM_COMMAND if name in parameters}
-    if forward and joints is None:
+    if forward and "joints" not in parameters:
         cure = f"See that it lists its joints as {key}.joints does."
         yield Finding("controller", f"{node} did not say its joints' order.", cure, note=True)
-    elif not forward and not switches:
+    elif not forward and not parameters.keys() & FROM_COMMAND:
         text = f"{node} did not say whether it starts each trajectory from the last command."
         cure = f"See that it has {FROM_COMMAND[0]} (on Humble, {FROM_COMMAND[1]}) set."
         yield Finding("controller", text, cure, note=True)
-    elif not forward and not any(switches.values()):
-        yield Finding(
-            "controller",
-            f"{node} restarts each trajectory from the measured state, so the arm would stutter.",
-            f"Set '{next(iter(switches))}: true' in its parameters, and restart it.",
-        )
 
 
 def _gripper(gripper: Gripper, key: str, graph: Graph) -> Iterator[Finding]:

@@ -48,7 +48,7 @@ class GripperGoals:
 
     def due(self, state: State, now_ns: int) -> Goal | None:
         """Return the goal to send now, if any. A target that is held back dies with a stop."""
-        if state in ("idle", "fault"):
+        if state in ("idle", "stopping", "fault"):
             self.forget()
         elif state == "holding":
             self._wanted = None

@@ -1,29 +1,37 @@
 """One arm under motion's control: its sensors, its command, and what is wrong with either."""
 
 from bisect import bisect_left
-from dataclasses import replace
 from operator import gt
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from vla_ros.config import Config, to_ns
 from vla_ros.config.robot_files import read_urdf
+from vla_ros.motion.commander import Command, Commander
+from vla_ros.motion.controller.confirmed import ConfirmedOutput
+from vla_ros.motion.controller.forward import ForwardOutput
+from vla_ros.motion.controller.output import ControllerReport, Output
+from vla_ros.motion.controller.state import ControllerState
+from vla_ros.motion.controller.trajectory_time import TrajectoryTime
+from vla_ros.motion.controller.unconfirmed import UnconfirmedOutput
 from vla_ros.motion.errands import Trail
+from vla_ros.motion.glitches import GlitchWatch
+from vla_ros.motion.plan import straight_duration_ns
+from vla_ros.motion.relief import way_to_relieve
 from vla_ros.motion.rows import within
 from vla_ros.motion.sensors import ArmSensors
-from vla_ros.motion.splicer import Command, Splicer, Steps
-from vla_ros.motion.trajectory_time import TrajectoryTime
+from vla_ros.motion.splicer import Steps
 from vla_ros.motion.waypoint import Array
 
 if TYPE_CHECKING:
     from vla_ros.motion.workspace import Workspace
 
-_LEAST_STALL_NS = 50_000_000
 _CHECKED_STEPS = 25
 # An arm that others have moved by these is no longer on its command, or on its trail.
 _DISTURBED, _JOGGED = 0.003, 0.02
 _SAG_SHARE = 1 / 3  # of the tracking limit: how far from its command an arm may come to rest
+_RELIEF_WITHIN_NS = 2_000_000_000  # of the fault: any later, the motion would come as a surprise
 
 
 class Limb:
@@ -32,7 +40,6 @@ class Limb:
     Attributes:
         gripper_problem: Set by whoever sends the gripper's commands.
         urdf_problem: Why the last URDF that was published did not fit.
-        interruption: Why the arm has been stopped from here, until the supervisor takes note.
     """
 
     def __init__(self, config: Config) -> None:
@@ -40,16 +47,15 @@ class Limb:
         self.arm = arm = config.arm
         self.sensors = ArmSensors(config)
         self.trail = Trail(arm, config.motion.horizon_s)
-        self.gripper_problem = self.urdf_problem = self.interruption = ""
-        self._dry_run = config.dry_run
-        self._splicer = Splicer(config)
+        self.gripper_problem = self.urdf_problem = ""
+        self._config, self._dry_run = config, config.dry_run
+        self._time = TrajectoryTime(None if config.dry_run else arm.speed_scaling_topic)
+        self._commander = Commander(config, self._new_output(publishes_state=False))
+        self._glitches = GlitchWatch(arm.joints)
         self._horizon_ns = to_ns(config.motion.horizon_s)
         self._latency_ns = to_ns(arm.latency_s)
-        self._stall_ns = max(_LEAST_STALL_NS, to_ns(3 / arm.command_rate_hz))
-        self._now_ns = 0
-        self._time = TrajectoryTime(None if config.dry_run else arm.speed_scaling_topic)
-        self._stamped = self._stamp_out = False
-        self._streamed: tuple[int, Array] | None = None
+        self._now_ns = self._relief_left_ns = 0
+        self._relief: Literal["none", "due", "sent"] = "none"
         self._on_track: list[int] = []
         self._sag = _SAG_SHARE * np.array(arm.limit("max_tracking_error"))
         self._settling = False
@@ -60,6 +66,10 @@ class Limb:
             self.describe(read_urdf(arm.urdf))
 
     @property
+    def output(self) -> Output:
+        return self._commander.output
+
+    @property
     def needs_urdf(self) -> bool:
         return self.arm.has_workspace and self._workspace is None
 
@@ -67,76 +77,98 @@ class Limb:
         from vla_ros.motion.workspace import Workspace  # only this loads Pinocchio
 
         self._workspace = Workspace(self.arm, urdf)
-        self._splicer.guard = self._workspace.left_by_plan
+        self._commander.guard = self._workspace.left_by_plan
+
+    def on_report(self, report: ControllerReport) -> None:
+        """Whether plans are confirmed is settled while the arm is not ours."""
+        output = self.output
+        other_kind = ConfirmedOutput if not report.publishes_state else UnconfirmedOutput
+        if isinstance(output, other_kind) and output.finished and not output.wanted:
+            self._commander.output = self._new_output(report.publishes_state)
+            self.output.advance(self._now_ns, 0)
+        self.output.report = report
+
+    def on_state(self, state: ControllerState) -> None:
+        if isinstance(self.output, ConfirmedOutput):
+            self.output.on_state(state)
 
     def advance(self, now_ns: int, elapsed_ns: int) -> None:
         self._now_ns = now_ns
-        self._time.advance(elapsed_ns)
-        if elapsed_ns > self._horizon_ns and self._splicer.following:
+        self.output.advance(now_ns, elapsed_ns)
+        if elapsed_ns > self._horizon_ns and self._commander.following:
             # The plan has run out, and the rest of its chunk is from before that.
-            self.interruption = f"motion_node was held up for {elapsed_ns / 1e9:.1f} s"
-        if self._streamed and self._time.now_ns - self._streamed[0] > self._stall_ns:
-            # A forward controller has stood at the last position, and would jump onto the plan.
-            position, self._streamed = self._streamed[1], None
-            if self._splicer.position_at(self._time.now_ns).tolist() != position.tolist():
-                self.interruption = "motion_node was held up, and with it the forward controller"
-                self._splicer.abandon(position, self._time.now_ns)
+            self.output.interruption = f"motion_node was held up for {elapsed_ns / 1e9:.1f} s"
+        self._relief_left_ns -= elapsed_ns
+        if self._relief == "due" and self._relief_left_ns < 0:
+            self._relief = "none"
 
-    def set_speed_scaling(self, percent: float) -> None:
-        if not self._dry_run:
-            self._time.set_scaling(percent)
+    def observe(self) -> None:
+        """Take in what the sensors and the controller have said. Call it before deciding."""
+        if self.sensors.joints.problem(self._now_ns):
+            self._glitches.on_silence(self._now_ns)
+        else:
+            self._glitches.on_position(self.sensors.position)
+        self.output.observe()
 
     @property
     def commanded(self) -> Array:
-        return self._splicer.position_at(self._time.now_ns)
+        return self._commanded_ago(0)
+
+    @property
+    def sending(self) -> bool:
+        return self._commander.sending
 
     def at_rest(self, for_ns: int = 0) -> bool:
-        return self._splicer.at_rest(self._time.ago(for_ns))
+        return self._commander.at_rest(self._time.ago(for_ns))
 
     def watch(self, retracing: bool = False) -> None:
         """Note where our commands take the arm, and whether something else moves it afterwards."""
-        if self._dry_run or self.sensors.joints.problem(self._now_ns):
+        if self._dry_run or self._joints_problem():
             return
-        position, running = self.sensors.position, not self._splicer.finished(self._time.now_ns)
+        position, running = self.sensors.position, not self.output.finished
         if running or self._settling:
             self._settling, self._left_at = running or self.sensors.moving, position
             if not retracing:
                 self.trail.extend(position)
         elif self._left_at is not None and np.abs(position - self._left_at).max() > _JOGGED:
             self.trail.clear()
-        if self._time.paused and not self.sensors.moving:
-            # Paused, the controller would play the rest of the plan whenever the pause ends.
-            self._splicer.cancel(position, self._time.now_ns)
 
     def origin(self) -> Array:
         """Return where the next motion starts. Needs `problem` to be empty.
 
         An arm that sags is still held by its last command, and would jump to any other.
         """
-        position = self.sensors.position
-        if not self._splicer.finished(self._time.now_ns):
+        output, position = self.output, self.sensors.position
+        if not output.finished:
             return self.commanded
-        if self._left_at is None or np.abs(position - self._left_at).max() > _DISTURBED:
-            return position
-        return self.commanded if (np.abs(self.commanded - position) < self._sag).all() else position
+        if (held := output.held_position) is not None:
+            return held
+        near = (np.abs(self.commanded - position) < self._sag).all()
+        return self.commanded if near and self._undisturbed() else position
 
     def take_over(self) -> None:
-        self._splicer.stand_at(self.origin(), self._time.now_ns)
+        output = self.output
+        output.wanted, self._relief = True, "none"
+        if not output.finished:
+            return
+        origin, blend_ns = self.origin(), 0
+        away = np.abs(origin - self.commanded)
+        if output.uncertain or away.any():
+            # An arm that nobody has moved may be blocked, with its controller where we left it.
+            distances = self._sag + away * self._undisturbed()
+            blend_ns = straight_duration_ns(distances, self._commander.planner.limits)
+        output.take_over(origin, blend_ns)
 
     def begin(self) -> None:
         self.take_over()
         self._goal = None
         self.trail.forget_contact()
-        self._stamped = self.sensors.shares_clock
 
     def follow(self, steps: Steps, age_ns: int | None = None) -> None:
-        """The times of `steps` count from `age_ns` ago, or with None from a start at rest now."""
-        start_ns = (
-            self._time.now_ns if age_ns is None else self._time.ago(age_ns) - self._latency_ns
-        )
-        self._splicer.follow(
-            Steps(start_ns + steps.due_ns, steps.arm, steps.gripper), self._time.now_ns
-        )
+        """The times of `steps` count from `age_ns` ago, or with None from a start at rest."""
+        output = self.output
+        start_ns = output.ready_ns if age_ns is None else output.time.ago(age_ns) - self._latency_ns
+        self._commander.follow(Steps(start_ns + steps.due_ns, steps.arm, steps.gripper))
 
     def set_out(self, way: Steps) -> None:
         self.follow(way)
@@ -154,55 +186,52 @@ class Limb:
             )
         return ""
 
-    def brake(self) -> None:
-        self._splicer.brake(self._time.now_ns)
+    def brake(self, urgent: bool = False) -> None:
+        self._commander.brake(urgent)
 
     def hurry(self, within_ns: int) -> None:
-        self._splicer.hurry(self._time.now_ns, self._time.now_ns + within_ns)
+        self._commander.hurry(self._time.now_ns + within_ns)
 
     def could_rest(self, after_ns: int, within_ns: int) -> bool:
         """Whether braking can wait for `after_ns`, and still be over `within_ns` from now."""
-        return self._splicer.could_rest(self._time.now_ns + after_ns, self._time.now_ns + within_ns)
+        now_ns = self._time.now_ns
+        return self._commander.could_rest(now_ns + after_ns, now_ns + within_ns)
 
-    def abandon(self) -> None:
-        self._splicer.abandon(self.sensors.position, self._time.now_ns)
+    def relieve(self) -> None:
+        """Once the command is at rest, lead it back to an arm that has not kept up with it."""
+        self._relief, self._relief_left_ns = "due", _RELIEF_WITHIN_NS
+
+    def cancel_relief(self, urgent: bool = False) -> None:
+        if urgent and self._relief == "sent":
+            self._commander.cut_short()
+        if urgent or self._relief == "due":
+            self._relief = "none"
+
+    def release(self) -> None:
+        """Leave the arm to another commander."""
+        self._commander.release()
+        self._relief, self._left_at, self._settling = "none", None, False
+        self.trail.clear()
 
     def update(self) -> Command:
-        """Return what is to be sent now, with its trajectory stamped on the caller's clock."""
-        self._stamped = self._stamped and self.sensors.shares_clock
-        stamped = self._stamped and self.sensors.clock_confirmed(self._now_ns)
-        if self._stamp_out and not stamped:
-            # To a clock that was set back, the last stamp is far ahead, and the arm would coast.
-            self._splicer.renew(self._time.now_ns)
-            self._stamp_out = False
-        command = self._splicer.update(self._time.now_ns)
-        if refusal := self._splicer.take_refusal():
-            self.interruption = f"the path would take {refusal}"
-        if command.trajectory is None:
+        """Return what is to be sent now."""
+        commander, output = self._commander, self.output
+        if output.wanted and output.uncertain and not self.problem():
+            self.take_over()
+        if self._relief == "due" and (command := self._relieve()):
             return command
-        if self.arm.controller == "forward" and not self._dry_run and self._streamed is None:
-            self._streamed = (self._time.now_ns, self.commanded)
-        trajectory = replace(command.trajectory, stamp_ns=self._now_ns)
-        # A stamp takes transport jitter out of the seams, but on another clock it makes the
-        # reference jump. A zero stamp means "start on arrival".
-        self._stamp_out = stamped and self.arm.controller == "trajectory"
-        return Command(trajectory, command.gripper, stamped)
+        command = commander.update()
+        if refusal := commander.refusal:
+            output.interruption, commander.refusal = f"the path would take {refusal}", ""
+        return command
 
     def withdraw(self) -> None:
         """Take back the command of the last `update`, which was not sent."""
-        self._splicer.withdraw()
-
-    def stream(self) -> Array | None:
-        """Return the position for a forward controller, or None while it is to be left alone."""
-        if self._time.now_ns > self._splicer.commands_until_ns:
-            self._streamed = None
-            return None
-        self._streamed = (self._time.now_ns, self.commanded)
-        return self._streamed[1]
+        self._commander.withdraw()
 
     def problem(self) -> str:
         """Say why the arm cannot be moved now, if it cannot."""
-        return self.sensors.problem(self._now_ns) or self._time.problem()
+        return self.sensors.problem(self._now_ns) or self._glitches.problem or self.output.problem()
 
     def obstacle(self, errand: bool = False) -> str:
         """Say why the arm cannot be taken over now. Needs `problem` to be empty."""
@@ -221,8 +250,16 @@ class Limb:
             return ""
         if self.needs_urdf:
             return "the workspace needs a URDF. Set arm.urdf, or publish /robot_description"
-        if self._splicer.finished(self._time.now_ns) and self.sensors.moving:
+        if not self.output.finished:
+            return ""
+        if self.sensors.moving:
             return "the arm is moving, and not by our command"
+        errors = np.abs(position - self.sensors.position)
+        for index in np.flatnonzero(errors > arm.limit("max_tracking_error")):
+            return (
+                f"{arm.joints[index]} is {errors[index]:.2f} from where its controller holds it. "
+                "Free the arm, or check the joint states"
+            )
         return ""
 
     def outside_workspace(self) -> str:
@@ -241,7 +278,7 @@ class Limb:
         due_ns = steps.due_ns.tolist()
         first, last = bisect_left(due_ns, age_ns), bisect_left(due_ns, age_ns + self._horizon_ns)
         soon = steps.arm[min(first, len(steps.arm) - 1) : max(last, first + 1)]
-        planner = self._splicer.planner
+        planner = self._commander.planner
         soon = within(soon[:: 1 + len(soon) // _CHECKED_STEPS], planner.low, planner.high)
         bound = self._workspace.left_by(np.concatenate([self.commanded[None], soon]))
         return bound and f"the policy would take {bound}"
@@ -249,10 +286,10 @@ class Limb:
     def first_step_problem(self, steps: Steps, age_ns: int) -> str:
         """The first target must be near the arm, or near what was commanded when it was seen."""
         limits = self.arm.limit("max_first_step")
-        distances = np.abs(steps.arm[0] - self._splicer.position_at(self._time.ago(age_ns)))
+        distances = np.abs(steps.arm[0] - self._commanded_ago(age_ns))
         if not any(map(gt, distances.tolist(), limits)):
             return ""
-        if not self.sensors.joints.problem(self._now_ns):
+        if not self._joints_problem():
             distances = np.minimum(distances, np.abs(steps.arm[0] - self.sensors.position))
         for index in np.flatnonzero(distances > limits):
             return (
@@ -262,7 +299,7 @@ class Limb:
         return ""
 
     def tracking_problem(self) -> str:
-        if self._dry_run or self.sensors.joints.problem(self._now_ns):
+        if self._dry_run or self._joints_problem():
             return ""
         reading = [series.times[-1] for series in self.sensors.joints.series.values()]
         if reading == self._on_track:  # so that a force stop does not wait for it again
@@ -281,5 +318,34 @@ class Limb:
         return ""
 
     def _errors(self, measured_ns: int) -> Array:
-        then_ns = self._time.ago(self._now_ns - measured_ns + self._latency_ns)
-        return np.abs(self.sensors.position - self._splicer.position_at(then_ns))
+        age_ns = self._now_ns - measured_ns + self._latency_ns
+        return np.abs(self.sensors.position - self._commanded_ago(age_ns))
+
+    def _commanded_ago(self, age_ns: int) -> Array:
+        return np.asarray(self.output.plan.state_at(self._time.ago(age_ns))[0])
+
+    def _joints_problem(self) -> str:
+        return self.sensors.joints.problem(self._now_ns) or self._glitches.problem
+
+    def _undisturbed(self) -> bool:
+        """Whether the arm still stands where our last command left it."""
+        left_at = self._left_at
+        return left_at is not None and np.abs(self.sensors.position - left_at).max() <= _DISTURBED
+
+    def _relieve(self) -> Command | None:
+        output = self.output
+        if not output.finished or self.problem() or self.sensors.moving:
+            return None
+        start_ns = output.ready_ns
+        self._relief = "sent"
+        limits = self._commander.planner.limits
+        plan = way_to_relieve(output.plan, self.sensors.position, self._sag, limits, start_ns)
+        if plan is None or self._commander.guard(plan, True):
+            return None
+        return self._commander.lead_back(plan)
+
+    def _new_output(self, publishes_state: bool) -> Output:
+        kind: type[Output] = ConfirmedOutput if publishes_state else UnconfirmedOutput
+        if self._dry_run or self.arm.controller == "forward":
+            kind = Output if self._dry_run else ForwardOutput
+        return kind(self._config, self.sensors, self._time)

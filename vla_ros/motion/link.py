@@ -10,7 +10,7 @@ from vla_ros.timeline.force import Wrench
 
 HEARTBEAT_PERIOD_NS = 50_000_000
 
-State = Literal["idle", "running", "holding", "fault"]
+State = Literal["idle", "running", "holding", "stopping", "fault"]
 
 
 class Heartbeat(Schema):

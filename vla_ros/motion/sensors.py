@@ -1,14 +1,14 @@
 """What motion knows of the arm: joints, force against its limits, and the driver's clock."""
 
-from collections import deque
 from collections.abc import Sequence
 from math import dist
+from statistics import median
 from typing import Any
 
 import numpy as np
 
 from vla_ros.config import Config
-from vla_ros.motion.spline import FIRST_POINT_NS
+from vla_ros.motion.controller.clock import DriverClock
 from vla_ros.motion.waypoint import Array
 from vla_ros.timeline.force import TARE_NS, ForceHistory, Wrench
 from vla_ros.timeline.joints import JointHistory
@@ -17,7 +17,8 @@ from vla_ros.timeline.series import Series, StreamReport
 _STILL, _STILL_NS = 0.005, 100_000_000
 _LIMIT_PER_NOISE = 3  # the noise being the RMS of the vector's deviation
 _GROWTH = 0.25
-_CLOCK_CONFIRMED_NS = 150_000_000
+_TOUCH = 0.08  # of a force or torque limit: enough of a load to hold a servo back
+_VOTING_READINGS = 3  # the fewest of which one can be wrong
 
 
 def _loads(wrench: Wrench, tare: Wrench) -> tuple[float, float]:
@@ -28,6 +29,7 @@ class ArmSensors:
     """Motion reads these itself, so that it can stop the arm whatever the policy side does.
 
     Attributes:
+        clock: The driver's, as the joint states' stamps show it.
         overload: The first excess of force or torque since it was last cleared.
     """
 
@@ -45,8 +47,7 @@ class ArmSensors:
         self._limits: tuple[float, ...] = ()
         self.restore_limits()
         self._first_joint = config.arm.joints[0]
-        self._stamp_delays_ns: deque[int] = deque(maxlen=50)
-        self._last_stamp_ns = 0
+        self.clock = DriverClock()
 
     def add_joints(
         self,
@@ -58,8 +59,7 @@ class ArmSensors:
     ) -> None:
         self.joints.add(topic, stamp_ns, names, positions, arrival_ns)
         if self._first_joint in names:
-            self._stamp_delays_ns.append(arrival_ns - stamp_ns)
-            self._last_stamp_ns = stamp_ns
+            self.clock.add(stamp_ns, arrival_ns)
 
     def add_wrench(self, stamp_ns: int, wrench: Wrench, arrival_ns: int) -> None:
         if self.force is None:
@@ -132,29 +132,33 @@ class ArmSensors:
         return False
 
     @property
+    def touching(self) -> bool:
+        """Whether the force sensor shows that something may be holding the arm back."""
+        if self.force is None or self.tare is None or not self.force.values:
+            return False
+        return bool(self._excess(self.force.values[-1], self.tare, _TOUCH))
+
+    @property
     def position(self) -> Array:
-        """The newest position of each arm joint. Needs `problem` to be None."""
-        return np.array([series.values[-1] for series in self.joints.series.values()])
+        """Each joint's median of its last three readings, so that no single message decides it.
+
+        Needs `problem` to be None.
+        """
+        each = self.joints.series.values()
+        return np.array([median(series.values[-_VOTING_READINGS:]) for series in each])
 
     @property
     def position_ns(self) -> int:
-        """When the oldest value in `position` was measured."""
-        return min(series.times[-1] for series in self.joints.series.values())
+        """When `position` was measured: at the middle one of those readings."""
+        return min(series.times[-2:][0] for series in self.joints.series.values())
 
     @property
     def position_arrived_ns(self) -> int:
         """When that would be, going by arrival and not by stamps."""
-        return min(each.newest_arrived_ns - each.latency_ns for each in self.joints.series.values())
-
-    def clock_confirmed(self, now_ns: int) -> bool:
-        """Whether the last joint message shows that the driver's clock has not been set back."""
-        return now_ns - self._last_stamp_ns < _CLOCK_CONFIRMED_NS
-
-    @property
-    def shares_clock(self) -> bool:
-        """Whether the joint stamps show that the controller's clock agrees with ours."""
-        delays = self._stamp_delays_ns
-        return bool(delays) and abs(min(delays)) < FIRST_POINT_NS // 4
+        return min(
+            each.newest_arrived_ns - each.latency_ns - (each.times[-1] - each.times[-2:][0])
+            for each in self.joints.series.values()
+        )
 
     def problem(self, now_ns: int) -> str | None:
         return self.joints.problem(now_ns) or (self.force.problem(now_ns) if self.force else None)
@@ -163,6 +167,6 @@ class ArmSensors:
         return [series.report(now_ns) for series in self._streams]
 
     def clear(self) -> None:
-        self._stamp_delays_ns.clear()
+        self.clock.forget_offset()
         for series in self._streams:
             series.clear()

@@ -6,95 +6,32 @@ joint is a small quadratic programme in those jerks. A polynomial stays within i
 points, which makes every limit a linear constraint.
 """
 
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import lru_cache
 from itertools import chain
 from math import isfinite
 
 import daqp
 import numpy as np
-from numpy.typing import NDArray
 
 from vla_ros.config.arm import Arm
+from vla_ros.motion.plan import Plan
 from vla_ros.motion.waypoint import Array
 
 _Bounds = tuple[Array, Array]  # (joints, 2, constraints), lower and upper; each joint's top speed
 _Objective = tuple[Array, Array, Array]  # the Hessian; from start to error; from error to gradient
 
-# A command must reach the controller well before its first point is due.
-FIRST_POINT_NS = 80_000_000
+# The first segment takes up whatever acceleration the plan before had, so it is the longest.
+_FIRST_POINT_NS = 80_000_000
 _SPACING_NS = 60_000_000
-_SAMPLED_S = np.arange(1, 5) * FIRST_POINT_NS / 4e9
-# The controller joins a trajectory a little after it was planned, which costs some acceleration.
-_ACCELERATION_SHARE = 0.85
+_SAMPLED_S = np.arange(1, 5) * _FIRST_POINT_NS / 4e9
+# The rest is for a controller whose cycle jitters, and for a stop that comes a little late.
+ACCELERATION_SHARE = 0.85
 # Plans keep this far inside the limits where they can, so that the next plan is always possible.
 _VELOCITY_SHARE, _POSITION_MARGIN = 0.98, 0.002
 _SMOOTHING_S3 = 4e-4  # a jerk of 10 costs as much as missing a target by 0.004
 _BRAKE_SMOOTHING_S2 = 1.5e-3
 _TAIL_WEIGHT, _END_WEIGHT = 0.15, 2.0
-_RESTING_SPEED = 0.01
-
-
-@dataclass(frozen=True, eq=False)
-class Plan:
-    """`states` is (knots, 3, joints): position, velocity and acceleration. Knot 0 is the start."""
-
-    times_ns: NDArray[np.int64]
-    states: Array
-
-    @classmethod
-    def standing(cls, position: Array, now_ns: int) -> "Plan":
-        return cls(np.array([now_ns]), np.array([[position, 0 * position, 0 * position]]))
-
-    @property
-    def rest_ns(self) -> int:
-        """When the arm has all but stopped."""
-        speeds, knot = self.states[:, 1].tolist(), len(self.states) - 1
-        while knot and max(map(abs, speeds[knot - 1])) <= _RESTING_SPEED:
-            knot -= 1
-        return int(self.times_ns[knot])
-
-    def state_at(self, time_ns: int) -> Array:
-        """Return (3, joints)."""
-        times_ns = self.times_ns.tolist()
-        knot = max(bisect_right(times_ns, time_ns) - 1, 0)
-        if knot == len(times_ns) - 1:
-            return np.asarray(self.states[knot])
-        start_ns, end_ns = times_ns[knot : knot + 2]
-        weights = _weights(max(time_ns - start_ns, 0) / 1e9, (end_ns - start_ns) / 1e9)
-        return np.asarray(np.array(weights) @ self.states[knot : knot + 2].reshape(6, -1))
-
-    def path(self, spacing_ns: int) -> Array:
-        """Return (points, joints): the start, a point each `spacing_ns` until rest, and the end."""
-        start_ns = int(self.times_ns[0])
-        knots_ns = tuple(time_ns - start_ns for time_ns in self.times_ns.tolist())
-        weights = _sampling(knots_ns, self.rest_ns - start_ns, spacing_ns)
-        return np.asarray(weights @ self.states.reshape(3 * len(knots_ns), -1))
-
-
-def _weights(t: float, duration: float) -> list[tuple[float, ...]]:
-    """Return (3, 6): the state `t` into a segment, in terms of the states at its two ends."""
-    share = t / duration
-    square, cubic = share * t / 2, share * t**2 / 6
-    return [
-        (1.0, t, t**2 / 2 - cubic, 0.0, 0.0, cubic),
-        (0.0, 1.0, t - square, 0.0, 0.0, square),
-        (0.0, 0.0, 1 - share, 0.0, 0.0, share),
-    ]
-
-
-@lru_cache(maxsize=64)
-def _sampling(knots_ns: tuple[int, ...], rest_ns: int, spacing_ns: int) -> Array:
-    times_ns = [0, *range(spacing_ns, rest_ns, spacing_ns), knots_ns[-1]]
-    weights = np.zeros((len(times_ns), 3 * len(knots_ns)))
-    for row, time_ns in zip(weights, times_ns, strict=True):
-        knot = bisect_right(knots_ns, time_ns, 1, len(knots_ns) - 1) - 1
-        start_ns, end_ns = knots_ns[knot : knot + 2]
-        position, _, _ = _weights((time_ns - start_ns) / 1e9, (end_ns - start_ns) / 1e9)
-        row[3 * knot : 3 * knot + 6] = position
-    return weights
 
 
 def _integrate(state: Array, jerk: Array, t: float) -> Array:
@@ -103,12 +40,16 @@ def _integrate(state: Array, jerk: Array, t: float) -> Array:
 
 
 class SplinePlanner:
-    """Both methods return None where no plan keeps the limits; the previous one then stands."""
+    """Both methods return None where no plan keeps the limits; the previous one then stands.
+
+    Attributes:
+        limits: (3, joints): the velocity, acceleration and jerk that its plans may use.
+    """
 
     def __init__(self, arm: Arm, horizon_ns: int) -> None:
-        later = round((horizon_ns - FIRST_POINT_NS) / _SPACING_NS)
+        later = round((horizon_ns - _FIRST_POINT_NS) / _SPACING_NS)
         self.offsets_ns = (
-            np.linspace(FIRST_POINT_NS, horizon_ns, later + 1).round().astype(np.int64)
+            np.linspace(_FIRST_POINT_NS, horizon_ns, later + 1).round().astype(np.int64)
         )
         self._knots_ns = np.concatenate([[0], self.offsets_ns])
         durations = np.diff(self._knots_ns) / 1e9
@@ -144,8 +85,9 @@ class SplinePlanner:
 
         jerk = np.array(arm.limit("max_jerk"))
         speed = np.array(arm.limit("max_velocity"))
-        acceleration = _ACCELERATION_SHARE * np.array(arm.limit("max_acceleration"))
+        acceleration = ACCELERATION_SHARE * np.array(arm.limit("max_acceleration"))
         bulge = acceleration * _SAMPLED_S[0] ** 2 / 4  # twice what a path can gain between samples
+        self.limits = np.array([speed, acceleration, jerk])
         self.low = np.array(arm.limit("min_position")) + bulge
         self.high = np.array(arm.limit("max_position")) - bulge
         self._position_rows = slice(count, count + kinds.count("position"))
@@ -254,7 +196,7 @@ def _keep_first_speed(jerk_range: Array, speed: float, acceleration: float, limi
     """
     direction = 1 if acceleration > 0 else -1
     room = limit - direction * speed
-    if abs(acceleration) * FIRST_POINT_NS / 2e9 <= max(room, 1e-9):
+    if abs(acceleration) * _FIRST_POINT_NS / 2e9 <= max(room, 1e-9):
         return True
     if room <= 0:
         return False

@@ -1,23 +1,29 @@
 """Decides whether the arms may move: the states, and every reason to stop."""
 
 from collections.abc import Callable, Iterable, Sequence
+from itertools import compress
 
 from vla_ros.config import Config, to_ns
 from vla_ros.errors import MessageError, VlaRosError
 from vla_ros.messages.inputs import Inputs, arm_inputs, merged
 from vla_ros.messages.trajectory import Trajectory
 from vla_ros.motion.chunks import steps_of
+from vla_ros.motion.commander import Command
+from vla_ros.motion.controller.output import ControllerReport
+from vla_ros.motion.controller.state import ControllerState
 from vla_ros.motion.errands import way_home
 from vla_ros.motion.guidance import Guidance, guidance
 from vla_ros.motion.interlocks import RIVAL, Interlocks
 from vla_ros.motion.limb import Limb
 from vla_ros.motion.link import Heartbeat, MotionStatus, PlanDetails, State
 from vla_ros.motion.policy_watch import PolicyWatch
-from vla_ros.motion.splicer import STOP_REPEATS, Command, Steps
+from vla_ros.motion.splicer import Steps
 
 UPDATE_PERIOD_NS = 20_000_000
-STOP_SENDING_NS = STOP_REPEATS * UPDATE_PERIOD_NS
+# For the next update, and then for the plan before it to be confirmed.
+_STOP_WAITS_NS = 4 * UPDATE_PERIOD_NS
 _HOMING, _BACKING_OFF = "going home", "backing off"
+_GOAL = "another program has a FollowJointTrajectory goal on the arm's controller"
 
 
 class RefusedError(VlaRosError):
@@ -26,6 +32,8 @@ class RefusedError(VlaRosError):
 
 class Supervisor:
     """idle → running ⇄ holding → fault. Holding resumes by itself; a fault waits for `reset`.
+
+    Outwardly, idle is `stopping` for as long as a controller may still be sent something.
 
     Call `update` every `UPDATE_PERIOD_NS`, and at once after any other method or an overload.
     Whatever stops one arm stops both.
@@ -57,14 +65,18 @@ class Supervisor:
         """Whether a force sample calls for an `update` now."""
         return self.active and bool(self.sensors.overload or self.limbs[-1].sensors.overload)
 
+    @property
+    def sending(self) -> bool:
+        return any(limb.sending for limb in self.limbs)
+
     def inputs(self) -> Inputs:
         return merged(arm_inputs(limb.sensors) for limb in self.limbs)
 
     def status(self) -> MotionStatus:
-        guided = self._guidance()
+        guided, stopping = self._guidance(), self.state == "idle" and self.sending
         return MotionStatus(
-            state=self.state,
-            reason=self._reason,
+            state="stopping" if stopping else self.state,
+            reason="" if stopping else self._reason,
             since_ns=max(self._since_ns, self._policy.instruction_ns),
             fresh_after_ns=self._fresh_after_ns,
             busy=self._busy or bool(self._errand),
@@ -75,14 +87,14 @@ class Supervisor:
         )
 
     def start(self, now_ns: int) -> None:
-        self._tick(now_ns)
+        self._observe(now_ns)
         if self.active and not self._errand:
             return
         self._refuse_unless_idle(self._obstacle_to_start(now_ns))
         self._begin("", now_ns)
 
     def home(self, now_ns: int) -> None:
-        self._tick(now_ns)
+        self._observe(now_ns)
         if not all(limb.arm.home for limb in self.limbs):
             raise RefusedError("the config has no arm.home")
         self._refuse_unless_idle(self._obstacle_to_errand() or self._loaded())
@@ -93,7 +105,7 @@ class Supervisor:
         self._begin(_HOMING, now_ns, ways)
 
     def back_off(self, now_ns: int) -> None:
-        self._tick(now_ns)
+        self._observe(now_ns)
         self._refuse_unless_idle(self._obstacle_to_errand())
         ways = [limb.trail.way_back(limb.origin()) for limb in self.limbs]
         if not any(ways):
@@ -102,6 +114,8 @@ class Supervisor:
 
     def stop(self, now_ns: int) -> None:
         self._tick(now_ns)
+        for limb in self.limbs:
+            limb.cancel_relief(urgent=True)
         if self.active:
             self._enter("idle", "", now_ns)
 
@@ -110,10 +124,14 @@ class Supervisor:
         self._tick(now_ns)
         self._enter("idle", "", now_ns)
 
-    def fault(self, reason: str, now_ns: int) -> None:
+    def fault(self, reason: str, now_ns: int, urgent: bool = False) -> None:
+        """An urgent stop goes out at once, even where that may cost a small step."""
         self._tick(now_ns)
         if self.state != "fault":
             self._enter("fault", reason, now_ns)
+        for limb in self.limbs if urgent else ():
+            limb.cancel_relief(urgent=True)
+            limb.brake(urgent=True)
 
     def tare(self, now_ns: int) -> None:
         self._tick(now_ns)
@@ -131,7 +149,7 @@ class Supervisor:
         self._tick(now_ns)
         self._interlocks.on_halt(halt)
         if halt:
-            self.fault("halted through vla/halt", now_ns)
+            self.fault("halted through vla/halt", now_ns, urgent=True)
 
     def on_rival(self, now_ns: int) -> None:
         """Another motion_node has been heard. It gets the same requests, whatever its config."""
@@ -139,6 +157,20 @@ class Supervisor:
         self._interlocks.on_rival()
         if self.active:
             self.fault(RIVAL, now_ns)
+
+    def on_other_command(self, arm: int, now_ns: int) -> None:
+        """Another program has published on an arm's command topic."""
+        self._tick(now_ns)
+        topic = self.limbs[arm].arm.command_topic
+        self._give_way(arm, f"another program is commanding the arm on {topic}", now_ns)
+
+    def on_controller_report(self, arm: int, report: ControllerReport, now_ns: int) -> None:
+        self._tick(now_ns)
+        self.limbs[arm].on_report(report)
+
+    def on_controller_state(self, arm: int, state: ControllerState, now_ns: int) -> None:
+        self._tick(now_ns)
+        self.limbs[arm].on_state(state)
 
     def on_heartbeat(self, heartbeat: Heartbeat, now_ns: int) -> None:
         self._tick(now_ns)
@@ -151,7 +183,8 @@ class Supervisor:
 
     def on_speed_scaling(self, arm: int, percent: float, now_ns: int) -> None:
         self._tick(now_ns)
-        self.limbs[arm].set_speed_scaling(percent)
+        if not self._config.dry_run:
+            self.limbs[arm].output.time.set_percent(percent)
 
     def on_instruction(self, instruction: str, now_ns: int) -> None:
         self._tick(now_ns)
@@ -169,6 +202,7 @@ class Supervisor:
         self._since_ns = self._fresh_after_ns = now_ns
         for limb in self.limbs:
             limb.sensors.clear()
+            limb.output.on_clock_step()
         if self.active:
             self._interrupt(f"the clock jumped by {step_ns / 1e9:+.2f} s", now_ns)
 
@@ -212,12 +246,15 @@ class Supervisor:
 
     def update(self, now_ns: int) -> list[Command]:
         """Apply the stop rules, and return what is to be sent to each arm's controllers."""
-        self._tick(now_ns)
+        self._observe(now_ns)
         if self.state == "idle":
             self._reason = self._obstacle_to_start(now_ns)
         elif self.active:
             self._apply_stop_rules(now_ns)
             self._brake_for_silence(now_ns)
+        for limb in self.limbs:
+            if limb.sensors.overload:  # an ordinary stop may be waiting for the plan to run out
+                limb.brake(urgent=True)
         self._follow_speed(now_ns)
         commands = [limb.update() for limb in self.limbs]
         for limb in self.limbs:
@@ -226,24 +263,34 @@ class Supervisor:
             self._busy, self._fresh_after_ns = False, now_ns
         return commands
 
-    def stream(self, arm: int, now_ns: int) -> Sequence[float] | None:
-        """Return the position for a forward controller, if any. Call it at `command_rate_hz`."""
+    def _observe(self, now_ns: int) -> None:
         self._tick(now_ns)
-        position = self.limbs[arm].stream()
-        return None if position is None else position.tolist()
+        for arm, limb in enumerate(self.limbs):
+            if limb.output.report.goal:
+                self._give_way(arm, _GOAL, now_ns)
+            limb.observe()
+
+    def _give_way(self, arm: int, reason: str, now_ns: int) -> None:
+        """Even a stop would overwrite the other program's command, so that arm is sent none."""
+        self._interlocks.on_commander(reason)
+        self.limbs[arm].release()
+        if self.active:
+            self.fault(f"gave way: {reason}", now_ns)
 
     def _apply_stop_rules(self, now_ns: int) -> None:
         motion, overload = self._config.motion, _first(x.sensors.overload for x in self.limbs)
         for limb in self.limbs:
             if limb.sensors.overload:
                 limb.trail.mark_contact()
-        for limb in self.limbs:
-            if astray := limb.tracking_problem():
-                self.fault(overload or astray, now_ns)
-                limb.abandon()
-        if overload or not self.active:
-            self.fault(overload, now_ns)
-        elif interruption := _first(limb.interruption for limb in self.limbs):
+        failure = _first(limb.output.failure for limb in self.limbs)
+        failure = failure or ("" if self._errand else self._gripper_absent())
+        astray = [limb.tracking_problem() for limb in self.limbs]
+        if failure or overload or any(astray):
+            urgent = bool(overload) or any(astray)
+            self.fault(overload or failure or _first(astray), now_ns, urgent)
+            for limb in compress(self.limbs, astray):
+                limb.relieve()
+        elif interruption := _first(limb.output.interruption for limb in self.limbs):
             self._interrupt(interruption, now_ns)
         elif self._errand:
             if problem := self._each(Limb.problem):
@@ -277,7 +324,7 @@ class Supervisor:
         if left_ns is None or not self.active or self._errand:
             return
         if self.state == "holding" or not all(
-            limb.could_rest(2 * UPDATE_PERIOD_NS, left_ns) for limb in self.limbs
+            limb.could_rest(_STOP_WAITS_NS, left_ns) for limb in self.limbs
         ):
             for limb in self.limbs:
                 limb.hurry(left_ns)
@@ -294,7 +341,7 @@ class Supervisor:
         for limb in self.limbs:
             if short := limb.short_of_goal():
                 self.fault(f"stopped while {self._errand}: {short}", now_ns)
-                limb.abandon()
+                limb.relieve()
         if self.active:
             self._enter("idle", "", now_ns)
 
@@ -325,7 +372,10 @@ class Supervisor:
         if state != "holding":
             self._chunk_problem = ""
         for limb in self.limbs:
-            limb.interruption = ""
+            limb.output.failure = limb.output.interruption = ""
+            if state in ("idle", "fault"):
+                limb.output.wanted = False
+                limb.cancel_relief()
             if state != "running":
                 limb.sensors.restore_limits()
                 limb.brake()
@@ -357,6 +407,7 @@ class Supervisor:
         return (
             self._each(Limb.problem)
             or self._policy.problem(now_ns)
+            or self._gripper_absent()
             or _first(limb.gripper_problem for limb in self.limbs)
             or ("" if guided.speed else guided.reason)
         )
@@ -379,6 +430,9 @@ class Supervisor:
             or braking
             or _first(limb.obstacle(errand=True) for limb in self.limbs)
         )
+
+    def _gripper_absent(self) -> str:
+        return _first(limb.output.report.gripper_absent for limb in self.limbs)
 
     def _loaded(self) -> str:
         if not any(limb.sensors.loaded() for limb in self.limbs):

@@ -4,8 +4,8 @@ import numpy as np
 
 from vla_ros.config.arm import Arm
 from vla_ros.motion.kinematics import Chain
+from vla_ros.motion.plan import Plan
 from vla_ros.motion.rows import interpolated
-from vla_ros.motion.spline import Plan
 from vla_ros.motion.waypoint import Array
 
 # Joints brake at their own rates, so braking strays from the path. Plans leave it this room.

@@ -1,73 +1,104 @@
 """Sends one arm's commands to its controllers. In a dry run there is none of these."""
 
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable
 
-from rclpy.node import Node
+from rclpy.qos import QoSProfile, ReliabilityPolicy
 from std_msgs.msg import Float64MultiArray
 from trajectory_msgs.msg import JointTrajectory
 
 from vla_ros.config import Config
 from vla_ros.messages import standard
 from vla_ros.messages.standard import Message
+from vla_ros.motion.commander import Command
+from vla_ros.motion.controller.forward import ForwardOutput
+from vla_ros.motion.controller.output import Output
 from vla_ros.motion.link import State
-from vla_ros.motion.splicer import Command
+from vla_ros.motion.waypoint import Array
 from vla_ros.nodes.gripper import gripper_output
-from vla_ros.nodes.runtime import every
+from vla_ros.nodes.polling import PollingNode
+from vla_ros.nodes.position_stream import PositionStream
+from vla_ros.nodes.runtime import clock_of
+
+_HEARD_DEPTH = 200
+_OWN_REMEMBERED = 4 * _HEARD_DEPTH
+_PREAMBLE = 4  # bytes of a serialised message that the middleware may rewrite
 
 
 class Controllers:
-    """`config` is one of `Config.each_arm`. `stream` gives a forward controller's next position,
-    and `on_sent` is told of each message to the arm or the gripper.
+    """Also listens on the arm's command topic, for commands that are not its own.
+
+    Args:
+        node: Its `poll` delivers the commands of others.
+        config: One of `Config.each_arm`.
+        output: A forward controller's positions are taken from it.
+        on_sent: Is told of each message to the arm or the gripper.
+        on_other_command: Is called for each command from another program.
     """
 
     def __init__(
         self,
-        node: Node,
+        node: PollingNode,
         config: Config,
-        now_ns: Callable[[], int],
-        stream: Callable[[int], Sequence[float] | None],
+        output: Output,
         on_sent: Callable[[Message], None],
+        on_other_command: Callable[[], None],
     ) -> None:
-        self._arm, self._stream, self._on_sent = config.arm, stream, on_sent
-        self._now_ns = now_ns
-        self._forward = config.arm.controller == "forward"
-        kind = Float64MultiArray if self._forward else JointTrajectory
-        self._publisher = node.create_publisher(kind, config.arm.command_topic, 10)
+        self._topic, self._now_ns = config.arm.command_topic, clock_of(node)
+        self._on_sent, self._on_other_command = on_sent, on_other_command
+        kind = Float64MultiArray if isinstance(output, ForwardOutput) else JointTrajectory
+        self._publisher = node.create_publisher(kind, self._topic, 10)
+        self._own: deque[bytes] = deque(maxlen=_OWN_REMEMBERED)
+        any_sender = QoSProfile(depth=_HEARD_DEPTH, reliability=ReliabilityPolicy.BEST_EFFORT)
+        node.polled += (
+            node.create_subscription(kind, self._topic, self._on_heard, any_sender, raw=True),
+        )
+        self._streamed: deque[Message] = deque()
+        self._stream = None
+        if isinstance(output, ForwardOutput):
+            self._stream = PositionStream(node, output, self._send_position)
         self._gripper = gripper_output(node, config.gripper) if config.gripper else None
         # An action's goals have no topic to be recorded under, so they are given one.
         grip = config.gripper
         self._grip_topic = (grip.command_topic or f"{grip.action}/target") if grip else ""
-        if self._forward:
-            every(node, 1 / config.arm.command_rate_hz, self.send_position)
 
     @property
     def gripper_problem(self) -> str:
         return self._gripper.problem() if self._gripper else ""
 
-    @property
-    def listener_problem(self) -> str:
-        if self._publisher.get_subscription_count():
-            return ""
-        return f"no controller listens on {self._arm.command_topic}"
-
     def send(self, command: Command) -> None:
-        trajectory = command.trajectory
-        if trajectory is not None and not self._forward:
-            topic, sent = self._arm.command_topic, command.for_controller()
-            self._publish(standard.joint_trajectory(topic, trajectory.stamp_ns, sent))
+        if command.arm is not None and self._stream is not None:
+            self._stream.wake()
+        elif command.arm is not None:
+            message = standard.joint_trajectory(self._topic, self._now_ns(), command.arm.trajectory)
+            self._publish(message, command.arm.copies)
+            self._on_sent(message)
         if command.gripper is not None and self._gripper is not None:
             self._gripper.send(command.gripper)
             self._on_sent(standard.float_array(self._grip_topic, self._now_ns(), [command.gripper]))
+        while self._streamed:
+            self._on_sent(self._streamed.popleft())
 
     def update_gripper(self, state: State) -> None:
         if self._gripper is not None:
             self._gripper.update(state)
 
-    def send_position(self) -> None:
-        now_ns = self._now_ns()
-        if self._forward and (position := self._stream(now_ns)) is not None:
-            self._publish(standard.float_array(self._arm.command_topic, now_ns, position))
+    def close(self) -> None:
+        if self._stream is not None:
+            self._stream.close()
 
-    def _publish(self, message: Message) -> None:
-        self._publisher.publish(message.data)
-        self._on_sent(message)
+    def _send_position(self, position: Array) -> None:
+        """Runs on the stream's thread."""
+        message = standard.float_array(self._topic, self._now_ns(), position)
+        self._publish(message, 1)
+        self._streamed.append(message)
+
+    def _publish(self, message: Message, copies: int) -> None:
+        self._own.appendleft(message.data[_PREAMBLE:])
+        for _ in range(copies):
+            self._publisher.publish(message.data)
+
+    def _on_heard(self, data: bytes) -> None:
+        # Before Kilted, rclpy does not say which publisher a message came from.
+        if data[_PREAMBLE:] not in self._own:
+            self._on_other_command()

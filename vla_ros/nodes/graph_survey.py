@@ -2,15 +2,12 @@
 
 import time
 from contextlib import suppress
-from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
-from rcl_interfaces.srv import GetParameters
 from rclpy.duration import Infinite
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
-from rclpy.parameter import parameter_value_to_python
 from rclpy.qos import (
     LivelinessPolicy,
     QoSCompatibility,
@@ -21,16 +18,17 @@ from rclpy.qos import (
 
 from vla_ros import names
 from vla_ros.config import Config
-from vla_ros.doctor.graph import FROM_COMMAND, End, Graph
+from vla_ros.doctor.graph import End, Graph
 from vla_ros.errors import InputError
 from vla_ros.names import absolute
 from vla_ros.nodes import robot_description
+from vla_ros.nodes.controller_parameters import ControllerParameters
 from vla_ros.nodes.polling import PollingNode
 from vla_ros.nodes.runtime import latched
 from vla_ros.nodes.subscriptions import message_class
 
 _EVERY_NODES = ("/rosout", "/parameter_events")
-_ANSWER_S, _ASK_AGAIN_S = 3.0, 0.5
+_ANSWER_S = 3.0
 _STATE_WITHIN_S = 1.0
 
 
@@ -76,35 +74,21 @@ def _mismatch(publisher: QoSProfile | None, subscription: QoSProfile | None) -> 
 
 
 def _parameters(node: Node, controllers: set[str]) -> dict[str, dict[str, Any]]:
-    """Ask for one name at a time: a node that lacks one of several answers for none."""
     served = dict(node.get_service_names_and_types())
-    clients = {
-        name: node.create_client(GetParameters, service)
+    asked = {
+        name: ControllerParameters(node, name)
         for name in controllers
-        if (service := f"{name}/get_parameters") in served
+        if f"{name}/get_parameters" in served
     }
-    found: dict[str, dict[str, Any]] = {name: {} for name in clients}
-    unanswered = {(name, key) for name in clients for key in ("joints", *FROM_COMMAND)}
-
-    def on_answer(name: str, key: str, answer: Any) -> None:
-        unanswered.discard((name, key))
-        for value in map(parameter_value_to_python, answer.result().values):
-            if value is not None:
-                found[name][key] = value
-
     executor = SingleThreadedExecutor(context=node.context)
     executor.add_node(node)
-    end_s, ask_s = time.monotonic() + _ANSWER_S, time.monotonic() + 0.1
-    while unanswered and time.monotonic() < end_s:
-        # A server that has not yet discovered this client cannot answer it.
-        if time.monotonic() >= ask_s:
-            ask_s = time.monotonic() + _ASK_AGAIN_S
-            for name, key in unanswered:
-                answer = clients[name].call_async(GetParameters.Request(names=[key]))
-                answer.add_done_callback(partial(on_answer, name, key))
+    end_s = time.monotonic() + _ANSWER_S
+    while not all(each.answered for each in asked.values()) and time.monotonic() < end_s:
+        for each in asked.values():
+            each.ask()
         executor.spin_once(timeout_sec=0.02)
     executor.remove_node(node)
-    return found
+    return {name: each.values for name, each in asked.items()}
 
 
 class ControllerStates:

@@ -10,23 +10,25 @@ from uuid import uuid4
 
 from geometry_msgs.msg import WrenchStamped
 from pydantic import ValidationError
-from rclpy.qos import QoSProfile, qos_profile_sensor_data
+from rclpy.qos import QoSProfile, ReliabilityPolicy
 from rclpy.serialization import deserialize_message
 from std_msgs.msg import Float64, String
 from std_srvs.srv import Trigger
 from trajectory_msgs.msg import JointTrajectory
 
 from vla_ros import names
-from vla_ros.config import to_ns
 from vla_ros.doctor.seams import Seams
 from vla_ros.errors import ConfigError, MessageError
 from vla_ros.messages import standard
 from vla_ros.messages.standard import Message
 from vla_ros.messages.trajectory import Trajectory
+from vla_ros.motion.commander import Command
+from vla_ros.motion.controller.state import ControllerState
 from vla_ros.motion.link import Heartbeat, MotionStatus, PlanDetails
-from vla_ros.motion.splicer import Command
-from vla_ros.motion.supervisor import STOP_SENDING_NS, UPDATE_PERIOD_NS, RefusedError, Supervisor
+from vla_ros.motion.supervisor import UPDATE_PERIOD_NS, RefusedError, Supervisor
 from vla_ros.nodes import diagnostics, robot_description
+from vla_ros.nodes.controller_managers import ControllerManagers
+from vla_ros.nodes.controller_watch import ControllerWatch
 from vla_ros.nodes.controllers import Controllers
 from vla_ros.nodes.fault_recording import FaultRecorder
 from vla_ros.nodes.halt import Halt
@@ -37,9 +39,9 @@ from vla_ros.nodes.subscriptions import Subscriptions
 from vla_ros.schema import explain
 
 _STATUS_REPEAT_NS = 200_000_000
-# A trajectory that has aged this much before it is sent would be joined with a jerk.
-_STALE_PLAN_NS, _REPLANS = 8_000_000, 3
-_PARTING_S = STOP_SENDING_NS / 1e9
+_REPLANS = 3  # for a command that this process was too slow to send
+_SCALING_DEPTH = 50  # it may come at 500 Hz, and a dip between two updates counts
+_PARTING_S = 0.05  # for DDS to deliver the last command
 _DRY_RUN = "dry_run is true, so the arm is not commanded"
 # How long the thread that writes a fault bag may keep this one waiting. Python's default is 5 ms.
 _SWITCH_INTERVAL_S = 0.0001
@@ -52,16 +54,14 @@ class MotionNode(PollingNode):
         self._supervisor = supervisor = Supervisor(config)
         self._now_ns = SteppedClock(self, supervisor.on_clock_step)
         self._status: MotionStatus | None = None
-        self._status_ns = self._updated_ns = 0
+        self._status_ns = 0
         self._sender = uuid4().hex
-        stale_ns = to_ns(min(stream.stale_s for stream in config.joint_states.values()))
-        self._joints_last_ns = min(UPDATE_PERIOD_NS, stale_ns // 4)
 
-        self._faults = faults = FaultRecorder(self, config)
-        self._controllers = [
-            Controllers(self, one, self._now_ns, partial(supervisor.stream, index), faults.keep)
-            for index, one in enumerate(() if config.dry_run else config.each_arm())
-        ]
+        self._faults = FaultRecorder(self, config)
+        self._controllers: list[Controllers] = []
+        self._watches: list[ControllerWatch] = []
+        if not config.dry_run:
+            self._connect()
         self._commanded = self.create_publisher(JointTrajectory, names.COMMANDED_TRAJECTORY, 10)
         self._states = self.create_publisher(String, names.STATE, latched())
         self._offsets = self.create_publisher(WrenchStamped, names.FORCE_OFFSET, latched())
@@ -86,19 +86,26 @@ class MotionNode(PollingNode):
             self.get_logger().warning(_DRY_RUN)
 
     def brake_and_leave(self) -> None:
-        """A trajectory controller needs the stop repeated, and a forward one all of the braking."""
+        """A forward controller needs all of the braking, and a stop may have to be sent again."""
         self._supervisor.stop(self._now_ns())
-        rates_hz = [arm.command_rate_hz for arm in self.config.arms if arm.controller == "forward"]
-        end_s = time.monotonic() + _PARTING_S + self.config.motion.horizon_s * bool(rates_hz)
-        update_s = 0.0
-        while (now_s := time.monotonic()) < end_s:
-            if now_s >= update_s:
-                update_s = now_s + UPDATE_PERIOD_NS / 1e9
-                self._update()
-            for controllers in self._controllers:
-                controllers.send_position()
-            time.sleep(1 / max(rates_hz, default=200))
+        end_s = time.monotonic() + 2 * self.config.motion.horizon_s
+        self._update()
+        while self._supervisor.sending and time.monotonic() < end_s:
+            time.sleep(UPDATE_PERIOD_NS / 1e9)
+            self._update()
+        time.sleep(_PARTING_S)
+        for controllers in self._controllers:
+            controllers.close()
         self._faults.close()
+
+    def _connect(self) -> None:
+        managers = ControllerManagers(self)
+        for index, one in enumerate(self.config.each_arm()):
+            output = self._supervisor.limbs[index].output
+            on_other = partial(self._on_other_command, index)
+            self._controllers.append(Controllers(self, one, output, self._faults.keep, on_other))
+            key, on_state = ("arm", "second_arm")[index], partial(self._on_controller_state, index)
+            self._watches.append(ControllerWatch(self, one, key, managers, on_state))
 
     def _listen(self) -> None:
         config, supervisor = self.config, self._supervisor
@@ -116,7 +123,8 @@ class MotionNode(PollingNode):
         for index, arm in enumerate(config.arms):
             if topic := arm.speed_scaling_topic:
                 on_scaling = partial(self._on_speed_scaling, index)
-                self._subscribe(Float64, topic, on_scaling, qos_profile_sensor_data)
+                qos = QoSProfile(depth=_SCALING_DEPTH, reliability=ReliabilityPolicy.BEST_EFFORT)
+                self.polled += (self._subscribe(Float64, topic, on_scaling, qos),)
         if any(limb.needs_urdf for limb in supervisor.limbs):
             self.create_subscription(String, robot_description.TOPIC, self._on_urdf, latched(10))
 
@@ -146,9 +154,7 @@ class MotionNode(PollingNode):
             self._command()  # braking starts from the plan, so it need not wait for the joints
 
     def _on_chunk(self, data: bytes) -> None:
-        # The plan starts from the one before, so joints from the last update will do.
-        if not 0 <= self._now_ns() - self._updated_ns <= self._joints_last_ns:
-            self.poll()
+        self._catch_up()
         followed = False
         try:
             chunk, now_ns = Trajectory.from_bytes(data), self._now_ns()
@@ -188,6 +194,12 @@ class MotionNode(PollingNode):
     def _on_speed_scaling(self, arm: int, message: Float64) -> None:
         self._supervisor.on_speed_scaling(arm, message.data, self._now_ns())
 
+    def _on_controller_state(self, arm: int, state: ControllerState) -> None:
+        self._supervisor.on_controller_state(arm, state, self._now_ns())
+
+    def _on_other_command(self, arm: int) -> None:
+        self._supervisor.on_other_command(arm, self._now_ns())
+
     def _on_urdf(self, message: String) -> None:
         for limb in self._supervisor.limbs:
             if limb.needs_urdf:
@@ -200,7 +212,10 @@ class MotionNode(PollingNode):
     def _serve(
         self, action: Callable[[int], None], _: Trigger.Request, response: Trigger.Response
     ) -> Trigger.Response:
-        self.poll()
+        if not self._supervisor.active:
+            for watch in self._watches:
+                watch.look()
+        self._catch_up()
         try:
             action(self._now_ns())
         except RefusedError as error:
@@ -220,34 +235,48 @@ class MotionNode(PollingNode):
         self._faults.advance()
 
     def _update(self) -> None:
-        self._updated_ns = self._now_ns()
-        self.poll()
+        self._catch_up()
         self._command()
 
+    def _catch_up(self) -> None:
+        """A plan may be sent only on the latest word of the controller and of other commanders."""
+        for arm, watch in enumerate(self._watches):
+            self._supervisor.on_controller_report(arm, watch.report(), self._now_ns())
+        self.poll()
+
     def _command(self) -> None:
+        sent: list[Command] = []
         with self._faults.right_of_way:
-            now_ns, commands = self._fresh_commands()
-            for controllers, command in zip(self._controllers, commands, strict=False):
-                controllers.send(command)
-        for trajectory in filter(None, (command.trajectory for command in commands)):
-            message = standard.joint_trajectory(names.COMMANDED_TRAJECTORY, now_ns, trajectory)
+            for attempt in range(_REPLANS + 1):
+                now_ns = self._now_ns()
+                commands = self._supervisor.update(now_ns)
+                # Even a late stop is better than none.
+                regardless = attempt == _REPLANS and self._supervisor.state == "fault"
+                in_time = self._send(commands, regardless)
+                sent += in_time
+                if len(in_time) == len(commands):
+                    break
+                self._catch_up()
+        for each in (command.arm for command in sent if command.arm and command.arm.is_new):
+            message = standard.joint_trajectory(names.COMMANDED_TRAJECTORY, now_ns, each.trajectory)
             self._publish(self._commanded, message)
         for controllers, limb in zip(self._controllers, self._supervisor.limbs, strict=False):
             controllers.update_gripper(self._supervisor.state)
             limb.gripper_problem = controllers.gripper_problem
         self._publish_status(now_ns)
 
-    def _fresh_commands(self) -> tuple[int, list[Command]]:
-        """Plan again if this process was held up while it planned."""
-        for attempt in range(_REPLANS + 1):
-            now_ns = self._now_ns()
-            commands = self._supervisor.update(now_ns)
-            if attempt == _REPLANS or self._now_ns() - now_ns < _STALE_PLAN_NS:
-                break
-            for limb in self._supervisor.limbs:
-                limb.withdraw()
-            self.poll()
-        return now_ns, commands
+    def _send(self, commands: list[Command], regardless: bool) -> list[Command]:
+        """Return those that went out. One that this process was held up over is withdrawn."""
+        in_time = []
+        for arm, command in enumerate(commands):
+            send_by_ns = command.arm.send_by_ns if command.arm else None
+            if send_by_ns is not None and self._now_ns() > send_by_ns and not regardless:
+                self._supervisor.limbs[arm].withdraw()
+                continue
+            if self._controllers:
+                self._controllers[arm].send(command)
+            in_time.append(command)
+        return in_time
 
     def _publish_status(self, now_ns: int) -> None:
         status = self._supervisor.status()
@@ -271,7 +300,6 @@ class MotionNode(PollingNode):
     def _report(self) -> None:
         now_ns, limbs, status = self._now_ns(), self._supervisor.limbs, self._supervisor.status()
         problems = [str(status)] if status.reason and status.state != "running" else []
-        problems += filter(None, (each.listener_problem for each in self._controllers))
         if self.config.dry_run and any(limb.needs_urdf for limb in limbs):
             problems.append("there is no URDF, so the workspace is not checked")
         streams = [report for limb in limbs for report in limb.sensors.reports(now_ns)]

@@ -13,14 +13,13 @@ from std_srvs.srv import Trigger
 from vla_ros import names
 from vla_ros.config import Config, to_ns
 from vla_ros.errors import VlaRosError
-from vla_ros.motion.supervisor import STOP_SENDING_NS
 from vla_ros.nodes.runtime import latched
 from vla_ros.sim.judging import SETTLE_NS, EpisodeReport
 from vla_ros.sim.robot import FRAME_PERIOD_NS, Robot
 from vla_ros.sim.tasks import TASKS, stage, unnamed_targets
 
 _RETRY_NS = 200_000_000
-_LAST_STOP_NS = STOP_SENDING_NS + 50_000_000  # with room for a late update
+_LAST_STOP_NS = 150_000_000  # a stop may wait for the plan before it to be confirmed
 _REPLY_NS = 2_000_000_000
 _GIVE_UP_NS = 10_000_000_000
 

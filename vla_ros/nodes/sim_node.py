@@ -96,11 +96,11 @@ class SimNode(PollingNode):
             self.get_logger().error(f"The controller rejected a command: {rejection}")
 
     def _report(self) -> None:
-        controller = self._robot.controller
+        meter = self._robot.meter
         figures = {
             "rejected": self._rejected,
-            "peak_acceleration": controller.peak_acceleration,
-            "peak_seam_acceleration": controller.peak_seam_acceleration,
+            "peak_acceleration": meter.peak_acceleration,
+            "peak_seam_acceleration": meter.peak_seam_acceleration,
         }
         self._diagnostics.publish("", figures, [])
 

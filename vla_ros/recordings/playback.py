@@ -106,7 +106,7 @@ class Playback:
             state = str(message.deserialise().data)  # with a reason, running is an errand
             if state == "running" and start_ns is None:
                 start_ns = message.time_ns
-            elif state.startswith(("idle", "fault")) and start_ns is not None:
+            elif state.startswith(("stopping", "idle", "fault")) and start_ns is not None:
                 episodes.append((start_ns, message.time_ns))
                 start_ns = None
         return episodes if start_ns is None else [*episodes, (start_ns, self._bag.end_ns)]

@@ -56,8 +56,8 @@ class Judge(ABC):
             detail=detail,
             duration_s=(robot.now_ns - self._start_ns) / 1e9,
             rejected=len(robot.controller.rejections),
-            peak_acceleration=robot.controller.peak_acceleration,
-            peak_seam_acceleration=robot.controller.peak_seam_acceleration,
+            peak_acceleration=robot.meter.peak_acceleration,
+            peak_seam_acceleration=robot.meter.peak_seam_acceleration,
         )
 
     def _has_lasted(self, true_now: bool, duration_ns: int) -> bool:

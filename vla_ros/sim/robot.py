@@ -9,7 +9,8 @@ from vla_ros.messages.inputs import IMAGE, JOINT_STATE, WRENCH
 from vla_ros.sim.camera import RayCamera
 from vla_ros.sim.cell import ARM_JOINTS, FINGER_JOINT, STEP_NS, Cell
 from vla_ros.sim.controller import TrajectoryController
-from vla_ros.sim.scene import Scene
+from vla_ros.sim.output_meter import OutputMeter
+from vla_ros.sim.scene import Scene, Vector
 
 JOINT_STATES = "/joint_states"
 FORCE = "/force_torque_sensor_broadcaster/wrench"
@@ -43,7 +44,10 @@ class Robot:
         """Lay out a new scene, with a new controller that holds the start pose."""
         self.cell.reset(scene)
         positions = self.cell.positions
-        self.controller = TrajectoryController(ARM_JOINTS, positions[:6], self._from_desired_state)
+        self.controller = TrajectoryController(
+            ARM_JOINTS, positions[:6], STEP_NS, from_desired_state=self._from_desired_state
+        )
+        self.meter = OutputMeter(positions[:6])
         self._finger_target_m = float(positions[6])
 
     def command_arm(self, message: Any) -> str | None:
@@ -58,15 +62,18 @@ class Robot:
 
     def skip_to(self, now_ns: int) -> None:
         """Move the clock as if the whole cell had been paused."""
-        self.controller.postpone(now_ns - self.now_ns)
         self.now_ns = now_ns
 
     def tick(self) -> list[standard.Message]:
         """Run one control cycle, and return what the drivers publish at its end."""
+        cell, controller = self.cell, self.controller
+        target = controller.update(self.now_ns, cell.positions[:6], cell.velocities[:6])
+        self.meter.add(target, STEP_NS, controller.took_up)
+        return self.follow(target)
+
+    def follow(self, target: Vector) -> list[standard.Message]:
+        """The same, for a controller that runs elsewhere and has put out `target`."""
         cell = self.cell
-        target = self.controller.update(
-            self.now_ns, STEP_NS, cell.positions[:6], cell.velocities[:6]
-        )
         cell.step(target, self._finger_target_m)
         self.now_ns = now_ns = self.now_ns + STEP_NS
         state = (cell.positions[_PUBLISHED_ORDER], cell.velocities[_PUBLISHED_ORDER])

@@ -11,7 +11,9 @@ from vla_ros.messages import standard
 from vla_ros.messages.inputs import timeline_inputs
 from vla_ros.messages.trajectory import Trajectory
 from vla_ros.motion.chunker import Chunker
-from vla_ros.motion.splicer import Command
+from vla_ros.motion.commander import Command
+from vla_ros.motion.controller.output import ControllerReport
+from vla_ros.motion.controller.state import ControllerState
 from vla_ros.motion.supervisor import RefusedError
 from vla_ros.policies import Policy
 from vla_ros.sim.judging import SETTLE_NS, Outcome
@@ -36,6 +38,8 @@ class LockStep:
         self._policy, self._blind, self._dry_run = policy, blind, config.dry_run
         self._chunker, self._delay_ns = Chunker(contract, config), delay_ns
         self._inputs = (timeline_inputs(self.timeline), self.supervisor.inputs())
+        report = ControllerReport(publishes_state=True)
+        self.supervisor.on_controller_report(0, report, self.robot.now_ns)
 
     def play(self, instruction: str) -> Outcome:
         """Let the cell settle, start the arm, and run until the judge has a verdict."""
@@ -57,8 +61,10 @@ class LockStep:
 
     def tick(self) -> None:
         """Advance by one control cycle."""
-        messages = self.robot.tick()
+        cycle_ns, messages = self.robot.now_ns, self.robot.tick()
         now_ns = self.robot.now_ns
+        state = ControllerState(cycle_ns, self.robot.controller.reference[:2])
+        self.supervisor.on_controller_state(0, state, now_ns)
         for message in messages:
             for inputs in self._inputs:
                 if read := inputs.get(message.topic, {}).get(message.type):
@@ -76,9 +82,8 @@ class LockStep:
         return self._chunker.finish(actions, observation, since_ns, now_ns + self._delay_ns)
 
     def _send(self, command: Command, now_ns: int) -> None:
-        if command.trajectory is not None:
-            trajectory = command.for_controller()
-            message = standard.joint_trajectory(ARM_COMMAND, now_ns, trajectory)
+        if command.arm is not None:
+            message = standard.joint_trajectory(ARM_COMMAND, now_ns, command.arm.trajectory)
             self.robot.command_arm(message.deserialise())
         if command.gripper is not None:
             self.robot.command_gripper([command.gripper])

@@ -1,0 +1,89 @@
+"""What the stamps of a driver's messages tell of its clock, and of its control cycle."""
+
+from collections import deque
+from itertools import pairwise
+from statistics import median
+
+_WINDOW_NS = 1_000_000_000
+_RECENT_STAMPS = 16
+_JITTER_NS = 30_000_000  # on top of two periods, before a stream counts as lagging
+# So many stamps in a row, so far before the newest, are no reordering but a clock that was set.
+_SET_BACK_STAMPS = 3
+_SET_BACK_NS = 50_000_000
+
+
+class DriverClock:
+    """Call `add` for each message.
+
+    Attributes:
+        newest_ns: The latest stamp.
+        went_back: Whether a stamp has been before the last, since this was cleared.
+        set_back_from_ns: The last stamp before the clock was set back, until this is cleared.
+    """
+
+    def __init__(self) -> None:
+        self.newest_ns = 0
+        self.went_back = False
+        self.set_back_from_ns: int | None = None
+        self._stamps_ns: deque[int] = deque(maxlen=_RECENT_STAMPS)
+        self._earlier_ns: list[int] = []
+        self._lead_ns: int | None = None
+        self._lead_before_ns: int | None = None
+        self._window_ns = 0
+
+    def add(self, stamp_ns: int, arrival_ns: int) -> bool:
+        """Return whether the message is the newest."""
+        if stamp_ns <= self.newest_ns and not self._was_set_back(stamp_ns):
+            return False
+        self.newest_ns = stamp_ns
+        self._stamps_ns.append(stamp_ns)
+        self._earlier_ns.clear()
+        lead_ns = stamp_ns - arrival_ns
+        if self._lead_ns is None or arrival_ns - self._window_ns > _WINDOW_NS:
+            self._lead_before_ns, self._lead_ns = self._lead_ns, lead_ns
+            self._window_ns = arrival_ns
+        elif lead_ns > self._lead_ns:
+            self._lead_ns = lead_ns
+        return True
+
+    def forget_offset(self) -> None:
+        """Call when our own clock has been set."""
+        self._lead_ns = self._lead_before_ns = None
+
+    @property
+    def lead_ns(self) -> int | None:
+        """The driver's clock less ours, less the quickest delivery of the last second or two."""
+        if self._lead_ns is None or self._lead_before_ns is None:
+            return self._lead_ns
+        return max(self._lead_ns, self._lead_before_ns)
+
+    @property
+    def period_ns(self) -> int | None:
+        gaps_ns = [later - earlier for earlier, later in pairwise(self._stamps_ns)]
+        return round(median(gaps_ns)) if gaps_ns else None
+
+    def age_ns(self, now_ns: int) -> int | None:
+        """Return how long ago the newest message would have come by the quickest delivery."""
+        lead_ns = self.lead_ns
+        return None if lead_ns is None else now_ns + lead_ns - self.newest_ns
+
+    def fresh(self, now_ns: int) -> bool:
+        age_ns = self.age_ns(now_ns)
+        if age_ns is None:
+            return False
+        return age_ns <= _JITTER_NS or age_ns <= _JITTER_NS + 2 * (self.period_ns or 0)
+
+    def _was_set_back(self, stamp_ns: int) -> bool:
+        self.went_back = self.went_back or 0 < stamp_ns < self.newest_ns
+        earlier_ns = self._earlier_ns
+        if not 0 < stamp_ns < self.newest_ns - _SET_BACK_NS:
+            return False
+        if earlier_ns and stamp_ns <= earlier_ns[-1]:
+            earlier_ns.clear()
+        earlier_ns.append(stamp_ns)
+        if len(earlier_ns) < _SET_BACK_STAMPS:
+            return False
+        self.set_back_from_ns = self.newest_ns
+        self._stamps_ns.clear()
+        self.forget_offset()
+        return True

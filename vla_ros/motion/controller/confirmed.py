@@ -1,0 +1,153 @@
+"""A trajectory controller whose `controller_state` confirms each plan."""
+
+import numpy as np
+
+from vla_ros.config import Config
+from vla_ros.messages.trajectory import Trajectory
+from vla_ros.motion.controller.output import DELIVERY_NS, SLACK_NS, Sending
+from vla_ros.motion.controller.settings import LIST_CONTROLLERS
+from vla_ros.motion.controller.state import ControllerState, StateWatch, agree
+from vla_ros.motion.controller.trajectory import TrajectoryOutput
+from vla_ros.motion.controller.trajectory_time import TrajectoryTime
+from vla_ros.motion.plan import Plan
+from vla_ros.motion.sensors import ArmSensors
+from vla_ros.motion.waypoint import Array
+
+_STAMP_ERROR_NS = 2_000_000  # between the state's stamp and the time at which it was sampled
+_SLIP_NS = 100_000_000  # how far off the schedule one of our plans is still looked for
+_CREEP = 1e-5  # rad: a controller that was frozen in a pause does not quite stand
+_PROBE_PAST_NS = 150_000_000
+_PROBE_STEP = 1e-9  # rad: plain in the reference, and nothing to the arm
+_PROBE_STEPS = 50
+_MISSED = (
+    "a command did not reach the controller in time. If this lasts, check the network, the load "
+    "and the clocks"
+)
+_FOREIGN = (
+    "the controller has left our trajectory. Another program commanded it, it was restarted, a "
+    "tolerance stopped it, or a slider slows it that arm.speed_scaling_topic does not name"
+)
+
+
+class ConfirmedOutput(TrajectoryOutput):
+    """After a plan was missed, the next waits until a probe has come through in time."""
+
+    def __init__(self, config: Config, sensors: ArmSensors, time: TrajectoryTime) -> None:
+        self._states = StateWatch()
+        super().__init__(config, sensors, time, self._states.clock)
+        self._schedule.clock = self._states.clock
+        self._checked: ControllerState | None = None
+        self._missed: list[Plan] = []  # they may still come
+        self._must_probe = False
+        self._probes = 0
+        self._probed_from: Array | None = None
+
+    def on_state(self, state: ControllerState) -> None:
+        if self._states.add(state, self._clock_ns) and state.speed_factor is not None:
+            self.time.set_factor(state.speed_factor)
+
+    def advance(self, now_ns: int, elapsed_ns: int) -> None:
+        super().advance(now_ns, elapsed_ns)
+        self._states.advance(elapsed_ns)
+
+    def on_clock_step(self) -> None:
+        super().on_clock_step()
+        self._states.clock.forget_offset()
+
+    @property
+    def sending(self) -> bool:
+        unconfirmed = self._schedule.holds and not self._may_build_on(self._ends_ns)
+        return super().sending or (self._running and unconfirmed)
+
+    @property
+    def held_position(self) -> Array | None:
+        state = self._states.newest
+        return state.reference[0] if state and state.at_rest else None
+
+    def problem(self) -> str:
+        if problem := super().problem():
+            return problem
+        if not self._running and self.held_position is None:
+            return "the controller is playing a trajectory that is not ours"
+        return _MISSED if self._must_probe and self.wanted else ""
+
+    def upkeep(self) -> Sending | None:
+        if self._must_probe and self.wanted and not self._running and self._schedule.fresh:
+            return self._probe()
+        return super().upkeep()
+
+    def _check_plan(self) -> None:
+        state, offset_ns = self._states.newest, self._schedule.offset_ns
+        if state is None or state is self._checked or offset_ns is None:
+            return
+        self._checked, time_ns = state, state.stamp_ns - offset_ns
+        if not self._running and np.abs(state.reference[0] - self.plan.end_position).max() < _CREEP:
+            self._stand_at(state.reference[0])
+            self._candidates = [self.plan]
+        plans = self._candidates
+        found = [plan for plan in plans if state.is_on(plan, time_ns, _STAMP_ERROR_NS)]
+        found = found or [p for p in self._missed if state.is_on(p, time_ns, _STAMP_ERROR_NS)]
+        if found:
+            self._keep(found)
+        elif any(state.is_on(plan, time_ns, _SLIP_NS) for plan in (*plans, *self._missed)):
+            self._schedule.holds = False
+        else:
+            self._lose(_FOREIGN)
+
+    def _keep(self, found: list[Plan]) -> None:
+        if self.plan not in found:
+            self._doubt, self._must_probe, self._repeat = _MISSED, True, None
+            self._missed += [plan for plan in self._candidates if plan not in found]
+        self._candidates, self.plan = found, found[-1]
+
+    def _may_build_on(self, parting_ns: int) -> bool:
+        others = self._candidates[:-1]
+        return not self._must_probe and all(agree(self.plan, p, parting_ns) for p in others)
+
+    def _rests(self) -> bool:
+        state = self._states.newest
+        return state is not None and state.at_rest and self._states.clock.fresh(self._clock_ns)
+
+    def _timing_error_ns(self) -> int:
+        return 0  # the state says when it rests
+
+    def _settle(self) -> None:
+        state, plans, self._missed = self._states.newest, self._candidates + self._missed, []
+        assert state is not None
+        if not self._frozen and not state.is_at_end_of(self.plan):
+            self._must_probe = True
+            if not any(map(state.is_at_end_of, plans)):
+                self._lose(_FOREIGN)
+        self._stand_at(state.reference[0])
+
+    def _absence(self) -> str:
+        if self.report.absent or not self._states.silent:
+            return self.report.absent
+        return (
+            f"the controller on {self._arm.command_topic} publishes no controller_state, so it is "
+            f"not active. {LIST_CONTROLLERS}"
+        )
+
+    def _probe(self) -> Sending | None:
+        """Ask the controller to stand a hair aside. It refuses this if it comes after the lead."""
+        offset_ns, position = self._schedule.offset_ns, self.held_position
+        if position is None:
+            return None
+        start = self._probed_from
+        if offset_ns is None or (start is not None and _is_probed(position - start)):
+            self._must_probe, self._probed_from = False, None
+            return None
+        self._probed_from = position
+        self._probes = self._probes % _PROBE_STEPS + 1
+        positions = np.tile(self.plan.end_position + self._probes * _PROBE_STEP, (2, 1))
+        now_ns = self.time.now_ns + offset_ns
+        stamp_ns = max(now_ns - _PROBE_PAST_NS, 1)
+        times_ns = np.array([0, now_ns - stamp_ns + DELIVERY_NS + SLACK_NS // 2])
+        probe = Trajectory(stamp_ns, self._arm.joints, times_ns, positions, *[0 * positions] * 2)
+        return Sending(probe, copies=1, is_new=False)
+
+
+def _is_probed(moved: Array) -> bool:
+    """Whether every joint moved alike, by a whole number of a probe's steps."""
+    steps = moved / _PROBE_STEP
+    return bool(round(steps[0]) and np.abs(steps - round(steps[0])).max() < 0.01)

@@ -1,0 +1,72 @@
+"""Tells from the joint states alone whether the controller may have missed a plan.
+
+This stands in where `controller_state` cannot be heard. It learns how the arm lags its commands,
+as a weighted sum of delayed copies of them, and looks for an earlier plan that explains the arm's
+motion where the last one does not. It sees a missed plan only once the two are well apart.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from vla_ros.motion.plan import Plan
+from vla_ros.motion.waypoint import Array
+
+# Motion over a window is compared, not position, so that an arm's sag does not count.
+WINDOW_NS = 60_000_000
+_DELAYS_NS = np.arange(-10, 200, 10) * 1_000_000
+_TIMES_NS = np.concatenate([-_DELAYS_NS, -_DELAYS_NS - WINDOW_NS])
+_WEIGHT_SPREAD = 0.25  # of each delay's weight, before anything has been learnt
+_LEAST_NOISE = 1e-4  # rad
+_NOISE_MEMORY = 0.97  # for each look at the arm
+_SIGMAS = 4.0
+_UNEXPLAINED_SHARE = 0.4  # of the miss: what an earlier plan may leave of it
+_STALLED_SHARE = 0.15  # of the least motion that was commanded
+
+
+class Following:
+    """`least_motion` is, for each joint, a motion over the window that the arm must not ignore."""
+
+    def __init__(self, least_motion: Array) -> None:
+        self._least_motion = least_motion
+        count = len(_DELAYS_NS)
+        self._information = np.eye(count) * (_LEAST_NOISE / _WEIGHT_SPREAD) ** 2
+        self._evidence = self._information @ np.full(count, 1 / count)
+        self._variance = np.zeros_like(least_motion)
+
+    def stalled(self, moved: Array, plan: Plan, time_ns: int) -> bool:
+        """Whether the arm has all but stood, in a window through which `plan` moved."""
+        commanded = _delayed_motion(plan, time_ns)
+        least = np.maximum(np.maximum(commanded.min(axis=0), -commanded.max(axis=0)), 0)
+        due = least > self._least_motion
+        return bool(due.any() and np.abs(moved).max() < _STALLED_SHARE * least.max())
+
+    def likeliest(self, moved: Array, plans: Sequence[Plan], time_ns: int) -> Plan:
+        """Return the plan that the arm follows: the last, unless another is clearly better.
+
+        Args:
+            moved: Each joint's motion over the window that ends at `time_ns`.
+            plans: Those that the controller may be on, in the order in which they were sent.
+            time_ns: In the plans' time.
+        """
+        commanded = _delayed_motion(plans[-1], time_ns)
+        if not commanded.any() and len(plans) == 1:
+            return plans[-1]
+        solved = np.linalg.solve(self._information, np.column_stack([self._evidence, commanded]))
+        weights, novelty = solved[:, 0], (commanded * solved[:, 1:]).sum(axis=0)
+        miss = moved - weights @ commanded
+        spread = np.sqrt(np.maximum(self._variance, _LEAST_NOISE**2) * (1 + novelty))
+        if (np.abs(miss) > _SIGMAS * spread).any():
+            left = [np.linalg.norm(moved - weights @ _delayed_motion(p, time_ns)) for p in plans]
+            if min(left) < _UNEXPLAINED_SHARE * left[-1]:
+                return plans[int(np.argmin(left))]
+        self._information += commanded @ commanded.T
+        self._evidence += commanded @ moved
+        self._variance += (1 - _NOISE_MEMORY) * (miss**2 / (1 + novelty) - self._variance)
+        return plans[-1]
+
+
+def _delayed_motion(plan: Plan, time_ns: int) -> Array:
+    """Return (delays, joints): the plan's motion over the window, at each delay."""
+    positions = plan.positions_at(time_ns + _TIMES_NS)
+    return positions[: len(_DELAYS_NS)] - positions[len(_DELAYS_NS) :]

@@ -1,0 +1,138 @@
+"""Streams a plan to a forward controller: one position for each of its cycles.
+
+Such a controller passes on whatever position came last. So its output is smooth only if exactly
+one comes in every cycle, each a period further along the plan. Positions are timed to arrive early
+in the cycle, and the plans' time moves only as they are sent: a cycle that is missed is a pause,
+and never a leap.
+
+`next_position` may be called from a thread of its own. It changes only the time and `_streaming`.
+"""
+
+import numpy as np
+
+from vla_ros.config import Config
+from vla_ros.motion.controller.output import DELIVERY_NS, Output, Sending
+from vla_ros.motion.controller.trajectory_time import TrajectoryTime
+from vla_ros.motion.plan import Plan
+from vla_ros.motion.sensors import ArmSensors
+from vla_ros.motion.spline import ACCELERATION_SHARE
+from vla_ros.motion.waypoint import Array
+
+_LAST_POSITION_CYCLES = 3  # it is repeated, in case one is lost
+_LEAST_STALL_NS = 25_000_000  # after a longer pause the arm has all but stopped, and starts anew
+_PHASE = 0.25  # of a cycle: when a position is sent, which leaves most of it for being late
+_MOST_SLEW = 1e-4  # of a cycle, in each: enough to follow another machine's clock
+_MAX_RATE_HZ = 1000
+
+
+class ForwardOutput(Output):
+    """`period_ns` is the time from one position to the next."""
+
+    def __init__(self, config: Config, sensors: ArmSensors, time: TrajectoryTime) -> None:
+        super().__init__(config, sensors, time)
+        self.period_ns = round(1e9 / config.arm.command_rate_hz)
+        self._streaming = self._stalled = False
+        self._sent_ns: int | None = None
+        self._scale = 1.0
+        # A change of pace accelerates the arm too. It gets the share that plans leave unused.
+        spare = (1 - ACCELERATION_SHARE) * np.array(self._arm.limit("max_acceleration"))
+        self._scale_per_ns = 0.9 * float(min(spare / self._arm.limit("max_velocity"))) / 1e9
+
+    def advance(self, now_ns: int, elapsed_ns: int) -> None:
+        self._clock_ns = now_ns
+        self.time.advance(elapsed_ns, 0 if self._streaming else elapsed_ns)
+
+    def observe(self) -> None:
+        if self.report.absent and (self.wanted or self._streaming):
+            self.failure = self.report.absent if self.wanted else ""
+            self.release()
+        elif self._stalled:
+            # The controller has stood at the last position, and would jump onto the plan.
+            self.interruption = "motion_node was held up, and with it the forward controller"
+            self._stand_at(self.plan.state_at(self.time.now_ns)[0], forget=True)
+            self._stalled = False
+
+    @property
+    def finished(self) -> bool:
+        return not self._streaming
+
+    @property
+    def sending(self) -> bool:
+        return self._streaming
+
+    @property
+    def lead_ns(self) -> int:
+        return DELIVERY_NS + self.period_ns
+
+    def problem(self) -> str:
+        return self.report.absent or self.report.unfit or self.time.problem()
+
+    def take_over(self, position: Array, blend_ns: int) -> None:
+        super().take_over(position, blend_ns)
+        self.period_ns = round(1e9 / min(self._rate_hz(), _MAX_RATE_HZ))
+
+    def release(self) -> None:
+        self._streaming = self._stalled = False
+        super().release()
+
+    def parting_ns(self, urgent: bool = False) -> int | None:
+        lead_ns = DELIVERY_NS // 2 if urgent else self.lead_ns
+        return None if self._stalled else self.plan.cut_near(self.time.now_ns + lead_ns)
+
+    def send(self, plan: Plan, braking: bool = False, urgent: bool = False) -> Sending | None:
+        if self._stalled or self.time.now_ns > plan.times_ns[0]:
+            return None
+        sending = super().send(plan)
+        if not self._streaming:
+            self._scale, self._sent_ns = self.time.scale or self._scale, None
+            self._streaming = True
+        return sending
+
+    def next_position(self, steady_ns: int) -> Array | None:
+        """Return the position for this cycle, if any. `steady_ns` is a clock that is never set."""
+        plan, time = self.plan, self.time
+        if not self._streaming or self._stalled:
+            return None
+        pause_ns = 0 if self._sent_ns is None else steady_ns - self._sent_ns
+        if pause_ns > max(_LEAST_STALL_NS, 3 * self.period_ns) and time.now_ns < plan.end_ns:
+            self._stalled = True
+            return None
+        if not time.problem():  # a paused robot is braked for, at the last pace
+            most = self._scale_per_ns * self.period_ns
+            self._scale += min(max(time.scale - self._scale, -most), most)
+        self._sent_ns = steady_ns
+        time.now_ns += round(self.period_ns * self._scale)
+        if time.now_ns > plan.end_ns + _LAST_POSITION_CYCLES * self.period_ns:
+            self._streaming = False
+        return np.asarray(plan.state_at(time.now_ns)[0])
+
+    def next_due_ns(self, due_ns: int, now_ns: int, steady_ns: int) -> int:
+        """Return when to call `next_position` again, on the steady clock.
+
+        Args:
+            due_ns: When the last call was due.
+            now_ns: The time on ROS's clock, which is `steady_ns` on the other.
+            steady_ns: The same instant on the steady clock.
+        """
+        period_ns, clock = self.period_ns, self._sensors.clock
+        due_ns += period_ns * max((steady_ns - due_ns) // period_ns + 1, 1)
+        lead_ns = clock.lead_ns
+        if lead_ns is None:
+            return due_ns
+        if -period_ns - DELIVERY_NS // 10 < lead_ns <= 0:  # one clock, read a little late
+            lead_ns = 0
+        cycle_ns = clock.newest_ns - lead_ns - now_ns + steady_ns
+        error_ns = (cycle_ns + round(_PHASE * period_ns) - due_ns) % period_ns
+        if self._sent_ns is None or not self._streaming:
+            return due_ns + error_ns
+        most_ns = round(_MOST_SLEW * period_ns)
+        return due_ns + (min(error_ns, most_ns) if error_ns < period_ns // 2 else -most_ns)
+
+    def _rate_hz(self) -> float:
+        """Return the controller's rate, or else the joint states' if that is above the config's."""
+        if self.report.rate_hz:
+            return self.report.rate_hz
+        measured_hz = 1e9 / (self._sensors.clock.period_ns or 1e9)
+        if measured_hz < 1.1 * self._arm.command_rate_hz:
+            return self._arm.command_rate_hz
+        return 25 * round(measured_hz / 25) if measured_hz > 110 else round(measured_hz)

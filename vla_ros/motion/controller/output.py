@@ -1,0 +1,176 @@
+"""What motion asks of the way to a controller. By itself, it is that of a dry run."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from vla_ros.config import Config, to_ns
+from vla_ros.messages.trajectory import Trajectory
+from vla_ros.motion.controller.trajectory_time import TrajectoryTime
+from vla_ros.motion.plan import Plan
+from vla_ros.motion.sensors import ArmSensors
+from vla_ros.motion.waypoint import Array
+
+DELIVERY_NS = 10_000_000  # from the start of planning to the controller, for a force stop
+SLACK_NS = 20_000_000  # more for any other plan, so that it can be sent a second time
+LONGEST_CYCLE_NS = 20_000_000
+# A message starts this far back, so that a controller whose clock is behind does not blend.
+_PAST_NS = 150_000_000
+_HISTORY_NS = 3_000_000_000  # what the arm can be led back along, beyond the age of a chunk
+
+
+@dataclass(frozen=True)
+class ControllerReport:
+    """What ROS's graph and the controller manager say of one arm's controllers.
+
+    Attributes:
+        absent: Why nothing would take the commands: no controller listens, or it is inactive.
+        gripper_absent: The same for the gripper's commands.
+        unfit: Why the controller would not follow them smoothly.
+        goal: Whether another program has a FollowJointTrajectory goal under way.
+        publishes_state: Whether `controller_state` can be heard.
+        rate_hz: The controller's `update_rate`.
+    """
+
+    absent: str = ""
+    gripper_absent: str = ""
+    unfit: str = ""
+    goal: bool = False
+    publishes_state: bool = False
+    rate_hz: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Sending:
+    """A message that is to go out now.
+
+    Attributes:
+        trajectory: Stamped on the controller's clock, or with zero for "start on arrival".
+        copies: How many times the controller is to be sent it. Its subscription is best-effort.
+        is_new: False for a repeat, and for a message that only tests the way.
+        send_by_ns: After this, by our clock, it must be withdrawn and not sent.
+    """
+
+    trajectory: Trajectory
+    copies: int = 0
+    is_new: bool = True
+    send_by_ns: int | None = None
+
+
+class Output:
+    """Keeps the plan that the controller is on. Every new plan starts on that one.
+
+    Attributes:
+        plan: With its recent past. It means nothing before the first `take_over`.
+        wanted: Whether the arm is ours: from a start until a stop or a fault.
+        uncertain: Whether the controller may hold the arm elsewhere than at the plan's end.
+        failure: Why the arm is no longer ours to command, until the supervisor takes note.
+        interruption: Why it has stopped for now, likewise.
+    """
+
+    def __init__(self, config: Config, sensors: ArmSensors, time: TrajectoryTime) -> None:
+        self._arm, self._sensors = config.arm, sensors
+        self.time = time
+        self.plan = self._plan_before = Plan.standing(np.zeros(len(self._arm.joints)), 0)
+        self.report = ControllerReport()
+        self.wanted, self.uncertain = False, True
+        self.failure = self.interruption = ""
+        self._clock_ns = 0
+        self._history_ns = _HISTORY_NS + to_ns(config.motion.max_observation_age_s)
+        self._cycle_ns = 0
+
+    def advance(self, now_ns: int, elapsed_ns: int) -> None:
+        self._clock_ns = now_ns
+        self.time.advance(elapsed_ns)
+
+    def observe(self) -> None:
+        """Find out what the controller is doing. Call it before each decision to send."""
+
+    def on_clock_step(self) -> None:
+        """Our clock has been set, and perhaps the controller's."""
+
+    @property
+    def finished(self) -> bool:
+        """Whether all that was sent has run to its end."""
+        return self.time.now_ns >= self.plan.end_ns
+
+    @property
+    def sending(self) -> bool:
+        """Whether more may be sent, even with no new plan."""
+        return False
+
+    @property
+    def stop_misplaced(self) -> bool:
+        """Whether the last message must be replaced by a stop at once, even if it was one."""
+        return False
+
+    @property
+    def held_position(self) -> Array | None:
+        """Where the controller itself says that it holds the arm, if it says so."""
+        return None
+
+    @property
+    def lead_ns(self) -> int:
+        """How far ahead an ordinary plan parts from the one before."""
+        return DELIVERY_NS + self._cycle_ns + SLACK_NS
+
+    @property
+    def ready_ns(self) -> int:
+        """When an arm that is at rest can begin to move."""
+        return self.time.now_ns + self.lead_ns
+
+    def problem(self) -> str:
+        """Say why no motion can be commanded now."""
+        return self.time.problem()
+
+    def take_over(self, position: Array, blend_ns: int) -> None:
+        """Go on from `position`, at rest.
+
+        Args:
+            position: Where the next plan starts.
+            blend_ns: If the controller may be holding another position, the time in which it can
+                come from there within the limits. Otherwise zero.
+        """
+        self._stand_at(position)
+        self.uncertain = False
+
+    def release(self) -> None:
+        """Send nothing more, not even a stop: the controller is no longer on our plan."""
+        self._stand_at(self.plan.state_at(self.time.now_ns)[0], forget=True)
+        self.wanted, self.uncertain = False, True
+
+    def parting_ns(self, urgent: bool = False) -> int | None:
+        """Return when a plan that is made now is to start, or None if none may be sent now."""
+        lead_ns = self.lead_ns - (SLACK_NS if urgent else 0)
+        return self.plan.cut_near(self.time.now_ns + lead_ns)
+
+    def send(self, plan: Plan, braking: bool = False, urgent: bool = False) -> Sending | None:
+        """Take on `plan`, which starts at `parting_ns`. None means that it came too late."""
+        self._plan_before, self.plan = self.plan, self.plan.then(plan, self._history_ns)
+        return Sending(self._message(self._clock_ns - self.time.now_ns))
+
+    def lead_back(self, plan: Plan) -> Sending | None:
+        """Send a straight move from rest, although the controller may not be at its start."""
+        return self.send(plan, braking=True)
+
+    def upkeep(self) -> Sending | None:
+        """Return what is to be sent in an update that has no new plan."""
+        return None
+
+    def withdraw(self) -> None:
+        """Take back the last `send`, whose message did not go out."""
+        self.plan = self._plan_before
+
+    def _stand_at(self, position: Array, forget: bool = False) -> None:
+        if forget or abs(position - self.plan.end_position).max() > 1e-7:
+            self.plan = Plan.standing(position, self.time.now_ns)
+
+    def _message(self, offset_ns: int) -> Trajectory:
+        """Return the plan from the recent past on, with `offset_ns` added to its times."""
+        # A simulation's clock may only just have started, and a stamp must be positive.
+        plan = self.plan.since(max(self.time.now_ns - _PAST_NS, 1_000_000 - offset_ns))
+        start_ns = int(plan.times_ns[0])
+        derivatives = plan.states.transpose(1, 0, 2)
+        return Trajectory(
+            start_ns + offset_ns, self._arm.joints, plan.times_ns - start_ns, *derivatives
+        )

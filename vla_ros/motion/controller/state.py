@@ -1,0 +1,85 @@
+"""Tells from a trajectory controller's `controller_state` which plan it is on.
+
+Plans are recognised by their values, which every distribution publishes.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from vla_ros.motion.controller.clock import DriverClock
+from vla_ros.motion.plan import Plan
+from vla_ros.motion.waypoint import Array
+
+# Going from one plan to another that differs by this much costs under 0.3 rad/s² at 1 kHz.
+_TOLERANCES = np.array([[2e-7], [1e-4]])  # position, velocity
+_NEWTON_STEPS = 6
+# Silence counts only while motion_node itself runs, and so by at most this much at a time.
+_LONGEST_TICK_NS = 25_000_000
+_SILENT_NS = 150_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class ControllerState:
+    """`reference` is (2, joints): position and velocity, in the config's joint order.
+
+    `speed_factor` is None where the controller does not say how it scales time.
+    """
+
+    stamp_ns: int
+    reference: Array
+    speed_factor: float | None = None
+
+    @property
+    def at_rest(self) -> bool:
+        return bool((np.abs(self.reference[1]) < _TOLERANCES[1] / 10).all())
+
+    def is_on(self, plan: Plan, time_ns: int, within_ns: int) -> bool:
+        """Whether the reference lies on `plan`, at most `within_ns` from `time_ns`."""
+        shift_ns = 0
+        for _ in range(_NEWTON_STEPS):
+            state = plan.state_at(time_ns + shift_ns)
+            errors = (self.reference - state[:2]) / _TOLERANCES
+            if np.abs(errors).max() <= 1:
+                return True
+            rates = state[1:] / _TOLERANCES
+            step_s = float((errors * rates).sum() / max((rates * rates).sum(), 1.0))
+            before_ns = shift_ns
+            shift_ns = min(max(shift_ns + round(1e9 * step_s), -within_ns), within_ns)
+            if shift_ns == before_ns:
+                break
+        return False
+
+    def is_at_end_of(self, plan: Plan) -> bool:
+        return self.is_on(plan, plan.end_ns, 0)
+
+
+def agree(plan: Plan, other: Plan, time_ns: int) -> bool:
+    """Whether a controller could change from one plan to the other, without a step."""
+    errors = (plan.state_at(time_ns) - other.state_at(time_ns))[:2] / _TOLERANCES
+    return bool(np.abs(errors).max() <= 1)
+
+
+class StateWatch:
+    """Keeps the newest state. An inactive controller publishes none."""
+
+    def __init__(self) -> None:
+        self.clock = DriverClock()
+        self.newest: ControllerState | None = None
+        self._silent_ns = 0
+
+    def advance(self, elapsed_ns: int) -> None:
+        self._silent_ns += min(elapsed_ns, _LONGEST_TICK_NS)
+
+    def add(self, state: ControllerState, arrival_ns: int) -> bool:
+        """Return whether it is the newest."""
+        if not np.isfinite(state.reference).all() or not self.clock.add(state.stamp_ns, arrival_ns):
+            return False
+        self.newest, self._silent_ns = state, 0
+        return True
+
+    @property
+    def silent(self) -> bool:
+        if self.newest is None:
+            return True
+        return self._silent_ns > _SILENT_NS and self._silent_ns > 3 * (self.clock.period_ns or 0)

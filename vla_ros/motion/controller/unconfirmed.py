@@ -1,0 +1,122 @@
+"""A trajectory controller of which only the joint states can be heard."""
+
+import numpy as np
+
+from vla_ros.config import Config
+from vla_ros.errors import InputError
+from vla_ros.messages.trajectory import Trajectory
+from vla_ros.motion.controller.following import WINDOW_NS, Following
+from vla_ros.motion.controller.output import DELIVERY_NS, Sending
+from vla_ros.motion.controller.trajectory import TrajectoryOutput
+from vla_ros.motion.controller.trajectory_time import TrajectoryTime
+from vla_ros.motion.plan import Plan
+from vla_ros.motion.sensors import ArmSensors
+from vla_ros.motion.waypoint import Array
+
+_LEAST_MOTION_SHARE = 1 / 15  # of the tracking limit
+_LOOK_EVERY_NS = 10_000_000
+_REMEMBERED_NS = 300_000_000  # after a plan's end; by then the arm would be seen to stand
+_STOP_REPEATED_NS = 100_000_000
+_BLEND_COPIES = 3
+_STALLS_TO_FAIL = 2  # in a row; once may be a sticky joint
+_MISSED = "the arm does not follow the last commands, so the controller may have missed them"
+
+
+class UnconfirmedOutput(TrajectoryOutput):
+    """Takes each plan to have arrived, until the arm is seen to do something else."""
+
+    def __init__(self, config: Config, sensors: ArmSensors, time: TrajectoryTime) -> None:
+        super().__init__(config, sensors, time)
+        limits = np.array(config.arm.limit("max_tracking_error"))
+        self._following = Following(_LEAST_MOTION_SHARE * limits)
+        self._looked_ns = self._blends_until_ns = 0
+        self._blend_ns = 0
+        self._stalled, self._stalls = False, 0
+
+    def take_over(self, position: Array, blend_ns: int) -> None:
+        super().take_over(position, blend_ns)
+        self._blend_ns = blend_ns
+
+    def release(self) -> None:
+        super().release()
+        self._blend_ns, self._stalled = 0, False
+
+    @property
+    def ready_ns(self) -> int:
+        return max(super().ready_ns + self._blend_ns, self._blends_until_ns + self.lead_ns)
+
+    def parting_ns(self, urgent: bool = False) -> int | None:
+        # An arm that stands needs no stop, and one whose controller was inactive would leap to it.
+        if self._stalled or self._blend_ns or self.time.now_ns < self._blends_until_ns:
+            return None
+        return super().parting_ns(urgent)
+
+    def send(self, plan: Plan, braking: bool = False, urgent: bool = False) -> Sending:
+        sending = super().send(plan, braking, urgent)
+        if urgent:
+            self._repeat_for(sending, _STOP_REPEATED_NS)
+        return sending
+
+    def lead_back(self, plan: Plan) -> Sending:
+        self._take_on(plan)
+        return self._blend_to(plan.end_position, plan.end_ns - self.time.now_ns)
+
+    def upkeep(self) -> Sending | None:
+        if self._blend_ns and self.wanted and self._schedule.fresh and not self.time.paused:
+            blend_ns, self._blend_ns = self._blend_ns, 0
+            return self._blend_to(self.plan.end_position, blend_ns)
+        return super().upkeep()
+
+    def _blend_to(self, position: Array, duration_ns: int) -> Sending:
+        """From rest, the controller's own blend is smooth wherever it starts."""
+        self._blends_until_ns = self.time.now_ns + duration_ns + DELIVERY_NS + self._cycle_ns
+        self._running, self._ends_ns = True, self._blends_until_ns
+        state = np.array([position, 0 * position, 0 * position])[:, None]
+        point = Trajectory(0, self._arm.joints, np.array([duration_ns]), *state)
+        return Sending(point, _BLEND_COPIES)
+
+    def _check_plan(self) -> None:
+        sensors, offset_ns = self._sensors, self._schedule.offset_ns
+        if not self._running or self._doubt or offset_ns is None:
+            return
+        stamp_ns = sensors.clock.newest_ns
+        time_ns = stamp_ns - offset_ns
+        if abs(time_ns - self._looked_ns) < _LOOK_EVERY_NS or time_ns < self._blends_until_ns:
+            return
+        self._looked_ns = time_ns
+        earlier = [p for p in self._candidates[:-1] if p.end_ns + _REMEMBERED_NS > time_ns]
+        # A plan that has ended stays a candidate while its successor might be the one missed.
+        self._candidates = self._candidates[-len(earlier) - 2 :]
+        if sensors.touching or (moved := self._moved()) is None:
+            return
+        self._stalled = self._following.stalled(moved, self.plan, time_ns)
+        likeliest = self.plan
+        if not self._stalled:
+            likeliest = self._following.likeliest(moved, self._candidates, time_ns)
+        if self._stalled or likeliest is not self.plan:
+            self._doubt, self._repeat, self.plan = _MISSED, None, likeliest
+        elif sensors.moving:
+            self._stalls = 0
+
+    def _moved(self) -> Array | None:
+        joints = self._sensors.joints
+        if joints.problem(self._clock_ns):
+            return None
+        newest_ns = min(series.times[-1] for series in joints.series.values())
+        try:
+            return np.subtract(joints.at(newest_ns, 0), joints.at(newest_ns - WINDOW_NS, 0))
+        except InputError:
+            return None
+
+    def _may_build_on(self, parting_ns: int) -> bool:
+        return not self.uncertain
+
+    def _rests(self) -> bool:
+        return (self._schedule.holds and not self._doubt) or self._arm_stands()
+
+    def _settle(self) -> None:
+        self._stalls, self._stalled = self._stalls + self._stalled, False
+        if self._stalls >= _STALLS_TO_FAIL and self.wanted:
+            self._stalls = 0
+            self.failure = "the arm does not move. Is the controller active, and the arm free?"
+        self.uncertain = self.uncertain or self._frozen or bool(self._doubt)
