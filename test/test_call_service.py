@@ -6,9 +6,11 @@ import sys
 from pathlib import Path
 
 import pytest
+from std_msgs.msg import String
 from std_srvs.srv import Trigger
 
 from vla_ros.launching.isolation import claim_domain, isolated
+from vla_ros.nodes.runtime import latched
 
 from support.probe import probing
 
@@ -23,6 +25,7 @@ def test_the_reply_is_printed_and_sets_the_status(success, status, word):
     domain = claim_domain()
     reply = Trigger.Response(success=success, message="the reason")
     with probing(domain) as probe:
+        probe.node.create_publisher(String, "/vla/state", latched()).publish(String(data="idle"))
         probe.node.create_service(Trigger, "/vla/start", lambda *_: reply)
         with subprocess.Popen(
             [sys.executable, SCRIPT, "/vla/start"],

@@ -68,6 +68,8 @@ def record(
             for _ in Keyboard(cutter, output.say).converse():
                 yield False
             return
+        while recorder.awaits_motion_node:
+            yield False
         output.say("Ready: each episode is recorded from vla/start. Ctrl-C ends the recording.")
         while not cutter.done:
             yield False
@@ -76,12 +78,13 @@ def record(
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda received, _: signals.append(received))
     with ros_context(), closing(spool), closing(cutter), closing(session()) as steps:
+        recorder = Recorder(settings, cutter, manual)
 
         def finished() -> bool:
             spool.check()
             return bool(signals) or next(steps, True)
 
-        spin(Recorder(settings, cutter, manual), settings.executor, finished)
+        spin(recorder, settings.executor, finished)
 
     output.say(f"Episodes recorded in {out}: {len(takes)}.")
     output.figures(

@@ -29,7 +29,7 @@ class Recorder(PollingNode):
     def __init__(self, config: Config, cutter: Cutter, manual: bool) -> None:
         super().__init__("recorder")
         self._cutter = cutter
-        self._instructed = False
+        self._instructed = self._state_heard = False
         types: dict[str, tuple[str, ...]] = {
             **{stream.topic: (IMAGE, COMPRESSED_IMAGE) for stream in config.cameras.values()},
             **{stream.topic: (JOINT_STATE,) for stream in config.joint_states.values()},
@@ -54,10 +54,16 @@ class Recorder(PollingNode):
         )
         if not manual:
             self.polled += (self._listen(names.FORCE_OFFSET, WRENCH, latched(_DEPTH)),)
-            self._listen(names.STATE, STRING, latched(_DEPTH))
             self.create_subscription(String, names.MOTION_STATUS, self._on_status, 1)
+            # Last, so that a state shows that motion_node has discovered all of the above.
+            self._listen(names.STATE, STRING, latched(_DEPTH))
         every(self, _TICK_S, self._tick)
         every(self, _LOOK_PERIOD_S, self._match_commands)
+
+    @property
+    def awaits_motion_node(self) -> bool:
+        """Whether there is a motion_node that has yet to discover this node."""
+        return not self._state_heard and self.count_publishers(names.MOTION_STATUS) > 0
 
     def _add(self, topic: str, type_name: str, data: bytes, arrival_ns: int) -> None:
         self._cutter.add(Message(topic, type_name, arrival_ns, data))
@@ -67,6 +73,7 @@ class Recorder(PollingNode):
 
         def on_message(data: bytes) -> None:
             if topic == STATE:
+                self._state_heard = True
                 self.poll()
             self._instructed |= topic == INSTRUCTION
             self._add(topic, type_name, data, time.time_ns())

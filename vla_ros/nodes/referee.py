@@ -100,7 +100,8 @@ class Referee:
         self._node.get_logger().info(f"Episode {number + 1} {outcome}")
 
     def _call(self, client: Client) -> Generator[None, None, Any]:
-        if client.service_is_ready():
+        # motion_node discovers the clients before the state's subscription, and can then reply.
+        if self._state and client.service_is_ready():
             future = client.call_async(Trigger.Request())
             deadline_ns = self._robot.now_ns + _REPLY_NS
             while not future.done() and self._robot.now_ns < deadline_ns:

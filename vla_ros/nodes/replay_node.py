@@ -44,13 +44,15 @@ class ReplayNode(PollingNode):
         self._passes = self._started_pass = self._chunks = self._holds = 0
         self._faults: list[str] = []
         self._state = self._refusal = ""
+        self._policy_heard = False
 
-        newest = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
-        self.polled = (self.create_subscription(Clock, CLOCK, self._on_clock, newest),)
-        self.create_subscription(String, names.STATE, self._on_state, latched(100))
         self.create_subscription(JointTrajectory, names.ACTION_CHUNK, self._on_chunk, 100, raw=True)
         self._start = self.create_client(Trigger, names.START)
         self._reset = self.create_client(Trigger, names.RESET)
+        # A node discovers our readers in the order in which they are made. So a state shows that
+        # motion_node can reply, and a heartbeat that policy_node's first chunk will be counted.
+        self.create_subscription(String, names.STATE, self._on_state, latched(100))
+        self.create_subscription(String, names.HEARTBEAT, self._on_heartbeat, 1, raw=True)
         self._script = self._operate(resume_service)
         self.create_timer(_STEP_S, self._step)
 
@@ -91,9 +93,17 @@ class ReplayNode(PollingNode):
     def _on_chunk(self, _: bytes) -> None:
         self._chunks += 1
 
+    def _on_heartbeat(self, _: bytes) -> None:
+        self._policy_heard = True
+
     def _operate(self, resume_service: str) -> Iterator[None]:
         resume = yield from self._find(resume_service)
+        # Made after that client, so that a time shows that the player can reply.
+        newest = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
+        self.polled = (self.create_subscription(Clock, CLOCK, self._on_clock, newest),)
         yield from self._await_nodes()
+        while not (self._state and self._policy_heard):
+            yield
         while (yield from self._call(resume)) is None and not self._played_ns:
             yield
         while True:

@@ -79,6 +79,7 @@ class Subscriptions:
         self._names = {topic: node.resolve_topic_name(topic) for topic in inputs}
         self._seen: dict[str, tuple[int, float]] = {}
         self._complain_at = dict.fromkeys(inputs, time.monotonic() + _PATIENCE_S)
+        self._complaints: dict[str, str] = {}
         self._timer = every(node, _LOOK_PERIOD_S, self._match_publishers)
 
     def close(self) -> None:
@@ -134,9 +135,10 @@ class Subscriptions:
         return subscriber.sub
 
     def _complain(self, topic: str, types: list[str]) -> None:
-        if topic in self._current or time.monotonic() < self._complain_at.get(topic, float("inf")):
+        if topic in self._current or time.monotonic() < self._complain_at[topic]:
             return
-        del self._complain_at[topic]
+        # A driver that starts or is discovered later changes what there is to say.
+        self._complain_at[topic] = time.monotonic() + _PATIENCE_S
         wanted = self._inputs[topic].keys()
         text = f"{topic} has the type {', '.join(types)}; it must be {' or '.join(wanted)}."
         if not types:
@@ -145,4 +147,6 @@ class Subscriptions:
             alike = [name for name, kinds in others if name != topic and wanted & set(kinds)]
             hint = suggest(topic, alike) if alike else "Is its driver running, in this ROS domain?"
             text = f"Nothing publishes {topic}. {hint}"
-        self._node.get_logger().warning(text)
+        if text != self._complaints.get(topic):
+            self._complaints[topic] = text
+            self._node.get_logger().warning(text)
