@@ -32,6 +32,7 @@ from vla_ros.nodes import examiner
 from vla_ros.nodes.polling import PollingNode
 from vla_ros.nodes.robot_description import wait_for_robot_description
 from vla_ros.nodes.runtime import latched, ros_context
+from vla_ros.sim.robot import ARM_COMMAND, GRIPPER_COMMAND
 
 from support.camera_driver import camera_driver
 from support.examined import PICTURE
@@ -41,16 +42,24 @@ from support.streams import make_config
 pytestmark = pytest.mark.live
 
 NO_MODEL = Finding("checkpoint", "None.", note=True)
+INPUTS = ("/lead", "/side", "/joints", "/force")
 
 
-def examine(config, policy=NO_MODEL, once_published=None):
+def examine(config, policy=NO_MODEL, published=(), subscribed=(), heard=()):
+    """Begin once the topics' publishers and subscribers are found, and the inputs `heard`."""
     exam = Examination(config, None if policy is NO_MODEL else policy.contract)
     with ros_context(arguments=[]):
         node = examiner.Examiner(exam)
-        deadline = time.monotonic() + PATIENCE_S
-        while once_published and not node.count_publishers(once_published):
-            assert time.monotonic() < deadline
-            time.sleep(0.05)
+
+        def discovered():
+            return (
+                all(map(node.count_publishers, published))
+                and all(map(node.count_subscribers, subscribed))
+                and {topic for topic, feed in node._feeds.items() if feed.heard} >= set(heard)
+            )
+
+        node._serve(PATIENCE_S, lambda _: None, discovered)
+        assert discovered()
         around = node.examine(1.2)
         node.destroy_node()
     return report.diagnose(exam, policy, around)
@@ -102,7 +111,7 @@ def test_the_running_simulated_cell_has_no_problem(shipped_policy, monkeypatch):
     monkeypatch.setattr(examiner, "PATIENCE_S", PATIENCE_S)
     cell = describe("ur5e_sim", {"simulation.episodes": 0}, os.environ["ROS_DOMAIN_ID"])
     with running(replace(cell, commands={"sim_node": cell.commands["sim_node"]})):
-        result = examine(load_config(), shipped_policy)
+        result = examine(load_config(), shipped_policy, subscribed=[ARM_COMMAND, GRIPPER_COMMAND])
     assert [f for f in untimed(result) if "runs out" not in f.text and not f.note] == []
     assert len(result.streams) == 4
     assert result.images["wrist"].shape == (2, 96, 96, 3)
@@ -119,7 +128,12 @@ def test_a_qos_mismatch_is_named_where_the_nodes_cannot_adapt_and_nothing_is_com
         node.create_timer(
             0.05, lambda: senders.extend(node.get_publishers_info_by_topic("/command"))
         )
-        result = examine(make_config(), once_published=names.INSTRUCTION)
+        result = examine(
+            make_config(),
+            published=[names.INSTRUCTION],
+            subscribed=["/command", "/grip"],
+            heard=INPUTS,
+        )
     instruction, restarts, gripper = map(str, untimed(result))
     assert instruction.startswith("/controller publishes /vla/instruction with a QoS that")
     assert instruction.endswith("Make that publisher reliable.")
@@ -143,8 +157,10 @@ def test_an_inactive_controller_and_a_paused_robot_are_told_from_working_ones(ac
         states = node.create_publisher(String, "/jtc/controller_state", 10)
         node.create_timer(0.02, lambda: speeds.publish(Float64(data=100.0 * active)))
         node.create_timer(0.02, lambda: active and states.publish(String()))
-        found = untimed(examine(config, once_published="/jtc/controller_state"))
-    assert [finding.text for finding in found] == [
+        result = examine(
+            config, published=[states.topic], subscribed=["/jtc/go", "/grip"], heard=INPUTS
+        )
+    assert [finding.text for finding in untimed(result)] == [
         "The controller on /jtc/go is not active, so it would drop every command.",
         "/speed is 0%: the robot is paused or stopped.",
     ] * (not active)
@@ -165,7 +181,8 @@ def test_images_lost_in_transport_are_found_and_the_shipped_profile_cures_it(
         pytest.skip("the middleware is not Fast DDS")
     monkeypatch.setattr(examiner, "PATIENCE_S", 0.5)
     with camera_driver(1280, 720, with_profile) as process:
-        result = examine(make_config(), once_published="/lead")
+        # Without the profile, no image may ever arrive.
+        result = examine(make_config(), published=["/lead"], heard=["/lead"] * with_profile)
         maps = Path(f"/proc/{process.pid}/maps").read_text()
     segments = re.findall(r"^(\w+)-(\w+) .* /dev/shm/", maps, re.MULTILINE)
     largest = max(int(end, 16) - int(start, 16) for start, end in segments)

@@ -95,6 +95,7 @@ def test_after_motion_node_ends_the_arm_rests_and_another_waits_for_start(rig, n
     probe.state = ""
     rig.launch("motion_node")
     probe.wait_for(lambda: probe.state == "idle")
+    probe.wait_until_known_to("motion_node")
     chunks = len(probe.chunks)
     probe.wait_for(lambda: len(probe.chunks) > chunks + 1)
     assert (len(rig.plans), len(probe.commands)) == (plans, commands)

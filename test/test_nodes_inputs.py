@@ -84,7 +84,7 @@ def test_each_missing_or_bad_input_is_named_and_the_arm_stays_still(capfd):
         # Cured by a driver with another type and QoS, to which the node must adapt.
         node.destroy_publisher(camera)
         camera = None
-        probe.wait(1.0)
+        probe.wait_for(lambda: not node.count_publishers("/my/image"))
         camera = node.create_publisher(CompressedImage, "/my/image", qos_profile_sensor_data)
         probe.wait_for(lambda: probe.speed > 0.3)
         node.destroy_subscription(next(s for s in node.subscriptions if s.msg_type is Image))
@@ -99,7 +99,7 @@ def test_a_dry_run_plans_but_commands_nothing_and_text_stays_text():
         planned = []
         topic = names.COMMANDED_TRAJECTORY
         probe.node.create_subscription(JointTrajectory, topic, lambda m: planned.append(m), 10)
-        probe.wait_for(lambda: len(planned) > 5)
+        probe.wait_for(lambda: len(planned) > 5 and probe.joints)
         assert probe.commands == []
         assert probe.speed < 0.002
         request = GetParameters.Request(names=["instruction"])
@@ -109,9 +109,14 @@ def test_a_dry_run_plans_but_commands_nothing_and_text_stays_text():
 
 @pytest.mark.live
 def test_the_simulation_never_starts_beside_another_robot(capfd):
-    with simulation() as (probe, processes):
+    nodes = describe("ur5e_sim", {"policy": "sweep"})
+    cell = replace(nodes, commands={"sim_node": nodes.commands.pop("sim_node")})
+    with running(nodes), probing(nodes.isolated_domain) as probe:
+        # The robot is there first, and the states are heard before the simulation could start.
         probe.node.create_publisher(JointState, "/joint_states", 10)
-        probe.wait_for(lambda: processes["sim_node"].poll() is not None)
+        probe.wait_for(lambda: probe.state)
+        with running(cell) as processes:
+            probe.wait_for(lambda: processes["sim_node"].poll() is not None)
         assert "it may be a real robot" in capfd.readouterr().err
         assert "running" not in probe.states
 

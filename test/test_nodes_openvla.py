@@ -1,8 +1,10 @@
 """A tiny OpenVLA checkpoint, with random weights, on the simulated arm through the real nodes."""
 
+import errno
 import json
 import os
 import signal
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -46,6 +48,17 @@ def always_zero(weights):
 def swap_request(folder):
     change = Parameter("checkpoint", value=str(folder)).to_parameter_msg()
     return SetParameters.Request(parameters=[change])
+
+
+def is_being_read(fifo, held):
+    """If so, it stays open for writing until `held` closes, or the reader would see its end."""
+    try:
+        held.callback(os.close, os.open(fifo, os.O_WRONLY | os.O_NONBLOCK))
+    except OSError as error:
+        if error.errno != errno.ENXIO:
+            raise
+        return False
+    return True
 
 
 @pytest.fixture
@@ -92,12 +105,15 @@ def test_during_a_swap_that_hangs_it_reports_and_obeys_a_signal(vectors, tmp_pat
     overrides = {"policy": "openvla", "checkpoint": checkpoint, "preset": "bridge"}
     description = describe("ur5e_sim", overrides)
     alone = replace(description, commands={"policy_node": description.commands["policy_node"]})
-    with running(alone) as processes, probing(description.isolated_domain) as probe:
-        client = probe.node.create_client(SetParameters, "policy_node/set_parameters")
+    with (
+        ExitStack() as held,
+        running(alone) as processes,
+        probing(description.isolated_domain) as probe,
+    ):
         probe.wait_for(lambda: "decisions" in probe.diagnostics.get("policy_node: status", ()))
-        probe.wait_for(client.service_is_ready)
+        client = probe.client("policy_node/set_parameters", SetParameters)
         reply = client.call_async(swap_request(tmp_path))
-        probe.wait(0.5)
+        probe.wait_for(lambda: is_being_read(tmp_path / "config.json", held))
         for _ in range(2):
             probe.diagnostics.clear()
             probe.wait_for(lambda: "policy_node: status" in probe.diagnostics, 5)
@@ -144,6 +160,7 @@ def test_it_drives_the_arm_and_survives_swaps_release_and_resume(vectors, tmp_pa
             request = ChangeState.Request(transition=Transition(id=number))
             assert probe.call("policy_node/change_state", request, ChangeState).success
 
+        probe.wait_for(lambda: probe.joints and "sim_node: status" in probe.diagnostics)
         probe.wait_for(lambda: probe.call(names.START).success)
         assert travel() > 0.03
 

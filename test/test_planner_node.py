@@ -164,6 +164,7 @@ def test_senna_alone_on_a_vehicle(vectors):
                     standard.rgb_image("", stamps_ns[-1] + index * 10**6, "", pixels).data
                 )
 
+        probe.wait_until_known_to("planner_node")  # every decision is counted, from the first
         node.create_timer(0.1, drive)
         probe.wait_for(lambda: details and "KEEP, STRAIGHT" in plans)
         first = json.loads(details[0])

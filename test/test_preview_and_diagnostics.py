@@ -147,7 +147,7 @@ def test_seams_are_reported_and_a_fault_is_an_error(cell):
     level, figures = cell.await_status("motion_node: status", key="peak_seam")
     assert figures["peak_seam"] == 0.02
     assert level != DiagnosticStatus.ERROR
-    probe.publisher(Bool, names.HALT).publish(Bool(data=True))
+    probe.publisher(Bool, names.HALT, listeners=2).publish(Bool(data=True))
     assert cell.await_status("motion_node: status", "fault: halted")[0] == DiagnosticStatus.ERROR
 
 

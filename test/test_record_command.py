@@ -78,6 +78,12 @@ class Rig:
         self.probe.wait_for(lambda: text in self.log or self.process.poll() is not None)
         assert text in self.log
 
+    def wait_for_a_recorded_command(self):
+        """The recorder subscribes once it has found the publisher, so a match here is mutual."""
+        self.probe.wait_for(self._arm.get_subscription_count)
+        sent = self.sent
+        self.probe.wait_for(lambda: self.sent > sent)
+
     def answer(self, question, text=""):
         self.wait_for(question)
         os.write(self.process.stdin.fileno(), f"{text}\n".encode())
@@ -110,6 +116,7 @@ def numbers(bag):
 def test_an_episode_is_recorded_whole_and_a_kill_leaves_the_next_readable(tmp_path):
     with recording(tmp_path) as rig:
         rig.wait_for("Ready")
+        rig.wait_for_a_recorded_command()
         rig.status.publish(
             String(data=MotionStatus(state="idle", instruction="<b>").model_dump_json())
         )

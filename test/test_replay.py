@@ -91,10 +91,15 @@ def test_a_real_robots_config_pauses_loops_and_recovers_and_commands_nothing(bag
             JointTrajectory, names.COMMANDED_TRAJECTORY, lambda m: commanded.append(m), 10
         )
         probe.wait_for(lambda: probe.state == "running" and commanded)
+        probe.wait_for(lambda: probe.chunks and probe.joints)
+        # Each is made after any publisher of the same node that must be absent, and so found after.
+        published = (names.STATE, names.ACTION_CHUNK, CLOCK, JOINT_STATES)
+        probe.wait_for(lambda: all(map(node.count_publishers, published)))
+        probe.wait_for(lambda: "replay_node" in node.get_node_names())
         nodes = children(process.pid)
         for topic in (ARM_COMMAND, GRIPPER_COMMAND, INSTRUCTION):
             assert node.count_publishers(topic) == 0
-        for topic in (names.STATE, names.ACTION_CHUNK, CLOCK, JOINT_STATES):
+        for topic in published:
             assert node.count_publishers(topic) == 1
 
         assert probe.call(PAUSE).success

@@ -212,6 +212,8 @@ def test_a_grasp_is_one_goal_and_no_stop_and_a_rejection_holds_the_arm(name, exe
     choice = ("version: 1", f"version: 1\n    executor: {executor}")
     with lab_with(name, edited(name, tmp_path, LIVE, choice), tmp_path) as lab:
         server, gripper = lab.arms[0].server, lab.config.gripper
+        # An action's client subscribes to this last, so the server can then answer a goal.
+        lab.wait_for(lambda: lab.probe.node.count_subscribers(f"{gripper.action}/_action/status"))
         lab.start()
         lab.reach_and_grasp()
         lab.wait_for(lambda: server.endings and lab.arrived())

@@ -30,6 +30,7 @@ def test_a_command_sent_while_the_simulation_is_frozen_takes_effect_when_it_was_
     alone = replace(whole, commands={"sim_node": whole.commands["sim_node"]})
     with running(alone) as processes, probing(alone.isolated_domain) as probe:
         publisher = probe.publisher(JointTrajectory, ARM_COMMAND, listeners=2)
+        probe.meet("sim_node")
         probe.wait_for(lambda: probe.joints)
 
         start, still = probe.position, np.zeros((1, 6))

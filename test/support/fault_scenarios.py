@@ -26,9 +26,10 @@ def with_frames(folder):
 class FaultScenarios:
     @pytest.fixture(scope="class")
     def bag(self, nodes, folder):
-        wrenches = nodes.probe.publisher(WrenchStamped, FORCE, listeners=2)
         earlier = set(folder.glob("fault_*"))
         nodes.start_from_home()
+        wrenches = nodes.probe.publisher(WrenchStamped, FORCE, listeners=2)
+        nodes.probe.meet("motion_node")
         nodes.probe.wait(0.5)
         nodes.catch_the_arm_moving()
         collision = WrenchStamped()

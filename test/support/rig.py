@@ -7,12 +7,11 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from std_srvs.srv import Trigger
 from trajectory_msgs.msg import JointTrajectory
 
 from vla_ros import names
 from vla_ros.launching.description import describe
-from vla_ros.launching.processes import running
+from vla_ros.launching.processes import any_finished, running
 from vla_ros.sim.scene import evaluation_scene
 from vla_ros.sim.tasks.pick import PICK
 
@@ -48,13 +47,14 @@ class Rig:
 
     def __init__(self, description, stack):
         self._description, self._stack = description, stack
-        self.processes, self._clients = {}, {}
+        self.processes = {}
         self.start_position, self.plans = None, []
         for name in description.commands:
             self.launch(name)
         self.probe = stack.enter_context(probing(description.isolated_domain))
         topic = names.COMMANDED_TRAJECTORY
         self.probe.node.create_subscription(JointTrajectory, topic, self._on_plan, 1000)
+        self.probe.wait_for(lambda: self.probe.joints or any_finished(self.processes))
 
     def _on_plan(self, message):
         self.plans.append(message)
@@ -73,20 +73,12 @@ class Rig:
         return time.time_ns()
 
     def ask(self, service):
-        """Call a service until it agrees. A reply from a node that has just started may be lost."""
+        """Call one of motion_node's services until it agrees."""
         probe = self.probe
-        if service not in self._clients:
-            self._clients[service] = probe.node.create_client(Trigger, service)
-
-        def agrees():
-            future = self._clients[service].call_async(Trigger.Request())
-            for _ in range(20):
-                probe.wait(0.05)
-                if future.done():
-                    return future.result().success
-            return False
-
-        probe.wait_for(lambda: self._clients[service].service_is_ready() and agrees())
+        # Until its lease ends, a killed motion_node would pass for a server that is ready.
+        probe.wait_until_known_to("motion_node")
+        probe.wait_for(lambda: probe.node.count_publishers(names.STATE) == 1)
+        probe.wait_for(lambda: probe.call(service).success)
 
     def catch_the_arm_moving(self):
         probe, seen = self.probe, len(self.plans)
@@ -103,6 +95,7 @@ class Rig:
         self.probe.wait_for(lambda: self.probe.speed < 0.002)
         self.start_position, self.plans = self.probe.position, []
         self.ask(names.START)
+        self.probe.wait_until_known_to("policy_node")
         self.catch_the_arm_moving()
 
 

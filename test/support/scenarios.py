@@ -69,7 +69,9 @@ class Scenarios:
 
     def test_the_named_block_is_picked_without_a_rejection(self):
         probe = self.probe
-        probe.wait(0.5)
+        for node in ("sim_node", "policy_node"):
+            probe.wait_until_known_to(node)
+        probe.wait(0.5)  # to read the reports of earlier episodes
         seen = len(probe.episodes)
         probe.wait_for(lambda: len(probe.episodes) >= seen + 2)  # the first may have been disturbed
         outcome = probe.episodes[-1]
@@ -93,6 +95,7 @@ class Scenarios:
     def test_excess_force_latches_a_fault_until_reset(self):
         probe = self.probe
         wrenches = probe.publisher(WrenchStamped, FORCE, listeners=2)
+        probe.meet("motion_node")
         self.catch_the_arm_moving()
         collision = WrenchStamped()
         collision.header.stamp = probe.node.get_clock().now().to_msg()
@@ -107,7 +110,7 @@ class Scenarios:
         self.catch_the_arm_moving()
 
     def test_halt_latches_a_fault(self):
-        halt = self.probe.publisher(Bool, names.HALT)
+        halt = self.probe.publisher(Bool, names.HALT, listeners=2)
         self.catch_the_arm_moving()
         halt.publish(Bool(data=True))
         self.probe.wait_for_state("fault: halted")
@@ -153,8 +156,13 @@ class Scenarios:
 
     def test_the_public_topics_and_services_keep_their_types(self):
         node, public = self.probe.node, PUBLIC_TOPICS | PUBLIC_SERVICES
+
+        def graph():
+            return dict(node.get_topic_names_and_types() + node.get_service_names_and_types())
+
         self.catch_the_arm_moving()
-        found = dict(node.get_topic_names_and_types() + node.get_service_names_and_types())
+        self.probe.wait_for(lambda: public.keys() <= graph().keys())
+        found = graph()
         assert {name: found.get(name) for name in public} == {n: [t] for n, t in public.items()}
 
     def test_motion_node_runs_without_torch(self):
