@@ -34,7 +34,7 @@ setup(
         ("share/vla_ros", ["package.xml"]),
         ("share/vla_ros/launch", glob("launch/*.launch.py")),
         ("share/vla_ros/config", glob("config/*.yaml") + glob("config/*.xml")),
-        ("share/vla_ros/config/controllers", glob("config/controllers/*.yaml")),
+        ("share/vla_ros/config/controllers", glob("config/controllers/*.*ml")),
     ],
     zip_safe=False,
     install_requires=[

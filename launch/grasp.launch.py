@@ -22,6 +22,8 @@ OVERRIDES = {
     "task": ("simulation.task", "In simulation: pick, place or press, with its checkpoint"),
     "target": ("simulation.target", "In the simulated place task: plate or tray"),
     "color": ("simulation.color", "In simulation, the colour of the target block"),
+    "controller": ("simulation.controller", "In simulation: imitation, or ros2_control's own"),
+    "episodes": ("simulation.episodes", "In simulation, how many episodes to stage and then end"),
     "dry_run": ("dry_run", "true to do everything but command the arm"),
 }
 

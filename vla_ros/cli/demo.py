@@ -25,6 +25,7 @@ def demo(
     color: options.Color = None,
     target: options.Target = None,
     light: options.Light = None,
+    controller: options.Controller = None,
     video: Annotated[
         Path, Option(metavar="FILE", help="The video of the first three episodes.")
     ] = _VIDEO,
@@ -58,6 +59,7 @@ def demo(
         "simulation.color": color,
         "simulation.target": target,
         "simulation.light": light,
+        "simulation.controller": controller,
     }
     settings = load_config(config, given(overrides))
     if not no_video:
@@ -83,6 +85,10 @@ def demo(
 
     figures: dict[str, Any] = tally(seen.outcomes)
     text = describe_tally(figures)
+    text += f" Peak velocity {figures['peak_velocity']:.2f} rad/s."
+    if stamped := [peak for each in seen.outcomes if (peak := each.stamped_peak_acceleration)]:
+        figures["stamped_peak_acceleration"] = max(stamped)
+        text += f"\nWith the jitter of the controller's clock left in: {max(stamped):.1f} rad/s²."
     if seen.latencies_ms:
         median, high = np.percentile(seen.latencies_ms, [50, 95]).tolist()
         figures |= {"latency_median_ms": median, "latency_p95_ms": high}

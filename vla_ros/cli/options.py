@@ -73,6 +73,10 @@ Target = Annotated[
     Option(metavar="NAME", help="For the task place: plate or tray. Default: a random one."),
 ]
 Light = Annotated[float | None, Option(metavar="X", help="The lamp's brightness; 1 is normal.")]
+Controller = Annotated[
+    str | None,
+    Option(metavar="KIND", help="The simulated arm's controller: imitation or ros2_control."),
+]
 DelayMs = Annotated[
     int, Option(min=0, max=600_000, metavar="MS", help="Count each inference as taking this long.")
 ]

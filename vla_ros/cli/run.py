@@ -26,6 +26,7 @@ def run(
     device: options.Device = None,
     server_python: options.ServerPython = None,
     instruction: options.Instruction = None,
+    controller: options.Controller = None,
     dry_run: Annotated[
         bool, Option("--dry-run", help="Do everything but command the arm.")
     ] = False,
@@ -47,6 +48,7 @@ def run(
         **options.policy_overrides(policy, checkpoint, preset, option, device, server_python),
         "instruction": instruction,
         "dry_run": dry_run or None,
+        "simulation.controller": controller,
     }
     if bag is not None:
         _replay(config, overrides, bag.expanduser(), loop, domain_id)

@@ -83,4 +83,5 @@ class Simulation(Schema):
     color: str = ""
     target: Literal["", "plate", "tray"] = ""
     light: Positive = 1.0
+    controller: Literal["imitation", "ros2_control"] = "imitation"
     interpolate_from_desired_state: bool = True

@@ -15,6 +15,7 @@ from vla_ros.messages.standard import FLOAT_ARRAY, JOINT_TRAJECTORY
 from vla_ros.motion.controller.settings import (
     FROM_COMMAND,
     LIST_CONTROLLERS,
+    RATE,
     may_be_controller,
     wrong_settings,
 )
@@ -31,11 +32,17 @@ _LIST = f"{LIST_CONTROLLERS}."
 
 @dataclass(frozen=True)
 class End:
-    """A publisher or a subscription. `mismatch` says why its QoS cannot meet our nodes'."""
+    """A publisher or a subscription.
+
+    Attributes:
+        mismatch: Why its QoS cannot meet our nodes'.
+        no_lifespan: Whether it is known to take a message however old that is.
+    """
 
     node: str
     type: str
     mismatch: str = ""
+    no_lifespan: bool = False
 
 
 @dataclass
@@ -95,6 +102,7 @@ def _arm(arm: Arm, key: str, graph: Graph) -> Iterator[Finding]:
     else:
         answers = {e.node: graph.parameters.get(e.node, {}) for e in graph.listeners(topic)}
         yield from _settings(arm, key, *max(answers.items(), key=lambda pair: len(pair[1])))
+        yield from _late_commands(arm, graph)
     senders = {end.node for end in graph.publishers.get(topic, [])}
     if others := sorted(node for node in senders if not node.endswith("/motion_node")):
         text = f"{', '.join(others)} can also command the arm on {topic}."
@@ -115,6 +123,21 @@ def _arm(arm: Arm, key: str, graph: Graph) -> Iterator[Finding]:
         elif percent < 100 and arm.controller == "trajectory":
             text = f"{scaling} is {percent:g}%, so the arm will come to rest after each plan."
             cure = f"For a slow and fluent arm, set the slider to 100% and lower {key}.limit_scale."
+            yield Finding("controller", text, cure, note=True)
+
+
+def _late_commands(arm: Arm, graph: Graph) -> Iterator[Finding]:
+    """Only ros2_control's own controllers are told of, which are those that give a rate."""
+    for end in graph.listeners(arm.command_topic) if arm.controller == "trajectory" else ():
+        if end.no_lifespan and RATE in graph.parameters.get(end.node, {}):
+            text = (
+                f"The subscription of {end.node} has no lifespan, so it takes a command however "
+                "late that comes, and its output would then step."
+            )
+            cure = (
+                "With Fast DDS, start its controller manager with the profiles in "
+                "config/controllers/fastdds_late_commands.xml."
+            )
             yield Finding("controller", text, cure, note=True)
 
 

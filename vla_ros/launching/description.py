@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from vla_ros.launching.isolation import checked_domain, claim_domain, isolated
+from vla_ros.launching.ros2_control import MANAGER, simulated_manager_command
 from vla_ros.parameter_file import find_config, has_section, planner_alone, read_parameters
 
 Overrides = Mapping[str, str | bool | int | float | None]
@@ -48,8 +49,7 @@ def describe(
     """Describe the nodes for a config. Each node validates it, with `overrides` laid over it."""
     path = find_config(config)
     parameters = {"sim": False, **read_parameters(path), **given(overrides)}
-    # Read as the config's own validation will read it, so that no spelling of "true" escapes.
-    sim = str(parameters["sim"]).lower() in ("true", "t", "yes", "y", "on", "1", "1.0")
+    sim = _is_true(parameters["sim"])
     environment = node_environment()
     nodes: dict[str, list[str]] = {name: [] for name in own_nodes(parameters)}
     domain = None if domain_id is None else checked_domain(domain_id)
@@ -63,7 +63,16 @@ def describe(
     commands = {
         name: node_command(python, name, own, settings, log_level) for name, own in nodes.items()
     }
+    if sim and parameters.get("simulation.controller") == "ros2_control":
+        from_desired = parameters.get("simulation.interpolate_from_desired_state")
+        from_desired = from_desired is None or _is_true(from_desired)
+        commands[MANAGER] = simulated_manager_command(from_desired, log_level)
     return Description(commands, environment, domain if sim else None)
+
+
+def _is_true(value: object) -> bool:
+    """Read as the config's own validation will read it, so that no spelling of "true" escapes."""
+    return str(value).lower() in ("true", "t", "yes", "y", "on", "1", "1.0")
 
 
 def own_nodes(parameters: Collection[str]) -> list[str]:

@@ -39,6 +39,7 @@ class ControllerWatch:
         key: The name of the arm's section.
         managers: Those of all arms.
         on_state: Is given the newest state.
+        is_connected: Says whether our publisher has matched all that listen to it.
     """
 
     def __init__(
@@ -48,7 +49,9 @@ class ControllerWatch:
         key: str,
         managers: ControllerManagers,
         on_state: Callable[[ControllerState], None],
+        is_connected: Callable[[], bool],
     ) -> None:
+        self._is_connected, self._connected = is_connected, False
         self._node, self._arm, self._key = node, config.arm, key
         self._managers, self._on_state = managers, on_state
         self._topic = node.resolve_topic_name(config.arm.command_topic)
@@ -74,10 +77,11 @@ class ControllerWatch:
         if self._gripper_name:
             heard = self._gripper_heard or not self._gripper_topic
             gripper_absent = self._absence(self._gripper_name, self._gripper_topic, heard)
+        unconnected = "" if self._connected else f"{self._topic} is not connected yet"
         return ControllerReport(
             absent=self._absence(self._name, self._topic, self._heard),
             gripper_absent=gripper_absent,
-            unfit=self._unfit,
+            unfit=self._unfit or unconnected,
             goal=self._goal,
             publishes_state=self._has_state,
             rate_hz=self._values.get(settings.RATE) or None,
@@ -87,6 +91,8 @@ class ControllerWatch:
         node, forward = self._node, self._arm.controller == "forward"
         listeners = self._listeners(self._topic, FLOAT_ARRAY if forward else JOINT_TRAJECTORY)
         self._heard = bool(listeners)
+        # It lasts while the controller does: an onlooker that joins later must not stop the arm.
+        self._connected = self._heard and (self._connected or self._is_connected())
         if self._gripper_topic:
             self._gripper_heard = bool(self._listeners(self._gripper_topic, FLOAT_ARRAY))
         self._check_settings({self._name} if self._name in listeners else listeners)

@@ -3,13 +3,13 @@
 from collections import deque
 from collections.abc import Callable
 
-from rclpy.qos import QoSProfile, ReliabilityPolicy
+from rclpy.qos import QoSCompatibility, QoSProfile, ReliabilityPolicy, qos_check_compatible
 from std_msgs.msg import Float64MultiArray
 from trajectory_msgs.msg import JointTrajectory
 
 from vla_ros.config import Config
 from vla_ros.messages import standard
-from vla_ros.messages.standard import Message
+from vla_ros.messages.standard import FLOAT_ARRAY, JOINT_TRAJECTORY, Message
 from vla_ros.motion.commander import Command
 from vla_ros.motion.controller.forward import ForwardOutput
 from vla_ros.motion.controller.output import Output
@@ -19,7 +19,9 @@ from vla_ros.nodes.gripper import gripper_output
 from vla_ros.nodes.polling import PollingNode
 from vla_ros.nodes.position_stream import PositionStream
 from vla_ros.nodes.runtime import clock_of
+from vla_ros.nodes.qos import spelt_out
 
+_SENT_DEPTH = 10
 _HEARD_DEPTH = 200
 _OWN_REMEMBERED = 4 * _HEARD_DEPTH
 _PREAMBLE = 4  # bytes of a serialised message that the middleware may rewrite
@@ -47,7 +49,8 @@ class Controllers:
         self._topic, self._now_ns = config.arm.command_topic, clock_of(node)
         self._on_sent, self._on_other_command = on_sent, on_other_command
         kind = Float64MultiArray if isinstance(output, ForwardOutput) else JointTrajectory
-        self._publisher = node.create_publisher(kind, self._topic, 10)
+        self._node, self._type_name = node, JOINT_TRAJECTORY if kind is JointTrajectory else FLOAT_ARRAY
+        self._publisher = node.create_publisher(kind, self._topic, _SENT_DEPTH)
         self._own: deque[bytes] = deque(maxlen=_OWN_REMEMBERED)
         any_sender = QoSProfile(depth=_HEARD_DEPTH, reliability=ReliabilityPolicy.BEST_EFFORT)
         node.polled += (
@@ -65,6 +68,19 @@ class Controllers:
     @property
     def gripper_problem(self) -> str:
         return self._gripper.problem() if self._gripper else ""
+
+    def is_connected(self) -> bool:
+        """Whether a command would now reach every subscription that it can.
+
+        The graph lists a subscription before DDS has matched it, and DDS only counts its matches.
+        """
+        ours = spelt_out(QoSProfile(depth=_SENT_DEPTH))
+        listed = sum(
+            end.topic_type == self._type_name
+            and qos_check_compatible(ours, end.qos_profile)[0] != QoSCompatibility.ERROR
+            for end in self._node.get_subscriptions_info_by_topic(self._publisher.topic_name)
+        )
+        return bool(self._publisher.get_subscription_count() >= listed)
 
     def send(self, command: Command) -> None:
         if command.arm is not None and self._stream is not None:

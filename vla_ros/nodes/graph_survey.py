@@ -9,7 +9,6 @@ from rclpy.duration import Infinite
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.qos import (
-    LivelinessPolicy,
     QoSCompatibility,
     QoSProfile,
     qos_check_compatible,
@@ -24,21 +23,23 @@ from vla_ros.names import absolute
 from vla_ros.nodes import robot_description
 from vla_ros.nodes.controller_parameters import ControllerParameters
 from vla_ros.nodes.polling import PollingNode
+from vla_ros.nodes.qos import spelt_out
 from vla_ros.nodes.runtime import latched
 from vla_ros.nodes.subscriptions import message_class
 
 _EVERY_NODES = ("/rosout", "/parameter_events")
 _ANSWER_S = 3.0
 _STATE_WITHIN_S = 1.0
+_LOOK_PERIOD_S = 0.02
 
 
 def survey(node: Node, config: Config) -> Graph:
     graph = Graph(has_control_msgs=find_spec("control_msgs") is not None)
     # The QoS that the nodes have where they do not adapt it to the other end's.
-    offered = dict.fromkeys(map(absolute, config.command_topics), _spelt_out(QoSProfile(depth=10)))
-    requested = {absolute(names.INSTRUCTION): _spelt_out(QoSProfile(depth=10))}
+    offered = dict.fromkeys(map(absolute, config.command_topics), spelt_out(QoSProfile(depth=10)))
+    requested = {absolute(names.INSTRUCTION): spelt_out(QoSProfile(depth=10))}
     if any(arm.tool_link and not arm.urdf for arm in config.arms):
-        requested[absolute(robot_description.TOPIC)] = _spelt_out(latched())
+        requested[absolute(robot_description.TOPIC)] = spelt_out(latched())
     for topic, _ in node.get_topic_names_and_types():
         if topic in _EVERY_NODES:
             continue
@@ -53,15 +54,10 @@ def survey(node: Node, config: Config) -> Graph:
     return graph
 
 
-def _spelt_out(qos: QoSProfile) -> QoSProfile:
-    """The graph gives defaults by their values, and rclpy's check takes those for demands."""
-    qos.deadline = qos.liveliness_lease_duration = Infinite
-    qos.liveliness = LivelinessPolicy.AUTOMATIC
-    return qos
-
-
 def _end(info: Any, mismatch: str) -> End:
-    return End(f"{info.node_namespace.rstrip('/')}/{info.node_name}", info.topic_type, mismatch)
+    node = f"{info.node_namespace.rstrip('/')}/{info.node_name}"
+    lifespan_ns = info.qos_profile.lifespan.nanoseconds
+    return End(node, info.topic_type, mismatch, not 0 < lifespan_ns < Infinite.nanoseconds)
 
 
 def _mismatch(publisher: QoSProfile | None, subscription: QoSProfile | None) -> str:
@@ -97,7 +93,8 @@ class ControllerStates:
     def __init__(self, node: PollingNode, config: Config) -> None:
         self._node = node
         self._wanted = {absolute(arm.command_topic) for arm in config.arms}
-        self._silent_since_s: dict[str, float] = {}
+        self._unheard: dict[str, Any] = {}  # by command topic, the subscription to its state
+        self._matched_s: dict[str, float] = {}
 
     def look(self) -> None:
         for command in list(self._wanted):
@@ -106,15 +103,35 @@ class ControllerStates:
                 self._wanted.remove(command)
                 with suppress(InputError):  # the wheels have no control_msgs
                     self._listen(message_class(info.topic_type), topic, command)
+        for command, subscription in self._unheard.items():
+            if _is_matched(subscription):
+                self._matched_s.setdefault(command, time.monotonic())
 
     def inactive(self) -> set[str]:
+        """Silence counts only once the subscription is matched. This may wait for that."""
+        end_s = time.monotonic() + _ANSWER_S
+        while self._unheard.keys() - self._silent() and time.monotonic() < end_s:
+            time.sleep(_LOOK_PERIOD_S)
+            self.look()
+            self._node.poll()
+        return self._silent()
+
+    def _silent(self) -> set[str]:
         limit_s = time.monotonic() - _STATE_WITHIN_S
-        return {topic for topic, since_s in self._silent_since_s.items() if since_s < limit_s}
+        return {topic for topic in self._unheard if self._matched_s.get(topic, limit_s) < limit_s}
 
     def _listen(self, kind: Any, topic: str, command: str) -> None:
         def on_state(_: bytes) -> None:
-            self._silent_since_s.pop(command, None)
+            self._unheard.pop(command, None)
 
         qos = qos_profile_sensor_data
-        self._node.polled += (self._node.create_subscription(kind, topic, on_state, qos, raw=True),)
-        self._silent_since_s[command] = time.monotonic()
+        self._unheard[command] = self._node.create_subscription(
+            kind, topic, on_state, qos, raw=True
+        )
+        self._node.polled += (self._unheard[command],)
+
+
+def _is_matched(subscription: Any) -> bool:
+    """Humble's rclpy cannot tell, and has no better sign than the publisher in the graph."""
+    count = getattr(subscription, "get_publisher_count", None)
+    return count is None or bool(count())

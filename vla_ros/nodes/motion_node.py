@@ -105,7 +105,8 @@ class MotionNode(PollingNode):
             on_other = partial(self._on_other_command, index)
             self._controllers.append(Controllers(self, one, output, self._faults.keep, on_other))
             key, on_state = ("arm", "second_arm")[index], partial(self._on_controller_state, index)
-            self._watches.append(ControllerWatch(self, one, key, managers, on_state))
+            connected = self._controllers[index].is_connected
+            self._watches.append(ControllerWatch(self, one, key, managers, on_state, connected))
 
     def _listen(self) -> None:
         config, supervisor = self.config, self._supervisor

@@ -1,6 +1,6 @@
 """Stages episodes in the simulated cell, through the same topics and services as an operator."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from functools import partial
 from itertools import count
 from typing import Any
@@ -16,6 +16,7 @@ from vla_ros.errors import VlaRosError
 from vla_ros.nodes.runtime import latched
 from vla_ros.sim.judging import SETTLE_NS, EpisodeReport
 from vla_ros.sim.robot import FRAME_PERIOD_NS, Robot
+from vla_ros.sim.scene import Scene
 from vla_ros.sim.tasks import TASKS, stage, unnamed_targets
 
 _RETRY_NS = 200_000_000
@@ -25,9 +26,15 @@ _GIVE_UP_NS = 10_000_000_000
 
 
 class Referee:
-    """Each step of `play` must follow one control cycle of the robot."""
+    """Each step of `play` must follow one control cycle of the robot.
 
-    def __init__(self, node: Node, robot: Robot, config: Config) -> None:
+    `lay_out` resets the robot to a scene, over as many cycles as it needs.
+    """
+
+    def __init__(
+        self, node: Node, robot: Robot, config: Config, lay_out: Callable[[Scene], Iterator[None]]
+    ) -> None:
+        self._lay_out = lay_out
         self._node, self._robot, self._config = node, robot, config
         self._attended = config.simulation.episodes is None
         self._state = ""
@@ -48,7 +55,7 @@ class Referee:
             self._node.get_logger().warning(warning)
         for number in count() if settings.episodes is None else range(settings.episodes):
             scene, instruction = stage(self._config, number)
-            self._robot.reset(scene)
+            yield from self._lay_out(scene)
             self._instructions.publish(String(data=instruction))
             yield from self._wait(SETTLE_NS)
             yield from self._begin(instruction)
@@ -62,6 +69,8 @@ class Referee:
                 yield
             # Until its last braking command has run out, motion would pull a reset arm back.
             yield from self._wait(_LAST_STOP_NS + to_ns(self._config.motion.horizon_s))
+            while self._state == "stopping":
+                yield
 
     def _on_state(self, message: String) -> None:
         self._state = message.data

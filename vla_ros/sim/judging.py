@@ -14,7 +14,10 @@ Result = Literal["success", "wrong_object", "wrong_target", "overtravel", "timeo
 
 
 class Outcome(Schema):
-    """How one episode went. Accelerations are those of the controller's reference, in rad/s²."""
+    """How one episode went. The peaks are those of the controller's output, in rad/s and rad/s².
+
+    Only ros2_control's controller has `stamped_` peaks, which include its clock's jitter.
+    """
 
     instruction: str
     result: Result
@@ -23,6 +26,9 @@ class Outcome(Schema):
     rejected: int
     peak_acceleration: float
     peak_seam_acceleration: float
+    peak_velocity: float = 0.0
+    stamped_peak_velocity: float | None = None
+    stamped_peak_acceleration: float | None = None
 
     def __str__(self) -> str:
         return f'"{self.instruction}": {self.result}, {self.detail} ({self.duration_s:.1f} s)'
@@ -56,8 +62,7 @@ class Judge(ABC):
             detail=detail,
             duration_s=(robot.now_ns - self._start_ns) / 1e9,
             rejected=len(robot.controller.rejections),
-            peak_acceleration=robot.meter.peak_acceleration,
-            peak_seam_acceleration=robot.meter.peak_seam_acceleration,
+            **robot.meter.figures(),
         )
 
     def _has_lasted(self, true_now: bool, duration_ns: int) -> bool:
@@ -85,6 +90,7 @@ def tally(outcomes: list[Outcome]) -> dict[str, float]:
         "overtravel": results.count("overtravel"),
         "faults": results.count("fault"),
         "rejected_trajectories": sum(outcome.rejected for outcome in outcomes),
+        "peak_velocity": max((o.peak_velocity for o in outcomes), default=0.0),
         "peak_acceleration": max((o.peak_acceleration for o in outcomes), default=0.0),
         "peak_seam_acceleration": max((o.peak_seam_acceleration for o in outcomes), default=0.0),
     }

@@ -21,6 +21,14 @@ class OutputMeter:
         self._period_s = 0.0
         self._seam_cycles = 0
 
+    def figures(self) -> dict[str, float]:
+        """Return the peaks, under the names that reports and diagnostics give them."""
+        return {
+            "peak_velocity": self.peak_velocity,
+            "peak_acceleration": self.peak_acceleration,
+            "peak_seam_acceleration": self.peak_seam_acceleration,
+        }
+
     def add(self, output: Vector, period_ns: int, took_up: bool) -> None:
         """`period_ns` has passed since the last output. With `took_up`, a new message counted."""
         period_s = period_ns / 1e9

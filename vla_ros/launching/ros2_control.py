@@ -1,0 +1,93 @@
+"""Finds ros2_control's controller manager, and says how to start it on mock hardware."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from vla_ros.errors import ConfigError
+from vla_ros.parameter_file import DEFAULT_CONFIG, find_config
+
+MANAGER = "controller_manager"
+CONTROLLER = "joint_trajectory_controller"
+# Not /robot_description, so that no other controller manager can take mock hardware for its own.
+HARDWARE_TOPIC = "/sim_node/mock_hardware"
+LATE_COMMANDS = "fastdds_late_commands.xml"
+
+
+def package_prefix(package: str) -> Path | None:
+    """Return where the sourced ROS distribution has a package, if it has it."""
+    for prefix in filter(None, os.environ.get("AMENT_PREFIX_PATH", "").split(os.pathsep)):
+        if Path(prefix, "share/ament_index/resource_index/packages", package).exists():
+            return Path(prefix)
+    return None
+
+
+def why_unavailable(*controllers: str) -> str:
+    """Say what to install for the manager and these controllers' packages, if anything."""
+    missing = [package for package in (MANAGER, *controllers) if package_prefix(package) is None]
+    if not missing:
+        return ""
+    distribution = os.environ.get("ROS_DISTRO") or "jazzy"
+    debs = " ".join(f"ros-{distribution}-{package.replace('_', '-')}" for package in missing)
+    return (
+        f"No sourced ROS 2 distribution has {' or '.join(missing)}, and the rclpy wheels come "
+        f"without ros2_control. Run `sudo apt install {debs}` and source the distribution"
+    )
+
+
+def shipped_file(name: str) -> Path:
+    """Return a file of config/controllers."""
+    return find_config(DEFAULT_CONFIG).parent / "controllers" / name
+
+
+def manager_command(parameters: Path, dds_profile: Path | None, log_level: str) -> list[str]:
+    """Return the command for a manager that waits for its hardware on `HARDWARE_TOPIC`.
+
+    Args:
+        parameters: A parameter file for the manager and its controllers.
+        dds_profile: Fast DDS profiles for this process alone.
+        log_level: As ROS names it.
+    """
+    program = f"{package_prefix(MANAGER)}/lib/{MANAGER}/ros2_control_node"
+    command = [program, "--ros-args", "--log-level", log_level, "--params-file", str(parameters)]
+    for topic in ("robot_description", "~/robot_description"):  # Humble's is the second
+        command += ["-r", f"{topic}:={HARDWARE_TOPIC}"]
+    if dds_profile is None:
+        return command
+    variables = [f"{name}_DEFAULT_PROFILES_FILE={dds_profile}" for name in ("FASTDDS", "FASTRTPS")]
+    return ["env", *variables, *command]
+
+
+def simulated_manager_command(from_desired_state: bool, log_level: str) -> list[str]:
+    """Return the command for the simulated cell's manager. Raises ConfigError if there is none."""
+    if problem := why_unavailable(CONTROLLER):
+        raise ConfigError(f"{problem}, or leave simulation.controller at 'imitation'.")
+    parameters, profile = shipped_file("simulated_cell.yaml"), shipped_file(LATE_COMMANDS)
+    setting = f"{CONTROLLER}:{from_command_parameter()}:={str(from_desired_state).lower()}"
+    return [*manager_command(parameters, profile, log_level), "-p", setting]
+
+
+def from_command_parameter() -> str:
+    """Return this distribution's name for starting each trajectory from the last command."""
+    humble = os.environ.get("ROS_DISTRO") == "humble"
+    return "open_loop_control" if humble else "interpolate_from_desired_state"
+
+
+def mock_hardware(positions: Mapping[str, float]) -> str:
+    """Return a URDF whose joints start at `positions`, and then are wherever they are told."""
+    links, joints = '<link name="base"/>', ""
+    for name, position in positions.items():
+        links += (
+            f'<link name="{name}_link"/><joint name="{name}" type="continuous">'
+            f'<parent link="base"/><child link="{name}_link"/></joint>'
+        )
+        joints += (
+            f'<joint name="{name}"><command_interface name="position"/>'
+            f'<state_interface name="position"><param name="initial_value">{position}</param>'
+            '</state_interface><state_interface name="velocity">'
+            '<param name="initial_value">0</param></state_interface></joint>'
+        )
+    return (
+        f'<robot name="mock">{links}<ros2_control name="mock" type="system"><hardware>'
+        f"<plugin>mock_components/GenericSystem</plugin></hardware>{joints}</ros2_control></robot>"
+    )
