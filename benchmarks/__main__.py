@@ -34,10 +34,14 @@ def given(variable, what, study=False):
 def benchmarks():
     lerobot = ("VLA_ROS_LEROBOT_PYTHON", "a Python that has lerobot")
     study = Benchmark(study=True)
+    no_ros2_control = "" if find_spec("controller_manager_msgs") else "ros2_control"
     return {
         "latency": Benchmark(),
         "inputs": Benchmark(lacks="" if find_spec("message_filters") else "ROS's message_filters"),
         "stop_latency": Benchmark(),
+        "real_stops": Benchmark(lacks=no_ros2_control),
+        "real_forward": Benchmark(lacks=no_ros2_control),
+        "real_picks": Benchmark(lacks=no_ros2_control, study=True),
         "growth": Benchmark(),
         "eval_speed": Benchmark(),
         "bag_reading": Benchmark(),

@@ -55,7 +55,7 @@ class Driver(PollingNode):
         super().__init__("driver")
         self.position, self.speed, self.goal = np.array(ARM.home), 0.0, None
         self.state, self.state_ns, self.commands, self.relayed = "", 0, [], []
-        self._controller = TrajectoryController(ARM.joints, self.position, True)
+        self._controller = TrajectoryController(ARM.joints, self.position, 2 * MS)
         self._ms, self._position_ns = time.time_ns() // MS, 0
         self._wrenches = self.create_publisher(WrenchStamped, FORCE, 100)
         self._joints = self.create_publisher(JointState, JOINT_STATES, 100)
@@ -123,7 +123,7 @@ class Driver(PollingNode):
         for message, info in self.waiting_in(self._commands):
             self.commands.append((info["source_timestamp"], info["received_timestamp"]))
             self._controller.receive(message, now_ns)
-        position = self._controller.update(now_ns - 2 * MS, 2 * MS, self.position, 0 * SWEEP)
+        position = self._controller.update(now_ns - 2 * MS, self.position, 0 * SWEEP)
         self.speed = np.abs(position - self.position).max() * 1e9 / (now_ns - self._position_ns)
         self.position, self._position_ns = position, now_ns
         self._joints.publish(standard.joint_state("", now_ns, ARM.joints, position).data)

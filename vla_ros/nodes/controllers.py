@@ -18,8 +18,8 @@ from vla_ros.motion.waypoint import Array
 from vla_ros.nodes.gripper import gripper_output
 from vla_ros.nodes.polling import PollingNode
 from vla_ros.nodes.position_stream import PositionStream
-from vla_ros.nodes.runtime import clock_of
 from vla_ros.nodes.qos import spelt_out
+from vla_ros.nodes.runtime import clock_of
 
 _SENT_DEPTH = 10
 _HEARD_DEPTH = 200
@@ -49,7 +49,10 @@ class Controllers:
         self._topic, self._now_ns = config.arm.command_topic, clock_of(node)
         self._on_sent, self._on_other_command = on_sent, on_other_command
         kind = Float64MultiArray if isinstance(output, ForwardOutput) else JointTrajectory
-        self._node, self._type_name = node, JOINT_TRAJECTORY if kind is JointTrajectory else FLOAT_ARRAY
+        self._node, self._type_name = (
+            node,
+            JOINT_TRAJECTORY if kind is JointTrajectory else FLOAT_ARRAY,
+        )
         self._publisher = node.create_publisher(kind, self._topic, _SENT_DEPTH)
         self._own: deque[bytes] = deque(maxlen=_OWN_REMEMBERED)
         any_sender = QoSProfile(depth=_HEARD_DEPTH, reliability=ReliabilityPolicy.BEST_EFFORT)
