@@ -2,11 +2,10 @@
 
 from xml.etree import ElementTree
 
-import pinocchio
-
 from vla_ros.config.arm import Arm
 from vla_ros.messages.trajectory import Trajectory
 from vla_ros.motion.kinematics import Chain
+from vla_ros.motion.pinocchio_import import pinocchio
 
 _MAX_POSES = 64
 

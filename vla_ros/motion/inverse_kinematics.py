@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 import daqp
 import numpy as np
-import pinocchio
 
 from vla_ros.motion.kinematics import Chain
+from vla_ros.motion.pinocchio_import import pinocchio
 from vla_ros.motion.waypoint import Array, Pose
 
 # No joint moves further than this many times the tool's move.

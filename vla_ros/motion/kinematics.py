@@ -4,10 +4,10 @@ import re
 from itertools import accumulate
 
 import numpy as np
-import pinocchio
 
 from vla_ros.config.arm import Arm
 from vla_ros.errors import ConfigError, suggest
+from vla_ros.motion.pinocchio_import import pinocchio
 from vla_ros.motion.waypoint import Array, Pose
 
 _MIN_LENGTH_M = 0.2
