@@ -67,7 +67,7 @@ def isolated(environment: Mapping[str, str], domain_id: int) -> dict[str, str]:
     result = {key: value for key, value in environment.items() if not key.startswith(_ROUTES_OUT)}
     result["ROS_DOMAIN_ID"] = str(domain_id)
     result["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
-    result["SKIP_DEFAULT_XML"] = "1"  # Fast DDS would read a profile from the working folder
+    result["SKIP_DEFAULT_XML_FILE"] = "1"  # Fast DDS would read a profile from the working folder
     # Humble ignores the discovery range; later distributions warn about this older switch.
     if environment.get("ROS_DISTRO") == "humble":
         result["ROS_LOCALHOST_ONLY"] = "1"

@@ -130,7 +130,8 @@ class Examiner(PollingNode):
         text = f"Nothing is published in ROS domain {self.context.get_domain_id()}."
         cure = (
             "Start the drivers. If they are running, give their ROS_DOMAIN_ID as --domain-id, and "
-            "compare their RMW_IMPLEMENTATION and ROS_AUTOMATIC_DISCOVERY_RANGE with this shell's."
+            "compare their RMW_IMPLEMENTATION and ROS_AUTOMATIC_DISCOVERY_RANGE (on Humble, "
+            "ROS_LOCALHOST_ONLY) with this shell's."
         )
         if self._exam.config.sim:
             cure = (
