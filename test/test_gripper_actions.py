@@ -4,6 +4,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 import pytest
+from sensor_msgs.msg import JointState
 
 from vla_ros.config import load_config
 from vla_ros.errors import VlaRosError
@@ -37,6 +38,12 @@ def serve(probe, hand):
     fingers = Fingers(hand)
     server = Server(probe.node, hand, fingers)
     probe.node.create_timer(0.02, lambda: (fingers.move(0.02), server.update()))
+    if hand.server == "franka":
+        states = probe.node.create_publisher(JointState, hand.topic, 1)
+        probe.node.create_timer(
+            1 / hand.rate_hz,
+            lambda: states.publish(JointState(name=hand.joints, position=[fingers.position] * 2)),
+        )
     return server
 
 
@@ -106,17 +113,37 @@ def test_a_goal_that_is_replaced_under_way_is_no_problem():
 
 @needs_control_msgs
 def test_a_width_that_frankas_hand_refuses_is_named():
-    with client_of("fr3", open=0.04) as (probe, output):
+    with client_of("fr3", open=0.041) as (probe, output):
         serve(probe, FR3.hand)
         probe.wait_for(lambda: not output.problem())
-        output.send(0.04)
-        probe.wait_for(lambda: "did not finish the move to 0.04" in output.problem())
+        output.send(0.041)
+        probe.wait_for(lambda: "did not finish the move to 0.041" in output.problem())
+
+
+@needs_control_msgs
+def test_frankas_hand_fresh_from_homing_grasps_only_when_told_to_close():
+    with client_of("fr3") as (probe, output):
+        server = serve(probe, FR3.hand)
+        probe.wait_for(lambda: not output.problem())
+        output.send(0.039)
+        probe.wait(0.3)
+        for count, position in enumerate((0.0, 0.039), start=1):
+            output.send(position)
+            probe.wait_for(lambda count=count: len(server.endings) >= count)
+        assert (server.motions, output.problem()) == (["grasp", "move"], "")
+
+
+@needs_control_msgs
+def test_frankas_hand_without_its_width_is_named():
+    with client_of("fr3") as (probe, output):
+        Server(probe.node, FR3.hand, Fingers(FR3.hand))
+        probe.wait_for(lambda: f"no message on {FR3.hand.topic}" in output.problem())
 
 
 @needs_control_msgs
 def test_a_replay_refuses_a_domain_with_the_grippers_server():
     with probing_with_actions() as probe:
         refuse_drivers(probe.node, load_config("fr3"), players=0)
-        serve(probe, FR3.hand)
+        Server(probe.node, FR3.hand, Fingers(FR3.hand))
         with pytest.raises(VlaRosError, match="something serves /franka_gripper/gripper_action"):
             refuse_drivers(probe.node, load_config("fr3"), players=0)

@@ -217,6 +217,7 @@ def test_a_grasp_is_one_goal_and_no_stop_and_a_rejection_holds_the_arm(name, exe
         lab.wait_for(lambda: server.endings and lab.arrived())
         lab.probe.wait(0.5)
         assert (len(server.goals), server.endings) == (1, ["stalled"])
+        assert server.motions == ["grasp"] * (name == "fr3")
         assert not [state for state in lab.probe.states if re.match("holding.*gripper", state)]
 
         server.rejects, lab.targets[gripper.joint] = True, gripper.open

@@ -84,7 +84,7 @@ UR5E = Driver(
         open=0.0,
         blocked_at=0.4,
     ),
-    # Robotiq's launch file starts a robot_state_publisher of its own.
+    # robotiq.launch.py keeps the gripper's model off this topic. A lab's own launch file may not.
     descriptions=(
         _urdf("world", [(_KNUCKLE, "robotiq_85_left_knuckle_link", "0 0 0", "0 0 0")]),
         read_urdf("package://vla_ros/sim/ur5e.urdf"),
@@ -105,7 +105,7 @@ FR3 = Driver(
         15,
         "/franka_gripper/gripper_action",
         "franka",
-        open=0.0399,
+        open=0.04,  # as homing leaves it: wider than the config's `open`
         blocked_at=0.025,
         effort=0.0,
     ),
@@ -113,6 +113,15 @@ FR3 = Driver(
     wrench="/franka_robot_state_broadcaster/external_wrench_in_stiffness_frame",
     best_effort_wrench=True,
 )
+
+
+def franka_motion(goal_m, fingers_m, homed_m):
+    """What Franka's hand does with a goal. Each argument is half a width."""
+    if not 0 <= goal_m <= homed_m:
+        return "refuse"
+    if 2 * abs(goal_m - fingers_m) < 1e-4:
+        return "nothing"
+    return "move" if goal_m > fingers_m else "grasp"
 
 
 def so101(side=""):
@@ -139,6 +148,12 @@ def so101(side=""):
         namespace=namespace,
         effort=nan,
     )
+
+
+def usb_cam_stamp_ns(captured_ns, started_ns):
+    """usb_cam 0.8.1 all but drops the fraction of the second in which it was started."""
+    fraction_ns = started_ns % 10**9
+    return captured_ns - fraction_ns + fraction_ns // 1000
 
 
 _REALSENSE = ("/camera/scene/color/image_raw", "/camera/wrist/color/image_raw")

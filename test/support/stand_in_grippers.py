@@ -9,6 +9,7 @@ from rclpy.action import ActionClient, ActionServer, GoalResponse
 from rclpy.task import Future
 
 from support.probe import probing
+from support.stand_in_drivers import franka_motion
 
 HAS_CONTROL_MSGS = importlib.util.find_spec("control_msgs") is not None
 NO_CONTROL_MSGS = "needs control_msgs; the wheels have none"
@@ -53,13 +54,15 @@ class Server:
     """Call `update` after the fingers move. `endings` says how each goal ended.
 
     `gripper_controller` has ros2_control's defaults, `parallel_gripper_controller` also has
-    `allow_stalling`, and `franka` is the hand with its default epsilon.
+    `allow_stalling`, and `franka` is the hand with its default epsilon. `motions` says what that
+    hand made of each goal.
     """
 
     def __init__(self, node, hand, fingers):
         from control_msgs.action import GripperCommand, ParallelGripperCommand
 
         self.goals, self.endings, self.rejects = [], [], False
+        self.motions = []
         self._hand, self._fingers, self._active = hand, fingers, None
         self._parallel = hand.server == "parallel_gripper_controller"
         self._kind = ParallelGripperCommand if self._parallel else GripperCommand
@@ -88,8 +91,12 @@ class Server:
     async def _execute(self, handle):
         position, franka = handle.request.command.position, self._hand.server == "franka"
         target, result = position[0] if self._parallel else position, self._kind.Result()
-        if franka and not 0 <= target <= self._hand.open:
+        motion = franka and franka_motion(target, self._fingers.position, self._hand.open)
+        self.motions += [motion] * franka
+        if motion == "refuse":
             ending = "out of range"
+        elif motion == "nothing":
+            ending = "reached"
         else:
             self._end("replaced")
             self._fingers.command(target)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from vla_ros.config.arm import Gripper
+from vla_ros.motion.franka_hand import FrankaHand, is_franka_hand
 from vla_ros.motion.link import State
 
 # Each goal pre-empts the last and restarts the server's stall timer, so noise must not make any.
@@ -30,6 +31,9 @@ class GripperGoals:
     """Only the newest goal counts: what is said of one that it replaced is ignored.
 
     A failure stands until the episode ends, so the arm holds, and then has a fault that names it.
+
+    Attributes:
+        hand: Set if the gripper is Franka's. The caller keeps its `position_m` up to date.
     """
 
     def __init__(self, gripper: Gripper) -> None:
@@ -38,6 +42,8 @@ class GripperGoals:
         self._goal: Goal | None = None
         self._answered = False
         self._failure = ""
+        self.hand = FrankaHand() if is_franka_hand(gripper) else None
+        self._last_sent: Goal | None = None  # unlike `_goal`, it is kept between episodes
 
     def want(self, position: float) -> None:
         self._wanted = position
@@ -45,6 +51,12 @@ class GripperGoals:
     def forget(self) -> None:
         """The gripper may have been moved by others, so the next target is sent whatever it is."""
         self._wanted, self._goal, self._failure = None, None, ""
+
+    def on_server_lost(self) -> None:
+        """No result will come for a goal that is under way."""
+        self.forget()
+        if self.hand is not None:
+            self.hand.busy = False
 
     def due(self, state: State, now_ns: int) -> Goal | None:
         """Return the goal to send now, if any. A target that is held back dies with a stop."""
@@ -55,18 +67,28 @@ class GripperGoals:
         wanted, last, gripper = self._wanted, self._goal, self._gripper
         if wanted is None:
             return None
+        least_change = LEAST_CHANGE * abs(gripper.closed - gripper.open)
         if last is not None and (
             not self._answered
             or now_ns - last.sent_ns < LEAST_INTERVAL_NS
-            or abs(wanted - last.position) < LEAST_CHANGE * abs(gripper.closed - gripper.open)
+            or abs(wanted - last.position) < least_change
         ):
             return None
         before = gripper.open if last is None else last.position
         closing = abs(wanted - gripper.closed) < abs(before - gripper.closed)
-        self._goal, self._answered = Goal(wanted, closing, now_ns), False
+        if self.hand is not None:
+            fully_open = abs(wanted - gripper.open) < least_change
+            closing &= not fully_open
+            if not closing and (wanted := self.hand.opening_goal(wanted, fully_open)) is None:
+                return None
+            self.hand.busy, self.hand.grasping = True, closing
+        self._goal = self._last_sent = Goal(wanted, closing, now_ns)
+        self._answered = False
         return self._goal
 
     def on_answer(self, goal: Goal, accepted: bool) -> None:
+        if not accepted:
+            self._on_end(goal)
         if goal is self._goal:
             self._answered = True
             if not accepted:
@@ -74,6 +96,7 @@ class GripperGoals:
 
     def on_result(self, goal: Goal, result: Result) -> str:
         """Return a warning, if the result calls for one and not for a stop."""
+        self._on_end(goal)
         # ros2_control aborts a stall unless it has `allow_stalling`, and squeezes on either way.
         if goal is not self._goal or result.succeeded or result.stalled:
             return ""
@@ -88,6 +111,10 @@ class GripperGoals:
             "gripper.closed are within its range, that it is homed, and that nothing else uses it"
         )
         return ""
+
+    def _on_end(self, goal: Goal) -> None:
+        if self.hand is not None and goal is self._last_sent:
+            self.hand.busy = False
 
     def problem(self, now_ns: int) -> str:
         failure = self._failure

@@ -2,11 +2,14 @@
 
 import time
 from functools import partial
+from math import isfinite
 from typing import Any
 
 from action_msgs.msg import GoalStatus
 from rclpy.action import ActionClient, get_action_names_and_types
 from rclpy.node import Node
+from rclpy.qos import qos_profile_sensor_data
+from sensor_msgs.msg import JointState
 from std_msgs.msg import Float64MultiArray
 
 from vla_ros.config.arm import Gripper
@@ -51,7 +54,13 @@ class ActionGripper:
             f"the gripper's action {self._name} needs control_msgs, which the rclpy wheels lack. "
             "Source a ROS 2 distribution that has it, or use gripper.command_topic"
         )
+        # Franka's server publishes the width that it compares each goal with, beside its action.
+        self._fingers_topic = f"{self._name.rpartition('/')[0]}/joint_states"
         if control_actions is not None:
+            if self._goals.hand is not None:
+                node.create_subscription(
+                    JointState, self._fingers_topic, self._on_fingers, qos_profile_sensor_data
+                )
             self._look()
             every(node, _LOOK_PERIOD_S, self._look)
 
@@ -61,13 +70,21 @@ class ActionGripper:
 
     def update(self, state: State) -> None:
         if self._absence:
-            self._goals.forget()
+            self._goals.on_server_lost()
         elif goal := self._goals.due(state, time.monotonic_ns()):
             answer = self._client.send_goal_async(self._message(goal.position))
             answer.add_done_callback(partial(self._on_answer, goal))
 
     def problem(self) -> str:
+        hand = self._goals.hand
+        if not self._absence and hand is not None and hand.position_m is None:
+            return f"no message on {self._fingers_topic}, which says how wide the hand stands"
         return self._absence or self._goals.problem(time.monotonic_ns())
+
+    def _on_fingers(self, message: JointState) -> None:
+        # Both fingers have the same position, so their names do not matter.
+        if self._goals.hand is not None and message.position and isfinite(message.position[0]):
+            self._goals.hand.position_m = message.position[0]
 
     def _look(self) -> None:
         types = served_types(self._node, self._name)
