@@ -10,16 +10,21 @@
     checkpoint: ""  # EDIT: one that was trained for this robot
 
     # EDIT: the names are the checkpoint's, and the topics your camera nodes'.
+    # usb_cam 0.8.1 stamps its frames up to 1 s early, by another amount at each start. So a frame's
+    # time is its arrival, less one period at 30 Hz for the transfer.
     cameras:
       scene:
         topic: /scene/image_raw
-        latency_s: 0.0
+        stamp: arrival
+        latency_s: 0.033
       left_wrist:
         topic: /left_wrist/image_raw
-        latency_s: 0.0
+        stamp: arrival
+        latency_s: 0.033
       right_wrist:
         topic: /right_wrist/image_raw
-        latency_s: 0.0
+        stamp: arrival
+        latency_s: 0.033
 
     joint_states:
       left:

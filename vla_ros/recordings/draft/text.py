@@ -17,6 +17,8 @@ from vla_ros.recordings.statistics import Timing, TopicStatistics
 _VALID_TOPIC = re.compile(r"(/[A-Za-z_][A-Za-z0-9_]*)+")
 # Below these rates a joint stream is not awaited. The arm's is worth a longer wait than the others.
 _SLOW_ARM_HZ, _SLOW_HZ = 9, 25
+# Exposure and transfer seldom take longer. It is also where `doctor` begins to object.
+_MAX_CAMERA_DELAY_S = 0.25
 _UNSEEN = Travel(0.0, -3.04, 3.04, 0.0, 0.5)
 _INTRODUCTION = """\
 # A robot's file drafted by `vla-ros inspect`. docs/reference/config.md describes every key.
@@ -155,6 +157,8 @@ class Draft:
             fault = "repeat or go back"
         elif not -0.1 < delay_s < 1:
             fault = f"are {abs(delay_s):.3g} s off the recorder's clock"
+        elif kind is CameraStream and delay_s > _MAX_CAMERA_DELAY_S:
+            fault = f"are {delay_s:.2g} s early, as usb_cam's can be. GUESS: it is not so slow"
         else:
             fault = ""
         if fault:
