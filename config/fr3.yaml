@@ -30,6 +30,8 @@
     # An estimate from the joint torques, which drifts with the pose.
     force:
       topic: /franka_robot_state_broadcaster/external_wrench_in_stiffness_frame
+      acts_on: environment  # the reverse of a wrist sensor's sign
+      zero_is_invalid: true  # near a singularity the robot has no estimate, and sends zeros
       max_force_n: 25.0
       max_torque_nm: 6.0
 

@@ -103,7 +103,9 @@ def test_an_unfinished_run_goes_on_from_its_step(tmp_path, monkeypatch):
     monkeypatch.setattr(Learner, "learn", lambda self, one: lessons.append(learn(self, one)))
     train(BAG, out, ROBOT, cache_dir=tmp_path / "cache", **RUN)
     assert len(lessons) == 2
-    assert Contract.load(out) == Contract.load(FIRST / "checkpoint")
+    stored = Contract.load(FIRST / "checkpoint")
+    signed = stored.force.model_copy(update={"acts_on": "robot"})
+    assert Contract.load(out) == stored.model_copy(update={"force": signed})
     unbroken = load_file(FIRST / "checkpoint/model.safetensors")
     for name, tensor in load_file(out / "model.safetensors").items():
         np.testing.assert_allclose(tensor, unbroken[name], rtol=0, atol=0.01, err_msg=name)

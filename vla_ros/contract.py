@@ -33,8 +33,13 @@ class Camera(Schema):
 
 
 class Force(Schema):
-    """The window of wrench samples behind each history slot, and how it is summarised."""
+    """The window of wrench samples behind each history slot, and how it is summarised.
 
+    With `acts_on`, the policy gets the wrench on the robot, whichever sign the driver publishes.
+    Without it, the policy gets the driver's own sign.
+    """
+
+    acts_on: Literal["robot"] | None = None
     window_ns: int | None = Field(default=None, gt=0, le=MAX_HISTORY_NS)
     lookahead_ns: int = Field(default=0, ge=0, le=1_000_000_000)
     features: tuple[ForceFeature, ...] = Field(

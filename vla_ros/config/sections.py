@@ -7,6 +7,9 @@ from pydantic import Field
 from vla_ros.contract import ChunkLength, Ensemble, History, Mode, Skip
 from vla_ros.schema import JointNames, Latency, Number, Positive, Schema, Seconds, Topic
 
+# Franka's estimate is what the robot applies to its surroundings, and is zero near a singularity.
+_FRANKA_WRENCHES = ("external_wrench_in_stiffness_frame", "external_wrench_in_base_frame")
+
 
 def to_ns(seconds: float) -> int:
     return round(seconds * 1e9)
@@ -33,8 +36,26 @@ class JointStream(Stream):
 
 
 class ForceStream(Stream):
+    """Without `acts_on` or `zero_is_invalid`, the topic's name says which driver it is."""
+
     max_force_n: Positive
     max_torque_nm: Positive
+    acts_on: Literal["robot", "environment"] | None = None
+    zero_is_invalid: bool | None = None
+
+    @property
+    def acts_on_robot(self) -> bool:
+        """Whether the wrench is what the surroundings apply to the robot, and not the reverse."""
+        return self.acts_on == "robot" if self.acts_on else not self._is_frankas
+
+    @property
+    def refuses_zero(self) -> bool:
+        """Whether six exact zeros mean that the driver has no reading."""
+        return self._is_frankas if self.zero_is_invalid is None else self.zero_is_invalid
+
+    @property
+    def _is_frankas(self) -> bool:
+        return self.topic.rpartition("/")[2] in _FRANKA_WRENCHES
 
 
 class Sampling(Schema):

@@ -30,7 +30,7 @@ class Force:
     def __init__(self, config: Config) -> None:
         """`config` is one of `Config.each_arm`."""
         self.samples: deque[Wrench] = deque(maxlen=_MAX_SAMPLES)
-        self.varies, self.not_finite = False, 0
+        self.varies, self.not_finite, self.no_reading = False, 0, 0
         self.noise: str | None = None  # empty once it has been quiet, for it may be in use
         self._sensors = ArmSensors(config)
         self._last: Wrench | None = None
@@ -38,6 +38,9 @@ class Force:
     def add(self, wrench: Wrench, arrival_ns: int) -> None:
         if not all(abs(value) < 1e100 for value in wrench):
             self.not_finite += 1
+            return
+        if self._sensors.force is not None and not self._sensors.force.screen(wrench):
+            self.no_reading += 1
             return
         self.varies |= self._last not in (None, wrench)
         self._last = wrench

@@ -160,6 +160,14 @@ def _force(topic: str, force: Force) -> Finding | None:
     if force.not_finite > len(force.samples):
         text = f"{force.not_finite} samples on {topic} are not finite."
         return Finding("force", text, "Is the sensor connected and active?")
+    if force.no_reading:
+        return Finding(
+            "force",
+            f"{force.no_reading} samples on {topic} are exactly zero, as Franka's are near a "
+            "singularity. The force stop cannot act there, so the arm is held.",
+            "Keep the arm away from singular poses, such as a straight elbow. For a simulator "
+            "without noise, set 'zero_is_invalid: false' for the stream.",
+        )
     if len(force.samples) < 3:
         return None
     sizes = np.linalg.norm(np.reshape(force.samples, (-1, 2, 3)), axis=2)

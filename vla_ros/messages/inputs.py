@@ -126,7 +126,9 @@ def _wrench_reader(sink: ArmSink, history: ForceHistory) -> Reader:
             force, torque = message.wrench.force, message.wrench.torque
             stamp_ns = nanoseconds(message.header.stamp)
             wrench = (force.x, force.y, force.z, torque.x, torque.y, torque.z)
-        sink.add_wrench(stamp_ns, wrench, arrival_ns)
+        # Against the tare, a zero that stands for no reading would look like a load.
+        if history.screen(wrench):
+            sink.add_wrench(stamp_ns, wrench, arrival_ns)
 
     return read
 

@@ -36,7 +36,7 @@ class Observation:
         state: (H, joints), in the order of the contract's `state_joints`.
         mask: (H,), false where a slot lacked frames or force, and repeats the next newer one's.
         force: (H, features, 6) after tare, or None if the contract has no force.
-        tare: The wrench that was subtracted from `force`.
+        tare: The sensor's offset, in its driver's sign, that was taken off `force`.
         underway: For real-time chunking; None from rest, in synchronous mode and offline.
     """
 

@@ -54,10 +54,11 @@ class Timeline:
         self.cameras = {s.topic: Series[Frame](s.topic, s, span_ns) for s in streams}
         self._lead, *self._followers = self.cameras.values()
         self.joints = JointHistory(config, contract.state_joints, span_ns)
-        self.force = None
+        self.force, self._negate_force = None, False
         if contract.force and config.force:
             force_span_ns = span_ns + max(contract.force_window_ns, TARE_NS)
             self.force = ForceHistory(config.force.topic, config.force, force_span_ns)
+            self._negate_force = bool(contract.force.acts_on) and not config.force.acts_on_robot
 
         self._now_ns = 0
         self._pending: dict[int, tuple[int, int]] = {}  # decision: its frame's time, its deadline
@@ -204,7 +205,9 @@ class Timeline:
         assert self.force is not None
         samples = self.force.window(aim_ns + self._lookahead_ns, self.contract.force_window_ns)
         drafted = self._drafted_windows.get(aim_ns)
-        return drafted if drafted and drafted.samples == samples else Window(samples)
+        if drafted and drafted.samples == samples:
+            return drafted
+        return Window(samples, self._negate_force)
 
     def _slot(self, aim_ns: int) -> Slot:
         lead = self._nearest_frame(self._lead, aim_ns)

@@ -164,7 +164,7 @@ def _contract(config: Config, fps: int) -> Contract:
             cameras=tuple(Camera(name=name) for name in config.cameras),
             state_joints=config.joints,
             frame_period_ns=period_ns,
-            force=Force(window_ns=window_ns) if config.force else None,
+            force=Force(acts_on="robot", window_ns=window_ns) if config.force else None,
             action=Action(
                 space="joint_absolute",
                 joints=config.arm.joints,

@@ -37,7 +37,7 @@ _READ_FROM_CONFIG: dict[str, Any] = {
     "second_arm": _ARM,
     "gripper": _GRIPPER,
     "second_gripper": _GRIPPER,
-    "force": _STREAM,
+    "force": _STREAM | {"acts_on", "zero_is_invalid"},
 }
 
 

@@ -67,7 +67,7 @@ class Settings(Schema):
             return None
         window_ns = to_ns(sampling.force_window_s) if sampling.force_window_s else None
         features: dict[str, Any] = {"features": ("last",)} if self.force == "last" else {}
-        return Force(window_ns=window_ns, **features)
+        return Force(acts_on="robot", window_ns=window_ns, **features)
 
 
 class Strategies(Schema):

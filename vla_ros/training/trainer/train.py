@@ -192,5 +192,12 @@ def _begin(folder: RunFolder, record: Record) -> Saved:
         folder.save(record, {})
         return Saved(record, {})
     folder.check_same("settings", saved.record.settings, record.settings)
-    folder.check_same("data", saved.record.data, record.data)
+    folder.check_same("data", _unsigned(saved.record.data), _unsigned(record.data))
     return saved
+
+
+def _unsigned(data: dict[str, Any]) -> dict[str, Any]:
+    """A stored run may lack `force.acts_on`. A real change of sign shows in the statistics."""
+    contract = data["contract"]
+    force = contract.get("force") and contract["force"] | {"acts_on": None}
+    return data | {"contract": contract | {"force": force}}

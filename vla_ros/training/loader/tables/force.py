@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from vla_ros.config import Sampling, Stream
+from vla_ros.config import Config, Sampling, Stream
 from vla_ros.contract import Contract, Force
 from vla_ros.errors import ConfigError, InputError
 from vla_ros.recordings.datasets import Table
@@ -16,6 +16,18 @@ from vla_ros.timeline.slots import nearest
 
 _log = logging.getLogger(__name__)
 _DAY_NS = 86_400_000_000_000
+
+
+def with_stored_sign(contract: Contract, table: Table, config: Config | None) -> Contract:
+    """Say in the contract which sign the table's force has, since its rows are never negated.
+
+    An export states it. Any other table is taken to hold what the robot's driver published.
+    """
+    stated = table.contract and table.contract.force and table.contract.force.acts_on
+    if not contract.force or stated or (config and config.force and config.force.acts_on_robot):
+        return contract
+    force = contract.force.model_copy(update={"acts_on": None})
+    return contract.model_copy(update={"force": force})
 
 
 def with_exported_window(contract: Contract, table: Table, sampling: Sampling) -> Contract:
@@ -46,7 +58,8 @@ def with_exported_window(contract: Contract, table: Table, sampling: Sampling) -
             "%s has force windows of %g s, which leave gaps at these skips. %s",
             *(table.path, window_ns / 1e9, again),
         )
-    return contract.model_copy(update={"force": Force(window_ns=window_ns)})
+    force = Force(acts_on=contract.force.acts_on, window_ns=window_ns)
+    return contract.model_copy(update={"force": force})
 
 
 def window_reader(

@@ -13,7 +13,7 @@ from vla_ros.training.loader.cache import fingerprint
 from vla_ros.training.loader.episode import Source
 from vla_ros.training.loader.settings import Settings, chunk_length
 from vla_ros.training.loader.tables.columns import Columns, plan_columns
-from vla_ros.training.loader.tables.force import with_exported_window
+from vla_ros.training.loader.tables.force import with_exported_window, with_stored_sign
 from vla_ros.training.loader.tables.plausibility import joint_limits
 from vla_ros.training.loader.tables.rows import TableRows
 
@@ -44,7 +44,7 @@ def table_sources(
             force=settings.contract_force(sampling) if has_force else None,
             action=_served(columns, settings.relative_actions, chunk_length(sampling)),
         )
-    contract = with_exported_window(contract, table, sampling)
+    contract = with_exported_window(with_stored_sign(contract, table, config), table, sampling)
     rows = TableRows(
         table=table,
         contract=contract,
