@@ -1,4 +1,5 @@
 # A UR5e on ur_robot_driver, with a Robotiq 2F-85 on ros2_robotiq_gripper and two RealSense cameras.
+# Start the gripper with vla_ros's robotiq.launch.py: its own launch file clashes with the arm's.
 # Copy this file and check the lines marked EDIT. docs/your-robot.md has the steps to a first motion.
 # It has not run on hardware, and its latencies are estimates.
 /**:
@@ -52,5 +53,5 @@
       action: /robotiq_gripper_controller/gripper_cmd
       open: 0.0  # radians
       closed: 0.7929
-      max_effort: 50.0
+      max_effort: 50.0  # newtons. On Humble it is ignored, and the gripper uses half its force
       latency_s: 0.01  # one cycle of the serial link

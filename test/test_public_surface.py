@@ -181,7 +181,7 @@ def test_topics_and_services():
     )
 
 
-@pytest.mark.parametrize("file", ["grasp.launch.py", "replay.launch.py"])
+@pytest.mark.parametrize("file", ["grasp.launch.py", "replay.launch.py", "robotiq.launch.py"])
 def test_launch_arguments(file):
     """Read from the source, since `launch` comes only with a distribution."""
     declared = []

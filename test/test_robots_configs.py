@@ -4,6 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
+import yaml
 
 from vla_ros.config import load_config
 from vla_ros.config.robot_files import moveit_limits, read_urdf, urdf_limits
@@ -50,6 +51,19 @@ def test_the_ur5es_limits_are_a_quarter_of_the_makers(recordings):
     for key, scale in {"min_position": 1, "max_position": 1, "max_velocity": 0.25}.items():
         expected = [scale * makers[joint][key] for joint in arm.joints]
         np.testing.assert_allclose(arm.limit(key), expected, atol=1e-4)
+
+
+def test_the_robotiq_launch_serves_the_ur5es_config_under_names_of_its_own():
+    file = find_config("ur5e").parent / "controllers/robotiq_2f_85.yaml"
+    settings = {k: v["ros__parameters"] for k, v in yaml.safe_load(file.read_text()).items()}
+    gripper = load_config("ur5e").gripper
+    assert not {"controller_manager", "joint_state_broadcaster"} & {
+        *settings,
+        *settings["robotiq_controller_manager"],
+    }
+    controller = settings[gripper.action.split("/")[1]]
+    assert controller["joint"] == gripper.joint
+    assert controller["max_effort_interface"] == f"{gripper.joint}/set_gripper_max_effort"
 
 
 def test_two_so101s_have_the_limits_of_one():
