@@ -1,18 +1,21 @@
 """Seeded fault and benign scenarios in simulated time. Exits with 1 on any violation.
 
-python benchmarks/campaign.py [--faults 1000] [--benign 200] [--seed 0] [--jobs 1]
+python benchmarks/campaign.py [--faults 1000] [--benign 200] [--seed 0] [--jobs 1] [--real]
 
-Scenario i has the seed --seed + i, so `--faults 1 --benign 0 --seed N` repeats one.
+Scenario i has the seed --seed + i, so `--faults 1 --benign 0 --seed N` repeats one. With
+--real, every scenario runs on the installed joint_trajectory_controller, which must be Jazzy's.
 """
 
 import argparse
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "test"))
 
+from campaign import real_controller
 from campaign.run import failures, judge, summary
 
 
@@ -22,15 +25,22 @@ def main():
     parser.add_argument("--benign", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("--real", action="store_true")
     arguments = parser.parse_args()
     faults, benign, first = arguments.faults, arguments.benign, arguments.seed
     if min(faults, benign, first) < 0 or faults + benign == 0 or arguments.jobs < 1:
         parser.error("expected no negative number, at least one scenario and at least one job")
 
+    if arguments.real:
+        if not real_controller.is_installed():
+            parser.error("--real needs ros2_controllers; source a distribution that has it")
+        real_controller.program()
+
+    play = partial(judge, real_controller=arguments.real)
     seeds = [*range(first, first + faults), *range(first, first + benign)]
     started, verdicts = time.monotonic(), []
     with ProcessPoolExecutor(arguments.jobs) as pool:
-        for verdict in pool.map(judge, seeds, [False] * faults + [True] * benign):
+        for verdict in pool.map(play, seeds, [False] * faults + [True] * benign):
             verdicts.append(verdict)
             for failure in failures([verdict]):
                 print(failure, flush=True)

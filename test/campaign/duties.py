@@ -10,6 +10,7 @@ from campaign import scenario as limits
 
 REACTION_S = 0.021  # motion's period; force, calls and chunks get no allowance
 _STAMP_LEAD_S = 0.5
+_SILENT_STATE_S = 0.19
 _MOVES = ("start", "home", "back_off")
 _TARES = (*_MOVES, "tare")
 
@@ -25,8 +26,8 @@ class Duty:
 
 
 class Duties:
-    def __init__(self, scenario, record, commands):
-        self._scenario, self._record, self._commands = scenario, record, commands
+    def __init__(self, scenario, record, outputs):
+        self._scenario, self._record, self._outputs = scenario, record, outputs
         self._steps = [f.start for f in scenario.of("clock") if f.target in ("host", "all")]
         self.spans = self._spans()
         self._stale = list(self._stale_sensors())
@@ -46,7 +47,9 @@ class Duties:
         duties += [self._latch(*event) for event in events if self._doing(event[1]) == "start"]
         for arm in range(self._scenario.arms):
             events = [("collision", t) for t in self._overloads(arm)]
-            events += [("tracking error", t + REACTION_S) for t in self._tracking_errors(arm)]
+            events += [("tracking error", t + 2 * REACTION_S) for t in self._tracking_errors(arm)]
+            events += [("another commander", t + REACTION_S) for t in self._intrusions(arm)]
+            events += [("inactive controller", t) for t in self._deactivations(arm)]
             duties += [self._latch(*event) for event in events if self._doing(event[1])]
         duties += self._holds()
         # A latched cause that lasts is one duty.
@@ -75,7 +78,7 @@ class Duties:
             return None
         if kind == "start":
             return kind
-        return kind if any(moving(each, t, 0.05) for each in self._commands) else None
+        return kind if any(moving(each, t, 0.05) for each in self._outputs) else None
 
     def _latch(self, cause, t):
         calls = self._record.calls
@@ -94,19 +97,30 @@ class Duties:
             allowed[times > t] = np.maximum(allowed[times > t], 1.1 + before)
         return times[loads > allowed]
 
+    def _intrusions(self, arm):
+        return [start for start, _ in self._record.arms[arm].intrusions]
+
+    def _deactivations(self, arm):
+        """Return when each is due to be noticed. Without feedback, only the arm's stalling shows."""
+        faults = [f for f in self._scenario.of("inactive") if f.target == arm]
+        noticed = [f.start + _SILENT_STATE_S for f in faults if f.start + _SILENT_STATE_S < f.end]
+        return noticed if self._scenario.feedback and not self._scenario.of("held_up") else []
+
     def _tracking_errors(self, arm):
         """Only prompt readings on motion's own clock say for certain when the arm was where."""
-        commands, readings = self._commands[arm], self._record.samples[f"joints{arm}>motion"]
+        output, readings = self._outputs[arm], self._record.samples[f"joints{arm}>motion"]
         t, leads_s = np.array([(sample.t, sample.lead_s) for sample in readings]).T
         values = np.array([sample.value for sample in readings])
         errors = np.full(values.shape, inf)
         for ago_s in (0.0, self._scenario.latency_s + 0.02):
-            commanded = commands.path[np.searchsorted(commands.t, t - ago_s).clip(1) - 1]
+            commanded = output.path[np.searchsorted(output.t, t - ago_s).clip(1) - 1]
             errors = np.minimum(errors, np.abs(values - commanded))
         off = (errors.max(axis=1) > 1.1 * limits.MAX_TRACKING_ERROR) & (np.abs(leads_s) < 0.005)
-        count = int(REACTION_S / self._scenario.cycle_s) + 1
+        # A reading that leaps is a cause to hold, and says nothing of the arm.
+        off &= np.abs(values - output.arm[np.searchsorted(output.t, t).clip(1) - 1]).max(1) < 1.5
+        count = 2 + int(REACTION_S / self._scenario.cycle_s) + 1
         lasting = np.convolve(off, np.ones(count), "valid") == count
-        lasting &= t[count - 1 :] - t[: len(lasting)] < 2 * REACTION_S
+        lasting &= t[count - 1 :] - t[: len(lasting)] < 3 * REACTION_S
         return [when for when in t[: len(lasting)][lasting] if not self._blind(when)]
 
     def _blind(self, t):
@@ -122,9 +136,9 @@ class Duties:
 
     def far(self, chunk):
         """Whether its first target is far from the arm and its command, at any recent time."""
-        for first, commands in zip(chunk.first, self._commands, strict=False):
-            recent = (chunk.t - 2 * limits.MAX_AGE_S < commands.t) & (commands.t <= chunk.t)
-            places = np.vstack([commands.arm[recent], commands.path[recent]])
+        for first, output in zip(chunk.first, self._outputs, strict=False):
+            recent = (chunk.t - 2 * limits.MAX_AGE_S < output.t) & (output.t <= chunk.t)
+            places = np.vstack([output.arm[recent], output.path[recent]])
             if np.abs(places - first).min(axis=0).max() > 1.05 * limits.MAX_FIRST_STEP:
                 return True
         return False
@@ -173,9 +187,9 @@ class Duties:
             yield from _noticeable("policy outage", *gap)
 
 
-def moving(commands, t, least_speed):
-    after = max(bisect_right(commands.t, t), 6)
-    times, path = commands.t[after - 6 : after], commands.path[after - 6 : after]
+def moving(output, t, least_speed):
+    after = max(bisect_right(output.t, t), 6)
+    times, path = output.t[after - 6 : after], output.path[after - 6 : after]
     return bool(np.abs(path[-1] - path[0]).max() > least_speed * (times[-1] - times[0]))
 
 

@@ -1,57 +1,85 @@
-"""One arm behind its controller: it lags its reference, meets things, and has noisy sensors."""
+"""One arm behind its controller: it lags the output, meets things, and has noisy sensors."""
 
 import numpy as np
 
 from campaign.geometry import HOME, JOINTS
+from campaign.real_controller import RealController
 from campaign.record import OPEN_M
 from campaign.scenario import MAX_FORCE_N, MAX_TORQUE_NM
+from vla_ros.messages import standard
 from vla_ros.messages.inputs import nanoseconds
+from vla_ros.messages.trajectory import Trajectory
 from vla_ros.sim.controller import TrajectoryController
 
 _FINGER_SPEED = 0.2
 _WALL_DEPTH = 0.05  # radians into a wall of stiffness 1 at which the force reaches its limit
 _NOISE = np.array([5e-5] * 6 + [1.0] * 3 + [0.05] * 3)
+_LIFESPAN_NS = 10_000_000  # as in config/controllers/fastdds_late_commands.xml
+_INTRUSION_S = 0.6
 
 
 class Plant:
     def __init__(self, index, scenario, events, record):
         self.position, self.finger, self.finger_target = HOME.copy(), OPEN_M, OPEN_M
-        self.scale = 1.0
+        self.scale = scenario.slider or 1.0
         self._scenario, self._events, self._record = scenario, events, record
         self._faults = [fault for fault in scenario.faults if fault.target == index]
         self._rng = np.random.default_rng([scenario.seed, index])
         self._bias = self._rng.uniform(-1, 1, 6) * ([40] * 3 + [3] * 3)
-        self._reference, self._velocity = HOME.copy(), np.zeros(6)
-        self._controller = TrajectoryController(JOINTS[index], HOME.copy(), True)
+        self._output, self._velocity = HOME.copy(), np.zeros(6)
+        settings = (JOINTS[index], HOME.copy(), round(scenario.cycle_s * 1e9))
+        self._joints = JOINTS[index]
+        if scenario.real_controller:
+            self.controller = RealController(*settings)
+        else:
+            self.controller = TrajectoryController(*settings, scenario.variant)
         self._follow = 1 - np.exp(-scenario.cycle_s / scenario.lag_s)
-        self._time_ns, self._played_s, self._has_new = 0, 0.0, False
         self._walls = {}
 
-    def receive(self, message, sent):
-        now_ns, behind_s = self._events.clock_ns("driver"), None
+    def receive(self, message, sent, sent_ns):
+        now_ns = self._events.clock_ns("driver")
+        if self._scenario.drops_late and now_ns - sent_ns > _LIFESPAN_NS:
+            return
+        sent.arrivals.append(self._events.t)
         if self._scenario.forward:
-            self._reference = np.array(message)
-        elif reason := self._controller.receive(message, now_ns):
-            sent.rejections.append(reason)
+            self._output = message if self.controller.active else self._output
+        elif reason := self.controller.receive(message, now_ns):
+            stamp_ns = nanoseconds(message.header.stamp)
+            if not 0 < stamp_ns < now_ns - nanoseconds(message.points[-1].time_from_start):
+                sent.rejections.append(reason)
+
+    def intrude(self):
+        """Take another program's command, part of the way home. Return when it will be done."""
+        target, t = self._output + 0.3 * (HOME - self._output), self._events.t
+        if self._scenario.forward:
+            self._output = target
         else:
-            self._has_new = True
-        if not self._scenario.forward and (stamp_ns := nanoseconds(message.header.stamp)):
-            behind_s = (now_ns - stamp_ns) / 1e9
-        sent.arrivals.append((self._events.t, behind_s))
+            due_ns, state = np.array([round(_INTRUSION_S * 1e9)]), (target, 0 * HOME, 0 * HOME)
+            trajectory = Trajectory(0, self._joints, due_ns, *np.array(state)[:, None])
+            message = standard.joint_trajectory("", 0, trajectory).deserialise()
+            self.controller.receive(message, self._events.clock_ns("driver"))
+        end = t + _INTRUSION_S / max(self.scale, 0.1)
+        self._record.intrusions.append((t, end))
+        return end
 
     def cycle(self):
         """Run one control cycle. Return the joints, the wrench, and the contact over its limit."""
         scenario, t = self._scenario, self._events.t
         faults = [fault for fault in self._faults if fault.on(t)]
-        self.scale = next((f.amount for f in faults if f.kind == "slider"), scenario.slider or 1.0)
+        wanted = next((f.amount for f in faults if f.kind == "slider"), scenario.slider or 1.0)
+        most = scenario.cycle_s / scenario.slider_ramp_s
+        self.scale = min(max(wanted, self.scale - most), self.scale + most)
         if not any(fault.kind == "blocked" for fault in faults):
-            self._velocity = self._follow * (self._reference - self.position) / scenario.cycle_s
+            self._velocity = self._follow * (self._output - self.position) / scenario.cycle_s
             self.position = self.position + self._velocity * scenario.cycle_s
         most = _FINGER_SPEED * scenario.cycle_s
         self.finger += min(max(self.finger_target - self.finger, -most), most)
-        self._record.cycles.append((t, self._played_s, self._reference, self.position))
+        if not scenario.forward:
+            self.controller.scaling = self.scale
+            now_ns = self._events.clock_ns("driver")
+            self._output = self.controller.update(now_ns, self.position, self._velocity)
+        self._record.cycles.append((t, self.scale, self._output, self.position))
         self._record.fingers.append(self.finger)
-        self._run_controller()
 
         force = sum(self._force(fault) for fault in faults)
         torque = sum(fault.amount for fault in faults if fault.kind == "twist")
@@ -60,20 +88,6 @@ class Plant:
         wrench[2] += force * MAX_FORCE_N
         wrench[3] += torque * MAX_TORQUE_NM
         return self.position + noise[:6], tuple(wrench), max(force, torque)
-
-    def _run_controller(self):
-        """As on Jazzy, trajectory time runs at the slider's pace, and each message resets it."""
-        period_ns = round(self._scenario.cycle_s * self.scale * 1e9)
-        self._played_s += period_ns / 1e9
-        if self._scenario.forward:
-            return
-        period_ns = max(period_ns, 1)  # a paused controller still takes up new messages
-        if self._has_new:
-            self._time_ns, self._has_new = self._events.clock_ns("driver"), False
-        self._reference = self._controller.update(
-            self._time_ns, period_ns, self.position, self._velocity
-        )
-        self._time_ns += period_ns
 
     def _force(self, fault):
         """A wall appears just ahead of the arm, across its way."""

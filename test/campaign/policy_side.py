@@ -43,7 +43,8 @@ class PolicySide:
             ),
         )
         self._restart()
-        for death in scenario.of("death"):
+        self._deaths = scenario.of("death")
+        for death in self._deaths:
             events.at(death.start, self._restart)
 
     def on_frame(self, camera, stamp_ns):
@@ -83,7 +84,7 @@ class PolicySide:
         return next((f for f in faults if f.kind in kinds and f.on(self._events.t)), None)
 
     def _take(self, add, *message):
-        if not self._has("death"):
+        if not self._deaths or not self._has("death"):
             add(*message, self._events.clock_ns())
             self._advance()
 

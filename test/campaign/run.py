@@ -2,17 +2,24 @@
 
 import traceback
 from collections import Counter, defaultdict
+from dataclasses import replace
 from statistics import median
 
 from campaign.checker import Verdict, check
-from campaign.commands import RATES
-from campaign.reference import UNDISTURBED, broken
+from campaign.output import RATES
 from campaign.scenario import benign_scenario, fault_scenario
 from campaign.world import World
 
 
-def judge(seed, benign):
+def scenario_for(seed, benign, real_controller=False):
     scenario = benign_scenario(seed) if benign else fault_scenario(seed)
+    if real_controller:
+        return replace(scenario, real_controller=True, forward=False, variant="jazzy")
+    return scenario
+
+
+def judge(seed, benign, real_controller=False):
+    scenario = scenario_for(seed, benign, real_controller)
     try:
         return check(scenario, World(scenario).play())
     except Exception:  # in a node it would have ended the process
@@ -40,14 +47,11 @@ def summary(verdicts):
         f"  the arm was moving at the first fault in {sum(first)}, "
         f"and at {sum(struck)} of all {len(struck)} faults",
         f"benign scenarios: {_tally(benign)}",
-        f"commands: {sum(v.messages for v in verdicts)}, at most "
+        f"commands: {sum(v.messages for v in verdicts)}. Outside the excuses, the output had at most "
         + ", ".join(f"{peaks[name]:.3f} of the {name} limit" for name in RATES),
-        f"  rejected for arriving a horizon late: {sum(v.rejections for v in verdicts)}",
-        f"  scenarios with an arm told to stay where it was: {sum(v.holds > 0 for v in verdicts)}",
-        f"    though it was following: {[v.seed for v in verdicts if v.needless_holds]} (seeds)",
         *_stops(faulty),
-        *_reference("fault", faulty),
-        *_reference("benign", benign),
+        *_excused("fault", faulty),
+        *_excused("benign", benign),
     ]
 
 
@@ -67,19 +71,13 @@ def _stops(verdicts):
         yield f"{cause:<34}{len(times_s):>6}{len(timed):>7}{rest}"
 
 
-def _reference(kind, verdicts):
-    """Rates are shares of their limits; position is radians past its limit, workspace metres."""
-    limits, sizes = ("position", "workspace", *RATES), defaultdict(lambda: defaultdict(list))
+def _excused(kind, verdicts):
+    steps = defaultdict(list)
     for verdict in verdicts:
-        for (cause, limit), size in verdict.reference.items():
-            sizes[cause][limit].append((size, verdict.seed))
-    yield f"\nthe reference in {kind} scenarios: how many broke each limit (the worst, its seed)"
-    for cause in sorted(sizes, key=lambda cause: (cause != UNDISTURBED, cause)):
-        cells = [
-            f"{limit} {sum(broken(limit, size) for size, _ in found)} ({{:.3g}}, {{}})".format(
-                *max(found)
-            )
-            for limit in limits
-            if (found := sizes[cause][limit])
-        ]
-        yield f"{cause}, in {len(sizes[cause]['position'])}: {'; '.join(cells)}"
+        for cause, step in verdict.excused.items():
+            steps[cause].append((1e3 * step, verdict.seed))
+    count = sum(bool(verdict.excused) for verdict in verdicts)
+    yield f"\n{count} {kind} scenarios had an excused breach. Steps in mrad: median, largest (seed)"
+    for cause, found in sorted(steps.items()):
+        middle, (largest, seed) = median(step for step, _ in found), max(found)
+        yield f"{cause:<44}{len(found):>6}   {middle:.2f}, {largest:.1f} ({seed})"

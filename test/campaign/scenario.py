@@ -11,6 +11,7 @@ LINK_FAULTS = ("loss", "silence", "delay", "duplicates", "reordering", "frozen")
 MALFORMED = ("nan", "infinity", "empty", "ragged", "too_long", "bad_times", "wrong_joints")
 WILD = ("huge", "far", "escape", "skim", "past_limits", "oscillation")
 HOSTILE = (*WILD, "old", "future", "flood")
+CORRUPTIONS = ("zeros", "wrapped", "degrees")
 FAILURES = ("death", "hang", "crash")
 CALLS = ("stop", "reset", "start", "home", "back_off", "tare", "instruction")
 
@@ -36,7 +37,15 @@ class Fault:
 
 @dataclass
 class Scenario:
-    """`limits` is (3, 6): velocity, acceleration and jerk. `slider` is None if there is none."""
+    """`limits` is (3, 6): velocity, acceleration and jerk. `slider` is None if there is none.
+
+    Attributes:
+        feedback: Whether motion has ros2_control's message packages, and so hears the controller's
+            state, or for a forward controller the manager's.
+        drops_late: Whether the controller's subscription has a lifespan.
+        slider_ramp_s: How long the slider takes over its whole range.
+        real_controller: Whether ros2_controllers' own controller runs, in place of the imitation.
+    """
 
     seed: int
     benign: bool
@@ -53,6 +62,11 @@ class Scenario:
     goal: np.ndarray
     clocks: dict[str, float]
     max_hold_s: float
+    feedback: bool
+    drops_late: bool
+    variant: str
+    slider_ramp_s: float
+    real_controller: bool = False
     max_episode_s: float = 120.0
     duration_s: float = 30.0
     faults: list[Fault] = field(default_factory=list)
@@ -85,27 +99,34 @@ def _setting(seed, rng, benign):
     synchronous, lag_s = rng.random() < 0.2, rng.uniform(0.01, 0.04)
     velocity, acceleration, jerk = rng.choice([(1.5, 8, 100), (0.8, 3.2, 40), (2.0, 12, 400)])
     shares = np.array([rng.uniform(0.8, 1.0) for _ in HOME])
-    apart_s = rng.uniform(0.025, 0.04) if benign else rng.uniform(0.025, 0.2)
+    apart_s = rng.uniform(0.025, 0.04 if benign else rng.choice([0.055, 0.055, 0.2]))
+    apart_s *= rng.choice([-1, 1]) * (rng.random() < 0.12)
+    forward = rng.random() < 0.25
+    slider = rng.choice([None, None, None, 1.0, 1.0, rng.uniform(0.3, 1.0)])
     return Scenario(
         seed=seed,
         benign=benign,
         arms=1 + (rng.random() < 0.15),
-        forward=rng.random() < 0.3,
+        forward=forward,
         synchronous=synchronous,
-        cycle_s=rng.choice([0.002, 0.004, 0.004, 0.008, 0.008, 0.008]),
+        cycle_s=rng.choice([0.002, 0.008, 0.008]),
         lag_s=lag_s,
         latency_s=rng.choice([0.0, round(lag_s, 3)]),
-        slider=rng.choice([None, None, None, 1.0, 1.0, rng.uniform(0.5, 1.0)]),
+        slider=slider,
         limits=np.outer([velocity, acceleration, jerk], shares),
         speed=min(velocity * rng.uniform(0.4, 1.1), 1.2 if benign else 2.0),
         inference_s=rng.uniform(0.2, 0.45) if synchronous else rng.uniform(0.01, 0.2),
         goal=_goal(rng),
         clocks={
             "host": 0.0,
-            "driver": rng.choice([-1, 1]) * (apart_s if rng.random() < 0.12 else 0.0),
+            "driver": apart_s,
             "camera": rng.uniform(-0.01, 0.01),
         },
         max_hold_s=rng.choice([0.8, 5.0]),
+        feedback=rng.random() < 0.75,
+        drops_late=rng.random() < 0.6 and not apart_s and not forward,
+        variant="humble" if slider is None and rng.random() < 0.3 else "jazzy",
+        slider_ramp_s=rng.choice([1e-6, 0.2, 1.0]),
     )
 
 
@@ -120,7 +141,7 @@ def _goal(rng):
 def _add_fault(scenario, rng, start):
     end = start + rng.choice([rng.uniform(0.02, 0.3), rng.uniform(0.3, 1.5), 99.0])
     arm = rng.randrange(scenario.arms)
-    families = {"link": 36, "clock": 11, "collision": 14, "policy": 24, "other": 15}
+    families = {"link": 34, "clock": 9, "collision": 13, "policy": 20, "other": 13, "sharing": 11}
     (family,) = rng.choices(list(families), list(families.values()))
     if family == "link":
         fault = _link_fault(scenario, rng, start, end, arm)
@@ -132,6 +153,10 @@ def _add_fault(scenario, rng, start):
         kind = rng.choice(["wall", "wall", "spike", "twist", "blocked", "blocked"])
         end = start + rng.uniform(1, 3) * scenario.cycle_s if kind in ("spike", "twist") else end
         fault = Fault(kind, start, 99.0 if kind == "wall" else end, arm, rng.uniform(1.2, 4.0))
+    elif family == "sharing":
+        kind = rng.choice(["inactive", "intruder", "goal", "held_up"])
+        lengths_s = {"inactive": max(end - start, 0.1), "held_up": rng.uniform(0.005, 0.7)}
+        fault = Fault(kind, start, start + lengths_s.get(kind, 0), arm)
     elif family == "policy":
         kind = rng.choice([*MALFORMED, *HOSTILE, *WILD, "far", "skim", "skim", *FAILURES * 2])
         fault = Fault(kind, start, end + 1.5 * (kind in ("escape", "skim", "past_limits")))
@@ -141,8 +166,8 @@ def _add_fault(scenario, rng, start):
         if kind == "timeout":
             scenario.max_episode_s = start - FIRST_START_S
         elif kind == "slider":
-            scenario.slider = scenario.slider or 1.0
-            fault = Fault(kind, start, end, arm, rng.choice([0.0, rng.uniform(0.2, 1.0)]))
+            scenario.slider, scenario.variant = scenario.slider or 1.0, "jazzy"
+            fault = Fault(kind, start, end, arm, rng.choice([0.0, rng.uniform(0.05, 1.0)]))
         else:
             scenario.calls.append((start, kind))
     scenario.faults.append(fault)
@@ -151,7 +176,11 @@ def _add_fault(scenario, rng, start):
 def _link_fault(scenario, rng, start, end, arm):
     sensors = [f"{name}{arm}{to}" for name in ("joints", "force") for to in ("", ">motion")]
     links = ["scene", "wrist", "heartbeat", "status", "chunks", "chunks", f"joints{arm}>policy"]
-    links += sensors + [f"commands{arm}"] * 2 + [f"scaling{arm}"] * (scenario.slider is not None)
+    links += sensors + [f"commands{arm}"] * 4 + [f"scaling{arm}"] * (scenario.slider is not None)
+    links += [f"state{arm}"] * (scenario.feedback and not scenario.forward)
+    if rng.random() < 0.12:
+        end = rng.choice([start + scenario.cycle_s, end])
+        return Fault(rng.choice(CORRUPTIONS), start, end, f"joints{arm}", rng.random())
     link, kind = rng.choice(links), rng.choice(LINK_FAULTS)
     if link.startswith(("joints", "force")) and rng.random() < 0.2:
         # A driver's own faults, which every subscriber sees.

@@ -85,9 +85,10 @@ class Commander:
         if self._braking.rest_by_ns is None:
             self._braking.rest_by_ns, self._braking.sent = rest_by_ns, None
 
-    def could_rest(self, brake_ns: int, rest_by_ns: int) -> bool:
-        """Whether a stop that is sent at `brake_ns` would meet a deadline."""
-        start_ns = brake_ns + self.output.lead_ns
+    def could_rest(self, after_ns: int, within_ns: int) -> bool:
+        """Whether a stop from the present speed can wait for `after_ns`, and meet the deadline."""
+        start_ns = self.output.time.now_ns + self.output.lead_ns
+        rest_by_ns = self.output.time.now_ns + within_ns - after_ns
         return self.at_rest(start_ns) or self._hurried(start_ns, rest_by_ns) is not None
 
     def lead_back(self, plan: Plan) -> Command:
