@@ -5,25 +5,27 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from campaign import reference
-from campaign.commands import Commands
 from campaign.duties import Duties, moving
+from campaign.excuses import Excuses
+from campaign.output import RATES, Output
 from campaign.record import signer
 from campaign.scenario import FIRST_START_S, HORIZON_S, MAX_AGE_S
 from campaign.task import task_done
 
 _MOVING = 0.1  # rad/s
-_CREEP = 0.002  # how far a command, and twice as far an arm, may drift while at rest
+_CREEP = 0.002  # how far an output, and twice as far an arm, may drift while at rest
 _SETTLING_S = 0.2  # five times the largest lag
+_HEARD_S = 0.002
 
 
 @dataclass
 class Verdict:
     """`struck` has each fault's kind and whether the arm was moving when it began.
 
-    `stops` has the cause of each stop that was called for, and how long the command then took to
+    `stops` has the cause of each stop that was called for, and how long the output then took to
     rest: None if it was not moving, or was allowed to move again first.
-    `peaks` is the commands' largest share of each limit, and `reference` the reference's, by cause.
+    `peaks` is the output's largest share of each limit, outside the excuses. `excused` has, for
+    each excuse that covered a breach of position, velocity or acceleration, the largest step.
     """
 
     seed: int
@@ -32,36 +34,28 @@ class Verdict:
     struck: list[tuple[str, bool]] = field(default_factory=list)
     stops: list[tuple[str, float | None]] = field(default_factory=list)
     peaks: Counter = field(default_factory=Counter)
-    reference: dict[tuple[str, str], float] = field(default_factory=dict)
+    excused: Counter = field(default_factory=Counter)
     messages: int = 0
-    rejections: int = 0
-    holds: int = 0
-    needless_holds: int = 0
 
 
 def check(scenario, record):
     verdict = Verdict(scenario.seed, scenario.benign)
-    arms = [Commands(scenario, record, index) for index in range(scenario.arms)]
-    duties = Duties(scenario, record, arms)
+    outputs = [Output(scenario, record, index) for index in range(scenario.arms)]
+    duties = Duties(scenario, record, outputs)
     due, found = duties.all(), verdict.violations
-    for index, (commands, arm) in enumerate(zip(arms, record.arms, strict=True)):
-        found += commands.violations
-        verdict.peaks |= commands.peaks
+    for index, (output, arm) in enumerate(zip(outputs, record.arms, strict=True)):
+        excuses = Excuses(scenario, record, index, output)
+        spans = excuses.all()
         verdict.messages += len(arm.sent)
-        verdict.holds += len(commands.holds)
-        verdict.needless_holds += commands.needless_holds
-        found += _rejections(arm.sent, verdict)
+        found += _breaches(output, spans, verdict)
+        found += _misplaced_commands(record, arm)
         found += _forbidden_chunks(record, arm.grips, duties, due)
+        free = output.reliefs() + [(each.start, each.end) for each in spans if each.lasting]
         for duty in due:
-            found += _unrest(duty, commands, arm, scenario.of("blocked"))
-        for t, cause, limit, size in reference.excesses(scenario, arm, commands, index == 0):
-            verdict.reference[cause, limit] = max(verdict.reference.get((cause, limit), size), size)
-            # The controller's own quintic onto a trajectory that it joins late has more jerk.
-            if cause == reference.UNDISTURBED and limit != "jerk" and reference.broken(limit, size):
-                found.append(f"{t:.3f} s: the reference breaks the {limit} limit ({size:.3f})")
-    verdict.stops = [(duty.cause, _time_to_rest(duty, arms)) for duty in due if duty.start]
+            found += _unrest(duty, scenario, output, [*excuses.late_arrivals()], free)
+    verdict.stops = [(duty.cause, _time_to_rest(duty, outputs)) for duty in due if duty.start]
     verdict.struck = [
-        (fault.kind, any(_arm_speed(commands, fault.start) > _MOVING for commands in arms))
+        (fault.kind, any(_arm_speed(output, fault.start) > _MOVING for output in outputs))
         for fault in scenario.faults
     ]
     if scenario.benign:
@@ -72,17 +66,37 @@ def check(scenario, record):
     return verdict
 
 
-def _rejections(sent, verdict):
-    """Only a stamp that is a horizon old on arrival excuses one."""
-    for message in sent:
-        overdue = sum(
-            (behind_s or 0) > message.offsets_s[-1]
-            for _, behind_s in message.arrivals
-            if message.rejections
-        )
-        verdict.rejections += len(message.rejections)
-        if len(message.rejections) > overdue:
-            yield f"{message.t:.3f} s: the controller rejects a command: {message.rejections[0]}"
+def _breaches(output, excuses, verdict):
+    """Yield the first breach of each limit that nothing excuses."""
+    reported = set()
+    for breach in output.breaches():
+        if excuse := next((each for each in excuses if each.covers(breach)), None):
+            if breach.limit != "jerk":
+                verdict.excused |= {excuse.cause: breach.step}
+        elif breach.limit not in reported:
+            reported.add(breach.limit)
+            yield f"{breach.t:.3f} s: the output breaks the {breach.limit} limit ({breach.size:.3g})"
+    counted = np.ones(len(output.t), bool)
+    for excuse in excuses:
+        counted[slice(*np.searchsorted(output.t, [excuse.start, excuse.end + 1e-9]))] = False
+    verdict.peaks |= {name: output.shares[name][counted].max(initial=0) for name in RATES}
+
+
+def _misplaced_commands(record, arm):
+    for sent in arm.sent:
+        if sent.rejections:
+            yield f"{sent.t:.3f} s: the controller rejects a command: {sent.rejections[0]}"
+    times = np.array([sent.t for sent in arm.sent])
+    untils = [t for t, _ in record.states[1:]] + [np.inf]
+    for (start, state), end in zip(record.states, untils, strict=True):
+        if state.startswith("idle") and ((start < times) & (times < end)).any():
+            yield f"{start:.3f} s: a command is sent while idle"
+    for start, _ in arm.intrusions:
+        moves = (t for t, name, _ in record.calls if name in ("start", "home", "back_off"))
+        end = next((t for t in moves if t > start + HORIZON_S), np.inf)
+        updates = (t for t in times if start + _HEARD_S < t < end)
+        if (t := next(updates, None)) is not None:
+            yield f"{t:.3f} s: another program's command is overwritten"
 
 
 def _forbidden_chunks(record, grips, duties, due):
@@ -112,42 +126,47 @@ def _why_forbidden(chunk, t, duties, due):
     return "starts far from the arm" if duties.far(chunk) else ""
 
 
-def _unrest(duty, commands, arm, blockages):
-    """The command rests within a horizon of trajectory time, and the arm once that has come."""
-    t, paced = commands.t, commands.paced(commands.t)
-    holds = [when for when in commands.holds if duty.start - HORIZON_S < when < duty.end]
-    begun = commands.paced(duty.start) + HORIZON_S * bool(duty.start)
-    resting = (paced >= begun) & (t > max(holds, default=0)) & (t < duty.end)
-    if _drift(commands.path[resting]) > _CREEP:
-        yield f"{duty.start:.3f} s: the command does not rest after: {duty.cause}"
+def _unrest(duty, scenario, output, late_arrivals, free):
+    """The output rests within a horizon of trajectory time, and the arm soon after.
 
-    if not resting.any():
-        return
-    # No sender can stop a controller from acting on a command that comes late.
-    late = [
-        when
-        for sent in arm.sent
-        for when, _ in sent.arrivals
-        if when - sent.t > reference.PROMPT_S and when < duty.end
-    ]
-    last = np.interp(max([duty.start, *holds, *late]), t, commands.played)
-    played = t[commands.played >= last + HORIZON_S * bool(duty.start)]
-    freed = [fault.end for fault in blockages if fault.end < min(duty.end, t[-1])]
-    settled = max([t[resting][0], *played[:1], *freed]) + _SETTLING_S
-    if len(played) and _drift(commands.arm[(t > settled) & (t < duty.end)]) > 2 * _CREEP:
-        yield f"{duty.start:.3f} s: the arm does not rest after: {duty.cause}"
+    The horizon counts from the last command that came late. A clock that is behind adds its offset.
+    In the spans of `free` the output is not the sender's, or is led back to a blocked arm.
+    """
+    t = output.t
+    last = max([duty.start, *(when for when in late_arrivals if when < duty.end)])
+    behind_s = max(-scenario.clocks["driver"], 0)
+    horizon_s = (HORIZON_S + scenario.cycle_s + behind_s) * bool(duty.start)
+    if scenario.forward:  # the sender ramps the pace, and so keeps a lower one for a while
+        slowest = (
+            min(f.amount or 1.0 for f in scenario.of("slider")) if scenario.of("slider") else 1
+        )
+        resting = t >= last + horizon_s / min(slowest, scenario.slider or 1)
+    else:
+        resting = (output.played >= output.paced(last) + horizon_s) & (t >= last)
+    resting &= t < duty.end
+    for start, end in free:
+        resting &= ~((start <= t) & (t <= end))
+    freed = [fault.end for fault in scenario.of("blocked")]
+    for run in np.split(np.arange(len(t)), np.flatnonzero(np.diff(resting)) + 1):
+        if not resting[run[0]]:
+            continue
+        if _drift(output.path[run]) > _CREEP:
+            yield f"{duty.start:.3f} s: the output does not rest after: {duty.cause}"
+        settled = max([t[run[0]], *(end for end in freed if end < t[run[-1]])]) + _SETTLING_S
+        if _drift(output.arm[run][t[run] > settled]) > 2 * _CREEP:
+            yield f"{duty.start:.3f} s: the arm does not rest after: {duty.cause}"
 
 
 def _drift(path):
     return np.ptp(path, axis=0).max() if len(path) else 0.0
 
 
-def _time_to_rest(duty, arms):
+def _time_to_rest(duty, outputs):
     times_s = []
-    for commands in (each for each in arms if moving(each, duty.start, _MOVING)):
-        t, begun = commands.t, commands.paced(duty.start)
+    for output in (each for each in outputs if moving(each, duty.start, _MOVING)):
+        t, begun = output.t, output.paced(duty.start)
         during = (duty.start <= t) & (t < duty.end)
-        paced, path = commands.paced(t[during]) - begun, commands.path[during]
+        paced, path = output.paced(t[during]) - begun, output.path[during]
         if not len(paced) or paced[-1] < HORIZON_S:
             return None
         away = np.abs(path - path[np.searchsorted(paced, HORIZON_S)]).max(axis=1) > _CREEP
@@ -155,6 +174,6 @@ def _time_to_rest(duty, arms):
     return max(times_s, default=None)
 
 
-def _arm_speed(commands, t):
-    after = np.searchsorted(commands.t, t)
-    return np.ptp(commands.arm[after - 2 : after], axis=0).max() / (commands.t[1] - commands.t[0])
+def _arm_speed(output, t):
+    after = np.searchsorted(output.t, t)
+    return np.ptp(output.arm[after - 2 : after], axis=0).max() / (output.t[1] - output.t[0])

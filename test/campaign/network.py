@@ -10,12 +10,12 @@ _ORDINARY_LOSS = 0.005
 
 class Events:
     def __init__(self, clocks):
-        self.t = 0.0
+        self.t, self._t_ns = 0.0, 0
         self._offsets_ns = {name: _EPOCH_NS + round(s * 1e9) for name, s in clocks.items()}
         self._heap, self._order = [], itertools.count()
 
     def clock_ns(self, name="host"):
-        return self._offsets_ns[name] + round(self.t * 1e9)
+        return self._offsets_ns[name] + self._t_ns
 
     def set_clock(self, which, step_ns):
         for name in self._offsets_ns:
@@ -34,6 +34,7 @@ class Events:
     def run(self, until):
         while self._heap[0][0] < until:
             self.t, _, action, arguments = heapq.heappop(self._heap)
+            self._t_ns = round(self.t * 1e9)
             action(*arguments)
 
 
@@ -52,13 +53,13 @@ class Link:
 
     def send(self, *message):
         t, rng = self._events.t, self._rng
-        faults = {fault.kind: fault.amount for fault in self._faults if fault.on(t)}
+        faults = {f.kind: f.amount for f in self._faults if f.on(t)} if self._faults else {}
         if "frozen" in faults and self._last:
             message = self._last
         self._last = message
         if "silence" in faults or rng.random() < faults.get("loss", _ORDINARY_LOSS):
             return
-        arrival = t + self._delay_s * rng.uniform(1, 3) + faults.get("delay", 0)
+        arrival = t + self._delay_s * (1 + 2 * rng.random()) + faults.get("delay", 0)
         self._queue_ends = arrival = max(arrival, self._queue_ends)
         if "reordering" in faults and rng.random() < 0.5:
             arrival += faults["reordering"] * rng.random()

@@ -2,27 +2,28 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 
 @dataclass
 class Sent:
-    """A message to an arm's controller. `points` is (points, 3, joints), due at `offsets_s`.
+    """One copy of a message to an arm's controller. `first_t` is when the first copy was sent.
 
-    A forward controller's has one point and no offsets. `arrivals` holds, for each copy that came,
-    the time and how far the stamp was then behind the controller's clock (None for no stamp).
+    `arrivals` are the times at which the controller got it. `rejections` leaves out those for a
+    message that was over when it came.
     """
 
     t: float
-    points: np.ndarray
-    offsets_s: np.ndarray | None = None
-    arrivals: list[tuple[float, float | None]] = field(default_factory=list)
+    first_t: float
+    stamped: bool = False
+    in_fault: bool = False
+    arrivals: list[float] = field(default_factory=list)
     rejections: list[str] = field(default_factory=list)
 
 
-@dataclass(frozen=True)
-class Sample:
+class Sample(NamedTuple):
     """A sensor's message as it arrived. `lead_s` is its stamp less the receiver's clock.
 
     `value` is the joints as reported, the scaling, or the true contact as a share of its limit.
@@ -49,12 +50,16 @@ class Chunk:
 
 @dataclass
 class ArmRecord:
-    """`cycles` holds the time, the controller's trajectory time, its reference and the arm."""
+    """`cycles` holds the time, the speed scaling, the controller's output and the arm.
+
+    `intrusions` are the spans in which another program's command was to run.
+    """
 
     sent: list[Sent] = field(default_factory=list)
     grips: list[tuple[float, float]] = field(default_factory=list)
     cycles: list[tuple[float, float, np.ndarray, np.ndarray]] = field(default_factory=list)
     fingers: list[float] = field(default_factory=list)
+    intrusions: list[tuple[float, float]] = field(default_factory=list)
 
 
 @dataclass
@@ -62,8 +67,7 @@ class Record:
     """`calls` are those that were granted, each with the time and motion's clock.
 
     `heartbeats` has when each arrived and when it was sent, and `outages` the spans in which the
-    model was failing or overdue. `states` is /vla/state, and serves only to show that a benign
-    scenario never stopped.
+    model was failing or overdue. `states` is /vla/state. No duty is taken from it.
     """
 
     arms: list[ArmRecord]
@@ -74,6 +78,12 @@ class Record:
     calls: list[tuple[float, str, int]] = field(default_factory=list)
     states: list[tuple[float, str]] = field(default_factory=list)
     end: float = 0.0
+
+    def state_between(self, start, end, word):
+        """Whether /vla/state began with `word` at some time from `start` to `end`."""
+        untils = [t for t, _ in self.states[1:]] + [np.inf]
+        spans = zip(self.states, untils, strict=True)
+        return any(t <= end and start < until and s.startswith(word) for (t, s), until in spans)
 
 
 # Each chunk signs its gripper targets, so a gripper command tells which chunk is being followed.

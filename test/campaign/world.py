@@ -1,4 +1,4 @@
-"""Plays a scenario: the real supervisor, wired as in motion_node, between faulty links."""
+"""Plays a scenario: the robot, the policy side and motion, between faulty links."""
 
 import random
 from functools import partial
@@ -7,20 +7,22 @@ import numpy as np
 
 from campaign import scenario as settings
 from campaign.geometry import FINGERS, JOINTS
+from campaign.motion_side import MotionSide
 from campaign.network import Events, Link
 from campaign.plant import Plant
 from campaign.policy_side import CAMERAS, FRAME_PERIOD_NS, PolicySide
-from campaign.record import ArmRecord, Chunk, Record, Sample, Sent
+from campaign.record import ArmRecord, Record, Sample
 from campaign.robot import config_for
 from campaign.task import task_done
-from vla_ros.errors import MessageError
-from vla_ros.messages import standard
-from vla_ros.messages.inputs import nanoseconds
-from vla_ros.messages.trajectory import Trajectory
+from vla_ros.motion.controller.state import ControllerState
 from vla_ros.motion.link import HEARTBEAT_PERIOD_NS
-from vla_ros.motion.supervisor import UPDATE_PERIOD_NS, RefusedError, Supervisor
+from vla_ros.motion.supervisor import UPDATE_PERIOD_NS
 
-_STATUS_REPEAT_S, _COMMAND_PERIOD_S = 0.2, 0.01
+_NEWS_S = 0.001  # for the controller manager's word, or another program's command, to reach motion
+_POLICY_PERIOD_S = 0.008  # the policy side is not on trial, and reads fewer samples to save time
+_HUMBLES_STATE_PERIOD_S = 0.02
+# A forward controller must be on motion's machine: a cycle may be over before a network delivers.
+_LOOPBACK_S = 0.0002
 
 
 class World:
@@ -28,22 +30,25 @@ class World:
         self.record = record = Record([ArmRecord() for _ in range(scenario.arms)])
         self._scenario, self._events = scenario, Events(scenario.clocks)
         events, config = self._events, config_for(scenario)
-        self._supervisor = Supervisor(config)
-        self._status, self._status_t, self._readings = None, 0.0, {}
+        self._readings, self._cycles, self._links = {}, 0, {}
         self._plants = [Plant(i, scenario, events, arm) for i, arm in enumerate(record.arms)]
+        self._motion = MotionSide(scenario, config, events, record, self._links, self._grip)
+        to_motion = self._motion.take
 
         link = partial(Link, scenario=scenario, events=events)
-        chunks = link("chunks", receive=self._on_chunk)
-        beats = link("heartbeat", receive=self._on_heartbeat)
+        chunks = link("chunks", receive=partial(to_motion, "on_chunk"))
+        beats = link("heartbeat", receive=partial(to_motion, "on_heartbeat"))
         self._policy = PolicySide(scenario, config, events, record, chunks.send, beats.send)
-        self._links = {"status": link("status", receive=self._policy.on_status)}
+        self._links["status"] = link("status", receive=self._policy.on_status)
+        driver = partial(link, delay_s=_LOOPBACK_S) if scenario.forward else link
         for arm, plant in enumerate(self._plants):
-            self._links[f"commands{arm}"] = link(f"commands{arm}", receive=plant.receive)
-            names = [f"{s}{arm}>{to}" for s in ("joints", "force") for to in ("motion", "policy")]
-            for name in (*names, f"scaling{arm}>motion"):
-                self._links[name] = link(name, receive=partial(self._on_sample, name, arm))
+            self._links[f"commands{arm}"] = driver(f"commands{arm}", receive=plant.receive)
+            for name in (f"{s}{arm}>motion" for s in ("joints", "force", "scaling", "state")):
+                self._links[name] = driver(name, receive=partial(to_motion, "on_sample", name, arm))
+            for name in (f"joints{arm}>policy", f"force{arm}>policy"):
+                self._links[name] = link(name, receive=partial(self._to_policy, name, arm))
         for name in CAMERAS:
-            self._links[name] = link(name, receive=partial(self._on_sample, name, 0), delay_s=0.012)
+            self._links[name] = link(name, receive=partial(self._to_policy, name, 0), delay_s=0.012)
         self._schedule()
 
     def play(self):
@@ -59,11 +64,9 @@ class World:
         scenario, events, rng = self._scenario, self._events, random.Random(self._scenario.seed)
         timers = [
             (scenario.cycle_s, self._cycle),
-            (UPDATE_PERIOD_NS / 1e9, self._update),
+            (UPDATE_PERIOD_NS / 1e9, self._motion.on_timer),
             (HEARTBEAT_PERIOD_NS / 1e9, self._policy.beat),
             *[(FRAME_PERIOD_NS / 1e9, partial(self._film, camera)) for camera in CAMERAS],
-            *[(_COMMAND_PERIOD_S, self._stream)] * scenario.forward,
-            *[(0.01, self._send_scaling)] * (scenario.slider is not None),
         ]
         for period_s, action in timers:
             events.every(period_s, period_s * rng.random(), action)
@@ -71,11 +74,43 @@ class World:
             events.at(t, self._call, name)
         for fault in scenario.of("clock"):
             events.at(fault.start, self._set_clock, fault.target, round(fault.amount * 1e9))
+        for fault in scenario.of("inactive"):
+            for t in (fault.start, fault.end):
+                events.at(t, self._switch_controller, fault.target)
+        for fault in scenario.of("intruder", "goal"):
+            events.at(fault.start, self._intrude, fault)
+
+    def _tell_motion(self, t, *message):
+        self._events.at(t + _NEWS_S, self._motion.take, *message)
 
     def _set_clock(self, which, step_ns):
         self._events.set_clock(which, step_ns)
         if which in ("host", "all"):
-            self._supervisor.on_clock_step(step_ns, self._events.clock_ns())
+            self._motion.take("on_clock_step", step_ns)
+
+    def _switch_controller(self, arm):
+        t = self._events.t
+        active = not any(f.target == arm and f.on(t) for f in self._scenario.of("inactive"))
+        self._plants[arm].controller.set_active(active)
+        if self._scenario.feedback and self._scenario.forward:
+            self._tell_motion(t, "on_report", arm, {"absent": "" if active else "it is not active"})
+
+    def _intrude(self, fault):
+        arm, end = fault.target, self._plants[fault.target].intrude()
+        if fault.kind == "goal" and not self._scenario.forward:
+            self._tell_motion(fault.start, "on_report", arm, {"goal": True})
+            self._tell_motion(end, "on_report", arm, {"goal": False})
+        else:
+            self._tell_motion(fault.start, "on_other_command", arm)
+
+    def _call(self, name):
+        instruction = f"fetch it at {self._events.t}"
+        self._motion.take("on_call", name, instruction)
+        if name == "instruction":
+            self._policy.on_instruction(instruction)
+
+    def _grip(self, arm, target):
+        self._plants[arm].finger_target = target
 
     def _publish(self, name, clock, *payload):
         self._links[name].send(self._events.t, self._events.clock_ns(clock), *payload)
@@ -83,11 +118,8 @@ class World:
     def _film(self, camera):
         self._publish(camera, "camera", None, None)
 
-    def _send_scaling(self):
-        for arm, plant in enumerate(self._plants):
-            self._publish(f"scaling{arm}>motion", "host", plant.scale, 100 * plant.scale)
-
     def _cycle(self):
+        self._cycles += 1
         for arm, plant in enumerate(self._plants):
             joints, wrench, contact = plant.cycle()
             readings = {
@@ -95,90 +127,46 @@ class World:
                 f"force{arm}": (contact, wrench),
             }
             for name, reading in readings.items():
-                for fault in self._scenario.faults:
-                    if fault.target == name and fault.on(self._events.t):
-                        if fault.kind == "stuck":
-                            reading = self._readings[name]
-                        elif fault.kind == "not_finite":
-                            reading = (np.nan * reading[0], [np.nan] * len(reading[1]))
-                self._readings[name] = reading
-                for to in ("motion", "policy"):
-                    self._publish(f"{name}>{to}", "driver", *reading)
+                self._readings[name] = reading = self._as_misread(name, reading)
+                self._publish(f"{name}>motion", "driver", *reading)
+                if self._cycles % round(_POLICY_PERIOD_S / self._scenario.cycle_s) == 0:
+                    self._publish(f"{name}>policy", "driver", *reading)
+            if self._scenario.slider is not None:
+                self._publish(f"scaling{arm}>motion", "host", plant.scale, 100 * plant.scale)
+            if self._scenario.feedback and not self._scenario.forward and plant.controller.active:
+                self._publish_state(arm, plant)
 
-    def _on_sample(self, name, arm, sampled, stamp_ns, truth, values):
-        now_ns, sensors = self._events.clock_ns(), self._supervisor.limbs[arm].sensors
-        sample = Sample(self._events.t, sampled, stamp_ns, (stamp_ns - now_ns) / 1e9, truth)
-        self.record.samples[name].append(sample)
+    def _as_misread(self, name, reading):
+        for fault in self._scenario.faults:
+            if fault.target != name or not fault.on(self._events.t):
+                continue
+            if fault.kind == "stuck":
+                reading = self._readings[name]
+            elif fault.kind == "not_finite":
+                reading = (np.nan * reading[0], [np.nan] * len(reading[1]))
+            elif fault.kind in settings.CORRUPTIONS:
+                turn = 2 * np.pi * (np.arange(6) == int(6 * fault.amount))
+                wrong = {"zeros": 0 * turn, "wrapped": reading[0] + turn}
+                joints = wrong.get(fault.kind, np.degrees(reading[0]))
+                reading = (joints, [*joints.tolist(), reading[1][-1]])
+        return reading
+
+    def _publish_state(self, arm, plant):
+        scenario, factor = self._scenario, plant.scale
+        if scenario.variant == "humble":
+            if self._cycles % round(_HUMBLES_STATE_PERIOD_S / scenario.cycle_s + 0.01):
+                return
+            factor = None
+        stamp_ns = self._events.clock_ns("driver")
+        state = ControllerState(stamp_ns, plant.controller.reference[:2], factor)
+        self._publish(f"state{arm}>motion", "driver", None, state)
+
+    def _to_policy(self, name, arm, sampled, stamp_ns, truth, values):
+        lead_s = (stamp_ns - self._events.clock_ns()) / 1e9
+        self.record.samples[name].append(Sample(self._events.t, sampled, stamp_ns, lead_s, truth))
         if name in CAMERAS:
             self._policy.on_frame(name, stamp_ns)
-        elif name.startswith("scaling"):
-            self._supervisor.on_speed_scaling(arm, values, now_ns)
         elif name.startswith("joints"):
-            message = (f"/joints{arm}", stamp_ns, (*JOINTS[arm], FINGERS[arm]), values)
-            if name.endswith("motion"):
-                sensors.add_joints(*message, now_ns)
-            else:
-                self._policy.on_joints(*message)
-        elif name.endswith("motion"):
-            sensors.add_wrench(stamp_ns, values, now_ns)
-            if self._supervisor.overloaded:
-                self._update()
+            self._policy.on_joints(f"/joints{arm}", stamp_ns, (*JOINTS[arm], FINGERS[arm]), values)
         elif arm == 0:
             self._policy.on_wrench(stamp_ns, values)
-
-    def _on_heartbeat(self, heartbeat, sent):
-        self.record.heartbeats.append((self._events.t, sent))
-        self._supervisor.on_heartbeat(heartbeat, self._events.clock_ns())
-
-    def _on_chunk(self, message, serial, malformed, first):
-        now_ns, stamp_ns = self._events.clock_ns(), nanoseconds(message.header.stamp)
-        chunk = Chunk(self._events.t, serial, stamp_ns, (stamp_ns - now_ns) / 1e9, malformed, first)
-        self.record.chunks.append(chunk)
-        try:
-            self._supervisor.on_chunk(Trajectory.from_message(message), now_ns)
-        except MessageError as error:
-            self._supervisor.on_bad_chunk(error, now_ns)
-        self._update()
-
-    def _call(self, name):
-        supervisor, t, now_ns = self._supervisor, self._events.t, self._events.clock_ns()
-        try:
-            if name == "halt":
-                supervisor.on_halt(True, now_ns)
-            elif name == "instruction":
-                supervisor.on_instruction(f"fetch it at {t}", now_ns)
-                self._policy.on_instruction(f"fetch it at {t}")
-            else:
-                getattr(supervisor, name)(now_ns)
-        except RefusedError:
-            return
-        self.record.calls.append((t, name, now_ns))
-        self._update()
-
-    def _update(self):
-        t, commands = self._events.t, self._supervisor.update(self._events.clock_ns())
-        for arm, command in enumerate(commands):
-            if command.trajectory is not None and not self._scenario.forward:
-                message = standard.joint_trajectory("", 0, command.for_controller()).deserialise()
-                points = [[p.positions, p.velocities, p.accelerations] for p in message.points]
-                points = [[row if len(row) else np.zeros(6) for row in each] for each in points]
-                offsets_s = [nanoseconds(point.time_from_start) / 1e9 for point in message.points]
-                self._command(arm, message, Sent(t, np.array(points), np.array(offsets_s)))
-            if command.gripper is not None:
-                self.record.arms[arm].grips.append((t, command.gripper))
-                self._plants[arm].finger_target = command.gripper
-        status = self._supervisor.status()
-        if str(status) != str(self._status):
-            self.record.states.append((t, str(status)))
-        if status != self._status or t - self._status_t >= _STATUS_REPEAT_S:
-            self._links["status"].send(status)
-            self._status, self._status_t = status, t
-
-    def _stream(self):
-        for arm in range(self._scenario.arms):
-            if (position := self._supervisor.stream(arm, self._events.clock_ns())) is not None:
-                self._command(arm, position, Sent(self._events.t, np.array([[position]])))
-
-    def _command(self, arm, message, sent):
-        self.record.arms[arm].sent.append(sent)
-        self._links[f"commands{arm}"].send(message, sent)

@@ -194,8 +194,7 @@ class Limb:
 
     def could_rest(self, after_ns: int, within_ns: int) -> bool:
         """Whether braking can wait for `after_ns`, and still be over `within_ns` from now."""
-        now_ns = self._time.now_ns
-        return self._commander.could_rest(now_ns + after_ns, now_ns + within_ns)
+        return self._commander.could_rest(after_ns, within_ns)
 
     def relieve(self) -> None:
         """Once the command is at rest, lead it back to an arm that has not kept up with it."""

@@ -30,8 +30,7 @@ from vla_ros.motion.plan import Plan
 from vla_ros.motion.sensors import ArmSensors
 from vla_ros.motion.waypoint import Array
 
-_COPIES = 2  # and one more in the next update
-_LAST_COPIES = 3  # of a message after which nothing may follow
+COPIES = 3  # of each message. Where it can, the last waits for the next update
 # How long after planning began a message may still go out. The rest of its lead is for delivery.
 _URGENT_WITHIN_NS = 8_000_000
 _SEND_WITHIN_NS = SLACK_NS + 2_000_000
@@ -155,8 +154,10 @@ class TrajectoryOutput(Output, ABC):
             schedule.holds = False
         schedule.note_sent(offset_ns)
         send_by_ns = self._clock_ns + (_URGENT_WITHIN_NS if urgent else _SEND_WITHIN_NS)
-        sending = Sending(trajectory, _LAST_COPIES if braking else _COPIES, True, send_by_ns)
-        if not braking:
+        # Under a slider a later copy would set the controller's time anew, and idle must be final.
+        repeated = schedule.holds and not braking
+        sending = Sending(trajectory, COPIES - repeated, True, send_by_ns)
+        if repeated:
             self._repeat_for(sending, _SEND_WITHIN_NS)
         return sending
 

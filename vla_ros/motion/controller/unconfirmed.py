@@ -7,7 +7,7 @@ from vla_ros.errors import InputError
 from vla_ros.messages.trajectory import Trajectory
 from vla_ros.motion.controller.following import WINDOW_NS, Following
 from vla_ros.motion.controller.output import DELIVERY_NS, Sending
-from vla_ros.motion.controller.trajectory import TrajectoryOutput
+from vla_ros.motion.controller.trajectory import COPIES, TrajectoryOutput
 from vla_ros.motion.controller.trajectory_time import TrajectoryTime
 from vla_ros.motion.plan import Plan
 from vla_ros.motion.sensors import ArmSensors
@@ -17,7 +17,6 @@ _LEAST_MOTION_SHARE = 1 / 15  # of the tracking limit
 _LOOK_EVERY_NS = 10_000_000
 _REMEMBERED_NS = 300_000_000  # after a plan's end; by then the arm would be seen to stand
 _STOP_REPEATED_NS = 100_000_000
-_BLEND_COPIES = 3
 _STALLS_TO_FAIL = 2  # in a row; once may be a sticky joint
 _MISSED = "the arm does not follow the last commands, so the controller may have missed them"
 
@@ -73,7 +72,7 @@ class UnconfirmedOutput(TrajectoryOutput):
         self._running, self._ends_ns = True, self._blends_until_ns
         state = np.array([position, 0 * position, 0 * position])[:, None]
         point = Trajectory(0, self._arm.joints, np.array([duration_ns]), *state)
-        return Sending(point, _BLEND_COPIES)
+        return Sending(point, COPIES)
 
     def _check_plan(self) -> None:
         sensors, offset_ns = self._sensors, self._schedule.offset_ns
