@@ -4,7 +4,9 @@
 
 The real controller runs on mock hardware, and the chunks swing two joints at up to the velocity
 limit. The output is read from the manager's introspection_data. The baseline is the motion_node of
-another checkout. Exits with 1 if a cycle's step is over the velocity limit.
+another checkout. Only the manager's loop has real-time priority, and not the threads that take in
+commands, so a second case gives it to them all with `chrt --fifo 30`, where that is allowed.
+Exits with 1 if a cycle's step is over the velocity limit.
 """
 
 import argparse
@@ -13,7 +15,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "test"))
 
-from real_controller.cell import ARM, real_cell
+from real_controller.cell import ARM, may_run_in_real_time, real_cell
 from real_controller.outputs import FORWARD
 
 from vla_ros.launching.isolation import claim_domain, isolate_this_process
@@ -21,8 +23,8 @@ from vla_ros.launching.isolation import claim_domain, isolate_this_process
 LIMIT = ARM.max_velocity[0]
 
 
-def measure(case, seconds, checkout=None):
-    with real_cell(FORWARD, checkout=checkout) as cell:
+def measure(case, seconds, real_time, checkout=None):
+    with real_cell(FORWARD, checkout=checkout, real_time=real_time) as cell:
         cell.speed = LIMIT
         cell.start()
         cell.wait(seconds)
@@ -48,10 +50,13 @@ def main():
     parser.add_argument("--before", type=Path, help="a checkout of the version to compare with")
     arguments = parser.parse_args()
     isolate_this_process(claim_domain())
-    peak = measure("This version", arguments.seconds)
-    if arguments.before:
-        measure("Before", arguments.seconds, arguments.before.resolve())
-    sys.exit(int(peak > LIMIT))
+    peaks = []
+    for real_time in (False, True) if may_run_in_real_time() else (False,):
+        manager = "manager under chrt" if real_time else "manager as it comes"
+        peaks.append(measure(f"This version, {manager}", arguments.seconds, real_time))
+        if arguments.before:
+            measure(f"Before, {manager}", arguments.seconds, real_time, arguments.before.resolve())
+    sys.exit(int(max(peaks) > LIMIT))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """The real controller manager on mock hardware, and motion_node. This process is all the rest."""
 
 import random
+import subprocess
 import time
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -44,6 +45,11 @@ _TICK_S = 0.004
 _CHUNK_PERIOD_NS = 133_000_000
 _CHUNK_TIMES_NS = np.arange(1, 9) * 100_000_000
 _ASK_AGAIN_S = 3.0
+_REAL_TIME = ("chrt", "--fifo", "30")
+
+
+def may_run_in_real_time():
+    return subprocess.run([*_REAL_TIME, "true"], capture_output=True, check=False).returncode == 0
 
 
 def manager_parameters(rate_hz, from_desired_state):
@@ -201,6 +207,7 @@ def real_cell(
     drops_late_commands=True,
     load=True,
     checkout=None,
+    real_time=False,
 ):
     """Yield a `Cell` in a ROS domain of its own, on loopback.
 
@@ -211,6 +218,8 @@ def real_cell(
         drops_late_commands: Whether the manager has the shipped Fast DDS profiles.
         load: Whether the arm's controller is loaded and activated, as the others are.
         checkout: Another version of the project, whose motion_node is run.
+        real_time: Whether all of the manager's threads get real-time priority, and not only its
+            loop. Commands come in on the others.
     """
     with ExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory()))
@@ -227,7 +236,7 @@ def real_cell(
         manager = ros2_control.manager_command(
             parameters, late if drops_late_commands else None, "error"
         )
-        commands = {"motion_node": motion, MANAGER: manager}
+        commands = {"motion_node": motion, MANAGER: [*(_REAL_TIME * real_time), *manager]}
         processes = stack.enter_context(running(replace(whole, commands=commands)))
         context = rclpy.Context()
         rclpy.init(

@@ -119,7 +119,7 @@ class SimController:
     def _send_to(self, position: Vector) -> int:
         """Return how long the move takes."""
         distance = float(np.abs(position - self._cycles[-1].output).max())
-        duration_s = max(
+        duration_s: float = max(
             (peak * distance / (_PLACING_SHARE * min(self._arm.limit(key)))) ** (1 / order)
             for order, (key, peak) in enumerate(_QUINTIC_PEAKS.items(), 1)
         )
