@@ -9,16 +9,20 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from campaign import real_controller
 from campaign.checker import check
 from campaign.geometry import HOME
-from campaign.run import failures, judge, summary
+from campaign.run import failures, judge, scenario_for, summary
 from campaign.scenario import Fault, benign_scenario
 from campaign.world import World
 
+from vla_ros.motion.commander import Commander
+from vla_ros.motion.controller import output as motion_output
+from vla_ros.motion.controller.confirmed import ConfirmedOutput
+from vla_ros.motion.controller.schedule import Schedule
 from vla_ros.motion.limb import Limb
 from vla_ros.motion.policy_watch import PolicyWatch
 from vla_ros.motion.sensors import ArmSensors
-from vla_ros.motion.splicer import Splicer
 from vla_ros.motion.supervisor import Supervisor
 from vla_ros.motion.workspace import Workspace
 from vla_ros.sim import controller
@@ -43,6 +47,9 @@ def staged(*faults, driver_clock_s=0.0, **changes):
         "goal": np.array([40, 0, 0, 0, 0, 80]),
         "clocks": {"host": 0.0, "driver": driver_clock_s, "camera": 0.0},
         "max_hold_s": 5.0,
+        "feedback": True,
+        "drops_late": True,
+        "variant": "jazzy",
         "duration_s": 2.4,
     }
     return replace(benign_scenario(0), faults=list(faults), **plain | changes)
@@ -87,32 +94,48 @@ def test_the_benchmark_fails_and_names_the_seed(monkeypatch, capsys):
     assert "fault seed 7: " in capsys.readouterr().out
 
 
+@pytest.mark.skipif(not real_controller.is_installed(), reason="needs ros2_controllers")
+def test_the_real_controller_keeps_the_limits_and_agrees_with_its_imitation():
+    for seed in range(12):
+        scenario = scenario_for(seed, benign=False, real_controller=True)
+        real = World(scenario).play()
+        assert check(scenario, real).violations == []
+        imitated = World(replace(scenario, real_controller=False)).play()
+        outputs = [[cycle[2] for cycle in each.arms[0].cycles] for each in (real, imitated)]
+        assert np.abs(np.subtract(*outputs)).max() < 1e-6
+
+
+@pytest.mark.parametrize("forward", [False, True])
 @pytest.mark.parametrize(
-    ("forward", "where", "change", "complaint"),
+    ("joint", "change", "complaint"),
     [
-        (False, np.s_[2, 0, 5], 2.0, "position limit"),
-        (False, np.s_[2, 1, 5], 1.0, "velocity limit"),
-        (False, np.s_[2, 2, 4], 12.0, "acceleration limit"),
-        (False, np.s_[2, 0, 4], 0.001, "jerk limit"),
-        (False, np.s_[:, 0, 4], 0.002, "jerk limit"),  # smooth in itself, but not at its seam
-        (False, np.s_[-1, 1, 4], 1e-6, "does not end at rest"),
-        (False, np.s_[-1, 0, 1], 0.6, "leaves the workspace"),
-        (False, np.s_[2, 0, 4], np.nan, "position limit"),
-        (True, np.s_[0, 0, 5], 0.01, "velocity limit"),
-        (True, np.s_[0, 0, 5], 0.0001, "jerk limit"),
+        (5, 2.0, "position limit"),
+        (4, np.nan, "position limit"),
+        (5, 0.02, "velocity limit"),
+        (4, 0.0005, "acceleration limit"),
+        (4, 0.00004, "jerk limit"),
+        (1, 0.6, "workspace limit"),
     ],
 )
-def test_a_broken_command_is_caught(forward, where, change, complaint):
-    scenario = staged(forward=forward, duration_s=1.2)
+def test_one_wrong_cycle_of_the_output_is_caught(forward, joint, change, complaint):
+    scenario = staged(forward=forward, drops_late=False, duration_s=1.2)
     record = World(scenario).play()
     assert check(scenario, record).violations == []
-    next(sent for sent in record.arms[0].sent if sent.t > 0.9).points[where] += change
+    t, scale, output, arm = record.arms[0].cycles[120]
+    record.arms[0].cycles[120] = (t, scale, output + change * np.eye(6)[joint], arm)
     assert complaint in str(check(scenario, record).violations)
 
 
 def test_a_start_away_from_the_arm_is_caught(monkeypatch):
-    monkeypatch.setattr(ArmSensors, "position", property(lambda _: HOME + 0.02))
-    assert "starts neither" in str(verdict_on(staged(duration_s=0.7)).violations)
+    monkeypatch.setattr(ConfirmedOutput, "held_position", property(lambda _: HOME + 0.02))
+    monkeypatch.setattr(ConfirmedOutput, "_check_plan", lambda _: None)
+    assert "acceleration limit" in str(verdict_on(staged(duration_s=0.7)).violations)
+
+
+def test_a_sender_that_lets_the_controller_blend_is_caught(monkeypatch):
+    monkeypatch.setattr(motion_output, "_PAST_NS", -20_000_000)
+    verdict = verdict_on(staged(feedback=False, duration_s=1.6))
+    assert "acceleration limit" in str(verdict.violations)
 
 
 def test_a_rejected_command_is_caught(monkeypatch):
@@ -126,7 +149,7 @@ def test_a_benign_scenario_fails_if_it_stops_or_does_not_finish():
     assert "the task is not done" in found
 
 
-def nothing(*_):
+def nothing(*_, **__):
     return ""
 
 
@@ -136,6 +159,12 @@ def clear_faults(self, obstacle):
 
 def ignore_age(self, chunk, now_ns, on_chunk=Supervisor.on_chunk):
     on_chunk(self, replace(chunk, stamp_ns=now_ns), now_ns)
+
+
+def keep_the_schedule(self):
+    """Splice under a slider, with each message timed as well as can be."""
+    self.observe = lambda now_ns: vars(self).update(_now_ns=now_ns) or keep_the_schedule(self)
+    self.offset_ns, self.holds = self.present_offset_ns(), True
 
 
 GUARDS = {
@@ -160,21 +189,33 @@ GUARDS = {
         staged(calls=[(0.9, "halt"), (1.4, "start")]),
         (Supervisor, "_refuse_unless_idle", clear_faults),
     ),
-    "no start": (staged(calls=[(0.8, "stop")], speed=0.6), (Splicer, "brake", nothing)),
+    "no start": (staged(calls=[(0.8, "stop")], speed=0.6), (Commander, "brake", nothing)),
     "timeout": (staged(max_episode_s=0.5), (Supervisor, "fault", nothing)),
     "long hold": (
         staged(Fault("crash", 0.6, 1.3), max_hold_s=0.3),
         (Supervisor, "fault", nothing),
     ),
     "clock jump": (
-        staged(Fault("clock", 0.9, 0.9, "all", 0.1)),
+        staged(Fault("clock", 0.9, 0.9, "all", 0.1), forward=True, drops_late=False),
         (Supervisor, "on_clock_step", nothing),
     ),
     "from its arrival": (
         staged(lasting("future")),
         (Supervisor, "on_chunk", ignore_age),
     ),
-    "leaves the workspace": (staged(lasting("escape")), (Workspace, "left_by", nothing)),
+    "command is overwritten": (
+        staged(Fault("intruder", 0.9, 0.9, 0), feedback=False),
+        (Supervisor, "on_other_command", nothing),
+    ),
+    "acceleration limit": (
+        staged(Fault("silence", 0.9, 1.2, "commands0")),
+        (ConfirmedOutput, "_check_plan", lambda self: setattr(self, "_candidates", [self.plan])),
+    ),
+    "breaks the acceleration": (
+        staged(slider=0.5, feedback=False, duration_s=3.0),
+        (Schedule, "restart", keep_the_schedule),
+    ),
+    "workspace limit": (staged(lasting("escape")), (Workspace, "left_by", nothing)),
 }
 
 
@@ -186,22 +227,26 @@ def test_a_disabled_guard_is_caught(cause, monkeypatch):
     assert cause in str(verdict_on(scenario).violations)
 
 
-@pytest.mark.parametrize("forward", [False, True])
 @pytest.mark.parametrize("offset_s", [-0.2, 0.15])
-def test_a_driver_on_another_clock_is_no_tracking_error(offset_s, forward):
-    verdict = verdict_on(staged(driver_clock_s=offset_s, forward=forward, duration_s=1.5))
-    assert (verdict.violations, verdict.holds) == ([], 0)
+def test_a_forward_controller_on_another_clock_is_no_tracking_error(offset_s):
+    scenario = staged(driver_clock_s=offset_s, forward=True, drops_late=False, duration_s=1.5)
+    record = World(scenario).play()
+    assert (check(scenario, record).violations, record.states[-1][1]) == ([], "running")
 
 
 @pytest.mark.parametrize("silent", [False, True])
 def test_the_arm_does_not_coast_when_the_controllers_clock_is_set_back(silent):
     faults = [Fault("clock", 0.9, 0.9, "driver", -30.0), *[lasting("silence", "joints0")] * silent]
-    verdict = verdict_on(staged(*faults, calls=[(0.91, "stop")], duration_s=2.2))
-    assert verdict.violations == []
+    record = World(staged(*faults, calls=[(0.901, "halt")], duration_s=3.0)).play()
+    path = np.array([output for t, _, output, _ in record.arms[0].cycles if t > 0.9])
+    assert np.ptp(path, axis=0).max() < 0.35
+    assert np.ptp(path[-150:], axis=0).max() < 1e-6
 
 
 def test_stamps_from_the_future_do_not_hide_a_silence():
     silence = Fault("silence", 1.2, 99.0, "force0>motion")
-    verdict = verdict_on(staged(silence, driver_clock_s=0.3, speed=0.2))
+    verdict = verdict_on(
+        staged(silence, driver_clock_s=0.3, speed=0.2, forward=True, drops_late=False)
+    )
     assert verdict.violations == []
     assert "stale force" in dict(verdict.stops)

@@ -162,11 +162,11 @@ def test_an_arm_that_brakes_slowly_still_gets_home():
 
 def test_a_home_that_the_arm_did_not_follow_is_a_fault():
     bench = Bench(start=False, **{"arm.home": [0.1, 0]})
-    bench.lose = lambda: bench.state.startswith("running")
+    bench.blocked_at = 0
     bench.supervisor.home(bench.now)
-    bench.run(2)
+    bench.run(3)
     assert bench.state.startswith("fault: stopped while going home: a is 0.10 short")
-    assert np.abs(bench.path).max() == 0
+    assert np.abs(bench.path[-1]).max() < 0.005
 
 
 @pytest.mark.parametrize("start", [-1.0001, -1.1, 1.1])

@@ -149,11 +149,10 @@ def test_a_halt_that_ends_does_not_clear_its_fault():
     assert bench.state.startswith("fault")
 
 
-def test_a_clock_that_is_set_forwards_brakes_from_where_the_arm_is():
+def test_a_clock_that_is_set_forwards_lets_the_arm_come_to_rest():
     bench = Bench()
     bench.start_moving()
     bench.now += 3000 * MS
-    bench.controller.postpone(3000 * MS)
     bench.supervisor.on_clock_step(3000 * MS, bench.now)
     assert bench.state == "holding: the clock jumped by +3.00 s"
     bench.update()

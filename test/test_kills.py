@@ -8,10 +8,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from rclpy.time import Time
 
 from vla_ros import names
-from vla_ros.messages.inputs import nanoseconds
 
 from support.bench import CYCLE
 from support.fault_scenarios import FaultScenarios
@@ -56,11 +54,9 @@ def assert_rests_after(rig, node, number):
     waited_s = waited_s + waited_for_a_core_s(motion) if node == "policy_node" else 0
     probe.wait(0.5)
     probe.wait_for(lambda: probe.speed < 0.002, 30)
-    if (last := probe.commands[-1]).points != rig.plans[-1].points:
-        # The signal came between a command and its copy.
-        if not nanoseconds(last.header.stamp):
-            last.header.stamp = Time(nanoseconds=signal_ns).to_msg()
-        rig.plans.append(last)
+    if (last := probe.commands[-1]).points != rig.plans[-1][1].points:
+        # The signal came between a command and its copy on /vla/commanded_trajectory.
+        rig.plans.append((signal_ns, last))
     path = reference(rig, signal_ns)
     rest_s, speed = seconds_to_rest(path), np.abs(path[1] - path[0]).max() * 1e9 / CYCLE
     print(f"\n{number.name} of {node} at {speed:.2f} rad/s: at rest after {rest_s:.3f} s")

@@ -53,5 +53,5 @@ def test_without_its_server_the_arm_holds_and_with_it_goes_on_without_a_jump():
         assert_goes_on_without_a_jump(rig, signal_ns)
         # The answer that was owed comes, but the arm waits for one to a new observation.
         stamps_ns = np.array([nanoseconds(chunk.header.stamp) for chunk in rig.probe.chunks])
-        first_move_ns = nanoseconds(rig.plans[plans].header.stamp)
+        first_move_ns = rig.plans[plans][0]
         assert first_move_ns > stamps_ns[chunks:][stamps_ns[chunks:] > woken_ns][0]

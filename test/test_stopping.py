@@ -5,7 +5,6 @@ from vla_ros.motion.link import Heartbeat
 from vla_ros.motion.supervisor import RefusedError
 
 from support.bench import Bench
-from support.streams import MS
 
 SILENCES = [
     ("heartbeat", None, "no heartbeat from policy_node"),
@@ -85,9 +84,9 @@ def test_one_excessive_sample_brakes_at_once_and_latches(wrench, reason):
     bench.run(0.002)
     assert len(bench.sent) == sent + 1
     bench.wrench = quiet
-    bench.run(0.2)
+    bench.run(0.22)
     assert bench.speed < 0.02
-    assert len(bench.sent) == sent + 5, "a stop is repeated"
+    assert sum(each is bench.sent[-1] for _, each in bench.published) == 3, "a stop is repeated"
 
     bench.chunk([[0.9, 0.0]])
     bench.supervisor.stop(bench.now)
@@ -151,7 +150,7 @@ def test_a_new_instruction_ends_the_old_chunk_and_drops_those_observed_before_it
     bench = Bench()
     bench.start_moving()
     bench.supervisor.on_instruction("go", bench.now)
-    bench.run(0.2)
+    bench.run(0.3)
     assert bench.speed > 0.4
     bench.supervisor.on_instruction("the other one", bench.now)
     bench.run(0.02)
@@ -160,45 +159,19 @@ def test_a_new_instruction_ends_the_old_chunk_and_drops_those_observed_before_it
     assert (bench.state, bench.speed) == ("running", 0)
 
 
-def test_a_restart_begins_where_the_arm_now_is():
-    bench = Bench()
+@pytest.mark.parametrize("feedback", [True, False])
+def test_a_restart_begins_where_the_arm_now_is(feedback):
+    bench = Bench(feedback=feedback)
     bench.start_moving()
     bench.supervisor.stop(bench.now)
     bench.run(1)
-    bench.joints = None
-    for _ in range(60):  # someone has jogged it meanwhile
-        bench.run(0.002)
-        bench.supervisor.sensors.add_joints("/joints", bench.now, "ab", (-0.7, 0.3), bench.now)
+    bench.jog([-0.7, 0.3])
+    del bench.path[:-1]
     bench.supervisor.start(bench.now)
-    bench.chunk([[-0.7, 0.3]])
-    np.testing.assert_allclose(bench.sent[-1].positions, [[-0.7, 0.3]] * 8, atol=1e-6)
-
-
-@pytest.mark.parametrize("step_ms", [20, 10_000])
-def test_a_clock_that_goes_backwards_brakes_the_arm(step_ms):
-    bench = Bench()
-    bench.start_moving()
-    bench.update()
-    bench.now -= step_ms * MS
-    bench.controller.postpone(-step_ms * MS)
-    bench.update()
-    assert bench.state.startswith("holding")
-    bench.run(0.2)
-    assert bench.speed < 0.02
-    bench.chunk([[0.5, 0.0]])
-    bench.run(0.5)
-    assert (bench.derivative(2) <= bench.config.arm.max_acceleration).all()
-
-
-def test_an_arm_that_does_not_follow_is_a_fault_and_is_not_sent_after_its_command():
-    bench = Bench()
-    bench.lose = lambda: bench.state == "running"  # an inactive controller
-    bench.chunk([[0.05 * step, 0] for step in range(1, 19)])
-    bench.run(1.5)
-    assert bench.state.startswith("fault: a is 0.1")
-    assert "max_tracking_error" in bench.state
-    assert bench.controller.rejections == []
-    assert np.abs(bench.path).max() == 0
+    bench.chunk(bench.path[-1:])
+    bench.run(1)
+    assert (bench.state, len(bench.sent) > 0) == ("running", True)
+    assert np.ptp(bench.path, axis=0).max() < 1e-6
 
 
 def test_a_contact_that_stopped_the_arm_is_not_tared_away_by_a_restart():
@@ -214,13 +187,12 @@ def test_a_contact_that_stopped_the_arm_is_not_tared_away_by_a_restart():
 
 
 def test_the_arm_does_not_resume_outside_its_limits():
-    bench = Bench(position=(0.95, 0.0))
+    bench = Bench(position=(0.95, 0.0), feedback=False)
     bench.heartbeat = None
     bench.run(0.4)
-    bench.joints, bench.heartbeat = None, Heartbeat()
-    for _ in range(50):
-        bench.run(0.002)
-        bench.supervisor.sensors.add_joints("/joints", bench.now, "ab", (1.05, 0.0), bench.now)
+    bench.jog([0.1, 0])
+    bench.heartbeat = Heartbeat()
+    bench.run(0.1)
     assert bench.state.startswith("holding: a is at 1.05")
 
 

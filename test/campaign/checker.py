@@ -75,7 +75,8 @@ def _breaches(output, excuses, verdict):
                 verdict.excused |= {excuse.cause: breach.step}
         elif breach.limit not in reported:
             reported.add(breach.limit)
-            yield f"{breach.t:.3f} s: the output breaks the {breach.limit} limit ({breach.size:.3g})"
+            what = f"the {breach.limit} limit ({breach.size:.3g})"
+            yield f"{breach.t:.3f} s: the output breaks {what}"
     counted = np.ones(len(output.t), bool)
     for excuse in excuses:
         counted[slice(*np.searchsorted(output.t, [excuse.start, excuse.end + 1e-9]))] = False

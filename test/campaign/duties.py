@@ -101,7 +101,7 @@ class Duties:
         return [start for start, _ in self._record.arms[arm].intrusions]
 
     def _deactivations(self, arm):
-        """Return when each is due to be noticed. Without feedback, only the arm's stalling shows."""
+        """Return when each must have been noticed. Without feedback it need not be."""
         faults = [f for f in self._scenario.of("inactive") if f.target == arm]
         noticed = [f.start + _SILENT_STATE_S for f in faults if f.start + _SILENT_STATE_S < f.end]
         return noticed if self._scenario.feedback and not self._scenario.of("held_up") else []

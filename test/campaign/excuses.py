@@ -97,7 +97,9 @@ class Excuses:
                 continue
             known = self._heard_by(step.start) + _NEWS_S
             if any(_arrived(s, step.start - self._seam_s, known) for s in self._sent):
-                yield Excuse(CLOCK, step.start, self._played_on(known, HORIZON_S), lasting=True)
+                yield Excuse(
+                    CLOCK, step.start, self._played_on(known, HORIZON_S + 0.15), lasting=True
+                )
 
     def _slider(self):
         output = self._output
@@ -143,7 +145,9 @@ class Excuses:
         """Return when motion first got a stamp of the driver's that was made after `t`."""
         names = ["state"] if self._scenario.feedback else ["joints"]
         samples = (s for n in names for s in self._record.samples[f"{n}{self._index}>motion"])
-        return next((sample.t for sample in samples if sample.sampled >= t), np.inf)
+        heard = next((sample.t for sample in samples if sample.sampled >= t), np.inf)
+        holdups = self._scenario.of("held_up")
+        return max([heard, *(each.end for each in holdups if each.start < heard + _NEWS_S)])
 
     def _played_on(self, t, played_s):
         output = self._output

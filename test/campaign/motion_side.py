@@ -46,10 +46,17 @@ class MotionSide:
         if not self._held_up():
             self._update()
 
-    def on_sample(self, name, arm, sampled, stamp_ns, truth, values):
+    def receive_sample(self, name, arm, sampled, stamp_ns, truth, values):
+        lead_s = (stamp_ns - self._events.clock_ns()) / 1e9
+        self._record.samples[name].append(Sample(self._events.t, sampled, stamp_ns, lead_s, truth))
+        self.take("on_sample", name, arm, stamp_ns, values)
+
+    def receive_heartbeat(self, heartbeat, sent):
+        self._record.heartbeats.append((self._events.t, sent))
+        self.take("on_heartbeat", heartbeat)
+
+    def on_sample(self, name, arm, stamp_ns, values):
         now_ns, supervisor = self._events.clock_ns(), self._supervisor
-        sample = Sample(self._events.t, sampled, stamp_ns, (stamp_ns - now_ns) / 1e9, truth)
-        self._record.samples[name].append(sample)
         sensors = supervisor.limbs[arm].sensors
         if name.startswith("scaling"):
             supervisor.on_speed_scaling(arm, values, now_ns)
@@ -73,8 +80,7 @@ class MotionSide:
     def on_clock_step(self, step_ns):
         self._supervisor.on_clock_step(step_ns, self._events.clock_ns())
 
-    def on_heartbeat(self, heartbeat, sent):
-        self._record.heartbeats.append((self._events.t, sent))
+    def on_heartbeat(self, heartbeat):
         self._supervisor.on_heartbeat(heartbeat, self._events.clock_ns())
 
     def on_chunk(self, message, serial, malformed, first):
@@ -113,8 +119,9 @@ class MotionSide:
             getattr(self, name)(*arguments)
         self._waiting = []
         self._update()
-        for name, arguments in (each for each in waiting if each[0] not in _POLLED):
-            getattr(self, name)(*arguments)
+        others = (each for each in waiting if each[0] not in _POLLED)
+        for count, (name, arguments) in enumerate(others, start=1):
+            self._events.at(self._events.t + count * 1e-5, self.take, name, *arguments)
 
     def _poll(self):
         while self._newest_states:

@@ -47,7 +47,7 @@ def summary(verdicts):
         f"  the arm was moving at the first fault in {sum(first)}, "
         f"and at {sum(struck)} of all {len(struck)} faults",
         f"benign scenarios: {_tally(benign)}",
-        f"commands: {sum(v.messages for v in verdicts)}. Outside the excuses, the output had at most "
+        f"commands: {sum(v.messages for v in verdicts)}. Outside the excuses, the output had "
         + ", ".join(f"{peaks[name]:.3f} of the {name} limit" for name in RATES),
         *_stops(faulty),
         *_excused("fault", faulty),

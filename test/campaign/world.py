@@ -33,18 +33,18 @@ class World:
         self._readings, self._cycles, self._links = {}, 0, {}
         self._plants = [Plant(i, scenario, events, arm) for i, arm in enumerate(record.arms)]
         self._motion = MotionSide(scenario, config, events, record, self._links, self._grip)
-        to_motion = self._motion.take
+        to_motion = self._motion.receive_sample
 
         link = partial(Link, scenario=scenario, events=events)
-        chunks = link("chunks", receive=partial(to_motion, "on_chunk"))
-        beats = link("heartbeat", receive=partial(to_motion, "on_heartbeat"))
+        chunks = link("chunks", receive=partial(self._motion.take, "on_chunk"))
+        beats = link("heartbeat", receive=self._motion.receive_heartbeat)
         self._policy = PolicySide(scenario, config, events, record, chunks.send, beats.send)
         self._links["status"] = link("status", receive=self._policy.on_status)
         driver = partial(link, delay_s=_LOOPBACK_S) if scenario.forward else link
         for arm, plant in enumerate(self._plants):
             self._links[f"commands{arm}"] = driver(f"commands{arm}", receive=plant.receive)
             for name in (f"{s}{arm}>motion" for s in ("joints", "force", "scaling", "state")):
-                self._links[name] = driver(name, receive=partial(to_motion, "on_sample", name, arm))
+                self._links[name] = driver(name, receive=partial(to_motion, name, arm))
             for name in (f"joints{arm}>policy", f"force{arm}>policy"):
                 self._links[name] = link(name, receive=partial(self._to_policy, name, arm))
         for name in CAMERAS:

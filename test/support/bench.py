@@ -13,6 +13,7 @@ from vla_ros.sim.controller import TrajectoryController
 from support.streams import MS, T0, make_config
 
 CYCLE = 2 * MS
+LEAD = 32 * MS  # of a plan over the update that makes it, at this cycle
 
 
 class Bench:
@@ -68,6 +69,19 @@ class Bench:
     def derivative(self, order):
         """Return each joint's largest velocity, acceleration or jerk so far."""
         return np.abs(np.diff(self.path, order, axis=0)).max(axis=0) / 0.002**order
+
+    def assert_within_limits(self):
+        assert self.controller.rejections == []
+        assert (np.abs(self.path).max(axis=0) <= self.config.arm.limit("max_position")).all()
+        for order, key in enumerate(("max_velocity", "max_acceleration"), start=1):
+            assert (self.derivative(order) <= np.array(self.config.arm.limit(key)) + 1e-4).all()
+
+    def keep_going(self, seconds, speed=0.5):
+        """Act as a policy that always wants the first joint to go on from where the arm is."""
+        for _ in range(round(seconds / 0.14)):
+            if not self.held_up:
+                self.chunk([self.path[-1] + [0.1 * speed * step, 0] for step in range(1, 9)])
+            self.run(0.14)
 
     def chunk(self, rows, age_ms=0, step_ms=100, joints=None):
         times = np.arange(1, len(rows) + 1) * step_ms * MS

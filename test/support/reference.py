@@ -1,11 +1,10 @@
-"""Judges a rig's commands by what the simulated controller makes of them, each at its stamp."""
+"""Judges a rig's commands by what the simulated controller makes of them, each on time."""
 
 import time
 
 import numpy as np
 
 from vla_ros.config import load_config
-from vla_ros.messages.inputs import nanoseconds
 from vla_ros.sim.controller import TrajectoryController
 
 from support.bench import CYCLE
@@ -21,14 +20,14 @@ def seconds_to_rest(path):
 
 
 def reference(rig, start_ns):
-    """Return the controller's reference, (cycles, joints), from `start_ns` until it rests."""
-    waiting = [(nanoseconds(plan.header.stamp), plan) for plan in rig.plans]
+    """Return the controller's output, (cycles, joints), from `start_ns` until it rests."""
+    waiting = list(rig.plans)
     position, path = rig.start_position, []
-    controller = TrajectoryController(CONFIG.arm.joints, position, True)
+    controller = TrajectoryController(CONFIG.arm.joints, position, CYCLE)
     for now_ns in range(waiting[0][0], time.time_ns() + 600_000_000, CYCLE):
         while waiting and waiting[0][0] <= now_ns:
             assert controller.receive(waiting.pop(0)[1], now_ns) is None
-        position = controller.update(now_ns, CYCLE, position, 0 * position)
+        position = controller.update(now_ns, position, 0 * position)
         if now_ns >= start_ns:
             path.append(position)
     return np.array(path)

@@ -43,21 +43,27 @@ def killed(process):
 
 
 class Rig:
-    """`plans` are the commanded trajectories since the arm stood at `start_position`."""
+    """The nodes, with a probe."""
 
     def __init__(self, description, stack):
         self._description, self._stack = description, stack
         self.processes = {}
-        self.start_position, self.plans = None, []
+        self.start_position, self._plans = None, []
         for name in description.commands:
             self.launch(name)
         self.probe = stack.enter_context(probing(description.isolated_domain))
         topic = names.COMMANDED_TRAJECTORY
-        self.probe.node.create_subscription(JointTrajectory, topic, self._on_plan, 1000)
+        node = self.probe.node
+        self._commanded = node.create_subscription(JointTrajectory, topic, lambda _: None, 1000)
+        node.polled += (self._commanded,)
         self.probe.wait_for(lambda: self.probe.joints or any_finished(self.processes))
 
-    def _on_plan(self, message):
-        self.plans.append(message)
+    @property
+    def plans(self):
+        """When each trajectory was commanded, and what it was, since `start_position`."""
+        waiting = self.probe.node.waiting_in(self._commanded)
+        self._plans += [(info["source_timestamp"], message) for message, info in waiting]
+        return self._plans
 
     def launch(self, name):
         one = replace(self._description, commands={name: self._description.commands[name]})
@@ -93,7 +99,8 @@ class Rig:
         self.probe.wait_for(lambda: self.probe.state.startswith(("idle", "fault")))
         self.ask(names.RESET)
         self.probe.wait_for(lambda: self.probe.speed < 0.002)
-        self.start_position, self.plans = self.probe.position, []
+        self.plans.clear()
+        self.start_position = self.probe.position
         self.ask(names.START)
         self.probe.wait_until_known_to("policy_node")
         self.catch_the_arm_moving()

@@ -42,13 +42,13 @@ class Arm:
 
     def __init__(self, node, driver):
         self.driver, self.position = driver, np.array(driver.start)
-        self.controller = TrajectoryController(driver.joints, self.position, True)
+        self._now_ns, self._period_ns = time.time_ns(), 10**9 // driver.rate_hz
+        self.controller = TrajectoryController(driver.joints, self.position, self._period_ns)
         self.fingers = Fingers(driver.hand)
         self.server = Server(node, driver.hand, self.fingers) if HAS_CONTROL_MSGS else None
         self.speed_percent, self.push_n, self.peak_speed = 100.0, 0.0, 0.0
         self.trajectories, self.streamed = [], []
         self._node, self._velocity = node, 0 * self.position
-        self._now_ns, self._period_ns = time.time_ns(), 10**9 // driver.rate_hz
         self._recent = deque([self.position], round(_SPEED_OVER_S * driver.rate_hz))
 
         self._names = [*driver.joints, *(() if driver.hand.topic else driver.hand.joints)]
@@ -88,8 +88,6 @@ class Arm:
             self._run_until(info["source_timestamp"])
             self.streamed.append(np.array(array.data))
         self._run_until(now_ns)
-        if self.driver.speed_scaling:
-            self._scaling.publish(Float64(data=self.speed_percent))
         if self.server:
             self.server.update()
 
@@ -100,7 +98,8 @@ class Arm:
             if self.streamed:
                 self.position = self.streamed[-1]
             else:
-                self.position = self._reference(round(period_ns * self.speed_percent / 100))
+                self.controller.scaling = self.speed_percent / 100
+                self.position = self.controller.update(self._now_ns, before, self._velocity)
             self._velocity = (self.position - before) * (1e9 / period_ns)
             speed = np.abs(self.position - self._recent[0]).max() / _SPEED_OVER_S
             self.peak_speed = max(self.peak_speed, speed)
@@ -108,14 +107,6 @@ class Arm:
             self.fingers.move(period_ns / 1e9)
             self._now_ns += period_ns
             self._publish()
-
-    def _reference(self, scaled_ns):
-        position = self.position
-        if scaled_ns:
-            position = self.controller.update(self._now_ns, scaled_ns, position, self._velocity)
-        if scaled_ns != self._period_ns:
-            self.controller.postpone(self._period_ns - scaled_ns)
-        return position
 
     def _publish(self):
         driver, hand, now_ns = self.driver, self.driver.hand, self._now_ns
@@ -125,6 +116,8 @@ class Arm:
         if hand.topic and now_ns % (10**9 // hand.rate_hz) < self._period_ns:
             # Its own process stamps it, so stamps on a shared topic do not rise.
             self._hand.publish(_joint_state(now_ns - 700_000, hand.joints, positions, hand.effort))
+        if driver.speed_scaling:
+            self._scaling.publish(Float64(data=self.speed_percent))
         if driver.wrench:
             values = (WRENCH_BIAS[0] + self.push_n, *WRENCH_BIAS[1:])
             self._wrench.publish(standard.wrench("", now_ns, "tool", values).data)

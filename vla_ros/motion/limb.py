@@ -143,8 +143,13 @@ class Limb:
             return self.commanded
         if (held := output.held_position) is not None:
             return held
-        near = (np.abs(self.commanded - position) < self._sag).all()
-        return self.commanded if near and self._undisturbed() else position
+        away = np.abs(self.commanded - position)
+        if not self._left_alone():
+            return position
+        if output.uncertain:
+            return self.commanded if (away < self._sag).all() else position
+        blocked = (away > self.arm.limit("max_tracking_error")).any()
+        return position if blocked and output.blends else self.commanded
 
     def take_over(self) -> None:
         output = self.output
@@ -155,7 +160,7 @@ class Limb:
         away = np.abs(origin - self.commanded)
         if output.uncertain or away.any():
             # An arm that nobody has moved may be blocked, with its controller where we left it.
-            distances = self._sag + away * self._undisturbed()
+            distances = self._sag + away * self._left_alone()
             blend_ns = straight_duration_ns(distances, self._commander.planner.limits)
         output.take_over(origin, blend_ns)
 
@@ -326,10 +331,13 @@ class Limb:
     def _joints_problem(self) -> str:
         return self.sensors.joints.problem(self._now_ns) or self._glitches.problem
 
-    def _undisturbed(self) -> bool:
-        """Whether the arm still stands where our last command left it."""
-        left_at = self._left_at
-        return left_at is not None and np.abs(self.sensors.position - left_at).max() <= _DISTURBED
+    def _left_alone(self) -> bool:
+        """Whether the arm is where our last command left it, or has only come nearer to that."""
+        if self._left_at is None:
+            return False
+        low, high = np.sort([self._left_at, self.commanded], axis=0)
+        position = self.sensors.position
+        return bool(((low - _DISTURBED <= position) & (position <= high + _DISTURBED)).all())
 
     def _relieve(self) -> Command | None:
         output = self.output

@@ -13,6 +13,7 @@ from vla_ros.motion.spline import SplinePlanner
 from vla_ros.motion.waypoint import Array
 
 _FADE_PER_DELAY = 3
+_LEAST_FADE_STEPS = 3  # any quicker, and the command turns back to meet an arm that lags
 _HYSTERESIS = 0.1
 _ARRIVED = 0.005
 # A plan is renewed before its braking begins, but within these shares of its length.
@@ -37,7 +38,8 @@ def _faded_in(steps: Steps, commanded: Array, now_ns: int) -> Steps:
     """
     ahead_ns = steps.due_ns - now_ns
     offset = commanded - interpolated([0], ahead_ns.tolist(), steps.arm)[0]
-    fade_ns = min(_FADE_PER_DELAY * -ahead_ns[0], ahead_ns[-1])
+    least_ns = _LEAST_FADE_STEPS * (ahead_ns[1] - ahead_ns[0])
+    fade_ns = min(max(_FADE_PER_DELAY * -ahead_ns[0], least_ns), ahead_ns[-1])
     share = np.clip(1 - ahead_ns / fade_ns, 0, 1)
     return replace(steps, arm=steps.arm + share[:, None] * offset)
 

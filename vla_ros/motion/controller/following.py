@@ -41,8 +41,8 @@ class Following:
         due = least > self._least_motion
         return bool(due.any() and np.abs(moved).max() < _STALLED_SHARE * least.max())
 
-    def likeliest(self, moved: Array, plans: Sequence[Plan], time_ns: int) -> Plan:
-        """Return the plan that the arm follows: the last, unless another is clearly better.
+    def on_earlier_plan(self, moved: Array, plans: Sequence[Plan], time_ns: int) -> bool:
+        """Whether another plan explains the motion clearly better than the last. If not, learn.
 
         Args:
             moved: Each joint's motion over the window that ends at `time_ns`.
@@ -51,7 +51,7 @@ class Following:
         """
         commanded = _delayed_motion(plans[-1], time_ns)
         if not commanded.any() and len(plans) == 1:
-            return plans[-1]
+            return False
         solved = np.linalg.solve(self._information, np.column_stack([self._evidence, commanded]))
         weights, novelty = solved[:, 0], (commanded * solved[:, 1:]).sum(axis=0)
         miss = moved - weights @ commanded
@@ -59,11 +59,11 @@ class Following:
         if (np.abs(miss) > _SIGMAS * spread).any():
             left = [np.linalg.norm(moved - weights @ _delayed_motion(p, time_ns)) for p in plans]
             if min(left) < _UNEXPLAINED_SHARE * left[-1]:
-                return plans[int(np.argmin(left))]
+                return True
         self._information += commanded @ commanded.T
         self._evidence += commanded @ moved
         self._variance += (1 - _NOISE_MEMORY) * (miss**2 / (1 + novelty) - self._variance)
-        return plans[-1]
+        return False
 
 
 def _delayed_motion(plan: Plan, time_ns: int) -> Array:

@@ -110,6 +110,11 @@ class Output:
         return None
 
     @property
+    def blends(self) -> bool:
+        """Whether `take_over` can bring the controller smoothly from a place that is not known."""
+        return False
+
+    @property
     def lead_ns(self) -> int:
         """How far ahead an ordinary plan parts from the one before."""
         return DELIVERY_NS + self._cycle_ns + SLACK_NS

@@ -104,8 +104,9 @@ class TrajectoryOutput(Output, ABC):
     @property
     def sending(self) -> bool:
         # A slider can pause the robot at any time, and what is left must then be taken back.
-        may_pause = self._running and self.time.has_slider and not self._frozen
-        return bool(self._repeat or self._freezes_left or may_pause)
+        may_halt = self.time.has_slider or self._schedule.was_set_back
+        may_freeze = self._running and may_halt and not self._frozen
+        return bool(self._repeat or self._freezes_left or may_freeze)
 
     @property
     def stop_misplaced(self) -> bool:
@@ -212,10 +213,10 @@ class TrajectoryOutput(Output, ABC):
     def _freeze_if_halted(self) -> None:
         """A paused controller would play the rest of its plan whenever the pause ends.
 
-        So would Humble's, once a clock that was set back has caught up.
+        A clock that is set back can halt it likewise, until the clock has caught up.
         """
-        halted = self.time.paused or (self._schedule.was_set_back and self._is_over())
-        if halted and not self._frozen and self._arm_stands():
+        paused = self.time.paused and self._arm_stands()
+        if not self._frozen and (paused or (self._schedule.was_set_back and self._is_over())):
             self._frozen, self._freezes_left, self._repeat = True, _FREEZE_REPEATS, None
             self.plan = Plan.standing(self.plan.state_at(self.time.now_ns)[0], self.time.now_ns)
             self._schedule.holds = False

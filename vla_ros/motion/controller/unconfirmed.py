@@ -17,12 +17,16 @@ _LEAST_MOTION_SHARE = 1 / 15  # of the tracking limit
 _LOOK_EVERY_NS = 10_000_000
 _REMEMBERED_NS = 300_000_000  # after a plan's end; by then the arm would be seen to stand
 _STOP_REPEATED_NS = 100_000_000
-_STALLS_TO_FAIL = 2  # in a row; once may be a sticky joint
+_DOUBTS_TO_FAIL = 2  # with no motion between them; one may be a sticky joint
 _MISSED = "the arm does not follow the last commands, so the controller may have missed them"
 
 
 class UnconfirmedOutput(TrajectoryOutput):
-    """Takes each plan to have arrived, until the arm is seen to do something else."""
+    """Takes each plan to have arrived, until the arm is seen to do something else.
+
+    An arm that is blocked looks the same as one whose controller missed a plan or is inactive. So
+    in doubt the last plan stays the one that the arm is held to, but nothing is built on it.
+    """
 
     def __init__(self, config: Config, sensors: ArmSensors, time: TrajectoryTime) -> None:
         super().__init__(config, sensors, time)
@@ -30,7 +34,7 @@ class UnconfirmedOutput(TrajectoryOutput):
         self._following = Following(_LEAST_MOTION_SHARE * limits)
         self._looked_ns = self._blends_until_ns = 0
         self._blend_ns = 0
-        self._stalled, self._stalls = False, 0
+        self._doubts = 0
 
     def take_over(self, position: Array, blend_ns: int) -> None:
         super().take_over(position, blend_ns)
@@ -38,15 +42,20 @@ class UnconfirmedOutput(TrajectoryOutput):
 
     def release(self) -> None:
         super().release()
-        self._blend_ns, self._stalled = 0, False
+        self._blend_ns = self._doubts = 0
+
+    @property
+    def blends(self) -> bool:
+        return True
 
     @property
     def ready_ns(self) -> int:
         return max(super().ready_ns + self._blend_ns, self._blends_until_ns + self.lead_ns)
 
     def parting_ns(self, urgent: bool = False) -> int | None:
-        # An arm that stands needs no stop, and one whose controller was inactive would leap to it.
-        if self._stalled or self._blend_ns or self.time.now_ns < self._blends_until_ns:
+        # Only a load shows that the controller is on the last plan, and the arm held back.
+        unexplained = bool(self._doubt) and not self._sensors.touching
+        if unexplained or self._blend_ns or self.time.now_ns < self._blends_until_ns:
             return None
         return super().parting_ns(urgent)
 
@@ -88,14 +97,13 @@ class UnconfirmedOutput(TrajectoryOutput):
         self._candidates = self._candidates[-len(earlier) - 2 :]
         if sensors.touching or (moved := self._moved()) is None:
             return
-        self._stalled = self._following.stalled(moved, self.plan, time_ns)
-        likeliest = self.plan
-        if not self._stalled:
-            likeliest = self._following.likeliest(moved, self._candidates, time_ns)
-        if self._stalled or likeliest is not self.plan:
-            self._doubt, self._repeat, self.plan = _MISSED, None, likeliest
+        following = self._following
+        if following.stalled(moved, self.plan, time_ns) or following.on_earlier_plan(
+            moved, self._candidates, time_ns
+        ):
+            self._doubt, self._repeat = _MISSED, None
         elif sensors.moving:
-            self._stalls = 0
+            self._doubts = 0
 
     def _moved(self) -> Array | None:
         joints = self._sensors.joints
@@ -114,8 +122,8 @@ class UnconfirmedOutput(TrajectoryOutput):
         return (self._schedule.holds and not self._doubt) or self._arm_stands()
 
     def _settle(self) -> None:
-        self._stalls, self._stalled = self._stalls + self._stalled, False
-        if self._stalls >= _STALLS_TO_FAIL and self.wanted:
-            self._stalls = 0
+        self._doubts += bool(self._doubt)
+        if self._doubts >= _DOUBTS_TO_FAIL and self.wanted:
+            self._doubts = 0
             self.failure = "the arm does not move. Is the controller active, and the arm free?"
         self.uncertain = self.uncertain or self._frozen or bool(self._doubt)
