@@ -2,8 +2,8 @@
 
 Such a controller passes on whatever position came last. So its output is smooth only if exactly
 one comes in every cycle, each a period further along the plan. Positions are timed to arrive early
-in the cycle, and the plans' time moves only as they are sent, so a cycle that we miss is a pause and
-no leap. A position that is lost, or that the controller takes up late, still makes one.
+in the cycle. The plans' time moves only as they are sent, so a cycle that we miss is a pause and no
+leap. A position that is lost, or that the controller takes up late, still makes one.
 
 `next_position` may be called from a thread of its own. It changes only the time and `_streaming`.
 """
