@@ -4,8 +4,9 @@
 
 The real controller runs at 500 Hz on mock hardware. This process is the force sensor and the
 policy, and has the base cruise at 0.8 rad/s. A time runs from just before the sample is published
-to the stamp of the first cycle whose reference is 1% slower. The jerk limit alone makes that 13 ms
-or more. A stop counts only if the speed was steady to 0.5% for the 30 ms before the sample.
+to the stamp of the first cycle from which the reference slows down by 2 rad/s² or more. Cruising
+stays under that, and the jerk limit alone makes it take 20 ms from a steady speed. A stop counts
+only if the speed at the sample was within 0.1 rad/s of the cruise.
 
 The baseline is the motion_node of another checkout, on a controller without the Fast DDS profile
 that drops late commands. Exits with 1 if the median is over 30 ms above the baseline's.
@@ -21,7 +22,7 @@ import numpy as np
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "test"))
 
-from real_controller.cell import HOME, SWING_RAD, real_cell
+from real_controller.cell import HOME, real_cell
 from real_controller.outputs import describe_peaks
 
 from vla_ros import names
@@ -30,7 +31,10 @@ from vla_ros.messages.inputs import nanoseconds
 
 MS = 1_000_000
 ALLOWED_MS = 30.0
-SPEED, RISE_S = 0.8, 0.1
+SPEED = 0.8  # rad/s
+RISE_S = 0.1
+BRAKING = 2.0  # rad/s²
+REACH_RAD = 0.9  # from home, inside the workspace
 
 
 def cruise(start):
@@ -41,32 +45,36 @@ def cruise(start):
         times_s = (times_ns - start_ns) / 1e9
         way = SPEED * (times_s - RISE_S * (1 - np.exp(-times_s / RISE_S)))
         rows = np.tile(start, (len(times_s), 1))
-        limit = 1.2 * SWING_RAD
-        rows[:, 0] = np.clip(start[0] + sign * way, HOME[0] - limit, HOME[0] + limit)
+        rows[:, 0] = np.clip(start[0] + sign * way, HOME[0] - REACH_RAD, HOME[0] + REACH_RAD)
         return rows
 
     return path
 
 
 def time_stop(cell):
-    """Return the times to braking and to rest in ms, or None if the arm was not cruising."""
+    """Return the times to braking, half speed and rest in ms, or None if the arm was not cruising."""
     cell.call(names.RESET)
     cell.wait_for(lambda: cell.state == "idle")
     cell.path = cruise(cell.position)
     cell.start()
-    cell.wait(random.uniform(0.6, 0.73))
+    cell.wait(random.uniform(0.7, 0.83))
     seen = len(cell.output.messages)
     sent_ns = cell.send_force(200.0)
     cell.wait_for(lambda: cell.state.startswith("fault"))
     cell.wait(0.55)
     states = cell.output.states(last=len(cell.output.messages) - seen + 50)
     times_ms = np.array([nanoseconds(state.header.stamp) - sent_ns for state in states]) / MS
-    speeds = np.abs([state.reference.velocities[0] for state in states])
-    before = speeds[(times_ms > -30) & (times_ms <= 0)]
-    if len(before) < 5 or before[-1] < 0.9 * SPEED or np.ptp(before) > 0.005 * SPEED:
+    velocities = np.array([state.reference.velocities[0] for state in states])
+    at_sample = velocities[times_ms <= 0][-1]
+    if abs(abs(at_sample) - SPEED) > 0.1:
         return None
-    slower, resting = (speeds < share * before[-1] for share in (0.99, 0.001))
-    return [np.where(each & (times_ms > 0), times_ms, np.inf).min() for each in (slower, resting)]
+    slowing = -np.sign(at_sample) * np.array([s.reference.accelerations[0] for s in states])
+    halved, resting = (
+        np.flatnonzero((times_ms > 0) & (velocities / at_sample < share))[0]
+        for share in (0.5, 0.001)
+    )
+    braking = np.flatnonzero(slowing[:halved] < BRAKING)[-1] + 1
+    return times_ms[[braking, halved, resting]].tolist()
 
 
 def measure(case, stops, **settings):
@@ -78,7 +86,7 @@ def measure(case, stops, **settings):
             times += filter(None, [time_stop(cell)])
         peaks = describe_peaks(cell.output.meter())
     print(f"{case}: {stops} stops, of {tries} tried")
-    for name, column in zip(("braking", "at rest"), np.transpose(times), strict=True):
+    for name, column in zip(("braking", "at half", "at rest"), np.transpose(times), strict=True):
         median, high, most = np.percentile(column, [50, 95, 100], method="higher")
         print(f"  {name}  median {median:5.1f} ms   p95 {high:5.1f} ms   most {most:5.1f} ms")
     print(f"  peaks {peaks}", flush=True)
