@@ -26,7 +26,10 @@ class Stepped : public joint_trajectory_controller::JointTrajectoryController
 {
 public:
   Stepped(unsigned rate_hz, const std::vector<std::string> & joints)
-  : joints_(joints), period_(0, 1000000000 / rate_hz), command_(joints.size()), state_(2 * joints.size())
+  : joints_(joints),
+    period_(0, 1000000000 / rate_hz),
+    command_(joints.size()),
+    state_(2 * joints.size())
   {
     auto options = define_custom_node_options();
     options.parameter_overrides({
@@ -37,6 +40,7 @@ public:
     });
     init("stepped_controller", "", rate_hz, "", options);
     configure();
+    joints_angle_wraparound_.assign(joints.size(), false);  // as a URDF would have said
     rcl_enable_ros_time_override(get_node()->get_clock()->get_clock_handle());
   }
 
@@ -48,7 +52,7 @@ public:
     rcl_set_ros_time_override(get_node()->get_clock()->get_clock_handle(), now_ns);
     if (request == 'p') place();
     if (request == 'a') activate();
-    if (request == 'd') deactivate();
+    if (request == 'd' && active_) deactivate();
     if (request == 'm') receive();
     if (request == 'u') run_cycle(now_ns);
     fflush(stdout);
