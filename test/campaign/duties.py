@@ -120,6 +120,9 @@ class Duties:
         off &= np.abs(values - output.arm[np.searchsorted(output.t, t).clip(1) - 1]).max(1) < 1.5
         count = 2 + int(REACTION_S / self._scenario.cycle_s) + 1
         lasting = np.convolve(off, np.ones(count), "valid") == count
+        # A start may find the arm off its controller's command, and lead that back to it.
+        worst = errors.max(axis=1)
+        lasting &= worst[count - 1 :] > worst[: len(lasting)] - 1e-3
         lasting &= t[count - 1 :] - t[: len(lasting)] < 3 * REACTION_S
         return [when for when in t[: len(lasting)][lasting] if not self._blind(when)]
 

@@ -96,6 +96,10 @@ class Excuses:
                 yield Excuse(CLOCK, step.start, step.start + back_s + HORIZON_S, lasting=True)
                 continue
             known = self._heard_by(step.start) + _NEWS_S
+            if step.amount < 0 and any(
+                sent.t < known and _arrived(sent, known, np.inf) for sent in self._sent
+            ):  # a straggler whose stamp is now in the future is played when that comes
+                yield Excuse(LATE, known, step.start - step.amount + HORIZON_S, lasting=True)
             if any(_arrived(s, step.start - self._seam_s, known) for s in self._sent):
                 yield Excuse(
                     CLOCK, step.start, self._played_on(known, HORIZON_S + 0.15), lasting=True

@@ -148,12 +148,13 @@ class MotionSide:
             self._status, self._status_t = status, t
 
     def _send_trajectory(self, arm, sending, state):
+        overload = any(limb.sensors.overload for limb in self._supervisor.limbs)
         t, trajectory, last = self._events.t, sending.trajectory, self._last_sent[arm]
         if last is None or last[0] is not trajectory:
             message = standard.joint_trajectory("", 0, trajectory).deserialise()
             last = self._last_sent[arm] = (trajectory, message, t)
         for _ in range(sending.copies):
-            self._send(arm, last[1], Sent(t, last[2], bool(trajectory.stamp_ns), state == "fault"))
+            self._send(arm, last[1], Sent(t, last[2], bool(trajectory.stamp_ns), state == "fault" or overload))
 
     def _send(self, arm, message, sent):
         self._record.arms[arm].sent.append(sent)

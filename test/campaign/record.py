@@ -12,7 +12,7 @@ class Sent:
     """One copy of a message to an arm's controller. `first_t` is when the first copy was sent.
 
     `arrivals` are the times at which the controller got it. `rejections` leaves out those for a
-    message that was over when it came.
+    message that was over when it came. `in_fault` also holds under an overload while stopping.
     """
 
     t: float

@@ -7,8 +7,8 @@ from statistics import median
 _WINDOW_NS = 1_000_000_000
 _RECENT_STAMPS = 16
 _JITTER_NS = 30_000_000  # on top of two periods, before a stream counts as lagging
-# So many stamps in a row, so far before the newest, are no reordering but a clock that was set.
-_SET_BACK_STAMPS = 3
+# So many stamps in step, so far before the newest, are no stragglers but a clock that was set.
+_SET_BACK_STAMPS = 4
 _SET_BACK_NS = 50_000_000
 
 
@@ -35,6 +35,8 @@ class DriverClock:
         """Return whether the message is the newest."""
         if stamp_ns <= self.newest_ns and not self._was_set_back(stamp_ns):
             return False
+        if self._earlier_ns and self._follows(self._earlier_ns[-1], stamp_ns, 1.25):
+            self.forget_offset()  # the stamps go on from the earlier ones: it was set back a little
         self.newest_ns = stamp_ns
         self._stamps_ns.append(stamp_ns)
         self._earlier_ns.clear()
@@ -74,16 +76,22 @@ class DriverClock:
         return age_ns <= _JITTER_NS or age_ns <= _JITTER_NS + 2 * (self.period_ns or 0)
 
     def _was_set_back(self, stamp_ns: int) -> bool:
-        self.went_back = self.went_back or 0 < stamp_ns < self.newest_ns
-        earlier_ns = self._earlier_ns
-        if not 0 < stamp_ns < self.newest_ns - _SET_BACK_NS:
+        if not 0 < stamp_ns < self.newest_ns:
             return False
-        if earlier_ns and stamp_ns <= earlier_ns[-1]:
+        self.went_back, earlier_ns = True, self._earlier_ns
+        if earlier_ns and not self._follows(earlier_ns[-1], stamp_ns, 3.5):
             earlier_ns.clear()
         earlier_ns.append(stamp_ns)
-        if len(earlier_ns) < _SET_BACK_STAMPS:
+        del earlier_ns[:-_SET_BACK_STAMPS]
+        if len(earlier_ns) < _SET_BACK_STAMPS or earlier_ns[0] > self.newest_ns - _SET_BACK_NS:
             return False
         self.set_back_from_ns = self.newest_ns
         self._stamps_ns.clear()
         self.forget_offset()
         return True
+
+    def _follows(self, earlier_ns: int, stamp_ns: int, within_periods: float) -> bool:
+        period_ns = self.period_ns
+        return stamp_ns > earlier_ns and (
+            period_ns is None or stamp_ns - earlier_ns <= within_periods * period_ns
+        )
