@@ -40,6 +40,7 @@
   <test_depend>joint_trajectory_controller</test_depend>
   <test_depend>launch_testing</test_depend>
   <test_depend>lifecycle_msgs</test_depend>
+  <test_depend>pal_statistics_msgs</test_depend>
   <test_depend>python3-pytest</test_depend>
 
   <export>

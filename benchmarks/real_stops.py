@@ -3,13 +3,17 @@
     python benchmarks/real_stops.py [--stops 40] [--before CHECKOUT]
 
 The real controller runs at 500 Hz on mock hardware. This process is the force sensor and the
-policy, and has the base cruise at 0.8 rad/s. A time runs from just before the sample is published
-to the stamp of the first cycle from which the reference slows down by 2 rad/s² or more. Cruising
-stays under that, and the jerk limit alone makes it take 20 ms from a steady speed. A stop counts
-only if the speed at the sample was within 0.1 rad/s of the cruise.
+policy, and has the base cruise at 0.8 rad/s. A stop counts only if the speed at the sample was
+within 0.1 rad/s of that. Times run from just before the sample is published to the stamp of the
+first cycle in which the controller's reference:
+
+    begins   has left the command before the braking one
+    2 rad/s² slows down by that or more from then on
+    half     is at half its speed
+    at rest  is at a thousandth of it
 
 The baseline is the motion_node of another checkout, on a controller without the Fast DDS profile
-that drops late commands. Exits with 1 if the median is over 30 ms above the baseline's.
+that drops late commands. Exits with 1 if either of the first two medians has grown by over 30 ms.
 """
 
 import argparse
@@ -19,6 +23,9 @@ import time
 from pathlib import Path
 
 import numpy as np
+from scipy.interpolate import BPoly
+from std_msgs.msg import String
+from trajectory_msgs.msg import JointTrajectory
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "test"))
 
@@ -28,12 +35,16 @@ from real_controller.outputs import describe_peaks
 from vla_ros import names
 from vla_ros.launching.isolation import claim_domain, isolate_this_process
 from vla_ros.messages.inputs import nanoseconds
+from vla_ros.nodes.polling import PollingNode
+from vla_ros.sim.controller_cycles import Cycle
+from vla_ros.sim.robot import ARM_COMMAND
 
 MS = 1_000_000
 ALLOWED_MS = 30.0
 SPEED = 0.8  # rad/s
 RISE_S = 0.1
 BRAKING = 2.0  # rad/s²
+OFF_COURSE_RAD = 1e-8  # under a millisecond at the jerk limit
 REACH_RAD = 0.9  # from home, inside the workspace
 
 
@@ -51,12 +62,44 @@ def cruise(start):
     return path
 
 
-def time_stop(cell):
-    """Return the times to braking, half speed and rest in ms, or None if the arm was not cruising."""
+def first_off_course(cell, states, commands, motion_states):
+    """Return the index of the first state that the braking command has taken off the one before."""
+    # The fault is announced straight after the first braking command.
+    fault_ns = next(
+        info["source_timestamp"]
+        for message, info in cell.waiting_in(motion_states)
+        if message.data.startswith("fault")
+    )
+    sent = [(m, info["source_timestamp"]) for m, info in cell.waiting_in(commands)]
+    sent = [(message, sent_ns) for message, sent_ns in sent if sent_ns <= fault_ns]
+    stop = sent[-1][0]
+    stop_ns = next(sent_ns for message, sent_ns in sent if message == stop)
+    before = next(message for message, _ in reversed(sent) if message != stop)
+    course = BPoly.from_derivatives(
+        [nanoseconds(point.time_from_start) / 1e9 for point in before.points],
+        [[p.positions[0], p.velocities[0], p.accelerations[0]] for p in before.points],
+    )
+    for index, state in enumerate(states):
+        cycle = Cycle.from_state(state)
+        # Until a command's first point the controller blends, so there only a new start tells.
+        time_s = (cycle.trajectory_ns - nanoseconds(before.header.stamp)) / 1e9
+        if time_s < course.x[0]:
+            off = cycle.start_ns == nanoseconds(stop.header.stamp)
+        else:
+            off = abs(state.reference.positions[0] - course(time_s)) > OFF_COURSE_RAD
+        if off and cycle.stamp_ns > stop_ns:
+            return index
+    sys.exit("The controller never took the braking command.")
+
+
+def time_stop(cell, commands, motion_states):
+    """Return the times in ms, or None if the arm was not cruising."""
     cell.call(names.RESET)
     cell.wait_for(lambda: cell.state == "idle")
     cell.path = cruise(cell.position)
     cell.start()
+    for subscription in (commands, motion_states):
+        list(cell.waiting_in(subscription))
     cell.wait(random.uniform(0.7, 0.83))
     seen = len(cell.output.messages)
     sent_ns = cell.send_force(200.0)
@@ -74,23 +117,34 @@ def time_stop(cell):
         for share in (0.5, 0.001)
     )
     braking = np.flatnonzero(slowing[:halved] < BRAKING)[-1] + 1
-    return times_ms[[braking, halved, resting]].tolist()
+    begins = first_off_course(cell, states, commands, motion_states)
+    return times_ms[[begins, braking, halved, resting]].tolist()
 
 
 def measure(case, stops, **settings):
     with real_cell(**settings) as cell:
+        # A node that is never spun keeps each message, with its time of sending, until asked.
+        recorder = PollingNode("recorder", context=cell.context, start_parameter_services=False)
+        commands = recorder.create_subscription(JointTrajectory, ARM_COMMAND, print, 200)
+        motion_states = recorder.create_subscription(String, names.STATE, print, 200)
+        cell.wait_for(
+            lambda: commands.get_publisher_count() and motion_states.get_publisher_count()
+        )
         times, tries = [], 0
         while len(times) < stops:
             if (tries := tries + 1) > 3 * stops + 5:
                 sys.exit(f"The arm cruised in only {len(times)} of {tries} tries.")
-            times += filter(None, [time_stop(cell)])
+            times += filter(None, [time_stop(cell, commands, motion_states)])
         peaks = describe_peaks(cell.output.meter())
+        recorder.destroy_node()
     print(f"{case}: {stops} stops, of {tries} tried")
-    for name, column in zip(("braking", "at half", "at rest"), np.transpose(times), strict=True):
+    for name, column in zip(
+        ("begins", "2 rad/s²", "half", "at rest"), np.transpose(times), strict=True
+    ):
         median, high, most = np.percentile(column, [50, 95, 100], method="higher")
-        print(f"  {name}  median {median:5.1f} ms   p95 {high:5.1f} ms   most {most:5.1f} ms")
+        print(f"  {name:<8}  median {median:5.1f} ms   p95 {high:5.1f} ms   most {most:5.1f} ms")
     print(f"  peaks {peaks}", flush=True)
-    return np.median(times, axis=0)[0]
+    return np.median(times, axis=0)
 
 
 def main():
@@ -105,8 +159,11 @@ def main():
     if arguments.before:
         settings = {"checkout": arguments.before.resolve(), "drops_late_commands": False}
         later_ms = now_ms - measure("Before", arguments.stops, **settings)
-        print(f"Braking begins {later_ms:.1f} ms later than before (at most {ALLOWED_MS:g}).")
-        sys.exit(int(later_ms > ALLOWED_MS))
+        print(
+            f"Braking begins {later_ms[0]:.1f} ms later than before, and reaches {BRAKING:g} "
+            f"rad/s² {later_ms[1]:.1f} ms later (at most {ALLOWED_MS:g})."
+        )
+        sys.exit(int(max(later_ms[:2]) > ALLOWED_MS))
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from control_msgs.msg import JointTrajectoryControllerState
+from pal_statistics_msgs.msg import StatisticsNames, StatisticsValues
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from rclpy.serialization import deserialize_message
 from std_msgs.msg import Float64MultiArray
@@ -90,9 +91,7 @@ class ForwardRecord:
     """A forward controller publishes nothing, but the manager shows its command interfaces."""
 
     def __init__(self, node, rate_hz):
-        from pal_statistics_msgs.msg import StatisticsNames, StatisticsValues  # not on Humble
-
-        self._kind, self._period_s, self._names = StatisticsValues, 1 / rate_hz, {}
+        self._period_s, self._names = 1 / rate_hz, {}
         topic = f"/{MANAGER}/introspection_data"
         self.messages = record(node, StatisticsValues, f"{topic}/values")
         self._commands = record(node, Float64MultiArray, f"/{FORWARD}/commands")
@@ -106,7 +105,7 @@ class ForwardRecord:
         stamps_ns, rows = [], []
         wanted = [f"command_interface.{joint}/position" for joint in ARM_JOINTS]
         for data in self.messages:
-            message = deserialize_message(data, self._kind)
+            message = deserialize_message(data, StatisticsValues)
             values = dict(zip(self._names.get(message.names_version, ()), message.values))  # noqa: B905
             row = [values.get(name, np.nan) for name in wanted]
             if np.isfinite(row).all():
