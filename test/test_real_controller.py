@@ -114,8 +114,13 @@ def test_the_simulation_passes_its_setting_on_to_the_real_controller():
     cell = describe(
         "ur5e_sim", {"policy": "sweep"} | {f"simulation.{k}": v for k, v in overrides.items()}
     )
+    refusal = f"/{CONTROLLER} restarts each trajectory from the measured state"
     with running(cell), probing(cell.isolated_domain) as probe:
-        probe.wait_for_state(f"/{CONTROLLER} restarts each trajectory from the measured state")
+        # The probe reads every diagnostic value as a number, and the manager's are words.
+        for each in list(probe.node.subscriptions):
+            if each.topic_name.endswith(names.DIAGNOSTICS):
+                probe.node.destroy_subscription(each)
+        probe.wait_for_state(refusal)
         assert not probe.call(names.START).success
 
 

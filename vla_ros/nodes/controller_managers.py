@@ -3,6 +3,7 @@
 An inactive controller keeps its subscription and drops what it is sent, so the graph cannot tell.
 """
 
+import time
 from functools import partial
 from typing import Any
 
@@ -19,6 +20,8 @@ except ImportError:  # the rclpy wheels come without it
 _LIST_TYPE = "controller_manager_msgs/srv/ListControllers"
 _LOOK_PERIOD_S = 1.0
 _ASK_PERIOD_S = 0.1
+# No longer is a manager awaited: the graph lists one that was killed for many seconds more.
+_ANSWERS_WITHIN_S = 3.0
 
 
 class ControllerManagers:
@@ -27,6 +30,7 @@ class ControllerManagers:
     def __init__(self, node: Node) -> None:
         self._node = node
         self._clients: dict[str, Any] = {}
+        self._awaited_until_s: dict[str, float] = {}
         self._announcing: set[str] = set()
         self._requests: dict[str, Any] = {}
         self._inactive: dict[str, set[str]] = {}
@@ -38,11 +42,18 @@ class ControllerManagers:
         """`controller` is its node's absolute name. One that no manager knows of is not."""
         return any(controller in names for names in self._inactive.values())
 
+    def all_heard(self) -> bool:
+        """Whether each manager in the graph has said which of its controllers are active."""
+        if manager_services is not None:
+            self._find_managers()
+        return all(time.monotonic() > until_s for until_s in self._awaited_until_s.values())
+
     def _find_managers(self) -> None:
         for service, types in self._node.get_service_names_and_types():
             manager = service.rpartition("/")[0]
             if _LIST_TYPE not in types or manager in self._clients:
                 continue
+            self._awaited_until_s[manager] = time.monotonic() + _ANSWERS_WITHIN_S
             kind = manager_services.ListControllers
             self._clients[manager] = self._node.create_client(kind, service)
             if activity := getattr(manager_messages, "ControllerManagerActivity", None):
@@ -72,6 +83,7 @@ class ControllerManagers:
             self._note(manager, {each.name: each.state for each in answer.result().controller})
 
     def _note(self, manager: str, states: dict[str, str]) -> None:
+        self._awaited_until_s.pop(manager, None)
         namespace = manager.rpartition("/")[0]
         names = (name for name, state in states.items() if state != "active")
         self._inactive[manager] = {f"{namespace}/{name}" for name in names}

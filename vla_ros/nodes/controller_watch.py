@@ -77,7 +77,7 @@ class ControllerWatch:
         if self._gripper_name:
             heard = self._gripper_heard or not self._gripper_topic
             gripper_absent = self._absence(self._gripper_name, self._gripper_topic, heard)
-        unconnected = "" if self._connected else f"{self._topic} is not connected yet"
+        unconnected = "" if self._connected else f"{self._name} is not connected yet"
         return ControllerReport(
             absent=self._absence(self._name, self._topic, self._heard),
             gripper_absent=gripper_absent,
@@ -92,7 +92,9 @@ class ControllerWatch:
         listeners = self._listeners(self._topic, FLOAT_ARRAY if forward else JOINT_TRAJECTORY)
         self._heard = bool(listeners)
         # It lasts while the controller does: an onlooker that joins later must not stop the arm.
-        self._connected = self._heard and (self._connected or self._is_connected())
+        self._connected = self._heard and (
+            self._connected or (self._managers.all_heard() and self._is_connected())
+        )
         if self._gripper_topic:
             self._gripper_heard = bool(self._listeners(self._gripper_topic, FLOAT_ARRAY))
         self._check_settings({self._name} if self._name in listeners else listeners)
