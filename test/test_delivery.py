@@ -126,9 +126,16 @@ def test_clocks_that_differ_more_refuse_a_start_with_the_cure(offset_ms, word, f
         bench.supervisor.start(bench.now)
 
 
-def test_a_driver_whose_stamps_are_not_used_moves_from_rest_to_rest():
+@pytest.mark.parametrize("stuck", [False, True])
+def test_a_driver_whose_stamps_are_not_used_moves_from_rest_to_rest(stuck):
     settings = {"joint_states.arm.stamp": "arrival", "force.stamp": "arrival"}
-    bench = Bench(position=FAR_BACK, feedback=False, clock_offset_ns=-7000 * MS, **settings)
+    bench = Bench(start=False, position=FAR_BACK, feedback=False, **settings)
+    add_joints, stuck_ns = bench.supervisor.sensors.add_joints, bench.now
+    bench.supervisor.sensors.add_joints = lambda topic, stamp_ns, *rest: add_joints(
+        topic, stuck_ns if stuck else stamp_ns - 7000 * MS, *rest
+    )
+    bench.run(0.3)
+    bench.supervisor.start(bench.now)
     bench.keep_going(2.8)
     bench.assert_within_limits()
     assert {trajectory.stamp_ns for trajectory in bench.sent} == {0}
@@ -149,3 +156,21 @@ def test_a_clock_that_is_set_costs_no_step(step_ms, moving, feedback):
     bench.keep_going(1.12)
     bench.assert_within_limits()
     assert bench.speed > 0.2
+
+
+@either_way
+def test_in_simulated_time_a_tick_that_we_hear_late_is_no_other_clock(feedback):
+    bench = Bench(position=FAR_BACK, feedback=feedback)
+    bench.report(simulated_time=True)
+    bench.keep_going(0.56)
+    stamp_ns, position = bench.now + MS, bench.path[-1]
+    bench.supervisor.sensors.clock.add(stamp_ns, stamp_ns - 70 * MS)
+    bench.keep_going(0.42)
+    assert (bench.state, bench.path[-1][0] > position[0] + 0.17) == ("running", True)
+    bench.assert_within_limits()
+
+
+def test_plans_that_cannot_be_told_apart_do_not_pile_up():
+    bench = Bench()
+    bench.keep_going(5, speed=0)
+    assert len(bench.supervisor.limbs[0].output._candidates) < 8

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from vla_ros.motion.controller.state import ControllerState
 from vla_ros.motion.supervisor import RefusedError
 
 from support.bench import LEAD, Bench
@@ -115,17 +116,49 @@ def test_a_force_stop_does_not_wait_for_a_slowed_plan_to_run_out():
     assert np.abs(np.diff(bench.path, 2, axis=0)).max() < 0.001
 
 
-@pytest.mark.parametrize(
-    ("feedback", "reason"), [(True, "speed_scaling_topic"), (False, "does not follow")]
-)
-def test_a_slider_that_motion_is_not_told_of_stops_the_arm(feedback, reason):
-    bench = Bench(feedback=feedback)
-    bench.slider, states = 0.1, set()
+@pytest.mark.parametrize("feedback", [True, False])
+@pytest.mark.parametrize("halt_after_s", [0.3, 9])
+@pytest.mark.parametrize("slider", [0.5, 0.9])
+def test_a_plan_that_is_lost_under_a_slider_is_not_stopped_onto(slider, halt_after_s, feedback):
+    bench = Bench(feedback=feedback, **SLIDER)
+    bench.slider, bench.lose = slider, lambda: True
+    bench.run(0.02)
+    bench.chunk([[0.9, 0]] * 8)
+    bench.lose = lambda: False
+    bench.run(min(halt_after_s / slider, 2))
+    bench.supervisor.on_halt(halt_after_s < 2, bench.now)
+    bench.run(1)
+    bench.assert_within_limits()
+
+
+def test_a_slider_that_motion_is_not_told_of_shows_in_the_controllers_state():
+    bench = Bench(position=(-0.5, 0))
+    bench.keep_going(0.56)
+    bench.slider = 0.7
+    bench.run(0.2)
+    del bench.path[:-1]
+    bench.supervisor.on_halt(True, bench.now)
+    bench.update()
+    bench.run(1)
+    assert np.abs(np.diff(bench.path, 2, axis=0)).max() < 0.001
+
+
+def test_without_that_state_it_stops_the_arm():
+    bench, states = Bench(feedback=False), set()
+    bench.slider = 0.1
     bench.chunk(RAMP)
     for _ in range(20):
         bench.run(0.1)
         states.add(bench.state)
-    assert reason in str(states)
+    assert "does not follow" in str(states)
+
+
+def test_a_controller_that_speeds_time_up_is_refused():
+    bench = Bench(start=False)
+    state = ControllerState(bench.now, np.zeros((2, 2)), speed_factor=1.5)
+    bench.supervisor.on_controller_state(0, state, bench.now)
+    with pytest.raises(RefusedError, match=r"speed scaling is 1\.5"):
+        bench.supervisor.start(bench.now)
 
 
 def test_speed_scaling_that_may_be_a_fraction_is_refused():

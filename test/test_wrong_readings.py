@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from vla_ros.motion.supervisor import RefusedError
+from vla_ros.sim.controller import TrajectoryController
 
-from support.bench import Bench
+from support.bench import CYCLE, Bench
 
 START = (-0.8, 0.5)
 WRONG = {
@@ -74,6 +75,42 @@ def test_the_command_is_led_back_to_an_arm_that_is_blocked(output):
     bench.assert_within_limits()
     assert np.max(bench.path, axis=0)[0] > -0.4
     assert bench.path[-1][0] == pytest.approx(-0.5, abs=0.005)
+
+
+def blocked_and_braked(**output):
+    bench = Bench(position=START, **output)
+    bench.blocked_at = -0.5
+    bench.chunk([[START[0] + 0.08 * step, START[1]] for step in range(1, 19)])
+    while not bench.state.startswith("fault") or bench.speed:
+        bench.run(0.002)
+    return bench
+
+
+@each_output
+@pytest.mark.parametrize("cause", ["halt", "force"])
+def test_a_halt_or_a_force_stops_the_way_back_too(cause, output):
+    bench = blocked_and_braked(**output)
+    furthest = bench.path[-1][0]
+    while bench.path[-1][0] > furthest - 0.01:
+        bench.run(0.002)
+    if cause == "halt":
+        bench.supervisor.on_halt(True, bench.now)
+    else:
+        bench.wrench = (3.0, 0, 200.0, 0, 0, 0)
+    bench.run(2)
+    assert bench.path[-1][0] > (furthest - 0.5) / 2
+
+
+def test_a_controller_that_has_let_go_by_itself_is_not_led_back():
+    bench = blocked_and_braked()
+    bench.misread = lambda position: position + np.sin(bench.now / 1e7) * 0.004  # still wobbling
+    bench.run(0.4)
+    bench.controller = TrajectoryController(bench.names, np.array([-0.5, START[1]]), CYCLE)
+    bench.run(0.1)
+    bench.misread = lambda position: position
+    del bench.path[:-1]
+    bench.run(2)
+    assert np.ptp(bench.path, axis=0).max() == 0
 
 
 def test_a_start_is_refused_while_the_arm_is_far_from_where_its_controller_holds_it():

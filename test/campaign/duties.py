@@ -11,6 +11,7 @@ from campaign import scenario as limits
 REACTION_S = 0.021  # motion's period; force, calls and chunks get no allowance
 _STAMP_LEAD_S = 0.5
 _SILENT_STATE_S = 0.19
+_BLEND_S = 0.7
 _MOVES = ("start", "home", "back_off")
 _TARES = (*_MOVES, "tare")
 
@@ -120,9 +121,12 @@ class Duties:
         off &= np.abs(values - output.arm[np.searchsorted(output.t, t).clip(1) - 1]).max(1) < 1.5
         count = 2 + int(REACTION_S / self._scenario.cycle_s) + 1
         lasting = np.convolve(off, np.ones(count), "valid") == count
-        # A start may find the arm off its controller's command, and lead that back to it.
-        worst = errors.max(axis=1)
-        lasting &= worst[count - 1 :] > worst[: len(lasting)] - 1e-3
+        if not self._scenario.feedback:  # a start may then lead the command back to the arm
+            starts = (when for when, name, _ in self._record.calls[1:] if name in _MOVES)
+            for start in starts:
+                lasting &= ~((start - 2 * REACTION_S <= t) & (t <= start + _BLEND_S))[
+                    : len(lasting)
+                ]
         lasting &= t[count - 1 :] - t[: len(lasting)] < 3 * REACTION_S
         return [when for when in t[: len(lasting)][lasting] if not self._blind(when)]
 

@@ -21,6 +21,7 @@ MISSED_CYCLE = "a forward controller misses a cycle"
 FIRST_POSITION = "a forward controller's first position"
 
 _URGENT_LEAD_S, _LEAD_S = 0.01, 0.03
+_PROMPT_S = 0.002
 _NEWS_S = 0.025  # for a change at the controller to reach the sender, with one message lost
 _UNSEEN_S = 0.1
 _FIRST_STEP = 0.005  # rad
@@ -86,8 +87,9 @@ class Excuses:
 
     def late_arrivals(self):
         for sent in self._sent:
-            lead_s = _URGENT_LEAD_S if sent.in_fault or not sent.stamped else _LEAD_S
-            yield from (t for t in sent.arrivals if t - sent.first_t > lead_s + 1e-4)
+            lead_s = _URGENT_LEAD_S if sent.urgent else _LEAD_S
+            delayed = (t for t in sent.arrivals if t - sent.t > _PROMPT_S)
+            yield from (t for t in delayed if t - sent.first_t > lead_s)
 
     def _clocks(self):
         for step in (fault for fault in self._clock_steps if fault.target != "host"):
@@ -113,19 +115,27 @@ class Excuses:
             yield from self._seams(SLIDER, lambda s, t=t: t - self._seam_s < s.t < t + _NEWS_S)
 
     def _cannot_be_timed(self, sent):
-        """Whether it is a stop for a fault, at a time when the controller's place is unknown."""
-        if not sent.in_fault:
+        """Whether it is an urgent stop, at a time when the controller's place is unknown."""
+        if not sent.urgent:
             return False
-        output = self._output
+        output, record = self._output, self._record
+        loads = (s.value for s in record.samples[f"force{self._index}>motion"] if s.t <= sent.t)
+        overloaded = self._scenario.arms > 1 or any(load > 0.5 for load in loads)
+        called_for = record.state_between(sent.t, sent.t, "fault") or overloaded
+        if not (called_for or self._clock_steps):
+            return False
         since = np.interp(output.paced(sent.t) - HORIZON_S - 0.1, output.played, output.t)
         slowed = (output.scales[(since <= output.t) & (output.t <= sent.t + 0.01)] < 1).any()
         stepped = any(since <= fault.start <= sent.t for fault in self._clock_steps)
-        return slowed or stepped or self._heard_by(sent.t - _UNSEEN_S) > sent.t
+        blending = not self._scenario.feedback and any(
+            start <= sent.t <= end + self._seam_s for start, end in output.reliefs()
+        )
+        return slowed or stepped or blending or self._heard_by(sent.t - _UNSEEN_S) > sent.t
 
     def _unheard(self):
         for sent in self._sent:
             copies = (other for other in self._sent if other.first_t == sent.first_t)
-            lead_s = _URGENT_LEAD_S if sent.in_fault else _LEAD_S
+            lead_s = _URGENT_LEAD_S if sent.urgent else _LEAD_S
             if not any(t <= sent.first_t + lead_s for copy in copies for t in copy.arrivals):
                 end = self._played_on(sent.t, 2 * HORIZON_S)
                 yield from self._seams(UNHEARD, lambda s, t=sent.t, end=end: t <= s.t <= end)
@@ -139,7 +149,8 @@ class Excuses:
             if len(sent.arrivals) != 1 or sent.arrivals[0] - sent.t > 0.5 * cycle_s:
                 for t in (sent.t, *sent.arrivals):
                     yield Excuse(MISSED_CYCLE, t, t + self._seam_s + cycle_s)
-            if before is None or sent.t - before.t > 4 * cycle_s:
+            others = (f.start for f in self._faults("intruder", "goal", "inactive"))
+            if before is None or any(before.t - _NEWS_S < t < sent.t for t in others):
                 yield Excuse(FIRST_POSITION, sent.t, sent.t + self._seam_s + cycle_s, _FIRST_STEP)
         for fault in self._scenario.of("held_up"):
             for t in (fault.start, *[fault.end] * (fault.end - fault.start < 0.025)):

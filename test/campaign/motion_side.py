@@ -134,7 +134,7 @@ class MotionSide:
         status = self._supervisor.status()
         for arm, command in enumerate(commands):
             if command.arm is not None and not self._scenario.forward:
-                self._send_trajectory(arm, command.arm, status.state)
+                self._send_trajectory(arm, command.arm)
             elif command.arm is not None and not self._streaming[arm]:
                 self._streaming[arm] = True
                 self._schedule_position(arm, round(t * 1e9))
@@ -147,14 +147,15 @@ class MotionSide:
             self._links["status"].send(status)
             self._status, self._status_t = status, t
 
-    def _send_trajectory(self, arm, sending, state):
-        overload = any(limb.sensors.overload for limb in self._supervisor.limbs)
+    def _send_trajectory(self, arm, sending):
         t, trajectory, last = self._events.t, sending.trajectory, self._last_sent[arm]
         if last is None or last[0] is not trajectory:
             message = standard.joint_trajectory("", 0, trajectory).deserialise()
-            last = self._last_sent[arm] = (trajectory, message, t)
+            # The node is given less time to send an urgent stop, and none is set for a freeze.
+            allowed_ns = (sending.send_by_ns or 0) - self._events.clock_ns()
+            last = self._last_sent[arm] = (trajectory, message, t, allowed_ns < 10_000_000)
         for _ in range(sending.copies):
-            self._send(arm, last[1], Sent(t, last[2], bool(trajectory.stamp_ns), state == "fault" or overload))
+            self._send(arm, last[1], Sent(t, last[2], bool(trajectory.stamp_ns), last[3]))
 
     def _send(self, arm, message, sent):
         self._record.arms[arm].sent.append(sent)

@@ -12,13 +12,13 @@ class Sent:
     """One copy of a message to an arm's controller. `first_t` is when the first copy was sent.
 
     `arrivals` are the times at which the controller got it. `rejections` leaves out those for a
-    message that was over when it came. `in_fault` also holds under an overload while stopping.
+    message that was over when it came.
     """
 
     t: float
     first_t: float
     stamped: bool = False
-    in_fault: bool = False
+    urgent: bool = False
     arrivals: list[float] = field(default_factory=list)
     rejections: list[str] = field(default_factory=list)
 

@@ -88,6 +88,8 @@ def fault_scenario(seed):
         # The first fault often stops the arm, so many of the others come while it still moves.
         later = rng.uniform(0, 0.2) if rng.random() < 0.6 else rng.uniform(0.2, 2.0)
         _add_fault(scenario, rng, first + later * bool(index))
+    if (scenario.slider or 1) < 1 and rng.random() < 0.3:  # each plan then rests on one burst
+        scenario.faults.append(Fault("silence", first - 0.4, first + rng.random(), "commands0"))
     if rng.random() < 0.8:
         _add_recovery(scenario, rng, first + rng.uniform(0.1, 1.8))
     scenario.faults.sort(key=lambda fault: fault.start)

@@ -91,14 +91,16 @@ class Commander:
         rest_by_ns = self.output.time.now_ns + within_ns - after_ns
         return self.at_rest(start_ns) or self._hurried(start_ns, rest_by_ns) is not None
 
-    def lead_back(self, plan: Plan) -> Command:
-        sending = self.output.lead_back(plan)
-        self._braking, self._sent_plan = _Braking(sent=self.output.plan), sending is not None
-        return Command(sending)
+    def lead_back(self, plan: Plan) -> Sending | None:
+        if sending := self.output.lead_back(plan):
+            self._braking, self._sent_plan = _Braking(sent=self.output.plan), True
+        return sending
 
-    def cut_short(self) -> None:
+    def cut_short(self, urgent: bool) -> None:
         """Brake even a move that was itself sent as the way to rest."""
-        self._braking = _Braking(urgent=True)
+        self._braking = _Braking(urgent)
+        if urgent:
+            self.output.cut_off()
 
     def release(self) -> None:
         self._splicer.drop()
@@ -109,7 +111,7 @@ class Commander:
         output, now_ns = self.output, self.output.time.now_ns
         if output.stop_misplaced:
             self._splicer.drop()
-            self.cut_short()
+            self.cut_short(urgent=True)
         sending = self._follow() if self._splicer.plan_due(now_ns) else None
         gripper = self._splicer.gripper_target(now_ns, repeat=sending is not None)
         self._splicer.drop_if_done(output.plan, now_ns)

@@ -11,7 +11,7 @@ from vla_ros.config.robot_files import read_urdf
 from vla_ros.motion.commander import Command, Commander
 from vla_ros.motion.controller.confirmed import ConfirmedOutput
 from vla_ros.motion.controller.forward import ForwardOutput
-from vla_ros.motion.controller.output import ControllerReport, Output
+from vla_ros.motion.controller.output import ControllerReport, Output, Sending
 from vla_ros.motion.controller.state import ControllerState
 from vla_ros.motion.controller.trajectory_time import TrajectoryTime
 from vla_ros.motion.controller.unconfirmed import UnconfirmedOutput
@@ -58,7 +58,7 @@ class Limb:
         self._relief: Literal["none", "due", "sent"] = "none"
         self._on_track: list[int] = []
         self._sag = _SAG_SHARE * np.array(arm.limit("max_tracking_error"))
-        self._settling = False
+        self._settling = self._overloaded_before = False
         self._left_at: Array | None = None
         self._goal: Array | None = None
         self._workspace: Workspace | None = None
@@ -87,6 +87,7 @@ class Limb:
             self._commander.output = self._new_output(report.publishes_state)
             self.output.advance(self._now_ns, 0)
         self.output.report = report
+        self.sensors.clock.is_ours = report.simulated_time
 
     def on_state(self, state: ControllerState) -> None:
         if isinstance(self.output, ConfirmedOutput):
@@ -147,7 +148,7 @@ class Limb:
         if not self._left_alone():
             return position
         if output.uncertain:
-            return self.commanded if (away < self._sag).all() else position
+            return self.commanded if output.blends and (away < self._sag).all() else position
         blocked = (away > self.arm.limit("max_tracking_error")).any()
         return position if blocked and output.blends else self.commanded
 
@@ -205,9 +206,15 @@ class Limb:
         """Once the command is at rest, lead it back to an arm that has not kept up with it."""
         self._relief, self._relief_left_ns = "due", _RELIEF_WITHIN_NS
 
-    def cancel_relief(self, urgent: bool = False) -> None:
-        if urgent and self._relief == "sent":
-            self._commander.cut_short()
+    def cancel_relief(self) -> None:
+        """Give up a relief that has not begun."""
+        if self._relief == "due":
+            self._relief = "none"
+
+    def stop_relief(self, urgent: bool) -> None:
+        """Give up a relief, even one that is under way."""
+        if self._relief == "sent":
+            self._commander.cut_short(urgent)
         if urgent or self._relief == "due":
             self._relief = "none"
 
@@ -222,8 +229,10 @@ class Limb:
         commander, output = self._commander, self.output
         if output.wanted and output.uncertain and not self.problem():
             self.take_over()
-        if self._relief == "due" and (command := self._relieve()):
-            return command
+        if self._relief == "due" and (sending := self._relieve()):
+            return Command(sending)
+        if self._relief == "sent" and self.sensors.overload and not self._overloaded_before:
+            self.stop_relief(urgent=True)
         command = commander.update()
         if refusal := commander.refusal:
             output.interruption, commander.refusal = f"the path would take {refusal}", ""
@@ -339,17 +348,19 @@ class Limb:
         position = self.sensors.position
         return bool(((low - _DISTURBED <= position) & (position <= high + _DISTURBED)).all())
 
-    def _relieve(self) -> Command | None:
+    def _relieve(self) -> Sending | None:
         output = self.output
         if not output.finished or self.problem() or self.sensors.moving:
             return None
         start_ns = output.ready_ns
-        self._relief = "sent"
         limits = self._commander.planner.limits
         plan = way_to_relieve(output.plan, self.sensors.position, self._sag, limits, start_ns)
         if plan is None or self._commander.guard(plan, True):
+            self._relief = "none"
             return None
-        return self._commander.lead_back(plan)
+        if sending := self._commander.lead_back(plan):
+            self._relief, self._overloaded_before = "sent", bool(self.sensors.overload)
+        return sending
 
     def _new_output(self, publishes_state: bool) -> Output:
         kind: type[Output] = ConfirmedOutput if publishes_state else UnconfirmedOutput

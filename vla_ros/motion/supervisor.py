@@ -115,7 +115,7 @@ class Supervisor:
     def stop(self, now_ns: int) -> None:
         self._tick(now_ns)
         for limb in self.limbs:
-            limb.cancel_relief(urgent=True)
+            limb.stop_relief(urgent=False)
         if self.active:
             self._enter("idle", "", now_ns)
 
@@ -130,7 +130,7 @@ class Supervisor:
         if self.state != "fault":
             self._enter("fault", reason, now_ns)
         for limb in self.limbs if urgent else ():
-            limb.cancel_relief(urgent=True)
+            limb.stop_relief(urgent=True)
             limb.brake(urgent=True)
 
     def tare(self, now_ns: int) -> None:

@@ -16,6 +16,8 @@ class DriverClock:
     """Call `add` for each message.
 
     Attributes:
+        is_ours: Whether it is known to be our own, as in simulated time. A stamp that is ahead
+            then only shows that we have not yet heard the latest tick.
         newest_ns: The latest stamp.
         went_back: Whether a stamp has been before the last, since this was cleared.
         set_back_from_ns: The last stamp before the clock was set back, until this is cleared.
@@ -23,7 +25,7 @@ class DriverClock:
 
     def __init__(self) -> None:
         self.newest_ns = 0
-        self.went_back = False
+        self.is_ours = self.went_back = False
         self.set_back_from_ns: int | None = None
         self._stamps_ns: deque[int] = deque(maxlen=_RECENT_STAMPS)
         self._earlier_ns: list[int] = []
@@ -55,6 +57,8 @@ class DriverClock:
     @property
     def lead_ns(self) -> int | None:
         """The driver's clock less ours, less the quickest delivery of the last second or two."""
+        if self.is_ours and self._lead_ns is not None:
+            return 0
         if self._lead_ns is None or self._lead_before_ns is None:
             return self._lead_ns
         return max(self._lead_ns, self._lead_before_ns)

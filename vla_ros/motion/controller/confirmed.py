@@ -1,5 +1,7 @@
 """A trajectory controller whose `controller_state` confirms each plan."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from vla_ros.config import Config
@@ -14,7 +16,7 @@ from vla_ros.motion.sensors import ArmSensors
 from vla_ros.motion.waypoint import Array
 
 _STAMP_ERROR_NS = 2_000_000  # between the state's stamp and the time at which it was sampled
-_SLIP_NS = 100_000_000  # how far off the schedule one of our plans is still looked for
+_RECKONING_ERROR_NS = 40_000_000  # off the schedule, between our time and the controller's
 _CREEP = 1e-5  # rad: a controller that was frozen in a pause does not quite stand
 _PROBE_PAST_NS = 150_000_000
 _PROBE_STEP = 1e-9  # rad: plain in the reference, and nothing to the arm
@@ -49,6 +51,7 @@ class ConfirmedOutput(TrajectoryOutput):
     def advance(self, now_ns: int, elapsed_ns: int) -> None:
         super().advance(now_ns, elapsed_ns)
         self._states.advance(elapsed_ns)
+        self._states.clock.is_ours = self.report.simulated_time
 
     def on_clock_step(self) -> None:
         super().on_clock_step()
@@ -56,7 +59,7 @@ class ConfirmedOutput(TrajectoryOutput):
 
     @property
     def sending(self) -> bool:
-        unconfirmed = self._schedule.holds and not self._may_build_on(self._ends_ns)
+        unconfirmed = not self._unplanned and not self._may_build_on(self._ends_ns)
         return super().sending or (self._running and unconfirmed)
 
     @property
@@ -76,29 +79,64 @@ class ConfirmedOutput(TrajectoryOutput):
             return self._probe()
         return super().upkeep()
 
+    def lead_back(self, plan: Plan) -> Sending | None:
+        state, schedule = self._states.newest, self._schedule
+        if state is None or not state.is_at_end_of(self.plan) or not schedule.fresh:
+            return None
+        schedule.restart()
+        return super().lead_back(plan)
+
     def _check_plan(self) -> None:
-        state, offset_ns = self._states.newest, self._schedule.offset_ns
-        if state is None or state is self._checked or offset_ns is None:
+        state, schedule = self._states.newest, self._schedule
+        if state is None or state is self._checked:
             return
-        self._checked, time_ns = state, state.stamp_ns - offset_ns
+        self._checked = state
         if not self._running and np.abs(state.reference[0] - self.plan.end_position).max() < _CREEP:
             self._stand_at(state.reference[0])
             self._candidates = [self.plan]
-        plans = self._candidates
-        found = [plan for plan in plans if state.is_on(plan, time_ns, _STAMP_ERROR_NS)]
-        found = found or [p for p in self._missed if state.is_on(p, time_ns, _STAMP_ERROR_NS)]
-        if found:
-            self._keep(found)
-        elif any(state.is_on(plan, time_ns, _SLIP_NS) for plan in (*plans, *self._missed)):
-            self._schedule.holds = False
-        else:
+        if schedule.holds and schedule.offset_ns is not None:
+            time_ns = state.stamp_ns - schedule.offset_ns
+            if self._keep(lambda plan: state.is_on(plan, time_ns, _STAMP_ERROR_NS)):
+                return
+            schedule.holds = False
+        if not self._find_off_schedule(state):
             self._lose(_FOREIGN)
 
-    def _keep(self, found: list[Plan]) -> None:
+    def _find_off_schedule(self, state: ControllerState) -> bool:
+        """Find the plan by the reference alone, and set our time by its place in that."""
+        age_ns = max(self._states.clock.age_ns(self._clock_ns) or 0, 0)
+        if state.at_rest:
+            time_ns = self.time.ago(age_ns)
+            return self._keep(
+                lambda plan: (
+                    state.is_at_end_of(plan)
+                    or state.is_on(plan, time_ns - _RECKONING_ERROR_NS, _RECKONING_ERROR_NS)
+                )
+            )
+        times_ns = {plan: state.time_on(plan) for plan in (*self._candidates, *self._missed)}
+        if not self._keep(lambda plan: times_ns[plan] is not None):
+            return False
+        self.time.now_ns = (times_ns[self.plan] or 0) + round(age_ns * self.time.scale)
+        return True
+
+    def _keep(self, matches: Callable[[Plan], bool]) -> bool:
+        """Keep the candidates that match, or else the missed plans. Return whether any does."""
+        found = [*filter(matches, self._candidates)] or [*filter(matches, self._missed)]
+        if not found:
+            return False
         if self.plan not in found:
             self._doubt, self._must_probe, self._repeat = _MISSED, True, None
             self._missed += [plan for plan in self._candidates if plan not in found]
-        self._candidates, self.plan = found, found[-1]
+        # Those that have ended, and still match, all stand in the same place.
+        ended = sum(plan.end_ns < self.time.now_ns - _RECKONING_ERROR_NS for plan in found[:-1])
+        self._candidates, self.plan = found[max(ended - 1, 0) :], found[-1]
+        return True
+
+    def _is_over(self) -> bool:
+        state, off_schedule = self._states.newest, not self._schedule.holds and not self._doubt
+        if state is not None and off_schedule and not self._frozen and len(self._candidates) == 1:
+            return super()._is_over() or state.is_at_end_of(self.plan)
+        return super()._is_over()
 
     def _may_build_on(self, parting_ns: int) -> bool:
         others = self._candidates[:-1]

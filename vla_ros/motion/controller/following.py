@@ -34,9 +34,9 @@ class Following:
         self._evidence = self._information @ np.full(count, 1 / count)
         self._variance = np.zeros_like(least_motion)
 
-    def stalled(self, moved: Array, plan: Plan, time_ns: int) -> bool:
-        """Whether the arm has all but stood, in a window through which `plan` moved."""
-        commanded = _delayed_motion(plan, time_ns)
+    def stalled(self, moved: Array, plan: Plan, time_ns: int, scale: float) -> bool:
+        """Whether the arm has all but stood, while `plan` moved at the pace `scale`."""
+        commanded = _delayed_motion(plan, time_ns, scale)
         least = np.maximum(np.maximum(commanded.min(axis=0), -commanded.max(axis=0)), 0)
         due = least > self._least_motion
         return bool(due.any() and np.abs(moved).max() < _STALLED_SHARE * least.max())
@@ -57,7 +57,8 @@ class Following:
         miss = moved - weights @ commanded
         spread = np.sqrt(np.maximum(self._variance, _LEAST_NOISE**2) * (1 + novelty))
         if (np.abs(miss) > _SIGMAS * spread).any():
-            left = [np.linalg.norm(moved - weights @ _delayed_motion(p, time_ns)) for p in plans]
+            motions = (weights @ _delayed_motion(plan, time_ns) for plan in plans)
+            left = [np.linalg.norm(moved - motion) for motion in motions]
             if min(left) < _UNEXPLAINED_SHARE * left[-1]:
                 return True
         self._information += commanded @ commanded.T
@@ -66,7 +67,7 @@ class Following:
         return False
 
 
-def _delayed_motion(plan: Plan, time_ns: int) -> Array:
+def _delayed_motion(plan: Plan, time_ns: int, scale: float = 1.0) -> Array:
     """Return (delays, joints): the plan's motion over the window, at each delay."""
-    positions = plan.positions_at(time_ns + _TIMES_NS)
+    positions = plan.positions_at(time_ns + (scale * _TIMES_NS).astype(np.int64))
     return positions[: len(_DELAYS_NS)] - positions[len(_DELAYS_NS) :]

@@ -5,7 +5,8 @@ one comes in every cycle, each a period further along the plan. Positions are ti
 in the cycle. The plans' time moves only as they are sent, so a cycle that we miss is a pause and no
 leap. A position that is lost, or that the controller takes up late, still makes one.
 
-`next_position` may be called from a thread of its own. It changes only the time and `_streaming`.
+`next_position` may be called from a thread of its own. It alone moves the time while positions
+are due, and everything else that it changes is reset only once none are.
 """
 
 import numpy as np
@@ -31,7 +32,7 @@ class ForwardOutput(Output):
     def __init__(self, config: Config, sensors: ArmSensors, time: TrajectoryTime) -> None:
         super().__init__(config, sensors, time)
         self.period_ns = round(1e9 / config.arm.command_rate_hz)
-        self._streaming = self._stalled = False
+        self._until_ns, self._stalled = -1, False
         self._sent_ns: int | None = None
         self._scale = 1.0
         # A change of pace accelerates the arm too. It gets the share that plans leave unused.
@@ -50,7 +51,7 @@ class ForwardOutput(Output):
             # The controller has stood at the last position, and would jump onto the plan.
             self.interruption = "motion_node was held up, and with it the forward controller"
             self._stand_at(self.plan.state_at(self.time.now_ns)[0], forget=True)
-            self._stalled = False
+            self._until_ns, self._stalled = -1, False
 
     @property
     def finished(self) -> bool:
@@ -72,7 +73,7 @@ class ForwardOutput(Output):
         self.period_ns = round(1e9 / min(self._rate_hz(), _MAX_RATE_HZ))
 
     def release(self) -> None:
-        self._streaming = self._stalled = False
+        self._until_ns, self._stalled = -1, False
         super().release()
 
     def parting_ns(self, urgent: bool = False) -> int | None:
@@ -85,7 +86,7 @@ class ForwardOutput(Output):
         sending = super().send(plan)
         if not self._streaming:
             self._scale, self._sent_ns = self.time.scale or self._scale, None
-            self._streaming = True
+        self._until_ns = plan.end_ns + _LAST_POSITION_CYCLES * self.period_ns
         return sending
 
     def next_position(self, steady_ns: int) -> Array | None:
@@ -102,8 +103,6 @@ class ForwardOutput(Output):
             self._scale += min(max(time.scale - self._scale, -most), most)
         self._sent_ns = steady_ns
         time.now_ns += round(self.period_ns * self._scale)
-        if time.now_ns > plan.end_ns + _LAST_POSITION_CYCLES * self.period_ns:
-            self._streaming = False
         return np.asarray(plan.state_at(time.now_ns)[0])
 
     def next_due_ns(self, due_ns: int, now_ns: int, steady_ns: int) -> int:
@@ -127,6 +126,10 @@ class ForwardOutput(Output):
             return due_ns + error_ns
         most_ns = round(_MOST_SLEW * period_ns)
         return due_ns + (min(error_ns, most_ns) if error_ns < period_ns // 2 else -most_ns)
+
+    @property
+    def _streaming(self) -> bool:
+        return self.time.now_ns <= self._until_ns
 
     def _rate_hz(self) -> float:
         """Return the controller's rate, or else the joint states' if that is above the config's."""

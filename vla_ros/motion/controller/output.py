@@ -30,6 +30,7 @@ class ControllerReport:
         goal: Whether another program has a FollowJointTrajectory goal under way.
         publishes_state: Whether `controller_state` can be heard.
         rate_hz: The controller's `update_rate`.
+        simulated_time: Whether it and we go by the same /clock.
     """
 
     absent: str = ""
@@ -38,6 +39,7 @@ class ControllerReport:
     goal: bool = False
     publishes_state: bool = False
     rate_hz: float | None = None
+    simulated_time: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,8 +157,11 @@ class Output:
         return Sending(self._message(self._clock_ns - self.time.now_ns))
 
     def lead_back(self, plan: Plan) -> Sending | None:
-        """Send a straight move from rest, although the controller may not be at its start."""
+        """Send a straight move from rest, when no plan has run for a while. None is a refusal."""
         return self.send(plan, braking=True)
+
+    def cut_off(self) -> None:
+        """Stop a `lead_back` at once, if it is one that no plan can be joined to."""
 
     def upkeep(self) -> Sending | None:
         """Return what is to be sent in an update that has no new plan."""

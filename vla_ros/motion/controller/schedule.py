@@ -32,7 +32,10 @@ class Schedule:
         self.holds = self.misplaced = self.was_set_back = False
         self.clock = clocks[0]
         self._time, self._clocks = time, clocks
-        self._needs_stamps = all(each.stamp == "header" for each in config.joint_states.values())
+        streams = [*config.joint_states.values()]
+        named = [each for each in streams if config.arm.joints[0] in each.joints]
+        streams = named or [each for each in streams if not each.joints]
+        self._needs_stamps = all(each.stamp == "header" for each in streams)
         self._now_ns = 0
         self._last_sent_ns: int | None = None
 
@@ -64,9 +67,14 @@ class Schedule:
     def present_offset_ns(self) -> int | None:
         """Return the offset as it seems now, or None if the stamps do not show the clock."""
         lead_ns = self.clock.lead_ns
-        if lead_ns is None or abs(lead_ns) > MOST_OFFSET_NS:
+        if lead_ns is None or abs(lead_ns) > MOST_OFFSET_NS or self._stamps_are_useless():
             return None
         return self._now_ns + max(lead_ns, 0) - self._time.now_ns
+
+    @property
+    def ahead_ns(self) -> int:
+        """How far simulated time is known to have gone beyond what we read."""
+        return max(self.clock.newest_ns - self._now_ns, 0) if self.clock.is_ours else 0
 
     def offset_for_stop_ns(self) -> int | None:
         """Return the best offset for a stop that cannot wait, or None if no stamp is safe."""
@@ -85,9 +93,7 @@ class Schedule:
     @property
     def fresh(self) -> bool:
         """Whether a message could be timed now."""
-        if self.clock.lead_ns is None:
-            return not self._needs_stamps and self._time.known
-        return self.clock.fresh(self._now_ns) and self._time.known
+        return (self.clock.fresh(self._now_ns) or self._stamps_are_useless()) and self._time.known
 
     def problem(self) -> str:
         lead_ns = self.clock.lead_ns
@@ -98,3 +104,10 @@ class Schedule:
             f"{'ahead of' if lead_ns > 0 else 'behind'} ours, so commands cannot be timed. Run "
             "motion_node on its machine, or synchronise the two with chrony or PTP"
         )
+
+    def _stamps_are_useless(self) -> bool:
+        """Whether the config says not to trust them, and they are missing, stuck or far off."""
+        lead_ns, age_ns = self.clock.lead_ns, self.clock.age_ns(self._now_ns)
+        if self._needs_stamps or lead_ns is None or age_ns is None:
+            return not self._needs_stamps
+        return abs(lead_ns) > MOST_OFFSET_NS or age_ns > 2 * _UNSEEN_NS

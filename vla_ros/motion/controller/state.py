@@ -13,7 +13,10 @@ from vla_ros.motion.waypoint import Array
 
 # Going from one plan to another that differs by this much costs under 0.3 rad/s² at 1 kHz.
 _TOLERANCES = np.array([[2e-7], [1e-4]])  # position, velocity
-_NEWTON_STEPS = 6
+_NEWTON_STEPS = 8
+_SEARCHED_NS = 2_500_000_000  # over the longest horizon
+_SEARCH_STEP_NS = 4_000_000
+_SEARCH_STARTS = 4  # a path may pass the same place more than once
 # Silence counts only while motion_node itself runs, and so by at most this much at a time.
 _LONGEST_TICK_NS = 25_000_000
 _SILENT_NS = 150_000_000
@@ -36,22 +39,37 @@ class ControllerState:
 
     def is_on(self, plan: Plan, time_ns: int, within_ns: int) -> bool:
         """Whether the reference lies on `plan`, at most `within_ns` from `time_ns`."""
+        return self._time_near(plan, time_ns, within_ns) is not None
+
+    def time_on(self, plan: Plan) -> int | None:
+        """Return where in the last seconds of `plan` a moving reference is, if it is on it."""
+        times_ns = np.arange(plan.end_ns - _SEARCHED_NS, plan.end_ns, _SEARCH_STEP_NS)
+        positions = plan.positions_at(times_ns)
+        steps = np.gradient(positions, axis=0)
+        wanted_step = self.reference[1] * _SEARCH_STEP_NS / 1e9
+        misses = np.abs(positions - self.reference[0]) + np.abs(steps - wanted_step)
+        nearest_ns = times_ns[np.argsort(misses.sum(axis=1))[:_SEARCH_STARTS]].tolist()
+        found = (self._time_near(plan, each, 4 * _SEARCH_STEP_NS) for each in nearest_ns)
+        return next((time_ns for time_ns in found if time_ns is not None), None)
+
+    def is_at_end_of(self, plan: Plan) -> bool:
+        return self.is_on(plan, plan.end_ns, 0)
+
+    def _time_near(self, plan: Plan, time_ns: int, within_ns: int) -> int | None:
+        """Search by Newton's method, with position and velocity weighed by their tolerances."""
         shift_ns = 0
         for _ in range(_NEWTON_STEPS):
             state = plan.state_at(time_ns + shift_ns)
             errors = (self.reference - state[:2]) / _TOLERANCES
             if np.abs(errors).max() <= 1:
-                return True
+                return time_ns + shift_ns
             rates = state[1:] / _TOLERANCES
             step_s = float((errors * rates).sum() / max((rates * rates).sum(), 1.0))
             before_ns = shift_ns
             shift_ns = min(max(shift_ns + round(1e9 * step_s), -within_ns), within_ns)
             if shift_ns == before_ns:
                 break
-        return False
-
-    def is_at_end_of(self, plan: Plan) -> bool:
-        return self.is_on(plan, plan.end_ns, 0)
+        return None
 
 
 def agree(plan: Plan, other: Plan, time_ns: int) -> bool:

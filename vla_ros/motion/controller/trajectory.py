@@ -52,11 +52,12 @@ class TrajectoryOutput(Output, ABC):
         self._repeat: Sending | None = None
         self._repeat_until_ns = 0
         self._freezes_left, self._frozen = 0, False
+        self._blended = False  # the controller was left to blend in motion, and is on no plan
         self._before_send = (self._candidates, False, 0)
 
     @abstractmethod
     def _check_plan(self) -> None:
-        """Narrow the candidates, or raise a doubt. The schedule holds."""
+        """Narrow the candidates, or raise a doubt."""
 
     @abstractmethod
     def _rests(self) -> bool:
@@ -83,14 +84,15 @@ class TrajectoryOutput(Output, ABC):
         if absent := self._absence():
             self._lose(absent)
             return
-        if schedule.holds and not self._frozen:
+        if not self._unplanned:
             self._check_plan()
         if self._running:
             self._freeze_if_halted()
             if self._is_over() and self._rests():
                 self._running = False
                 self._settle()
-                self._candidates, self._doubt, self._frozen = [self.plan], "", False
+                self._candidates, self._doubt = [self.plan], ""
+                self._frozen = self._blended = False
         if not self._running and schedule.fresh:
             schedule.restart()
 
@@ -104,9 +106,14 @@ class TrajectoryOutput(Output, ABC):
     @property
     def sending(self) -> bool:
         # A slider can pause the robot at any time, and what is left must then be taken back.
-        may_halt = self.time.has_slider or self._schedule.was_set_back
+        may_halt = self.time.hears_slider or self._schedule.was_set_back
         may_freeze = self._running and may_halt and not self._frozen
         return bool(self._repeat or self._freezes_left or may_freeze)
+
+    @property
+    def _unplanned(self) -> bool:
+        """Whether the controller may be off every plan through no fault of anyone's."""
+        return self._frozen or self._blended or (self._running and self._schedule.was_set_back)
 
     @property
     def stop_misplaced(self) -> bool:
@@ -131,12 +138,12 @@ class TrajectoryOutput(Output, ABC):
     def release(self) -> None:
         super().release()
         self._candidates, self._doubt, self._repeat = [self.plan], "", None
-        self._running = self._frozen = False
+        self._running = self._frozen = self._blended = False
         self._freezes_left = 0
 
     def parting_ns(self, urgent: bool = False) -> int | None:
-        parting_ns = super().parting_ns(urgent)
-        assert parting_ns is not None
+        lead_ns = self.lead_ns - (SLACK_NS if urgent else 0) + self._schedule.ahead_ns
+        parting_ns = self.plan.cut_near(self.time.now_ns + lead_ns)
         if self._frozen or self.time.paused:
             return None
         if urgent:
@@ -152,7 +159,7 @@ class TrajectoryOutput(Output, ABC):
             trajectory = self._message(offset_ns)
         else:
             trajectory = self._unstamped(plan)
-            schedule.holds = False
+            schedule.holds, self._blended = False, self._blended or self._before_send[1]
         schedule.note_sent(offset_ns)
         send_by_ns = self._clock_ns + (_URGENT_WITHIN_NS if urgent else _SEND_WITHIN_NS)
         # Under a slider a later copy would set the controller's time anew, and idle must be final.
@@ -217,9 +224,13 @@ class TrajectoryOutput(Output, ABC):
         """
         paused = self.time.paused and self._arm_stands()
         if not self._frozen and (paused or (self._schedule.was_set_back and self._is_over())):
-            self._frozen, self._freezes_left, self._repeat = True, _FREEZE_REPEATS, None
-            self.plan = Plan.standing(self.plan.state_at(self.time.now_ns)[0], self.time.now_ns)
-            self._schedule.holds = False
+            self._freeze()
+
+    def _freeze(self) -> None:
+        """Have the controller stand wherever it is."""
+        self._frozen, self._freezes_left, self._repeat = True, _FREEZE_REPEATS, None
+        self.plan = Plan.standing(self.plan.state_at(self.time.now_ns)[0], self.time.now_ns)
+        self._schedule.holds = False
 
     def _arm_stands(self) -> bool:
         return not self._sensors.joints.problem(self._clock_ns) and not self._sensors.moving

@@ -13,7 +13,7 @@ class TrajectoryTime:
 
     Attributes:
         scale: The share of full speed at which the robot says that it runs.
-        slowed: Whether that has been below 1 since this was last cleared.
+        slowed: Whether that has differed from 1 since this was last cleared.
     """
 
     def __init__(self, topic: str | None) -> None:
@@ -44,8 +44,8 @@ class TrajectoryTime:
         self._update_scale()
 
     @property
-    def has_slider(self) -> bool:
-        return bool(self._topic) or self.slowed
+    def hears_slider(self) -> bool:
+        return self._age_ns <= _STALE_NS or (self.slowed and self._factor_age_ns <= _STALE_NS)
 
     @property
     def known(self) -> bool:
@@ -62,6 +62,11 @@ class TrajectoryTime:
         if self.paused:
             name = self._topic or "the controller's speed scaling"
             return f"{name} is 0: the robot is paused or stopped, or its program is not running"
+        if self._factor > 1 and self._factor_age_ns <= _STALE_NS:
+            return (
+                f"the controller's speed scaling is {self._factor:g}, which would take the arm "
+                "past its limits. Set it to 1 or less"
+            )
         if self._percent <= _LEAST_PERCENT and self._factor_age_ns > _STALE_NS:
             return (
                 f"{self._topic} is {self._percent:g}, which is read as {self._percent:g}%. Raise "
@@ -76,4 +81,4 @@ class TrajectoryTime:
         if not has_factor or not 0 < self._percent <= _LEAST_PERCENT:
             scales.append(self._percent / 100)
         self.scale = min(scales)
-        self.slowed = self.slowed or self.scale < 1
+        self.slowed = self.slowed or self.scale < 1 or (has_factor and self._factor > 1)

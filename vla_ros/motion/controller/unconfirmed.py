@@ -14,6 +14,7 @@ from vla_ros.motion.sensors import ArmSensors
 from vla_ros.motion.waypoint import Array
 
 _LEAST_MOTION_SHARE = 1 / 15  # of the tracking limit
+_PLAIN_MOTION = 0.005  # rad: what joint states are taken to show
 _LOOK_EVERY_NS = 10_000_000
 _REMEMBERED_NS = 300_000_000  # after a plan's end; by then the arm would be seen to stand
 _STOP_REPEATED_NS = 100_000_000
@@ -35,6 +36,7 @@ class UnconfirmedOutput(TrajectoryOutput):
         self._looked_ns = self._blends_until_ns = 0
         self._blend_ns = 0
         self._doubts = 0
+        self._set_out_from: Array | None = None
 
     def take_over(self, position: Array, blend_ns: int) -> None:
         super().take_over(position, blend_ns)
@@ -54,12 +56,16 @@ class UnconfirmedOutput(TrajectoryOutput):
 
     def parting_ns(self, urgent: bool = False) -> int | None:
         # Only a load shows that the controller is on the last plan, and the arm held back.
-        unexplained = bool(self._doubt) and not self._sensors.touching
+        unexplained = (
+            bool(self._doubt) or (urgent and self._yet_to_move())
+        ) and not self._sensors.touching
         if unexplained or self._blend_ns or self.time.now_ns < self._blends_until_ns:
             return None
         return super().parting_ns(urgent)
 
     def send(self, plan: Plan, braking: bool = False, urgent: bool = False) -> Sending:
+        if not self._running:
+            self._set_out_from = self._sensors.position
         sending = super().send(plan, braking, urgent)
         if urgent:
             self._repeat_for(sending, _STOP_REPEATED_NS)
@@ -68,6 +74,10 @@ class UnconfirmedOutput(TrajectoryOutput):
     def lead_back(self, plan: Plan) -> Sending:
         self._take_on(plan)
         return self._blend_to(plan.end_position, plan.end_ns - self.time.now_ns)
+
+    def cut_off(self) -> None:
+        if self.time.now_ns < self._blends_until_ns and not self._frozen:
+            self._freeze()
 
     def upkeep(self) -> Sending | None:
         if self._blend_ns and self.wanted and self._schedule.fresh and not self.time.paused:
@@ -84,11 +94,15 @@ class UnconfirmedOutput(TrajectoryOutput):
         return Sending(point, COPIES)
 
     def _check_plan(self) -> None:
-        sensors, offset_ns = self._sensors, self._schedule.offset_ns
-        if not self._running or self._doubt or offset_ns is None:
+        sensors, schedule, scale = self._sensors, self._schedule, self.time.scale
+        if not self._running or self._doubt or not self.time.known or self.time.paused:
             return
-        stamp_ns = sensors.clock.newest_ns
-        time_ns = stamp_ns - offset_ns
+        if schedule.holds and schedule.offset_ns is not None:
+            time_ns = sensors.clock.newest_ns - schedule.offset_ns
+        elif schedule.fresh:
+            time_ns = self.time.now_ns
+        else:
+            return
         if abs(time_ns - self._looked_ns) < _LOOK_EVERY_NS or time_ns < self._blends_until_ns:
             return
         self._looked_ns = time_ns
@@ -97,13 +111,20 @@ class UnconfirmedOutput(TrajectoryOutput):
         self._candidates = self._candidates[-len(earlier) - 2 :]
         if sensors.touching or (moved := self._moved()) is None:
             return
-        following = self._following
-        if following.stalled(moved, self.plan, time_ns) or following.on_earlier_plan(
-            moved, self._candidates, time_ns
+        stalled = self._following.stalled(moved, self.plan, time_ns, scale)
+        # Off the schedule our time is too rough for the finer test. `_settle` makes up for it.
+        if stalled or (
+            schedule.holds and self._following.on_earlier_plan(moved, self._candidates, time_ns)
         ):
             self._doubt, self._repeat = _MISSED, None
         elif sensors.moving:
             self._doubts = 0
+
+    def _yet_to_move(self) -> bool:
+        """Whether the arm still stands, although the plan has been under way for a while."""
+        now_ns = self.time.now_ns
+        commanded = self.plan.state_at(now_ns)[0] - self.plan.state_at(now_ns - 2 * WINDOW_NS)[0]
+        return bool(np.abs(commanded).max() > _PLAIN_MOTION) and self._arm_stands()
 
     def _moved(self) -> Array | None:
         joints = self._sensors.joints
@@ -122,6 +143,12 @@ class UnconfirmedOutput(TrajectoryOutput):
         return (self._schedule.holds and not self._doubt) or self._arm_stands()
 
     def _settle(self) -> None:
+        start, self._set_out_from = self._set_out_from, None
+        if start is not None and not self._schedule.holds and len(self._candidates) == 2:
+            commanded = self.plan.end_position - self._candidates[0].end_position
+            moved = self._sensors.position - start
+            # An arm that is nearer to where it set out than to the plan's end may have missed it.
+            self.uncertain |= bool(np.abs(moved).max() < np.abs(moved - commanded).max())
         self._doubts += bool(self._doubt)
         if self._doubts >= _DOUBTS_TO_FAIL and self.wanted:
             self._doubts = 0
