@@ -23,7 +23,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from geometry_msgs.msg import WrenchStamped
 from sensor_msgs.msg import JointState
-from std_msgs.msg import String
+from std_msgs.msg import Float64MultiArray, String
 from std_srvs.srv import Trigger
 from stop_latency_peers import MARK, RELAYED
 from trajectory_msgs.msg import JointTrajectory
@@ -39,7 +39,7 @@ from vla_ros.motion.link import Heartbeat
 from vla_ros.nodes.polling import PollingNode
 from vla_ros.nodes.runtime import ros_context
 from vla_ros.sim.controller import TrajectoryController
-from vla_ros.sim.robot import ARM_COMMAND, FORCE, JOINT_STATES
+from vla_ros.sim.robot import ARM_COMMAND, FORCE, GRIPPER_COMMAND, JOINT_STATES
 
 MS = 1_000_000
 ALLOWED_MS = 2.0
@@ -52,7 +52,7 @@ class Driver(PollingNode):
     """Never spun: `tick` does one millisecond's work, and reads what has come."""
 
     def __init__(self):
-        super().__init__("driver")
+        super().__init__("driver", start_parameter_services=False)
         self.position, self.speed, self.goal = np.array(ARM.home), 0.0, None
         self.state, self.state_ns, self.commands, self.relayed = "", 0, [], []
         self._controller = TrajectoryController(ARM.joints, self.position, 2 * MS)
@@ -61,6 +61,7 @@ class Driver(PollingNode):
         self._joints = self.create_publisher(JointState, JOINT_STATES, 100)
         self._beats = self.create_publisher(String, names.HEARTBEAT, 10)
         self._chunks = self.create_publisher(JointTrajectory, names.ACTION_CHUNK, 10)
+        self.create_subscription(Float64MultiArray, GRIPPER_COMMAND, print, 1)  # or no start
         self._triggers = {n: self.create_client(Trigger, n) for n in (names.START, names.RESET)}
         self._commands, self._relayed, self._states = (
             self.create_subscription(kind, topic, print, 100)
@@ -121,7 +122,7 @@ class Driver(PollingNode):
             self.state, self.state_ns = message.data, info["source_timestamp"]
         self.relayed += [info["received_timestamp"] for _, info in self.waiting_in(self._relayed)]
         for message, info in self.waiting_in(self._commands):
-            self.commands.append((info["source_timestamp"], info["received_timestamp"]))
+            self.commands.append((message, info["source_timestamp"], info["received_timestamp"]))
             self._controller.receive(message, now_ns)
         position = self._controller.update(now_ns - 2 * MS, self.position, 0 * SWEEP)
         self.speed = np.abs(position - self.position).max() * 1e9 / (now_ns - self._position_ns)
@@ -152,9 +153,12 @@ def time_stop(driver):
     driver.run(250)
     # The fault is announced straight after the first braking command. An earlier command may be a
     # plan that was already under way.
-    braking = [came for left, came in driver.commands if sent_ns < left <= driver.state_ns]
+    since = [
+        (each, came) for each, left, came in driver.commands if sent_ns < left <= driver.state_ns
+    ]
+    copies = [came for each, came in since if each == since[-1][0]]
     driver.commands.clear()
-    return relay_ms, (braking[-1] - sent_ns) / MS if braking else np.inf, speed
+    return relay_ms, (copies[0] - sent_ns) / MS if copies else np.inf, speed
 
 
 def cpu_s(process):
