@@ -176,7 +176,14 @@ class Duties:
                 samples = self._record.samples[f"scaling{arm}>motion"]
                 heard = [(sample.t, sample.value > 0) for sample in samples]
                 for gap in _unwell(heard, limits.STALE_S):
-                    yield from _noticeable("no speed scaling", *gap)
+                    yield from _noticeable("no speed scaling", *self._unstamped(*gap))
+
+    def _unstamped(self, start, end):
+        """A message with no stamp, which waited while motion was held up, seems new to it."""
+        for holdup in self._scenario.of("held_up"):
+            if holdup.start < start < holdup.end + limits.STALE_S:
+                start = holdup.end + limits.STALE_S
+        return start, end
 
     def _policy_outages(self):
         """Motion must know of it once the last heartbeat is old, or was sent in a bad time."""
@@ -191,7 +198,7 @@ class Duties:
             for t, sent in self._record.heartbeats
         ]
         for gap in _unwell(heard, limits.HEARTBEAT_TIMEOUT_S):
-            yield from _noticeable("policy outage", *gap)
+            yield from _noticeable("policy outage", *self._unstamped(*gap))
 
 
 def moving(output, t, least_speed):

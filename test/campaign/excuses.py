@@ -145,13 +145,20 @@ class Excuses:
 
     def _forward(self):
         cycle_s = self._scenario.cycle_s
+        # After these the controller holds something other than our last position.
+        upsets = [fault.start for fault in self._faults("intruder", "goal", "inactive")]
+        links = (f for f in self._scenario.faults if f.target == f"commands{self._index}")
+        upsets += [t for fault in links for t in np.arange(fault.start, min(fault.end + 1, 9), 0.2)]
         for before, sent in zip([None, *self._sent], self._sent, strict=False):
             if len(sent.arrivals) != 1 or sent.arrivals[0] - sent.t > 0.5 * cycle_s:
                 for t in (sent.t, *sent.arrivals):
                     yield Excuse(MISSED_CYCLE, t, t + self._seam_s + cycle_s)
-            others = (f.start for f in self._faults("intruder", "goal", "inactive"))
-            if before is None or any(before.t - _NEWS_S < t < sent.t for t in others):
-                yield Excuse(FIRST_POSITION, sent.t, sent.t + self._seam_s + cycle_s, _FIRST_STEP)
+            if before is None or any(before.t - HORIZON_S < t < sent.t for t in upsets):
+                cycle = np.searchsorted(self._output.t, sent.t) - 1
+                sag = np.abs(self._output.path[cycle] - self._output.arm[cycle]).max()
+                end = sent.t + self._seam_s + cycle_s
+                if before is None or sent.t - before.t > 4 * cycle_s:
+                    yield Excuse(FIRST_POSITION, sent.t, end, _FIRST_STEP + sag)
         for fault in self._scenario.of("held_up"):
             for t in (fault.start, *[fault.end] * (fault.end - fault.start < 0.025)):
                 yield Excuse(MISSED_CYCLE, t, t + self._seam_s + cycle_s)

@@ -70,14 +70,21 @@ class Output:
         ]
 
     def reliefs(self):
-        """Return the spans in which, after a fault, a command is led straight back to its arm."""
+        """Return the spans in which a command is led straight back to its arm.
+
+        That follows a fault or, where the controller's state is not heard, a start.
+        """
         moving = np.abs(np.diff(self.path, axis=0)).max(axis=1) > _STILL
         edges = np.flatnonzero(np.diff(np.concatenate([[False], moving | self._paused(), [False]])))
         readings, spans = self._record.samples[f"joints{self._index}>motion"], []
-        for first, last in edges.reshape(-1, 2):
+        for first, end in edges.reshape(-1, 2):
             start = self.t[first]
-            if not self._record.state_between(start - HORIZON_S, start, "fault"):
+            in_fault = self._record.state_between(start - HORIZON_S, start, "fault")
+            if not in_fault and (self._scenario.feedback or self._scenario.forward):
                 continue
+            calls = (call for call in self._record.calls if call[0] > self.t[first + 1])
+            moves = [t for t, name, _ in calls if name in ("start", "home", "back_off")]
+            last = min(end, np.searchsorted(self.t, min(moves, default=np.inf)))
             for reading in [sample.value for sample in readings if sample.t <= start][-40::8]:
                 away = np.abs(self.path[first : last + 1] - reading).max(axis=1)
                 growth = (away - np.minimum.accumulate(away)).max()

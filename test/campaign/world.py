@@ -137,6 +137,7 @@ class World:
                 self._publish_state(arm, plant)
 
     def _as_misread(self, name, reading):
+        true = reading[0]
         for fault in self._scenario.faults:
             if fault.target != name or not fault.on(self._events.t):
                 continue
@@ -146,8 +147,8 @@ class World:
                 reading = (np.nan * reading[0], [np.nan] * len(reading[1]))
             elif fault.kind in settings.CORRUPTIONS:
                 turn = 2 * np.pi * (np.arange(6) == int(6 * fault.amount))
-                wrong = {"zeros": 0 * turn, "wrapped": reading[0] + turn}
-                joints = wrong.get(fault.kind, np.degrees(reading[0]))
+                wrong = {"zeros": 0 * turn, "wrapped": true + turn, "degrees": np.degrees(true)}
+                joints = wrong[fault.kind]
                 reading = (joints, [*joints.tolist(), reading[1][-1]])
         return reading
 

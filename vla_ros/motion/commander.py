@@ -76,7 +76,9 @@ class Commander:
         """An urgent stop is sent even where the controller's place is in doubt."""
         self._splicer.drop()
         self._braking = self._braking or _Braking()
-        self._braking.urgent |= urgent
+        if urgent and not self._braking.urgent:
+            self._braking.urgent = True
+            self.output.cut_off()
 
     def hurry(self, rest_by_ns: int) -> None:
         """Brake so as to be at rest by a deadline, if the limits allow it."""
@@ -93,14 +95,13 @@ class Commander:
 
     def lead_back(self, plan: Plan) -> Sending | None:
         if sending := self.output.lead_back(plan):
-            self._braking, self._sent_plan = _Braking(sent=self.output.plan), True
+            self._braking, self._sent_plan = _Braking(True, sent=self.output.plan), True
         return sending
 
     def cut_short(self, urgent: bool) -> None:
         """Brake even a move that was itself sent as the way to rest."""
-        self._braking = _Braking(urgent)
-        if urgent:
-            self.output.cut_off()
+        self._braking = None
+        self.brake(urgent)
 
     def release(self) -> None:
         self._splicer.drop()
@@ -110,7 +111,6 @@ class Commander:
     def update(self) -> Command:
         output, now_ns = self.output, self.output.time.now_ns
         if output.stop_misplaced:
-            self._splicer.drop()
             self.cut_short(urgent=True)
         sending = self._follow() if self._splicer.plan_due(now_ns) else None
         gripper = self._splicer.gripper_target(now_ns, repeat=sending is not None)

@@ -161,7 +161,7 @@ class Output:
         return self.send(plan, braking=True)
 
     def cut_off(self) -> None:
-        """Stop a `lead_back` at once, if it is one that no plan can be joined to."""
+        """Stop at once a long move to which no plan can be joined, if one is under way."""
 
     def upkeep(self) -> Sending | None:
         """Return what is to be sent in an update that has no new plan."""

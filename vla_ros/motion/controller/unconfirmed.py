@@ -17,6 +17,7 @@ _LEAST_MOTION_SHARE = 1 / 15  # of the tracking limit
 _PLAIN_MOTION = 0.005  # rad: what joint states are taken to show
 _LOOK_EVERY_NS = 10_000_000
 _REMEMBERED_NS = 300_000_000  # after a plan's end; by then the arm would be seen to stand
+_SHORT_BLEND_NS = 500_000_000  # one that only takes up the sag is over as soon as any plan
 _STOP_REPEATED_NS = 100_000_000
 _DOUBTS_TO_FAIL = 2  # with no motion between them; one may be a sticky joint
 _MISSED = "the arm does not follow the last commands, so the controller may have missed them"
@@ -34,7 +35,7 @@ class UnconfirmedOutput(TrajectoryOutput):
         limits = np.array(config.arm.limit("max_tracking_error"))
         self._following = Following(_LEAST_MOTION_SHARE * limits)
         self._looked_ns = self._blends_until_ns = 0
-        self._blend_ns = 0
+        self._blend_ns, self._blend_is_long = 0, False
         self._doubts = 0
         self._set_out_from: Array | None = None
 
@@ -76,7 +77,7 @@ class UnconfirmedOutput(TrajectoryOutput):
         return self._blend_to(plan.end_position, plan.end_ns - self.time.now_ns)
 
     def cut_off(self) -> None:
-        if self.time.now_ns < self._blends_until_ns and not self._frozen:
+        if self._blend_is_long and self.time.now_ns < self._blends_until_ns and not self._frozen:
             self._freeze()
 
     def upkeep(self) -> Sending | None:
@@ -88,6 +89,7 @@ class UnconfirmedOutput(TrajectoryOutput):
     def _blend_to(self, position: Array, duration_ns: int) -> Sending:
         """From rest, the controller's own blend is smooth wherever it starts."""
         self._blends_until_ns = self.time.now_ns + duration_ns + DELIVERY_NS + self._cycle_ns
+        self._blend_is_long = duration_ns > _SHORT_BLEND_NS
         self._running, self._ends_ns = True, self._blends_until_ns
         state = np.array([position, 0 * position, 0 * position])[:, None]
         point = Trajectory(0, self._arm.joints, np.array([duration_ns]), *state)
