@@ -7,6 +7,7 @@ Scenario i has the seed --seed + i, so `--faults 1 --benign 0 --seed N` repeats 
 """
 
 import argparse
+import gc
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -17,6 +18,12 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "test"))
 
 from campaign import real_controller
 from campaign.run import failures, judge, summary
+
+
+def collect_garbage_seldom():
+    """A scenario keeps nearly all that it makes until its end, so searching that is wasted."""
+    gc.freeze()
+    gc.set_threshold(300_000, 1, 1)
 
 
 def main():
@@ -39,7 +46,7 @@ def main():
     play = partial(judge, real_controller=arguments.real)
     seeds = [*range(first, first + faults), *range(first, first + benign)]
     started, verdicts = time.monotonic(), []
-    with ProcessPoolExecutor(arguments.jobs) as pool:
+    with ProcessPoolExecutor(arguments.jobs, initializer=collect_garbage_seldom) as pool:
         for verdict in pool.map(play, seeds, [False] * faults + [True] * benign):
             verdicts.append(verdict)
             for failure in failures([verdict]):

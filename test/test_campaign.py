@@ -86,7 +86,9 @@ def test_the_checker_knows_nothing_of_motion():
 
 def test_the_benchmark_fails_and_names_the_seed(monkeypatch, capsys):
     monkeypatch.setattr(sys, "path", sys.path.copy())
-    monkeypatch.setattr(futures, "ProcessPoolExecutor", futures.ThreadPoolExecutor)
+    monkeypatch.setattr(
+        futures, "ProcessPoolExecutor", lambda *_, **__: futures.ThreadPoolExecutor()
+    )
     monkeypatch.setattr(Limb, "follow", lambda *_: 1 / 0)
     monkeypatch.setattr(sys, "argv", ["campaign", "--faults=1", "--benign=0", "--seed=7"])
     with pytest.raises(SystemExit, match="1"):
