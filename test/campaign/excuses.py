@@ -150,7 +150,8 @@ class Excuses:
         links = (f for f in self._scenario.faults if f.target == f"commands{self._index}")
         upsets += [t for fault in links for t in np.arange(fault.start, min(fault.end + 1, 9), 0.2)]
         for before, sent in zip([None, *self._sent], self._sent, strict=False):
-            if len(sent.arrivals) != 1 or sent.arrivals[0] - sent.t > 0.5 * cycle_s:
+            after_loss = before is not None and not before.arrivals
+            if after_loss or len(sent.arrivals) != 1 or sent.arrivals[0] - sent.t > 0.5 * cycle_s:
                 for t in (sent.t, *sent.arrivals):
                     yield Excuse(MISSED_CYCLE, t, t + self._seam_s + cycle_s)
             if before is None or any(before.t - HORIZON_S < t < sent.t for t in upsets):

@@ -268,10 +268,12 @@ class Limb:
         if self.sensors.moving:
             return "the arm is moving, and not by our command"
         errors = np.abs(position - self.sensors.position)
-        for index in np.flatnonzero(errors > arm.limit("max_tracking_error")):
+        # A forward controller may have missed its last positions, or the arm may be blocked.
+        allowed = self._sag if arm.controller == "forward" else arm.limit("max_tracking_error")
+        for index in np.flatnonzero(errors > allowed):
             return (
                 f"{arm.joints[index]} is {errors[index]:.2f} from where its controller holds it. "
-                "Free the arm, or check the joint states"
+                "Free the arm or jog it, and check the joint states"
             )
         return ""
 

@@ -7,6 +7,7 @@ import numpy as np
 from vla_ros.config import Config
 from vla_ros.messages.trajectory import Trajectory
 from vla_ros.motion.controller.output import DELIVERY_NS, SLACK_NS, Sending
+from vla_ros.motion.controller.schedule import MOST_OFFSET_NS
 from vla_ros.motion.controller.settings import LIST_CONTROLLERS
 from vla_ros.motion.controller.state import ControllerState, StateWatch, agree
 from vla_ros.motion.controller.trajectory import TrajectoryOutput
@@ -17,7 +18,7 @@ from vla_ros.motion.waypoint import Array
 
 _STAMP_ERROR_NS = 2_000_000  # between the state's stamp and the time at which it was sampled
 _RECKONING_ERROR_NS = 40_000_000  # off the schedule, between our time and the controller's
-_CREEP = 1e-5  # rad: a controller that was frozen in a pause does not quite stand
+_CREEP = 1e-5  # rad: what is left of a plan's tail, or of a freeze, when it seems to stand
 _PROBE_PAST_NS = 150_000_000
 _PROBE_STEP = 1e-9  # rad: plain in the reference, and nothing to the arm
 _PROBE_STEPS = 50
@@ -40,12 +41,14 @@ class ConfirmedOutput(TrajectoryOutput):
         self._schedule.clock = self._states.clock
         self._checked: ControllerState | None = None
         self._missed: list[Plan] = []  # they may still come
-        self._must_probe = False
+        self._must_probe = self._went_back = self._unmatched = False
         self._probes = 0
         self._probed_from: Array | None = None
 
     def on_state(self, state: ControllerState) -> None:
-        if self._states.add(state, self._clock_ns) and state.speed_factor is not None:
+        is_newest = self._states.add(state, self._clock_ns)
+        self._went_back = state.stamp_ns < self._states.clock.newest_ns
+        if is_newest and state.speed_factor is not None:
             self.time.set_factor(state.speed_factor)
 
     def advance(self, now_ns: int, elapsed_ns: int) -> None:
@@ -74,9 +77,20 @@ class ConfirmedOutput(TrajectoryOutput):
             return "the controller is playing a trajectory that is not ours"
         return _MISSED if self._must_probe and self.wanted else ""
 
+    def parting_ns(self, urgent: bool = False) -> int | None:
+        if self._unmatched or (self._went_back and not urgent):
+            return None
+        return super().parting_ns(urgent)
+
+    def take_over(self, position: Array, blend_ns: int) -> None:
+        super().take_over(position, blend_ns)
+        self._unmatched = False
+
     def upkeep(self) -> Sending | None:
         if self._must_probe and self.wanted and not self._running and self._schedule.fresh:
             return self._probe()
+        if self._went_back or self._unmatched:
+            self._repeat = None
         return super().upkeep()
 
     def lead_back(self, plan: Plan) -> Sending | None:
@@ -90,8 +104,8 @@ class ConfirmedOutput(TrajectoryOutput):
         state, schedule = self._states.newest, self._schedule
         if state is None or state is self._checked:
             return
-        self._checked = state
-        if not self._running and np.abs(state.reference[0] - self.plan.end_position).max() < _CREEP:
+        self._checked, unmatched_before, self._unmatched = state, self._unmatched, False
+        if not self._running and _is_near_end(state, self.plan):
             self._stand_at(state.reference[0])
             self._candidates = [self.plan]
         if schedule.holds and schedule.offset_ns is not None:
@@ -99,7 +113,9 @@ class ConfirmedOutput(TrajectoryOutput):
             if self._keep(lambda plan: state.is_on(plan, time_ns, _STAMP_ERROR_NS)):
                 return
             schedule.holds = False
-        if not self._find_off_schedule(state):
+        # The search can miss a plan that hardly moves, so one failure only keeps us silent.
+        self._unmatched = not self._find_off_schedule(state)
+        if self._unmatched and unmatched_before:
             self._lose(_FOREIGN)
 
     def _find_off_schedule(self, state: ControllerState) -> bool:
@@ -109,7 +125,7 @@ class ConfirmedOutput(TrajectoryOutput):
             time_ns = self.time.ago(age_ns)
             return self._keep(
                 lambda plan: (
-                    state.is_at_end_of(plan)
+                    _is_near_end(state, plan)
                     or state.is_on(plan, time_ns - _RECKONING_ERROR_NS, _RECKONING_ERROR_NS)
                 )
             )
@@ -152,10 +168,14 @@ class ConfirmedOutput(TrajectoryOutput):
     def _settle(self) -> None:
         state, plans, self._missed = self._states.newest, self._candidates + self._missed, []
         assert state is not None
-        if not self._frozen and not state.is_at_end_of(self.plan):
+        if not self._frozen and not _is_near_end(state, self.plan):
             self._must_probe = True
-            if not any(map(state.is_at_end_of, plans)):
+            if not any(_is_near_end(state, plan) for plan in plans):
                 self._lose(_FOREIGN)
+        # A controller whose clock is behind must not find the last plan's tail in the next message.
+        behind_ns = min(max(-(self._states.clock.lead_ns or 0), 0), MOST_OFFSET_NS)
+        self.time.now_ns = max(self.time.now_ns, self.plan.end_ns + behind_ns)
+        self._unmatched = False
         self._stand_at(state.reference[0])
 
     def _absence(self) -> str:
@@ -183,6 +203,10 @@ class ConfirmedOutput(TrajectoryOutput):
         times_ns = np.array([0, now_ns - stamp_ns + DELIVERY_NS + SLACK_NS // 2])
         probe = Trajectory(stamp_ns, self._arm.joints, times_ns, positions, *[0 * positions] * 2)
         return Sending(probe, copies=1, is_new=False)
+
+
+def _is_near_end(state: ControllerState, plan: Plan) -> bool:
+    return bool(np.abs(state.reference[0] - plan.end_position).max() < _CREEP)
 
 
 def _is_probed(moved: Array) -> bool:

@@ -48,7 +48,8 @@ class Schedule:
                 sent_ns = self._last_sent_ns
                 self.misplaced |= sent_ns is not None and sent_ns + _IN_FLIGHT_NS > set_back_from_ns
                 self._last_sent_ns = None
-            if clock.went_back and clock is self.clock:
+            # With controller_state, the next one shows whether that was more than a straggler.
+            if clock.went_back and len(self._clocks) == 1:
                 self.holds = False
             clock.went_back = False
         present_ns = self.present_offset_ns()
