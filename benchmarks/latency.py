@@ -5,7 +5,7 @@
 The load is that of inputs.py, with the shipped profile for large images, so the last message is
 the second camera's frame. policy_node and motion_node run as they are launched, with the shipped
 contract, ur5e_sim's limits and workspace, and fault bags on. A table stands in for the model. The
-commands swing every joint by 0.1 rad, which the reported joints do not follow.
+commands swing every joint by 0.1 rad, and the reported joints follow them.
 
 A time runs from just before a frame is published until DDS has the command here. The relay answers
 the frames half way between decisions, so that both meet the same machine. Exits with 1 if the
@@ -20,7 +20,7 @@ import time
 from bisect import bisect_right
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import pairwise
+from itertools import groupby, pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -57,7 +57,7 @@ class Controller(PollingNode):
     """
 
     def __init__(self):
-        super().__init__("controller")
+        super().__init__("controller", start_parameter_services=False)
         self._start = self.create_client(Trigger, names.START)
         self._relayed, self._commands, self._grips = (
             self.create_subscription(kind, topic, print, 5000)
@@ -85,7 +85,9 @@ class Controller(PollingNode):
 
     def commanded(self):
         grips = list(self.waiting_in(self._grips))
-        commands = [info for _, info in self.waiting_in(self._commands)]
+        # A command is sent in several copies, and the first is timed.
+        copies = groupby(self.waiting_in(self._commands), key=lambda taken: taken[0])
+        commands = [next(alike)[1] for _, alike in copies]
         left_ns, answers = [info["source_timestamp"] for info in commands], []
         for (last, _), (grip, info) in pairwise(grips):
             before = bisect_right(left_ns, info["source_timestamp"]) - 1
@@ -148,7 +150,7 @@ def main():
         settings = {"motion.fault_dir": folder, "instruction": "swing"}
         cell, log = describe("ur5e_sim", settings, log_level="warn"), Path(folder, "sent")
         isolate_this_process(cell.isolated_domain)
-        others = {"arm": [*LOAD, "arm", "0"]} | {hop: [*PEER, hop] for hop in HOPS}
+        others = {"arm": [*PEER, "arm"]} | {hop: [*PEER, hop] for hop in HOPS}
         nodes = {
             "policy_node": [*PEER, "policy", *cell.commands["policy_node"][3:]],
             "motion_node": cell.commands["motion_node"],
