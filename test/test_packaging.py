@@ -25,6 +25,12 @@ NEVER_IMPORTED = {
     "rosbag2_storage_default_plugins",
     "rosbag2_storage_mcap",
 }
+STARTED_BY_TESTS = {
+    "controller_manager",
+    "forward_command_controller",
+    "joint_state_broadcaster",
+    "joint_trajectory_controller",
+}
 
 
 def files_in(folder):
@@ -118,7 +124,7 @@ def test_package_xml_lists_just_the_ros_packages_in_use(manifest):
     # Only `image_decoder: cv_bridge` needs it, and it brings all of OpenCV's development files.
     running.remove("cv_bridge")
     assert {each.name for each in manifest.exec_depends} == running | NEVER_IMPORTED
-    testing = (ros_imports("test") | {"cv_bridge", "python3-pytest"}) - running
+    testing = (ros_imports("test") | STARTED_BY_TESTS | {"cv_bridge", "python3-pytest"}) - running
     assert {each.name for each in manifest.test_depends} == testing
 
 

@@ -66,6 +66,8 @@ class ControllerWatch:
         self._values: dict[str, Any] = {}
         self._heard = self._gripper_heard = self._has_state = self._goal = False
         self._unfit = ""
+        self._simulated_time = bool(node.get_parameter("use_sim_time").value)
+        self._goal_servers: set[tuple[int, ...]] = set()
         self._goal_topic = f"{self._name}/follow_joint_trajectory/_action/status"
         if config.arm.controller == "trajectory":
             qos = qos_profile_action_status_default
@@ -85,6 +87,7 @@ class ControllerWatch:
             goal=self._goal,
             publishes_state=self._has_state,
             rate_hz=self._values.get(settings.RATE) or None,
+            simulated_time=self._simulated_time,
         )
 
     def look(self) -> None:
@@ -98,7 +101,8 @@ class ControllerWatch:
         if self._gripper_topic:
             self._gripper_heard = bool(self._listeners(self._gripper_topic, FLOAT_ARRAY))
         self._check_settings({self._name} if self._name in listeners else listeners)
-        if self._goal and not node.count_publishers(self._goal_topic):
+        # A controller that was killed in a goal never ends it. Its successor is another server.
+        if self._goal and not self._goal_servers <= self._find_goal_servers():
             self._goal = False
         state_topic = f"{self._name}/controller_state"
         if forward or StateMessage is None or self._has_state:
@@ -158,6 +162,11 @@ class ControllerWatch:
 
     def _on_goals(self, message: GoalStatusArray) -> None:
         self._goal = any(each.status in _UNDER_WAY for each in message.status_list)
+        self._goal_servers = self._find_goal_servers()
+
+    def _find_goal_servers(self) -> set[tuple[int, ...]]:
+        ends = self._node.get_publishers_info_by_topic(self._goal_topic)
+        return {tuple(end.endpoint_gid) for end in ends}
 
     def _read(self, message: Any) -> None:
         names, reference = list(message.joint_names), message.reference
