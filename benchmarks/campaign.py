@@ -47,8 +47,10 @@ def main():
     seeds = [*range(first, first + faults), *range(first, first + benign)]
     started, verdicts = time.monotonic(), []
     with ProcessPoolExecutor(arguments.jobs, initializer=collect_garbage_seldom) as pool:
-        for verdict in pool.map(play, seeds, [False] * faults + [True] * benign):
+        for verdict in pool.map(play, seeds, [False] * faults + [True] * benign, chunksize=4):
             verdicts.append(verdict)
+            if len(verdicts) % 500 == 0:
+                print(f"{len(verdicts)} played", file=sys.stderr, flush=True)
             for failure in failures([verdict]):
                 print(failure, flush=True)
     print(*summary(verdicts), f"\n{time.monotonic() - started:.0f} s", sep="\n")

@@ -32,7 +32,9 @@ def act(observation, scenario):
         way = (HOME if closed else goal) - position
         distance = max(np.abs(way).max(), 1e-9)
         shares = np.minimum(scenario.speed * times_ns / 1e9 / distance, 1)
-        grip = CLOSED_M if closed != (distance < _NEAR) else OPEN_M
+        # A hand that has begun to close goes on, although the arm may swing a little past the goal.
+        closing = not closed and state[6] > 2 * OPEN_M
+        grip = CLOSED_M if closed != (distance < _NEAR * (1 + closing)) else OPEN_M
         columns += [position + shares[:, None] * way, np.full((STEPS, 1), grip)]
     return Trajectory(observation.stamp_ns, joints_of(scenario.arms), times_ns, np.hstack(columns))
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from vla_ros.config import Config
+from vla_ros.config import Config, to_ns
 from vla_ros.messages.trajectory import Trajectory
 from vla_ros.motion.controller.output import DELIVERY_NS, SLACK_NS, Sending
 from vla_ros.motion.controller.schedule import MOST_OFFSET_NS
@@ -18,6 +18,7 @@ from vla_ros.motion.waypoint import Array
 
 _STAMP_ERROR_NS = 2_000_000  # between the state's stamp and the time at which it was sampled
 _RECKONING_ERROR_NS = 40_000_000  # off the schedule, between our time and the controller's
+_STANDING_STEP_NS = 10_000_000  # less than any plan stands before it sets out
 _CREEP = 1e-5  # rad: what is left of a plan's tail, or of a freeze, when it seems to stand
 _PROBE_PAST_NS = 150_000_000
 _PROBE_STEP = 1e-9  # rad: plain in the reference, and nothing to the arm
@@ -42,7 +43,7 @@ class ConfirmedOutput(TrajectoryOutput):
         self._checked: ControllerState | None = None
         self._missed: list[Plan] = []  # they may still come
         self._must_probe = self._went_back = self._unmatched = False
-        self._probes = 0
+        self._probes, self._horizon_ns = 0, to_ns(config.motion.horizon_s)
         self._probed_from: Array | None = None
 
     def on_state(self, state: ControllerState) -> None:
@@ -121,15 +122,17 @@ class ConfirmedOutput(TrajectoryOutput):
     def _find_off_schedule(self, state: ControllerState) -> bool:
         """Find the plan by the reference alone, and set our time by its place in that."""
         age_ns = max(self._states.clock.age_ns(self._clock_ns) or 0, 0)
-        if state.at_rest:
-            time_ns = self.time.ago(age_ns)
+        time_ns, plans = self.time.ago(age_ns), (*self._candidates, *self._missed)
+        if any(_is_near_end(state, plan) for plan in plans):
+            since_ns = time_ns - 2 * _RECKONING_ERROR_NS
+            # One that sets out from there is not missed until it should clearly have done so.
             return self._keep(
-                lambda plan: (
-                    _is_near_end(state, plan)
-                    or state.is_on(plan, time_ns - _RECKONING_ERROR_NS, _RECKONING_ERROR_NS)
+                lambda plan: any(
+                    _is_near(state, plan, when_ns)
+                    for when_ns in (plan.end_ns, *range(time_ns, since_ns, -_STANDING_STEP_NS))
                 )
             )
-        times_ns = {plan: state.time_on(plan) for plan in (*self._candidates, *self._missed)}
+        times_ns = {plan: state.time_on(plan, time_ns, self._horizon_ns) for plan in plans}
         if not self._keep(lambda plan: times_ns[plan] is not None):
             return False
         self.time.now_ns = (times_ns[self.plan] or 0) + round(age_ns * self.time.scale)
@@ -205,8 +208,12 @@ class ConfirmedOutput(TrajectoryOutput):
         return Sending(probe, copies=1, is_new=False)
 
 
+def _is_near(state: ControllerState, plan: Plan, time_ns: int) -> bool:
+    return bool(np.abs(state.reference[0] - plan.state_at(time_ns)[0]).max() < _CREEP)
+
+
 def _is_near_end(state: ControllerState, plan: Plan) -> bool:
-    return bool(np.abs(state.reference[0] - plan.end_position).max() < _CREEP)
+    return _is_near(state, plan, plan.end_ns)
 
 
 def _is_probed(moved: Array) -> bool:

@@ -14,9 +14,8 @@ from vla_ros.motion.waypoint import Array
 # Going from one plan to another that differs by this much costs under 0.3 rad/s² at 1 kHz.
 _TOLERANCES = np.array([[2e-7], [1e-4]])  # position, velocity
 _NEWTON_STEPS = 8
-_SEARCHED_NS = 2_500_000_000  # over the longest horizon
 _SEARCH_STEP_NS = 4_000_000
-_SEARCH_STARTS = 4  # a path may pass the same place more than once
+_SEARCH_STARTS = 16  # a path may stand at a place, or pass it more than once
 # Silence counts only while motion_node itself runs, and so by at most this much at a time.
 _LONGEST_TICK_NS = 25_000_000
 _SILENT_NS = 150_000_000
@@ -41,9 +40,11 @@ class ControllerState:
         """Whether the reference lies on `plan`, at most `within_ns` from `time_ns`."""
         return self._time_near(plan, time_ns, within_ns) is not None
 
-    def time_on(self, plan: Plan) -> int | None:
-        """Return where in the last seconds of `plan` a moving reference is, if it is on it."""
-        times_ns = np.arange(plan.end_ns - _SEARCHED_NS, plan.end_ns, _SEARCH_STEP_NS)
+    def time_on(self, plan: Plan, expected_ns: int, length_ns: int) -> int | None:
+        """Return where a moving reference is on `plan`: near `expected_ns`, or in its last part."""
+        if (time_ns := self._time_near(plan, expected_ns, length_ns)) is not None:
+            return time_ns
+        times_ns = np.arange(plan.end_ns - length_ns, plan.end_ns, _SEARCH_STEP_NS)
         positions = plan.positions_at(times_ns)
         steps = np.gradient(positions, axis=0)
         wanted_step = self.reference[1] * _SEARCH_STEP_NS / 1e9
