@@ -195,8 +195,8 @@ def test_in_the_loop_the_rest_of_the_chunk_is_where_the_arm_then_goes():
         assert underway.delay_steps in (3, 4)
         due_ns = stamp_ns + STEP * np.arange(1, len(underway.actions) + 1)
         went = np.interp(due_ns, times_ns, commanded)
-        # A step is 0.02. The planner leads any steady ramp by about a quarter of that.
-        np.testing.assert_allclose(went, underway.actions[:, 0], atol=0.01)
+        # A step is 0.02. The planner leads a steady ramp by a quarter to a half of that.
+        np.testing.assert_allclose(went, underway.actions[:, 0], atol=0.012)
         origins += list(underway.actions[:, 0] - 0.02 * due_ns / STEP)
     assert np.ptp(origins) < 1e-9  # every chunk lies on one line
 

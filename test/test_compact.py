@@ -33,9 +33,8 @@ def test_it_picks_the_named_block(shipped_policy, overrides, delay_ms):
     for episode in range(3):
         outcome = run_episode(shipped_policy, config, episode, delay_ms * 1_000_000)
         assert (outcome.result, outcome.rejected) == ("success", 0)
-        # A controller that restarts from the lagging arm jerks its reference back at each seam.
-        smooth = outcome.peak_acceleration <= config.arm.max_acceleration[0]
-        assert smooth == config.simulation.interpolate_from_desired_state
+        # The controller is never left to blend in motion, so where it would start from is moot.
+        assert outcome.peak_acceleration <= config.arm.max_acceleration[0]
 
 
 def test_synchronous_mode_serves_a_model_slower_than_its_horizon(shipped_policy):

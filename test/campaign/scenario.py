@@ -77,7 +77,9 @@ class Scenario:
 
 
 def benign_scenario(seed):
-    return _setting(seed, random.Random(f"benign {seed}"), benign=True)
+    scenario = _setting(seed, random.Random(f"benign {seed}"), benign=True)
+    scenario.duration_s /= scenario.slider or 1.0  # the task's allowance is in trajectory time
+    return scenario
 
 
 def fault_scenario(seed):
