@@ -198,7 +198,7 @@ GUARDS = {
         (Supervisor, "fault", nothing),
     ),
     "clock jump": (
-        staged(Fault("clock", 0.9, 0.9, "all", 0.1), lasting("silence", "chunks")),
+        staged(Fault("clock", 0.9, 0.9, "all", 0.1), lasting("silence", "chunks"), forward=True),
         (Supervisor, "on_clock_step", nothing),
     ),
     "from its arrival": (
