@@ -24,17 +24,15 @@ def joints_of(arms):
 
 
 def act(observation, scenario):
-    """It keeps no state: an open hand goes to the goal, and a closed one goes home."""
+    """It keeps no state: an open hand goes to the goal, and one that is shut goes home."""
     goal = HOME + GOAL_UNIT * (observation.images["scene"][-1, 0, :, 0] - 128.0)
     times_ns, columns = STEP_NS * np.arange(1, STEPS + 1), []
     for state in observation.state[-1].reshape(-1, 7):
-        position, closed = state[:6], state[6] > (OPEN_M + CLOSED_M) / 2
+        position, closed = state[:6], state[6] > 0.95 * CLOSED_M
         way = (HOME if closed else goal) - position
         distance = max(np.abs(way).max(), 1e-9)
         shares = np.minimum(scenario.speed * times_ns / 1e9 / distance, 1)
-        # A hand that has begun to close goes on, although the arm may swing a little past the goal.
-        closing = not closed and state[6] > 2 * OPEN_M
-        grip = CLOSED_M if closed != (distance < _NEAR * (1 + closing)) else OPEN_M
+        grip = CLOSED_M if closed != (distance < _NEAR) else OPEN_M
         columns += [position + shares[:, None] * way, np.full((STEPS, 1), grip)]
     return Trajectory(observation.stamp_ns, joints_of(scenario.arms), times_ns, np.hstack(columns))
 
