@@ -80,6 +80,22 @@ def test_whoever_commands_the_moment_we_are_idle_is_not_overwritten(after_ms, fe
     assert_theirs_is_carried_out(bench)
 
 
+def test_a_way_back_that_we_have_given_up_is_not_stopped_over_another_programs_command():
+    bench = Bench(position=(-0.8, 0), feedback=False)
+    bench.blocked_at = -0.5
+    bench.chunk([[0.08 * step - 0.8, 0] for step in range(1, 19)])
+    while (
+        not bench.state.startswith("fault")
+        or bench.path[-1][0] >= np.max(bench.path, axis=0)[0] - 0.01
+    ):
+        bench.run(0.002)
+    bench.blocked_at = np.inf
+    command_from_elsewhere(bench)
+    bench.supervisor.on_other_command(0, bench.now)
+    bench.supervisor.on_halt(True, bench.now)
+    assert_theirs_is_carried_out(bench)
+
+
 def test_a_forward_controller_is_stopping_until_its_last_position():
     bench = Bench(**{"arm.controller": "forward"})
     bench.start_moving()

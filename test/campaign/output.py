@@ -75,6 +75,9 @@ class Output:
         That follows a fault or, where the controller's state is not heard, a start.
         """
         moving = np.abs(np.diff(self.path, axis=0)).max(axis=1) > _STILL
+        if self._scenario.forward:  # a lost position is a still cycle, and no end of the motion
+            moving |= np.roll(moving, 1) & (np.roll(moving, -1) | np.roll(moving, -2))
+            moving |= np.roll(moving, 1) & np.roll(moving, -1)
         edges = np.flatnonzero(np.diff(np.concatenate([[False], moving | self._paused(), [False]])))
         readings, spans = self._record.samples[f"joints{self._index}>motion"], []
         for first, end in edges.reshape(-1, 2):

@@ -45,7 +45,7 @@ class UnconfirmedOutput(TrajectoryOutput):
 
     def release(self) -> None:
         super().release()
-        self._blend_ns = self._doubts = 0
+        self._blend_ns = self._blends_until_ns = self._doubts = 0
 
     @property
     def blends(self) -> bool:
