@@ -5,6 +5,7 @@ manual's section on safety says why no sender can prevent them, or what it would
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -69,7 +70,10 @@ class Excuses:
             if not self._scenario.feedback:
                 yield from self._seams(UNHEARD, lambda sent, f=fault: _near(sent, f.start, f.end))
         for start, end in self._record.arms[self._index].intrusions:
-            yield Excuse(OTHER_COMMANDER, start, self._played_on(end, HORIZON_S), lasting=True)
+            # A controller that a clock has halted plays it once that has caught up.
+            waits_s = [-step.amount for step in self._clock_steps if step.start < end]
+            done = self._played_on(end + max([0, *waits_s]), HORIZON_S)
+            yield Excuse(OTHER_COMMANDER, start, done, lasting=True)
 
     def _trajectory(self):
         for t in self.late_arrivals():
@@ -86,10 +90,17 @@ class Excuses:
             yield from self._unheard()
 
     def late_arrivals(self):
+        if self._scenario.forward:  # the position after a lost one brings it too
+            lost = (after for sent, after in pairwise(self._sent) if not sent.arrivals)
+            yield from (t for after in lost for t in after.arrivals if self._is_faulty(after.t))
         for sent in self._sent:
             lead_s = _URGENT_LEAD_S if sent.urgent else _LEAD_S
             delayed = (t for t in sent.arrivals if t - sent.t > _PROMPT_S)
             yield from (t for t in delayed if t - sent.first_t > lead_s)
+
+    def _is_faulty(self, t):
+        links = (f for f in self._scenario.faults if f.target == f"commands{self._index}")
+        return any(fault.start <= t <= fault.end + self._seam_s for fault in links)
 
     def _clocks(self):
         for step in (fault for fault in self._clock_steps if fault.target != "host"):
@@ -138,7 +149,17 @@ class Excuses:
             lead_s = _URGENT_LEAD_S if sent.urgent else _LEAD_S
             if not any(t <= sent.first_t + lead_s for copy in copies for t in copy.arrivals):
                 end = self._played_on(sent.t, 2 * HORIZON_S)
+                # An arm that has come to rest meanwhile steps at its next command.
+                if not any(sent.t + HORIZON_S < other.t <= end for other in self._sent):
+                    end = next((other.t for other in self._sent if other.t > end), end) + _LEAD_S
                 yield from self._seams(UNHEARD, lambda s, t=sent.t, end=end: t <= s.t <= end)
+        for start, _ in self._record.arms[self._index].intrusions:
+            for fault in self._faults("blocked"):  # nothing shows where the other left its command
+                blends = (
+                    s.t for s in self._sent if not s.stamped and s.t > start and fault.on(s.t)
+                )
+                if (t := next(blends, None)) is not None:
+                    yield Excuse(UNHEARD, t, self._played_on(t, HORIZON_S), _FIRST_STEP)
         for fault in self._scenario.faults:
             if str(fault.target).startswith("scaling") and self._faults("slider"):
                 yield from self._seams(UNHEARD, lambda s, f=fault: _near(s, f.start, f.end))

@@ -167,6 +167,8 @@ class Supervisor:
     def on_controller_report(self, arm: int, report: ControllerReport, now_ns: int) -> None:
         self._tick(now_ns)
         self.limbs[arm].on_report(report)
+        if report.goal:  # it may be over before the next update
+            self._give_way(arm, _GOAL, now_ns)
 
     def on_controller_state(self, arm: int, state: ControllerState, now_ns: int) -> None:
         self._tick(now_ns)

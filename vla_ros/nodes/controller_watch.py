@@ -67,6 +67,7 @@ class ControllerWatch:
         self._heard = self._gripper_heard = self._has_state = self._goal = False
         self._unfit = ""
         self._simulated_time = bool(node.get_parameter("use_sim_time").value)
+        self._goal_unreported = False
         self._goal_servers: set[tuple[int, ...]] = set()
         self._goal_topic = f"{self._name}/follow_joint_trajectory/_action/status"
         if config.arm.controller == "trajectory":
@@ -79,12 +80,13 @@ class ControllerWatch:
         if self._gripper_name:
             heard = self._gripper_heard or not self._gripper_topic
             gripper_absent = self._absence(self._gripper_name, self._gripper_topic, heard)
+        goal, self._goal_unreported = self._goal or self._goal_unreported, False
         unconnected = "" if self._connected else f"{self._name} is not connected yet"
         return ControllerReport(
             absent=self._absence(self._name, self._topic, self._heard),
             gripper_absent=gripper_absent,
             unfit=self._unfit or unconnected,
-            goal=self._goal,
+            goal=goal,
             publishes_state=self._has_state,
             rate_hz=self._values.get(settings.RATE) or None,
             simulated_time=self._simulated_time,
@@ -162,6 +164,7 @@ class ControllerWatch:
 
     def _on_goals(self, message: GoalStatusArray) -> None:
         self._goal = any(each.status in _UNDER_WAY for each in message.status_list)
+        self._goal_unreported |= self._goal
         self._goal_servers = self._find_goal_servers()
 
     def _find_goal_servers(self) -> set[tuple[int, ...]]:

@@ -151,6 +151,9 @@ class UnconfirmedOutput(TrajectoryOutput):
             moved = self._sensors.position - start
             # An arm that is nearer to where it set out than to the plan's end may have missed it.
             self.uncertain |= bool(np.abs(moved).max() < np.abs(moved - commanded).max())
+        # A message that met a clock as it was set may have been refused.
+        timed = self._schedule.offset_ns is not None and not self.time.slowed
+        self.uncertain |= timed and not self._schedule.holds
         self._doubts += bool(self._doubt)
         if self._doubts >= _DOUBTS_TO_FAIL and self.wanted:
             self._doubts = 0
