@@ -93,6 +93,8 @@ class Excuses:
         if self._scenario.forward:  # the position after a lost one brings it too
             lost = (after for sent, after in pairwise(self._sent) if not sent.arrivals)
             yield from (t for after in lost for t in after.arrivals if self._is_faulty(after.t))
+            if not self._scenario.feedback:  # so does the first that a controller takes again
+                yield from (fault.end for fault in self._faults("inactive"))
         for sent in self._sent:
             lead_s = _URGENT_LEAD_S if sent.urgent else _LEAD_S
             delayed = (t for t in sent.arrivals if t - sent.t > _PROMPT_S)

@@ -88,7 +88,8 @@ class TrajectoryOutput(Output, ABC):
             self._check_plan()
         if self._running:
             self._freeze_if_halted()
-            if self._is_over() and self._rests():
+            # A freeze that is still to be repeated would replace whatever was sent next.
+            if not self._freezes_left and self._is_over() and self._rests():
                 self._running = False
                 self._settle()
                 self._candidates, self._doubt = [self.plan], ""
