@@ -252,9 +252,11 @@ def slider(cell):
 def assert_slowed_plans_start_at_rest(cycles):
     """Trajectory time would hide a leap along the plan, which a slowed controller makes at one."""
     slowed, starts = False, 0
+    # A message that was on its way when the slider first moved could not have known.
+    known_ns = next(cycle.stamp_ns for cycle in cycles if cycle.speed_factor < 1) + 25_000_000
     for earlier, last, cycle in zip(cycles, cycles[1:], cycles[2:], strict=False):
         slowed = slowed or last.speed_factor < 1
-        if cycle.start_ns != last.start_ns and slowed:
+        if cycle.start_ns != last.start_ns and slowed and cycle.stamp_ns > known_ns:
             starts, slowed = starts + 1, False
             assert np.abs(np.diff([earlier.output, last.output, cycle.output], axis=0)).max() < 1e-6
     assert starts >= 2
