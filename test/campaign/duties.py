@@ -121,7 +121,7 @@ class Duties:
         off &= np.abs(values - output.arm[np.searchsorted(output.t, t).clip(1) - 1]).max(1) < 1.5
         count = 2 + int(REACTION_S / self._scenario.cycle_s) + 1
         lasting = np.convolve(off, np.ones(count), "valid") == count
-        if not self._scenario.feedback:  # a start may then lead the command back to the arm
+        if self._scenario.forward or not self._scenario.feedback:  # a start goes by the arm
             starts = (when for when, name, _ in self._record.calls[1:] if name in _MOVES)
             for start in starts:
                 lasting &= ~((start - 2 * REACTION_S <= t) & (t <= start + _BLEND_S))[

@@ -18,6 +18,7 @@ CLOCK = "the clock is set under a command"
 SLIDER = "the slider moves under a command"
 URGENT = "an urgent stop cannot be timed"
 UNHEARD = "no controller_state, and an unseen loss"
+BLEND = "the controller misdates its blend from rest, which shows in the jerk"
 MISSED_CYCLE = "a forward controller misses a cycle"
 FIRST_POSITION = "a forward controller's first position"
 
@@ -37,8 +38,11 @@ class Excuse:
     end: float
     most_step: float = np.inf
     lasting: bool = False
+    only_jerk: bool = False
 
     def covers(self, breach):
+        if self.only_jerk and breach.limit != "jerk":
+            return False
         if breach.limit in ("position", "workspace") and not self.lasting:
             return False
         return self.start <= breach.t <= self.end and breach.step <= self.most_step
@@ -146,6 +150,8 @@ class Excuses:
         return slowed or stepped or blending or self._heard_by(sent.t - _UNSEEN_S) > sent.t
 
     def _unheard(self):
+        for t in (t for sent in self._sent if not sent.stamped for t in sent.arrivals):
+            yield Excuse(BLEND, t, t + self._seam_s, only_jerk=True)
         for sent in self._sent:
             copies = (other for other in self._sent if other.first_t == sent.first_t)
             lead_s = _URGENT_LEAD_S if sent.urgent else _LEAD_S

@@ -80,6 +80,7 @@ class Output:
             moving |= np.roll(moving, 1) & np.roll(moving, -1)
         edges = np.flatnonzero(np.diff(np.concatenate([[False], moving | self._paused(), [False]])))
         readings, spans = self._record.samples[f"joints{self._index}>motion"], []
+        leap = int(self._scenario.forward)  # after an outage its output leaps onto the way back
         for first, end in edges.reshape(-1, 2):
             start = self.t[first]
             in_fault = self._record.state_between(start - HORIZON_S, start, "fault")
@@ -89,7 +90,7 @@ class Output:
             moves = [t for t, name, _ in calls if name in ("start", "home", "back_off")]
             last = min(end, np.searchsorted(self.t, min(moves, default=np.inf)))
             for reading in [sample.value for sample in readings if sample.t <= start][-40::8]:
-                away = np.abs(self.path[first : last + 1] - reading).max(axis=1)
+                away = np.abs(self.path[min(first + leap, last) : last + 1] - reading).max(axis=1)
                 growth = (away - np.minimum.accumulate(away)).max()
                 if away[0] > 0.3 * MAX_TRACKING_ERROR > growth and away[-1] <= away[0]:
                     spans.append((start, self.t[last]))
