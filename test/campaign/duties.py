@@ -119,6 +119,9 @@ class Duties:
         off = (errors.max(axis=1) > 1.1 * limits.MAX_TRACKING_ERROR) & (np.abs(leads_s) < 0.005)
         # A reading that leaps is a cause to hold, and says nothing of the arm.
         off &= np.abs(values - output.arm[np.searchsorted(output.t, t).clip(1) - 1]).max(1) < 1.5
+        for start in self._intrusions(arm):  # until our next command, the output is not ours
+            ours = (sent.t for sent in self._record.arms[arm].sent if sent.t > start + REACTION_S)
+            off &= ~((start <= t) & (t <= next(ours, inf)))
         count = 2 + int(REACTION_S / self._scenario.cycle_s) + 1
         lasting = np.convolve(off, np.ones(count), "valid") == count
         if self._scenario.forward or not self._scenario.feedback:  # a start goes by the arm
