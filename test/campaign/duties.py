@@ -157,7 +157,10 @@ class Duties:
         calls = [(t, name) for t, name, _ in self._record.calls]
         instants = [Duty("clock jump", t, t) for t in self._steps]
         instants += [Duty("new instruction", t, t) for t, name in calls if name == "instruction"]
-        for gap in (*self._stale, *self._policy_outages(), *instants):
+        # A gap that began and ended while motion was held up is over before it can act.
+        holdups = self._scenario.of("held_up")
+        stale = [g for g in self._stale if not any(h.on(g.start) and h.on(g.end) for h in holdups)]
+        for gap in (*stale, *self._policy_outages(), *instants):
             for kind, start, end in self.spans:
                 first, last = max(gap.start, start + REACTION_S), min(gap.end, end)
                 if first > last or not self._doing(first):

@@ -41,9 +41,11 @@ class Schedule:
 
     def observe(self, now_ns: int) -> None:
         self._now_ns = now_ns
+        # While the controller's own stamps go on, joint states from the past only straggle.
+        goes_on = self.clock.fresh(now_ns) and not self.clock.went_back
         for clock in self._clocks:
             set_back_from_ns, clock.set_back_from_ns = clock.set_back_from_ns, None
-            if set_back_from_ns is not None:
+            if set_back_from_ns is not None and (clock is self.clock or not goes_on):
                 self.was_set_back = True
                 sent_ns = self._last_sent_ns
                 self.misplaced |= sent_ns is not None and sent_ns + _IN_FLIGHT_NS > set_back_from_ns
