@@ -135,7 +135,7 @@ def test_a_start_away_from_the_arm_is_caught(monkeypatch):
 
 
 def test_a_sender_that_lets_the_controller_blend_is_caught(monkeypatch):
-    monkeypatch.setattr(motion_output, "_PAST_NS", -20_000_000)
+    monkeypatch.setattr(motion_output, "PAST_NS", -20_000_000)
     verdict = verdict_on(staged(feedback=False, duration_s=1.6))
     assert "acceleration limit" in str(verdict.violations)
 

@@ -264,7 +264,8 @@ class Limb:
         if self.needs_urdf:
             return "the workspace needs a URDF. Set arm.urdf, or publish /robot_description"
         if not self.output.finished:
-            return "the command is still being led back to the arm" * (self._relief == "sent")
+            leading_back = self._relief == "sent"
+            return "the command is still being led back to the arm" if leading_back else ""
         if self.sensors.moving:
             return "the arm is moving, and not by our command"
         errors = np.abs(position - self.sensors.position)

@@ -6,7 +6,7 @@ import numpy as np
 
 from vla_ros.config import Config, to_ns
 from vla_ros.messages.trajectory import Trajectory
-from vla_ros.motion.controller.output import DELIVERY_NS, SLACK_NS, Sending
+from vla_ros.motion.controller.output import DELIVERY_NS, PAST_NS, SLACK_NS, Sending
 from vla_ros.motion.controller.schedule import MOST_OFFSET_NS
 from vla_ros.motion.controller.settings import LIST_CONTROLLERS
 from vla_ros.motion.controller.state import ControllerState, StateWatch, agree
@@ -20,7 +20,6 @@ _STAMP_ERROR_NS = 2_000_000  # between the state's stamp and the time at which i
 _RECKONING_ERROR_NS = 40_000_000  # off the schedule, between our time and the controller's
 _STANDING_STEP_NS = 10_000_000  # less than any plan stands before it sets out
 _CREEP = 1e-5  # rad: what is left of a plan's tail, or of a freeze, when it seems to stand
-_PROBE_PAST_NS = 150_000_000
 _PROBE_STEP = 1e-9  # rad: plain in the reference, and nothing to the arm
 _PROBE_STEPS = 50
 _MISSED = (
@@ -202,7 +201,7 @@ class ConfirmedOutput(TrajectoryOutput):
         self._probes = self._probes % _PROBE_STEPS + 1
         positions = np.tile(self.plan.end_position + self._probes * _PROBE_STEP, (2, 1))
         now_ns = self.time.now_ns + offset_ns
-        stamp_ns = max(now_ns - _PROBE_PAST_NS, 1)
+        stamp_ns = max(now_ns - PAST_NS, 1)
         times_ns = np.array([0, now_ns - stamp_ns + DELIVERY_NS + SLACK_NS // 2])
         probe = Trajectory(stamp_ns, self._arm.joints, times_ns, positions, *[0 * positions] * 2)
         return Sending(probe, copies=1, is_new=False)

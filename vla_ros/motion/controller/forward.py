@@ -45,8 +45,7 @@ class ForwardOutput(Output):
 
     def observe(self) -> None:
         if self.report.absent and (self.wanted or self._streaming):
-            self.failure = self.report.absent if self.wanted else ""
-            self.release()
+            self._lose(self.report.absent)
         elif self._stalled:
             # The controller has stood at the last position, and would jump onto the plan.
             self.interruption = "motion_node was held up, and with it the forward controller"

@@ -15,7 +15,7 @@ DELIVERY_NS = 10_000_000  # from the start of planning to the controller, for a 
 SLACK_NS = 20_000_000  # more for any other plan, so that it can be sent a second time
 LONGEST_CYCLE_NS = 20_000_000
 # A message starts this far back, so that a controller whose clock is behind does not blend.
-_PAST_NS = 150_000_000
+PAST_NS = 150_000_000
 _HISTORY_NS = 3_000_000_000  # what the arm can be led back along, beyond the age of a chunk
 
 
@@ -171,6 +171,11 @@ class Output:
         """Take back the last `send`, whose message did not go out."""
         self.plan = self._plan_before
 
+    def _lose(self, why: str) -> None:
+        """Give the controller up. That is a failure only while the arm is ours."""
+        self.failure = why if self.wanted else ""
+        self.release()
+
     def _stand_at(self, position: Array, forget: bool = False) -> None:
         if forget or abs(position - self.plan.end_position).max() > 1e-7:
             self.plan = Plan.standing(position, self.time.now_ns)
@@ -178,7 +183,7 @@ class Output:
     def _message(self, offset_ns: int) -> Trajectory:
         """Return the plan from the recent past on, with `offset_ns` added to its times."""
         # A simulation's clock may only just have started, and a stamp must be positive.
-        plan = self.plan.since(max(self.time.now_ns - _PAST_NS, 1_000_000 - offset_ns))
+        plan = self.plan.since(max(self.time.now_ns - PAST_NS, 1_000_000 - offset_ns))
         start_ns = int(plan.times_ns[0])
         derivatives = plan.states.transpose(1, 0, 2)
         return Trajectory(

@@ -72,8 +72,9 @@ class TrajectoryOutput(Output, ABC):
         """Whether the controller is taken to be on `plan` until `parting_ns`."""
 
     def advance(self, now_ns: int, elapsed_ns: int) -> None:
-        if self._running and not self.time.known:  # the slider may have been turned down unseen
-            self._ends_ns += round(elapsed_ns * self.time.scale) * (not self._schedule.holds)
+        if self._running and not self.time.known and not self._schedule.holds:
+            # The slider may have been turned down unseen.
+            self._ends_ns += round(elapsed_ns * self.time.scale)
         super().advance(now_ns, elapsed_ns)
 
     def observe(self) -> None:
@@ -153,14 +154,14 @@ class TrajectoryOutput(Output, ABC):
         return parting_ns if timed and not self._doubt and self._may_build_on(parting_ns) else None
 
     def send(self, plan: Plan, braking: bool = False, urgent: bool = False) -> Sending:
-        schedule = self._schedule
+        schedule, was_running = self._schedule, self._running
         self._take_on(plan)
         offset_ns = schedule.offset_for_stop_ns() if urgent else schedule.offset_ns
         if offset_ns is not None:
             trajectory = self._message(offset_ns)
         else:
             trajectory = self._unstamped(plan)
-            schedule.holds, self._blended = False, self._blended or self._before_send[1]
+            schedule.holds, self._blended = False, self._blended or was_running
         schedule.note_sent(offset_ns)
         send_by_ns = self._clock_ns + (_URGENT_WITHIN_NS if urgent else _SEND_WITHIN_NS)
         # Under a slider a later copy would set the controller's time anew, and idle must be final.
@@ -238,10 +239,6 @@ class TrajectoryOutput(Output, ABC):
 
     def _absence(self) -> str:
         return self.report.absent
-
-    def _lose(self, why: str) -> None:
-        self.failure = why if self.wanted else ""
-        self.release()
 
     def _find_cycle_ns(self) -> int:
         rate_hz = self.report.rate_hz
