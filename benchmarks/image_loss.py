@@ -8,8 +8,8 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "test"))
 
 from vla_ros.doctor.examination import Examination
 from vla_ros.launching.isolation import claim_domain, isolate_this_process
-from vla_ros.nodes.examiner import Examiner
-from vla_ros.nodes.runtime import ros_context
+from vla_ros.nodes.common.runtime import ros_context
+from vla_ros.nodes.doctor.live_probe import LiveProbe
 
 from support.camera_driver import TOPIC, camera_driver
 from support.streams import make_config
@@ -20,7 +20,7 @@ SECONDS = 5
 def received(width: int, height: int, with_profile: bool) -> str:
     exam = Examination(make_config(), None)
     with camera_driver(width, height, with_profile), ros_context(arguments=[]):
-        node = Examiner(exam)
+        node = LiveProbe(exam)
         while not node.count_publishers(TOPIC):
             time.sleep(0.1)
         node.examine(SECONDS)

@@ -15,7 +15,7 @@ import rclpy
 
 from vla_ros.config import load_config
 from vla_ros.messages import standard
-from vla_ros.nodes.subscriptions import message_class
+from vla_ros.nodes.common.subscriptions import message_class
 
 MS = 1_000_000
 RATE_HZ = 30

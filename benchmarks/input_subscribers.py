@@ -16,9 +16,9 @@ from sensor_msgs.msg import Image, JointState
 
 from vla_ros.contract import Action, Camera, Contract, Force
 from vla_ros.messages.inputs import nanoseconds
-from vla_ros.nodes.polling import PollingNode
-from vla_ros.nodes.runtime import spin
-from vla_ros.nodes.synchronizer import Synchronizer
+from vla_ros.nodes.common.polling import PollingNode
+from vla_ros.nodes.common.runtime import spin
+from vla_ros.nodes.common.synchronizer import Synchronizer
 from vla_ros.timeline import Timeline
 
 WARM_UP_S = 3

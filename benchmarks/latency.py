@@ -32,13 +32,13 @@ from std_srvs.srv import Trigger
 from trajectory_msgs.msg import JointTrajectory
 
 from vla_ros import names
-from vla_ros.doctor.timing import PROFILE
+from vla_ros.diagnostics.timing import PROFILE
 from vla_ros.launching.description import describe
 from vla_ros.launching.isolation import isolate_this_process
 from vla_ros.launching.processes import running
 from vla_ros.messages.inputs import nanoseconds
-from vla_ros.nodes.polling import PollingNode
-from vla_ros.nodes.runtime import ros_context
+from vla_ros.nodes.common.polling import PollingNode
+from vla_ros.nodes.common.runtime import ros_context
 from vla_ros.parameter_file import find_config
 
 HERE = Path(__file__).parent

@@ -33,8 +33,8 @@ from vla_ros import Contract, Policy
 from vla_ros.contract import SHIPPED_CHECKPOINTS
 from vla_ros.messages import standard
 from vla_ros.messages.trajectory import Trajectory
-from vla_ros.nodes.polling import PollingNode
-from vla_ros.nodes.runtime import spin
+from vla_ros.nodes.common.polling import PollingNode
+from vla_ros.nodes.common.runtime import spin
 from vla_ros.sim.controller import TrajectoryController
 
 CONTRACT = Contract.load(SHIPPED_CHECKPOINTS / "pick")

@@ -35,7 +35,7 @@ from real_controller.outputs import describe_peaks
 from vla_ros import names
 from vla_ros.launching.isolation import claim_domain, isolate_this_process
 from vla_ros.messages.inputs import nanoseconds
-from vla_ros.nodes.polling import PollingNode
+from vla_ros.nodes.common.polling import PollingNode
 from vla_ros.sim.controller_cycles import Cycle
 from vla_ros.sim.robot import ARM_COMMAND
 

@@ -24,7 +24,7 @@ from vla_ros import names
 from vla_ros.launching.description import describe
 from vla_ros.launching.isolation import isolate_this_process
 from vla_ros.launching.processes import any_finished, running
-from vla_ros.nodes.runtime import latched, ros_context, spin
+from vla_ros.nodes.common.runtime import latched, ros_context, spin
 from vla_ros.sim.robot import CAMERAS
 
 ALLOWED = 0.05

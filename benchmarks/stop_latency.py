@@ -34,10 +34,10 @@ from vla_ros.launching.description import describe
 from vla_ros.launching.isolation import isolate_this_process
 from vla_ros.launching.processes import running
 from vla_ros.messages import standard
+from vla_ros.messages.status import Heartbeat
 from vla_ros.messages.trajectory import Trajectory
-from vla_ros.motion.link import Heartbeat
-from vla_ros.nodes.polling import PollingNode
-from vla_ros.nodes.runtime import ros_context
+from vla_ros.nodes.common.polling import PollingNode
+from vla_ros.nodes.common.runtime import ros_context
 from vla_ros.sim.controller import TrajectoryController
 from vla_ros.sim.robot import ARM_COMMAND, FORCE, GRIPPER_COMMAND, JOINT_STATES
 

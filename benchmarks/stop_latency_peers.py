@@ -16,7 +16,7 @@ def relay():
 
     from vla_ros.messages import standard
     from vla_ros.messages.trajectory import Trajectory
-    from vla_ros.nodes.runtime import spin
+    from vla_ros.nodes.common.runtime import spin
     from vla_ros.sim.robot import ARM_JOINTS, FORCE
 
     points = Trajectory(0, ARM_JOINTS, np.arange(1, 9), *np.zeros((3, 8, 6)))

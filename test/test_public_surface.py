@@ -24,7 +24,7 @@ from vla_ros.cli import app
 from vla_ros.config import Config, Sampling
 from vla_ros.contract import SHIPPED_CHECKPOINTS
 from vla_ros.launching import replay
-from vla_ros.motion.link import PlanDetails
+from vla_ros.messages.status import PlanDetails
 from vla_ros.nodes import policy_node
 from vla_ros.parameter_file import shipped_configs
 from vla_ros.planner.planner import Answer
@@ -37,7 +37,7 @@ from vla_ros.policies.openvla.settings import OpenVlaOptions
 from vla_ros.policies.presets import PRESETS
 from vla_ros.policies.remote.layouts import OPENPI_PRESETS
 from vla_ros.policies.remote.options import RemoteOptions
-from vla_ros.recordings.recorder.spool import Take
+from vla_ros.recordings.recorder.spool import EpisodeFile
 from vla_ros.sim.judging import tally
 from vla_ros.timeline.observation import Underway
 from vla_ros.training.loader.sampler import FrameSkipSampler
@@ -246,7 +246,7 @@ def test_the_json_of_verbs_that_are_slow_to_run():
     sources = {
         "rollout": tally([]),
         "train": [field.name for field in fields(TrainingResult)],
-        "record bags[]": [field.name for field in fields(Take)],
+        "record bags[]": [field.name for field in fields(EpisodeFile)],
         "plan": [field.name for field in fields(Answer)],
         "plan --labelled": score({"way": ["a", "b"]}, [{"way": "a"}], [{"way": "b"}]),
     }

@@ -49,6 +49,10 @@ class InputError(VlaRosError):
     """The inputs at some time do not make an observation."""
 
 
+class UnreachableError(VlaRosError):
+    """An action asks for something that the arm cannot do. The arm holds."""
+
+
 class ServerError(VlaRosError):
     """A policy server cannot be reached, or gave no usable answer in time."""
 

@@ -11,8 +11,8 @@ from campaign.geometry import JOINTS
 from campaign.record import signed
 from campaign.scenario import HOSTILE, MALFORMED, MAX_AGE_S
 from vla_ros.contract import Action, Camera, Contract, Force, SecondArm
+from vla_ros.inference.scheduler import Scheduler
 from vla_ros.messages import standard
-from vla_ros.motion.scheduler import Scheduler
 from vla_ros.timeline import Frame, Timeline
 
 FRAME_PERIOD_NS = 50_000_000

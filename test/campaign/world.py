@@ -14,8 +14,8 @@ from campaign.policy_side import CAMERAS, FRAME_PERIOD_NS, PolicySide
 from campaign.record import ArmRecord, Record, Sample
 from campaign.robot import config_for
 from campaign.task import task_done
+from vla_ros.messages.status import HEARTBEAT_PERIOD_NS
 from vla_ros.motion.controller.state import ControllerState
-from vla_ros.motion.link import HEARTBEAT_PERIOD_NS
 from vla_ros.motion.supervisor import UPDATE_PERIOD_NS
 
 _NEWS_S = 0.001  # for the controller manager's word, or another program's command, to reach motion

@@ -29,10 +29,10 @@ from vla_ros.launching.description import describe
 from vla_ros.launching.processes import any_finished, running
 from vla_ros.launching.ros2_control import CONTROLLER, MANAGER
 from vla_ros.messages import standard
+from vla_ros.messages.status import HEARTBEAT_PERIOD_NS, Heartbeat
 from vla_ros.messages.trajectory import Trajectory
-from vla_ros.motion.link import HEARTBEAT_PERIOD_NS, Heartbeat
-from vla_ros.nodes.polling import PollingNode
-from vla_ros.nodes.runtime import latched
+from vla_ros.nodes.common.polling import PollingNode
+from vla_ros.nodes.common.runtime import latched
 from vla_ros.sim.cell import FINGER_JOINT
 from vla_ros.sim.robot import FORCE, JOINT_STATES
 

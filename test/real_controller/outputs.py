@@ -11,7 +11,7 @@ from std_msgs.msg import Float64MultiArray
 
 from vla_ros.launching.ros2_control import CONTROLLER, MANAGER
 from vla_ros.messages.inputs import nanoseconds
-from vla_ros.nodes.runtime import latched
+from vla_ros.nodes.common.runtime import latched
 from vla_ros.sim.cell import ARM_JOINTS
 from vla_ros.sim.controller_cycles import Cycle, CycleMeter
 

@@ -14,8 +14,8 @@ from std_msgs.msg import String
 from real_controller.outputs import TrajectoryRecord
 from vla_ros import names
 from vla_ros.launching.isolation import claim_domain
-from vla_ros.nodes.polling import PollingNode
-from vla_ros.nodes.runtime import latched
+from vla_ros.nodes.common.polling import PollingNode
+from vla_ros.nodes.common.runtime import latched
 from vla_ros.sim.judging import EpisodeReport
 
 LAUNCH_FILE = Path(__file__).parents[2] / "launch" / "grasp.launch.py"

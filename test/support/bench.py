@@ -3,10 +3,10 @@
 import numpy as np
 
 from vla_ros.messages import standard
+from vla_ros.messages.status import Heartbeat
 from vla_ros.messages.trajectory import Trajectory
 from vla_ros.motion.controller.output import ControllerReport
 from vla_ros.motion.controller.state import ControllerState
-from vla_ros.motion.link import Heartbeat
 from vla_ros.motion.supervisor import UPDATE_PERIOD_NS, Supervisor
 from vla_ros.sim.controller import TrajectoryController
 

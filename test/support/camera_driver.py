@@ -11,7 +11,7 @@ from rclpy.qos import qos_profile_sensor_data
 from rclpy.signals import SignalHandlerOptions
 from sensor_msgs.msg import Image
 
-from vla_ros.doctor.timing import PROFILE
+from vla_ros.diagnostics.timing import PROFILE
 from vla_ros.launching.description import Description, node_environment
 from vla_ros.launching.processes import running
 from vla_ros.messages import standard

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from vla_ros.diagnostics.findings import Finding
 from vla_ros.doctor import report
 from vla_ros.doctor.examination import Examination
-from vla_ros.doctor.findings import Finding
 from vla_ros.messages import standard
 from vla_ros.recordings.bags import open_bag
 

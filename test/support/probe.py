@@ -27,8 +27,8 @@ from trajectory_msgs.msg import JointTrajectory
 from vla_ros import names
 from vla_ros.launching.replay import CLOCK, PAUSE, PLAYER, RESUME
 from vla_ros.messages.inputs import nanoseconds
-from vla_ros.nodes.polling import PollingNode
-from vla_ros.nodes.runtime import latched
+from vla_ros.nodes.common.polling import PollingNode
+from vla_ros.nodes.common.runtime import latched
 from vla_ros.sim.cell import ARM_JOINTS
 from vla_ros.sim.judging import EpisodeReport
 from vla_ros.sim.robot import ARM_COMMAND, JOINT_STATES

@@ -10,7 +10,7 @@ from vla_ros.contract import Action, Gripper
 from vla_ros.messages import standard
 from vla_ros.messages.trajectory import Trajectory
 from vla_ros.recordings.bags import read_bag
-from vla_ros.recordings.recorder.cutter import INSTRUCTION, OUTCOME, STATE
+from vla_ros.recordings.recorder.episode_splitter import INSTRUCTION, OUTCOME, STATE
 from vla_ros.recordings.writer import write_bag
 
 from support.streams import MS, PERIOD, T0, make_contract

@@ -13,7 +13,7 @@ from std_msgs.msg import Float64, Float64MultiArray, String
 from trajectory_msgs.msg import JointTrajectory
 
 from vla_ros.messages import standard
-from vla_ros.nodes.runtime import latched
+from vla_ros.nodes.common.runtime import latched
 from vla_ros.sim.controller import TrajectoryController
 
 from support.stand_in_drivers import CELLS

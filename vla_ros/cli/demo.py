@@ -45,8 +45,8 @@ def demo(
 
     from vla_ros.config import load_config
     from vla_ros.evaluation.simulated.video import write_video
-    from vla_ros.nodes.runtime import ros_context, spin
-    from vla_ros.nodes.spectator import Spectator
+    from vla_ros.nodes.common.runtime import ros_context, spin
+    from vla_ros.nodes.sim.video_recorder import VideoRecorder
     from vla_ros.sim.judging import EpisodeReport, tally
 
     overrides: Overrides = {
@@ -74,7 +74,7 @@ def demo(
         output.say(f"{report.number + 1:>4}/{episodes} {report.outcome}")
 
     with running(description) as processes, ros_context():
-        seen = Spectator(0 if no_video else _FILMED_EPISODES, on_episode)
+        seen = VideoRecorder(0 if no_video else _FILMED_EPISODES, on_episode)
         spin(
             seen,
             settings.executor,

@@ -15,7 +15,7 @@ from typer import Argument, BadParameter, Exit, Option
 
 from vla_ros.cli import options
 from vla_ros.cli.output import Output, aligned, remark
-from vla_ros.doctor.findings import duration
+from vla_ros.diagnostics.findings import duration
 from vla_ros.launching import isolation
 from vla_ros.launching.description import given
 from vla_ros.parameter_file import DEFAULT_CONFIG
@@ -104,7 +104,7 @@ def doctor(
 
 
 def _enter_domain(sim: bool, domain_id: int | None) -> None:
-    import vla_ros.nodes.runtime  # noqa: F401  (without ROS, this import names the extra)
+    import vla_ros.nodes.common.runtime  # noqa: F401  (without ROS, this import names the extra)
 
     named = os.environ.get("ROS_DOMAIN_ID", "").strip() or 0
     domain = isolation.checked_domain(named if domain_id is None else domain_id)
@@ -114,12 +114,12 @@ def _enter_domain(sim: bool, domain_id: int | None) -> None:
 
 
 def _examine_live(seconds: float, exam: "Examination") -> "Surroundings":
-    from vla_ros.nodes.examiner import Examiner
-    from vla_ros.nodes.runtime import ros_context
+    from vla_ros.nodes.common.runtime import ros_context
+    from vla_ros.nodes.doctor.live_probe import LiveProbe
 
     remark(f"Listening in ROS domain {os.environ['ROS_DOMAIN_ID']}.")
     with ros_context(arguments=[]):
-        node = Examiner(exam)
+        node = LiveProbe(exam)
         try:
             return node.examine(seconds)
         finally:

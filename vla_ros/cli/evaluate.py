@@ -65,12 +65,12 @@ def evaluate(
     # As `accelerate launch` does. The last digits of a model on a CPU depend on its threads.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
     from vla_ros.config import load_config
+    from vla_ros.distributed import ProcessGroup
     from vla_ros.evaluation import checks, metrics
     from vla_ros.evaluation.batch import evaluate_all
     from vla_ros.evaluation.offline import Conditions
     from vla_ros.evaluation.predictions import write_predictions
     from vla_ros.recordings.bags import find_bags
-    from vla_ros.team import Team
 
     overrides = options.policy_overrides(policy, checkpoint, preset, option, device, server_python)
     settings = load_config(config, given(overrides))
@@ -81,12 +81,12 @@ def evaluate(
         out.mkdir(parents=True, exist_ok=True)
 
     conditions = Conditions(instruction, delay_ms * 1_000_000, frame_loss, seed)
-    team = Team(settings.device)
+    group = ProcessGroup(settings.device)
     rivals = [settings.model_copy(update={"checkpoint": compare})] if compare else []
     with progress() as bars:
-        bars.disable = team.rank > 0
-        evaluations = [evaluate_all(bags, c, conditions, team, bars) for c in (settings, *rivals)]
-    if team.rank > 0:
+        bars.disable = group.rank > 0
+        evaluations = [evaluate_all(bags, c, conditions, group, bars) for c in (settings, *rivals)]
+    if group.rank > 0:
         return
     evaluations = _on_the_same_bags(evaluations)
     failures = evaluations[0].failures

@@ -95,8 +95,8 @@ def _describe_dataset(dataset: Figures) -> Iterator[str]:
 
 
 def _inspect_bag(path: Path, draft_config: Path | None, as_json: bool) -> None:
+    from vla_ros.diagnostics.topic_statistics import TopicStatistics
     from vla_ros.recordings.bags import open_bag
-    from vla_ros.recordings.statistics import TopicStatistics
 
     if draft_config and (draft_config.exists() or draft_config.is_symlink()):
         raise ConfigError(f"{draft_config} exists already. Give --draft-config a new name.")

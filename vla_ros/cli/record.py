@@ -37,48 +37,48 @@ def record(
     as_json: options.Json = False,
 ) -> None:
     """Record a running robot, one bag for each episode."""
-    import vla_ros.nodes.runtime  # noqa: F401  (without ROS, this import names the extra)
+    import vla_ros.nodes.common.runtime  # noqa: F401  (without ROS, this import names the extra)
     from vla_ros.config import load_config
-    from vla_ros.nodes.recorder import Recorder
-    from vla_ros.nodes.runtime import ros_context, spin
-    from vla_ros.recordings.recorder.cutter import Cutter
+    from vla_ros.nodes.common.runtime import ros_context, spin
+    from vla_ros.nodes.recorder.node import Recorder
+    from vla_ros.recordings.recorder.episode_splitter import EpisodeSplitter
     from vla_ros.recordings.recorder.keyboard import Keyboard
-    from vla_ros.recordings.recorder.spool import Spool, Take, cut_short
+    from vla_ros.recordings.recorder.spool import EpisodeFile, Spool, cut_short
 
     settings = load_config(config, given({"instruction": instruction}))
     _enter_domain(settings.sim, domain_id)
     output, takes = Output(as_json), []
 
-    def on_saved(take: Take) -> None:
+    def on_saved(take: EpisodeFile) -> None:
         takes.append({**asdict(take), "bag": str(take.bag)})
         output.say(f"Saved {take.bag} ({take.duration_s:.1f} s): {printable(take.outcome)}")
         for warning in take.warnings:
             remark(f"Warning: {take.bag.name}: {warning}.")
 
     spool = Spool(out, on_saved)
-    cutter = Cutter(settings, spool, output.say, episodes, manual)
+    splitter = EpisodeSplitter(settings, spool, output.say, episodes, manual)
     for bag in (unfinished := cut_short(out)):
         remark(f"Warning: {bag} was cut short. It can be read up to the cut.")
 
     def session() -> Generator[bool, None, None]:
         output.say("Waiting for every input.")
-        while not cutter.ready and not cutter.busy:
+        while not splitter.ready and not splitter.busy:
             yield False
         if manual:
-            for _ in Keyboard(cutter, output.say).converse():
+            for _ in Keyboard(splitter, output.say).converse():
                 yield False
             return
         while recorder.awaits_motion_node:
             yield False
         output.say("Ready: each episode is recorded from vla/start. Ctrl-C ends the recording.")
-        while not cutter.done:
+        while not splitter.done:
             yield False
 
     signals: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda received, _: signals.append(received))
-    with ros_context(), closing(spool), closing(cutter), closing(session()) as steps:
-        recorder = Recorder(settings, cutter, manual)
+    with ros_context(), closing(spool), closing(splitter), closing(session()) as steps:
+        recorder = Recorder(settings, splitter, manual)
 
         def finished() -> bool:
             spool.check()

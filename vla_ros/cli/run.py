@@ -41,7 +41,7 @@ def run(
 
     It does what grasp.launch.py does. A real arm moves only after vla/start.
     """
-    import vla_ros.nodes.runtime  # noqa: F401  (without ROS, fail here and not in each node)
+    import vla_ros.nodes.common.runtime  # noqa: F401  (without ROS, fail here and not in each node)
     from vla_ros.config import load_platform
 
     overrides: Overrides = {
@@ -80,8 +80,8 @@ def _replay(
     config: str, overrides: Overrides, bag: Path, loop: bool, domain_id: int | None
 ) -> None:
     from vla_ros.config import load_config
-    from vla_ros.nodes.replay_check import check_replay
-    from vla_ros.nodes.runtime import ros_context
+    from vla_ros.nodes.common.runtime import ros_context
+    from vla_ros.nodes.replay.checks import check_replay
 
     settings = load_config(config, given(overrides))
     replay = describe_replay(config, overrides, bag, loop, domain_id)

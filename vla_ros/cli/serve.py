@@ -46,8 +46,8 @@ def serve(
     """
     from vla_ros.config import load_config
     from vla_ros.policies.loading import load_configured
+    from vla_ros.policies.remote.access import bound_socket
     from vla_ros.policies.remote.api_key import checked_key
-    from vla_ros.policies.remote.door import bound_socket
     from vla_ros.policies.remote.server import Server, warm_for_serving
 
     overrides = options.policy_overrides(policy, checkpoint, preset, option, device)

@@ -138,10 +138,10 @@ def train(
 
     from vla_ros.training.loader.cache import cache_folder
     from vla_ros.training.trainer import train as training
-    from vla_ros.training.trainer.team import TrainingTeam
+    from vla_ros.training.trainer.distributed import TrainingGroup
 
-    team, bars = TrainingTeam(device), progress()
-    bars.disable = team.rank > 0
+    group, bars = TrainingGroup(device), progress()
+    bars.disable = group.rank > 0
     with bars:
         result = training.train(
             paths,
@@ -158,8 +158,8 @@ def train(
             progress=bars,
             **dataset_options,
         )
-    team.disband()
-    if team.rank > 0:
+    group.close()
+    if group.rank > 0:
         return
     output = Output(as_json)
     output.say(

@@ -1,5 +1,6 @@
 """The robot's file, validated. docs/reference/config.md describes each key."""
 
+from vla_ros.config.arm_setup import ArmSetup
 from vla_ros.config.loading import (
     file_parameters,
     load_config,
@@ -9,9 +10,11 @@ from vla_ros.config.loading import (
     validated,
 )
 from vla_ros.config.robot import Config, Platform
-from vla_ros.config.sections import CameraStream, ForceStream, JointStream, Sampling, Stream, to_ns
+from vla_ros.config.sections import Sampling, to_ns
+from vla_ros.config.streams import CameraStream, ForceStream, JointStream, Stream
 
 __all__ = [
+    "ArmSetup",
     "CameraStream",
     "Config",
     "ForceStream",

@@ -5,16 +5,11 @@ from typing import Any, Literal
 from pydantic import Field, model_validator
 
 from vla_ros.config.arm import Arm, Gripper
+from vla_ros.config.arm_setup import ArmSetup
 from vla_ros.config.contradictions import contradictions
 from vla_ros.config.planner import SENNA_VIEWS, PlannerSettings
-from vla_ros.config.sections import (
-    CameraStream,
-    ForceStream,
-    JointStream,
-    Motion,
-    Sampling,
-    Simulation,
-)
+from vla_ros.config.sections import Motion, Sampling, Simulation
+from vla_ros.config.streams import CameraStream, ForceStream, JointStream
 from vla_ros.contract import Contract, Mode
 from vla_ros.errors import ConfigError, suggest
 from vla_ros.schema import Schema
@@ -90,6 +85,14 @@ class Config(Platform):
     second_force: ForceStream | None = None
     motion: Motion = Motion()
     simulation: Simulation = Simulation()
+
+    @property
+    def robot(self) -> tuple[ArmSetup, ...]:
+        """The arms in order, each with its gripper and force sensor."""
+        first = ArmSetup(self.arm, self.gripper, self.force)
+        if self.second_arm is None:
+            return (first,)
+        return first, ArmSetup(self.second_arm, self.second_gripper, self.second_force, "second_")
 
     @property
     def arms(self) -> tuple[Arm, ...]:

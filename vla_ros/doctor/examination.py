@@ -7,6 +7,7 @@ from math import isfinite
 
 from vla_ros.config import Config, JointStream
 from vla_ros.contract import Contract
+from vla_ros.diagnostics.topic_statistics import TopicStatistics
 from vla_ros.doctor.watch import Input, Source, inputs_of
 from vla_ros.errors import MessageError
 from vla_ros.messages import cdr
@@ -15,7 +16,6 @@ from vla_ros.messages.inputs import IMAGE, JOINT_STATE, WRENCH, timeline_inputs
 from vla_ros.messages.standard import Message
 from vla_ros.motion.sensors import ArmSensors
 from vla_ros.names import absolute
-from vla_ros.recordings.statistics import TopicStatistics
 from vla_ros.timeline import Frame, Snapshot, Timeline
 from vla_ros.timeline.force import TARE_NS, Wrench
 

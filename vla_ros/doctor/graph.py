@@ -7,7 +7,7 @@ from typing import Any
 from vla_ros import names
 from vla_ros.config import Config
 from vla_ros.config.arm import Arm, Gripper
-from vla_ros.doctor.findings import Finding
+from vla_ros.diagnostics.findings import Finding
 from vla_ros.doctor.watch import inputs_of
 from vla_ros.errors import suggest
 from vla_ros.messages.inputs import JOINT_STATE

@@ -8,16 +8,16 @@ from statistics import median
 
 import numpy as np
 
+from vla_ros.actions.action_space import ActionSpace, needs_urdf
 from vla_ros.config import Config
 from vla_ros.contract import Camera
-from vla_ros.doctor import timing
-from vla_ros.doctor.descriptions import urdf_of
+from vla_ros.diagnostics import timing
+from vla_ros.diagnostics.findings import Finding, duration, sentence
 from vla_ros.doctor.examination import Examination
-from vla_ros.doctor.findings import Finding, duration, sentence
 from vla_ros.doctor.pictures import Pixels
 from vla_ros.errors import MessageError, VlaRosError
+from vla_ros.kinematics.descriptions import urdf_of
 from vla_ros.messages.trajectory import Trajectory
-from vla_ros.motion.action_space import ActionSpace, needs_urdf
 from vla_ros.policies import Policy
 from vla_ros.policies.loading import load_for_robot
 from vla_ros.policies.policy import blank_observation

@@ -6,9 +6,9 @@ from typing import Any
 
 from rosbags.serde import SerdeError
 
+from vla_ros.diagnostics.findings import Finding
 from vla_ros.doctor import model, streams, values
 from vla_ros.doctor.examination import Examination
-from vla_ros.doctor.findings import Finding
 from vla_ros.doctor.graph import Graph, connections
 from vla_ros.doctor.pictures import Pixels
 from vla_ros.doctor.watch import Source

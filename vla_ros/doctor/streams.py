@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping, Set
 
 from vla_ros.config import CameraStream, ForceStream, JointStream
-from vla_ros.doctor import timing
+from vla_ros.diagnostics import timing
+from vla_ros.diagnostics.findings import Finding, duration, sentence
 from vla_ros.doctor.examination import Examination
-from vla_ros.doctor.findings import Finding, duration, sentence
 from vla_ros.doctor.watch import Input, Source
 from vla_ros.errors import suggest
 from vla_ros.timeline.gaps import missing_share

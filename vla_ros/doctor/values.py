@@ -6,12 +6,12 @@ from math import pi
 import numpy as np
 from numpy.typing import NDArray
 
+from vla_ros.actions.arm_space import convert
 from vla_ros.config.arm import Arm, Gripper
-from vla_ros.doctor.descriptions import urdf_of
+from vla_ros.diagnostics.findings import Finding, sentence
 from vla_ros.doctor.examination import Examination, Force
-from vla_ros.doctor.findings import Finding, sentence
 from vla_ros.errors import ConfigError, suggest
-from vla_ros.motion.arm_space import convert
+from vla_ros.kinematics.descriptions import urdf_of
 
 _MAX_DEVIATIONS = 8
 _GRIPPER_SLACK = 0.25
@@ -100,7 +100,7 @@ def _limits(arm: Arm, section: str, path: NDArray[np.float64]) -> Finding | None
 def _workspace(
     arm: Arm, section: str, path: NDArray[np.float64], published: Sequence[str], live: bool
 ) -> Finding | None:
-    from vla_ros.motion.workspace import Workspace  # only this loads Pinocchio
+    from vla_ros.kinematics.workspace import Workspace  # only this loads Pinocchio
 
     if not arm.urdf and not published:
         cure = f"Set {section}arm.urdf, or publish it on /robot_description."

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from vla_ros.config import Config, Stream
+from vla_ros.diagnostics.topic_statistics import Timing
 from vla_ros.messages.inputs import COMPRESSED_IMAGE, IMAGE, JOINT_STATE, WRENCH
 from vla_ros.names import absolute
-from vla_ros.recordings.statistics import Timing
 
 _SPELL_NS = 500_000_000
 

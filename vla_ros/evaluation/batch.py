@@ -8,11 +8,11 @@ from pathlib import Path
 from rich.progress import Progress
 
 from vla_ros.config import Config
+from vla_ros.distributed import ProcessGroup
 from vla_ros.errors import VlaRosError
 from vla_ros.evaluation.offline import Conditions, evaluate_bag
 from vla_ros.evaluation.results import BagResult
 from vla_ros.policies.loading import load_for_robot
-from vla_ros.team import Team
 
 _BAGS_WITH_IMAGES = 8
 
@@ -40,12 +40,16 @@ def _label(config: Config) -> str:
 
 
 def evaluate_all(
-    bags: Sequence[Path], config: Config, conditions: Conditions, team: Team, progress: Progress
+    bags: Sequence[Path],
+    config: Config,
+    conditions: Conditions,
+    group: ProcessGroup,
+    progress: Progress,
 ) -> Evaluation:
-    """Each process of the team takes every `size`-th bag, and all get the whole result."""
-    device = team.gpu if team.gpu and config.device in ("auto", "cuda") else config.device
+    """Each process of the group takes every `size`-th bag, and all get the whole result."""
+    device = group.gpu if group.gpu and config.device in ("auto", "cuda") else config.device
     policy = load_for_robot(config.model_copy(update={"device": device}))
-    own = range(team.rank, len(bags), team.size)
+    own = range(group.rank, len(bags), group.size)
     bar = progress.add_task("Evaluating", total=len(own))
 
     def advance(done: int, share: float) -> None:
@@ -62,7 +66,7 @@ def evaluate_all(
         _keep_worst_images(outcomes)
         advance(done, 1)
 
-    outcomes = {index: each for share in team.gather(outcomes) for index, each in share.items()}
+    outcomes = {index: each for share in group.gather(outcomes) for index, each in share.items()}
     _keep_worst_images(outcomes)
     ordered = [outcomes[index] for index in sorted(outcomes)]
     return Evaluation(

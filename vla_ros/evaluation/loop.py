@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 from vla_ros.config import Config
 from vla_ros.errors import VlaRosError
+from vla_ros.inference.scheduler import Scheduler
+from vla_ros.messages.status import HEARTBEAT_PERIOD_NS, MotionStatus
 from vla_ros.messages.trajectory import Trajectory
 from vla_ros.motion.commander import Command
-from vla_ros.motion.link import HEARTBEAT_PERIOD_NS, MotionStatus
-from vla_ros.motion.scheduler import Scheduler
 from vla_ros.motion.supervisor import UPDATE_PERIOD_NS, Supervisor
 from vla_ros.timeline import Snapshot, Timeline
 

@@ -10,17 +10,17 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from vla_ros.actions.action_space import ActionSpace
 from vla_ros.config import Config
 from vla_ros.errors import RecordingError, VlaRosError
-from vla_ros.evaluation.examiner import Examiner
+from vla_ros.evaluation.chunk_scorer import ChunkScorer
 from vla_ros.evaluation.loop import Loop
 from vla_ros.evaluation.operator import Operator
 from vla_ros.evaluation.results import BagResult
 from vla_ros.evaluation.tracer import Tracer
 from vla_ros.messages.standard import STRING, Message
+from vla_ros.messages.status import MotionStatus
 from vla_ros.messages.trajectory import Trajectory
-from vla_ros.motion.action_space import ActionSpace
-from vla_ros.motion.link import MotionStatus
 from vla_ros.names import absolute
 from vla_ros.policies import Policy
 from vla_ros.recordings.bags import Bag, open_bag
@@ -90,7 +90,7 @@ class _Run:
         self._playback = Playback(bag, timeline, config, joints, conditions.instruction)
         self._playback.listen(self._loop.supervisor.inputs())
         self._arm = [joints.index(name) for arm in config.arms for name in arm.joints]
-        self._examiner = Examiner(policy, self._arm, space, self._playback, conditions.seed)
+        self._scorer = ChunkScorer(policy, self._arm, space, self._playback, conditions.seed)
         self._operator = Operator(self._loop.supervisor, self._playback)
         self._tracer = Tracer(self._loop.supervisor, config, self._playback, bag.start_ns)
         self._cameras = {absolute(topic): series for topic, series in timeline.cameras.items()}
@@ -115,7 +115,7 @@ class _Run:
             if now_ns >= progress_ns:
                 on_progress((now_ns - bag.start_ns) / max(bag.end_ns - bag.start_ns, 1))
                 progress_ns = now_ns + 200_000_000
-        self._examiner.score(None)
+        self._scorer.score(None)
         self._tracer.score(None)
         return self._result()
 
@@ -132,20 +132,20 @@ class _Run:
         commands = self._loop.tick(now_ns)
         if commands is not None:
             self._tracer.note(commands, now_ns)
-            self._examiner.score(now_ns)
+            self._scorer.score(now_ns)
             self._tracer.score(now_ns)
             self._operator.act(self._timeline.instruction, now_ns)
 
     def _infer(self, snapshot: Snapshot) -> Trajectory | None:
         try:
-            return self._examiner.infer(snapshot)
+            return self._scorer.infer(snapshot)
         except VlaRosError as error:
             self._problem = str(error)
             self._lost[f"decisions with no chunk: {error}"] += 1
             raise
 
     def _result(self) -> BagResult:
-        bag, decisions, targets = self._bag, self._examiner.decisions(), self._playback.targets
+        bag, decisions, targets = self._bag, self._scorer.decisions(), self._playback.targets
         if not self._timeline.instruction.strip() and not len(decisions.stamp_ns):
             raise RecordingError("it holds no instruction. Give one with --instruction.")
         if not np.isfinite(decisions.recorded).any():
@@ -167,7 +167,7 @@ class _Run:
             trace=self._tracer.trace(),
             states=self._tracer.states,
             lost=self._losses(),
-            moments=self._examiner.moments(),
+            moments=self._scorer.moments(),
             warnings=[*bag.warnings, *self._operator.warnings(), *self._unchecked()],
         )
 

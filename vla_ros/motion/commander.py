@@ -80,7 +80,7 @@ class Commander:
             self._braking.urgent = True
             self.output.cut_off()
 
-    def hurry(self, rest_by_ns: int) -> None:
+    def brake_within(self, rest_by_ns: int) -> None:
         """Brake so as to be at rest by a deadline, if the limits allow it."""
         self.brake()
         assert self._braking is not None

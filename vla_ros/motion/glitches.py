@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from vla_ros.motion.waypoint import Array
+from vla_ros.arrays import Array
 
 _LEAP = 3.0  # rad, between two looks at the arm: a wrapped turn, or most poses in degrees
 _LEAST_CHANGE = 0.05  # rad: so close to the last good reading, a wrong one does little harm

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from vla_ros.config.arm import Gripper
+from vla_ros.messages.status import State
 from vla_ros.motion.franka_hand import FrankaHand, is_franka_hand
-from vla_ros.motion.link import State
 
 # Each goal pre-empts the last and restarts the server's stall timer, so noise must not make any.
 LEAST_CHANGE, LEAST_INTERVAL_NS = 0.03, 100_000_000

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from vla_ros.config import to_ns
 from vla_ros.config.planner import INSTRUCTION, PlannerSettings
-from vla_ros.motion.link import PlanDetails
+from vla_ros.messages.status import PlanDetails
 
 
 @dataclass(frozen=True)

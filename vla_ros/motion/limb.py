@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
+from vla_ros.arrays import Array, within
 from vla_ros.config import Config, to_ns
 from vla_ros.config.robot_files import read_urdf
 from vla_ros.motion.commander import Command, Commander
@@ -15,17 +16,15 @@ from vla_ros.motion.controller.output import ControllerReport, Output, Sending
 from vla_ros.motion.controller.state import ControllerState
 from vla_ros.motion.controller.trajectory_time import TrajectoryTime
 from vla_ros.motion.controller.unconfirmed import UnconfirmedOutput
-from vla_ros.motion.errands import Trail
 from vla_ros.motion.glitches import GlitchWatch
+from vla_ros.motion.manual_moves import Trail
 from vla_ros.motion.plan import straight_duration_ns
 from vla_ros.motion.relief import way_to_relieve
-from vla_ros.motion.rows import within
 from vla_ros.motion.sensors import ArmSensors
 from vla_ros.motion.splicer import Steps
-from vla_ros.motion.waypoint import Array
 
 if TYPE_CHECKING:
-    from vla_ros.motion.workspace import Workspace
+    from vla_ros.kinematics.workspace import Workspace
 
 _CHECKED_STEPS = 25
 # An arm that others have moved by these is no longer on its command, or on its trail.
@@ -74,10 +73,13 @@ class Limb:
         return self.arm.has_workspace and self._workspace is None
 
     def describe(self, urdf: str) -> None:
-        from vla_ros.motion.workspace import Workspace  # only this loads Pinocchio
+        from vla_ros.kinematics.workspace import Workspace  # only this loads Pinocchio
 
         self._workspace = Workspace(self.arm, urdf)
-        self._commander.guard = self._workspace.left_by_plan
+        workspace = self._workspace
+        self._commander.guard = lambda plan, braking: (
+            workspace.left_by_braking if braking else workspace.left_by
+        )(plan.path(25_000_000))
 
     def on_report(self, report: ControllerReport) -> None:
         """Whether plans are confirmed is settled while the arm is not ours."""
@@ -176,7 +178,7 @@ class Limb:
         start_ns = output.ready_ns if age_ns is None else output.time.ago(age_ns) - self._latency_ns
         self._commander.follow(Steps(start_ns + steps.due_ns, steps.arm, steps.gripper))
 
-    def set_out(self, way: Steps) -> None:
+    def start_move(self, way: Steps) -> None:
         self.follow(way)
         self._goal = way.arm[-1]
 
@@ -195,8 +197,8 @@ class Limb:
     def brake(self, urgent: bool = False) -> None:
         self._commander.brake(urgent)
 
-    def hurry(self, within_ns: int) -> None:
-        self._commander.hurry(self._time.now_ns + within_ns)
+    def brake_within(self, within_ns: int) -> None:
+        self._commander.brake_within(self._time.now_ns + within_ns)
 
     def could_rest(self, after_ns: int, within_ns: int) -> bool:
         """Whether braking can wait for `after_ns`, and still be over `within_ns` from now."""

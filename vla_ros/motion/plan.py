@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from vla_ros.motion.waypoint import Array
+from vla_ros.arrays import Array
 
 _RESTING_SPEED = 0.01  # rad/s or m/s
 # A controller's quintic over a shorter segment than this would be mostly rounding error.

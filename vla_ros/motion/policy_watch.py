@@ -1,7 +1,7 @@
 """What motion knows of the policy side: whether it is alive, well, and on the same instruction."""
 
 from vla_ros.config import Config, to_ns
-from vla_ros.motion.link import HEARTBEAT_PERIOD_NS, Heartbeat
+from vla_ros.messages.status import HEARTBEAT_PERIOD_NS, Heartbeat
 
 _OVERDUE_NS = HEARTBEAT_PERIOD_NS + 10_000_000
 

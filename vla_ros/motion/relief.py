@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from vla_ros.arrays import Array
 from vla_ros.motion.plan import Plan, straight_duration_ns
-from vla_ros.motion.waypoint import Array
 
 _LOOK_BACK_NS = 3_000_000_000
 _SPACING_NS = 5_000_000

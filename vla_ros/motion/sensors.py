@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from vla_ros.arrays import Array
 from vla_ros.config import Config
 from vla_ros.motion.controller.clock import DriverClock
-from vla_ros.motion.waypoint import Array
 from vla_ros.timeline.force import TARE_NS, ForceHistory, Wrench
 from vla_ros.timeline.joints import JointHistory
 from vla_ros.timeline.series import Series, StreamReport

@@ -6,11 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from vla_ros.arrays import Array, interpolated, within
 from vla_ros.config import Config, to_ns
 from vla_ros.motion.plan import Plan
-from vla_ros.motion.rows import interpolated, within
 from vla_ros.motion.spline import SplinePlanner
-from vla_ros.motion.waypoint import Array
 
 _FADE_PER_DELAY = 3
 _LEAST_FADE_STEPS = 3  # any quicker, and the command turns back to meet an arm that lags

@@ -14,9 +14,9 @@ from math import isfinite
 import daqp
 import numpy as np
 
+from vla_ros.arrays import Array
 from vla_ros.config.arm import Arm
 from vla_ros.motion.plan import Plan
-from vla_ros.motion.waypoint import Array
 
 _Bounds = tuple[Array, Array]  # (joints, 2, constraints), lower and upper; each joint's top speed
 _Objective = tuple[Array, Array, Array]  # the Hessian; from start to error; from error to gradient

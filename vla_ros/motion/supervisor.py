@@ -6,16 +6,16 @@ from itertools import compress
 from vla_ros.config import Config, to_ns
 from vla_ros.errors import MessageError, VlaRosError
 from vla_ros.messages.inputs import Inputs, arm_inputs, merged
+from vla_ros.messages.status import Heartbeat, MotionStatus, PlanDetails, State
 from vla_ros.messages.trajectory import Trajectory
 from vla_ros.motion.chunks import steps_of
 from vla_ros.motion.commander import Command
 from vla_ros.motion.controller.output import ControllerReport
 from vla_ros.motion.controller.state import ControllerState
-from vla_ros.motion.errands import way_home
 from vla_ros.motion.guidance import Guidance, guidance
 from vla_ros.motion.interlocks import RIVAL, Interlocks
 from vla_ros.motion.limb import Limb
-from vla_ros.motion.link import Heartbeat, MotionStatus, PlanDetails, State
+from vla_ros.motion.manual_moves import way_home
 from vla_ros.motion.policy_watch import PolicyWatch
 from vla_ros.motion.splicer import Steps
 
@@ -329,7 +329,7 @@ class Supervisor:
             limb.could_rest(_STOP_WAITS_NS, left_ns) for limb in self.limbs
         ):
             for limb in self.limbs:
-                limb.hurry(left_ns)
+                limb.brake_within(left_ns)
 
     def _follow_speed(self, now_ns: int) -> None:
         """A synchronous chunk would run to its end at the old pace, so the policy looks again."""
@@ -366,7 +366,7 @@ class Supervisor:
         self._errand, self._episode_ns = errand, 0
         for limb, way in zip(self.limbs, ways, strict=False):
             if way is not None:
-                limb.set_out(way)
+                limb.start_move(way)
 
     def _enter(self, state: State, reason: str, now_ns: int) -> None:
         self.state, self._reason, self._since_ns = state, reason, now_ns

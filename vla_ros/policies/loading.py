@@ -55,7 +55,7 @@ def load_policy(
 
 def load_configured(config: Config) -> Policy:
     if config.server_python:
-        from vla_ros.policies.remote.elsewhere import PolicyElsewhere
+        from vla_ros.policies.remote.subprocess_server import PolicyElsewhere
 
         return PolicyElsewhere(config)
     return load_policy(

@@ -7,10 +7,10 @@ import numpy as np
 from vla_ros.config import Config
 from vla_ros.errors import ConfigError
 from vla_ros.evaluation.loop import Loop
+from vla_ros.inference.chunker import Chunker
 from vla_ros.messages import standard
 from vla_ros.messages.inputs import timeline_inputs
 from vla_ros.messages.trajectory import Trajectory
-from vla_ros.motion.chunker import Chunker
 from vla_ros.motion.commander import Command
 from vla_ros.motion.controller.output import ControllerReport
 from vla_ros.motion.controller.state import ControllerState

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from vla_ros.arrays import Array
 from vla_ros.config import Config, to_ns
 from vla_ros.messages.trajectory import Trajectory
 from vla_ros.motion.controller.output import DELIVERY_NS, PAST_NS, SLACK_NS, Sending
@@ -14,7 +15,6 @@ from vla_ros.motion.controller.trajectory import TrajectoryOutput
 from vla_ros.motion.controller.trajectory_time import TrajectoryTime
 from vla_ros.motion.plan import Plan
 from vla_ros.motion.sensors import ArmSensors
-from vla_ros.motion.waypoint import Array
 
 _STAMP_ERROR_NS = 2_000_000  # between the state's stamp and the time at which it was sampled
 _RECKONING_ERROR_NS = 40_000_000  # off the schedule, between our time and the controller's

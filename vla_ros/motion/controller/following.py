@@ -9,8 +9,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from vla_ros.arrays import Array
 from vla_ros.motion.plan import Plan
-from vla_ros.motion.waypoint import Array
 
 # Motion over a window is compared, not position, so that an arm's sag does not count.
 WINDOW_NS = 60_000_000

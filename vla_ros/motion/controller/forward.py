@@ -11,13 +11,13 @@ are due, and everything else that it changes is reset only once none are.
 
 import numpy as np
 
+from vla_ros.arrays import Array
 from vla_ros.config import Config
 from vla_ros.motion.controller.output import DELIVERY_NS, Output, Sending
 from vla_ros.motion.controller.trajectory_time import TrajectoryTime
 from vla_ros.motion.plan import Plan
 from vla_ros.motion.sensors import ArmSensors
 from vla_ros.motion.spline import ACCELERATION_SHARE
-from vla_ros.motion.waypoint import Array
 
 _LAST_POSITION_CYCLES = 3  # it is repeated, in case one is lost
 _LEAST_STALL_NS = 25_000_000  # after a longer pause the arm has all but stopped, and starts anew

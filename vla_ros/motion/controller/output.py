@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from vla_ros.arrays import Array
 from vla_ros.config import Config, to_ns
 from vla_ros.messages.trajectory import Trajectory
 from vla_ros.motion.controller.trajectory_time import TrajectoryTime
 from vla_ros.motion.plan import Plan
 from vla_ros.motion.sensors import ArmSensors
-from vla_ros.motion.waypoint import Array
 
 DELIVERY_NS = 10_000_000  # from the start of planning to the controller, for a force stop
 SLACK_NS = 20_000_000  # more for any other plan, so that it can be sent a second time

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from vla_ros.arrays import Array
 from vla_ros.motion.controller.clock import DriverClock
 from vla_ros.motion.plan import Plan
-from vla_ros.motion.waypoint import Array
 
 # Going from one plan to another that differs by this much costs under 0.3 rad/s² at 1 kHz.
 _TOLERANCES = np.array([[2e-7], [1e-4]])  # position, velocity

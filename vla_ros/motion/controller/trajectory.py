@@ -14,6 +14,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from vla_ros.arrays import Array
 from vla_ros.config import Config
 from vla_ros.messages.trajectory import Trajectory
 from vla_ros.motion.controller.clock import DriverClock
@@ -28,7 +29,6 @@ from vla_ros.motion.controller.schedule import MOST_OFFSET_NS, Schedule
 from vla_ros.motion.controller.trajectory_time import TrajectoryTime
 from vla_ros.motion.plan import Plan
 from vla_ros.motion.sensors import ArmSensors
-from vla_ros.motion.waypoint import Array
 
 COPIES = 3  # of each message. Where it can, the last waits for the next update
 # How long after planning began a message may still go out. The rest of its lead is for delivery.

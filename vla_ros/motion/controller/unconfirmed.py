@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from vla_ros.arrays import Array
 from vla_ros.config import Config
 from vla_ros.errors import InputError
 from vla_ros.messages.trajectory import Trajectory
@@ -11,7 +12,6 @@ from vla_ros.motion.controller.trajectory import COPIES, TrajectoryOutput
 from vla_ros.motion.controller.trajectory_time import TrajectoryTime
 from vla_ros.motion.plan import Plan
 from vla_ros.motion.sensors import ArmSensors
-from vla_ros.motion.waypoint import Array
 
 _LEAST_MOTION_SHARE = 1 / 15  # of the tracking limit
 _PLAIN_MOTION = 0.005  # rad: what joint states are taken to show

@@ -12,7 +12,7 @@ from typing import Any
 
 from vla_ros.errors import InputError, ServerError
 from vla_ros.policies.remote.codec import Encoder, decode
-from vla_ros.policies.remote.dialling import Dialler
+from vla_ros.policies.remote.connect import Dialler
 from vla_ros.policies.remote.link import Link, Received
 
 _log = logging.getLogger(__name__)

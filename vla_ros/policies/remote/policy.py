@@ -13,7 +13,7 @@ from vla_ros.policies.policy import Policy, blank_observation
 from vla_ros.policies.remote.api_key import KEY_VARIABLE, checked_key
 from vla_ros.policies.remote.client import Client, Message
 from vla_ros.policies.remote.codec import numbers
-from vla_ros.policies.remote.dialling import Dialler
+from vla_ros.policies.remote.connect import Dialler
 from vla_ros.policies.remote.images import at_size
 from vla_ros.policies.remote.layouts import OPENPI_PRESETS, OpenpiPreset, letterboxed
 from vla_ros.policies.remote.metadata import contract_in, contrast

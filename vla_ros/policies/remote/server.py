@@ -16,10 +16,10 @@ from websockets.server import ServerProtocol
 
 from vla_ros.errors import InputError
 from vla_ros.policies.policy import Policy, state_width
+from vla_ros.policies.remote.access import answer, bound_socket
 from vla_ros.policies.remote.api_key import checked_key
 from vla_ros.policies.remote.codec import decode, encode, finite
-from vla_ros.policies.remote.dialling import address_of
-from vla_ros.policies.remote.door import answer, bound_socket
+from vla_ros.policies.remote.connect import address_of
 from vla_ros.policies.remote.link import SILENT, Link, Received
 from vla_ros.policies.remote.metadata import describe
 from vla_ros.policies.remote.requests import read_request

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from vla_ros import names
+from vla_ros.diagnostics.topic_statistics import Timing, TopicStatistics
 from vla_ros.messages.inputs import COMPRESSED_IMAGE, IMAGE, JOINT_STATE, WRENCH
 from vla_ros.messages.standard import FLOAT_ARRAY, JOINT_TRAJECTORY
 from vla_ros.recordings.draft.movement import MAX_JOINTS, Movement, Travel
-from vla_ros.recordings.statistics import Timing, TopicStatistics
 
 Topics = Sequence[TopicStatistics]
 

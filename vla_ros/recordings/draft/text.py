@@ -8,11 +8,11 @@ from typing import Any
 import yaml
 
 from vla_ros.config import CameraStream, Stream
+from vla_ros.diagnostics.topic_statistics import Timing, TopicStatistics
 from vla_ros.messages.inputs import COMPRESSED_IMAGE, IMAGE, JOINT_STATE, WRENCH
 from vla_ros.recordings.bags import Bag
 from vla_ros.recordings.draft import choices
 from vla_ros.recordings.draft.movement import Movement, Travel
-from vla_ros.recordings.statistics import Timing, TopicStatistics
 
 _VALID_TOPIC = re.compile(r"(/[A-Za-z_][A-Za-z0-9_]*)+")
 # Below these rates a joint stream is not awaited. The arm's is worth a longer wait than the others.

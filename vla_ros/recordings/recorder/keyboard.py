@@ -6,7 +6,7 @@ from queue import SimpleQueue
 from threading import Thread
 
 from vla_ros.messages import standard
-from vla_ros.recordings.recorder.cutter import OUTCOME, STATE, Cutter
+from vla_ros.recordings.recorder.episode_splitter import OUTCOME, STATE, EpisodeSplitter
 
 _SHORT = {"": "unknown", "y": "success", "yes": "success", "n": "failure", "no": "failure"}
 
@@ -14,14 +14,14 @@ _SHORT = {"": "unknown", "y": "success", "yes": "success", "n": "failure", "no":
 class Keyboard:
     """Each step of `converse` returns at once. It ends when standard input does."""
 
-    def __init__(self, cutter: Cutter, say: Callable[[str], None]) -> None:
-        self._cutter, self._say = cutter, say
+    def __init__(self, splitter: EpisodeSplitter, say: Callable[[str], None]) -> None:
+        self._splitter, self._say = splitter, say
         self._lines: SimpleQueue[str | None] = SimpleQueue()
         Thread(target=self._read, daemon=True).start()
 
     def converse(self) -> Iterator[None]:
-        cutter = self._cutter
-        while not cutter.done:
+        splitter = self._splitter
+        while not splitter.done:
             if (yield from self._ask("Press Enter to start an episode.")) is None:
                 return
             self._mark(STATE, "running")
@@ -29,16 +29,16 @@ class Keyboard:
                 yield from self._ask("Recording. Press Enter to end the episode.")
             finally:
                 self._mark(STATE, "idle")
-            if cutter.needs_outcome:
+            if splitter.needs_outcome:
                 answer = yield from self._ask("Did it succeed? y, n, or 'word: detail'.")
                 word, colon, detail = (answer or "").partition(":")
                 word = word.strip().lower()
                 self._mark(OUTCOME, _SHORT.get(word, word) + colon + detail)
-            while cutter.busy:
+            while splitter.busy:
                 yield
 
     def _mark(self, topic: str, text: str) -> None:
-        self._cutter.add(standard.string(topic, time.time_ns(), text))
+        self._splitter.add(standard.string(topic, time.time_ns(), text))
 
     def _ask(self, question: str) -> Generator[None, None, str | None]:
         self._say(question)

@@ -25,7 +25,7 @@ _OVERHEAD_BYTES = 256  # of a waiting message's Python objects
 
 
 @dataclass
-class Take:
+class EpisodeFile:
     """One episode's bag. `dropped` counts the messages that found the queue full."""
 
     outcome: str = ""
@@ -51,7 +51,7 @@ class Spool:
     `on_saved` is called on the writing thread, once a bag is complete.
     """
 
-    def __init__(self, folder: Path, on_saved: Callable[[Take], None]) -> None:
+    def __init__(self, folder: Path, on_saved: Callable[[EpisodeFile], None]) -> None:
         try:
             folder.mkdir(parents=True, exist_ok=True)
             TemporaryFile(dir=folder).close()
@@ -60,17 +60,17 @@ class Spool:
                 f"Cannot record into {folder}: {error.strerror}. Give a writable folder as --out."
             ) from error
         self._folder, self._on_saved = folder, on_saved
-        self._bags: SimpleQueue[tuple[Take, Sequence[Message]] | None] = SimpleQueue()
+        self._bags: SimpleQueue[tuple[EpisodeFile, Sequence[Message]] | None] = SimpleQueue()
         self._messages: SimpleQueue[tuple[float, Message | None]] = SimpleQueue()
         self._bytes_in = self._bytes_out = 0  # each is changed by one thread only
         self._error: Exception | None = None
         self._thread = Thread(target=self._work, daemon=True)
         self._thread.start()
 
-    def begin(self, take: Take, opening: Sequence[Message]) -> None:
+    def begin(self, take: EpisodeFile, opening: Sequence[Message]) -> None:
         self._bags.put((take, opening))
 
-    def write(self, take: Take, message: Message) -> None:
+    def write(self, take: EpisodeFile, message: Message) -> None:
         """Queue a message, or drop it if the queue is full. Text marks episodes, and is kept."""
         size = _size(message)
         full = self._bytes_in - self._bytes_out + size > _MAX_WAITING_BYTES
@@ -107,7 +107,7 @@ class Spool:
         except Exception as error:
             self._error = error
 
-    def _save(self, take: Take, opening: Sequence[Message]) -> None:
+    def _save(self, take: EpisodeFile, opening: Sequence[Message]) -> None:
         number = max((number for number, _ in _numbered(self._folder)), default=-1) + 1
         take.bag = self._folder / f"episode_{number:05d}"
         with BagWriter(take.bag, live=True) as writer:

@@ -12,11 +12,11 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from vla_ros.actions.action_space import ActionSpace
+from vla_ros.actions.arm_space import convert
 from vla_ros.config import Config, Sampling
 from vla_ros.contract import Camera, Contract
 from vla_ros.errors import ConfigError, MessageError
-from vla_ros.motion.action_space import ActionSpace
-from vla_ros.motion.arm_space import convert
 from vla_ros.timeline import Frame
 from vla_ros.training.loader.cache import fingerprint
 from vla_ros.training.loader.episode import AddFrame, Episode, Source

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vla_ros import names
+from vla_ros.actions.action_space import ActionSpace
 from vla_ros.config import Config
 from vla_ros.contract import Contract
 from vla_ros.errors import InputError, MessageError, RecordingError
-from vla_ros.motion.action_space import ActionSpace
 from vla_ros.recordings.bags import Bag, open_bag
 from vla_ros.recordings.playback import Playback
 from vla_ros.timeline import Observation, Snapshot, Timeline

@@ -15,7 +15,7 @@ from vla_ros.policies.compact.frame_cache import FrameCache
 from vla_ros.policies.compact.network import Batch
 from vla_ros.policies.compact.vision import VisionEncoder
 from vla_ros.training.loader.dataset import FrameSkipDataset
-from vla_ros.training.trainer.team import TrainingTeam
+from vla_ros.training.trainer.distributed import TrainingGroup
 
 # In units of the embeddings' spread. Without it a wording can identify its episode.
 _SENTENCE_NOISE = 0.7
@@ -24,11 +24,11 @@ _HIDE_SHARE = 0.25
 _SIDES_PER_SHIFT = 48
 _REMEMBERED_PATCH_BYTES = 2 << 30
 
-Order = tuple[tuple[int, ...] | None, Sequence[Any]]
+BatchIndices = tuple[tuple[int, ...] | None, Sequence[Any]]
 """The seed of a batch's augmentation, or None for none, and its indices into the dataset."""
 
 
-class Lesson(NamedTuple):
+class TrainingBatch(NamedTuple):
     """A batch, and the chunks that are wanted for it."""
 
     batch: Batch
@@ -36,19 +36,21 @@ class Lesson(NamedTuple):
     valid: Tensor  # (B, steps)
 
 
-def orders(dataset: FrameSkipDataset, team: TrainingTeam, size: int, seed: int) -> Iterator[Order]:
+def orders(
+    dataset: FrameSkipDataset, group: TrainingGroup, size: int, seed: int
+) -> Iterator[BatchIndices]:
     """Yield this process's order for every step, epoch after epoch.
 
     They depend on nothing that training changes, so a resumed run only has to skip some.
     """
-    indices = _epochs(dataset, team)
+    indices = _epochs(dataset, group)
     for step in count():
         # The last term keeps this random stream apart from the dataset's own.
-        yield (seed, step, team.rank, 3), list(islice(indices, size))
+        yield (seed, step, group.rank, 3), list(islice(indices, size))
 
 
-def _epochs(dataset: FrameSkipDataset, team: TrainingTeam) -> Iterator[Any]:
-    sampler = dataset.sampler(rank=team.rank, world_size=team.size)
+def _epochs(dataset: FrameSkipDataset, group: TrainingGroup) -> Iterator[Any]:
+    sampler = dataset.sampler(rank=group.rank, world_size=group.size)
     for epoch in count():
         sampler.set_epoch(epoch)
         indices = list(sampler)
@@ -60,7 +62,7 @@ def _epochs(dataset: FrameSkipDataset, team: TrainingTeam) -> Iterator[Any]:
         yield from indices
 
 
-class Lessons(Dataset[Lesson]):
+class TrainingBatches(Dataset[TrainingBatch]):
     """Makes a whole lesson from an order, so that a worker copies each frame once."""
 
     def __init__(
@@ -74,7 +76,7 @@ class Lessons(Dataset[Lesson]):
         self._dataset, self._sentences, self._spread = dataset, sentences, spread
         self._shift = shift
 
-    def __getitem__(self, order: Order) -> Lesson:
+    def __getitem__(self, order: BatchIndices) -> TrainingBatch:
         seed, indices = order
         samples = [self._dataset[index] for index in indices]
         state, force, mask, actions, valid = (
@@ -112,7 +114,7 @@ class Lessons(Dataset[Lesson]):
             force=tensor(force).flatten(2),
             mask=tensor(mask * shown),
         )
-        return Lesson(batch, tensor(actions), tensor(valid))
+        return TrainingBatch(batch, tensor(actions), tensor(valid))
 
 
 def _shifted(
@@ -141,10 +143,10 @@ class Uploader:
             frame_bytes = 4 * rows * columns * vision.width
             self._patches = FrameCache(_REMEMBERED_PATCH_BYTES // frame_bytes)
 
-    def __call__(self, lesson: Lesson) -> Lesson:
+    def __call__(self, lesson: TrainingBatch) -> TrainingBatch:
         images, *others = lesson.batch
         batch = Batch([self._frames(each) for each in images], *map(self._move, others))
-        return Lesson(batch, self._move(lesson.actions), self._move(lesson.valid))
+        return TrainingBatch(batch, self._move(lesson.actions), self._move(lesson.valid))
 
     def _move(self, tensor: Any) -> Tensor:
         moved: Tensor = tensor.to(self._device, non_blocking=True)

@@ -20,12 +20,18 @@ from vla_ros.policies.compact.network import Architecture, CompactNetwork
 from vla_ros.policies.compact.vision import VisionEncoder
 from vla_ros.schema import Schema
 from vla_ros.training.loader.dataset import FrameSkipDataset
-from vla_ros.training.trainer.batches import Lesson, Lessons, Order, Uploader, orders
+from vla_ros.training.trainer.batches import (
+    BatchIndices,
+    TrainingBatch,
+    TrainingBatches,
+    Uploader,
+    orders,
+)
 from vla_ros.training.trainer.curves import Curves
+from vla_ros.training.trainer.distributed import TrainingGroup
 from vla_ros.training.trainer.learner import Learner
 from vla_ros.training.trainer.losses import validate, validation_orders
 from vla_ros.training.trainer.run_folder import RunFolder, Saved
-from vla_ros.training.trainer.team import TrainingTeam
 
 _LOG_EVERY = 100
 _VALIDATE_EVERY = 500
@@ -43,7 +49,7 @@ class Plan(Schema):
 
 
 class Fitting:
-    """One network and its lessons. Making one may download encoders, and involves no team-mate."""
+    """One network and its lessons. Making one may download encoders, and involves no group-mate."""
 
     def __init__(
         self,
@@ -51,19 +57,19 @@ class Fitting:
         validation: FrameSkipDataset | None,
         contract: Contract,
         plan: Plan,
-        team: TrainingTeam,
+        group: TrainingGroup,
     ) -> None:
         self._training, self._validation = training, validation
-        self._contract, self._plan, self._team = contract, plan, team
+        self._contract, self._plan, self._group = contract, plan, group
         vision = None
         if "vision" in contract.encoders:
-            vision = VisionEncoder(contract.encoders["vision"], team.device)
+            vision = VisionEncoder(contract.encoders["vision"], group.device)
         camera = contract.cameras[0]
-        self._upload = Uploader(team.device, vision, (camera.height or 0, camera.width or 0))
+        self._upload = Uploader(group.device, vision, (camera.height or 0, camera.width or 0))
 
         taught = sorted(training.instructions)
         texts = list(dict.fromkeys([*taught, *(validation.instructions if validation else ())]))
-        sentences = SentenceEncoder(contract.encoders["text"], team.device)(texts).cpu()
+        sentences = SentenceEncoder(contract.encoders["text"], group.device)(texts).cpu()
         self._sentences = dict(zip(texts, sentences.numpy(), strict=True))
         mean = sentences[: len(taught)].mean(dim=0)
         self._spread = max(float((sentences[: len(taught)] - mean).std()), 0.01)
@@ -74,20 +80,20 @@ class Fitting:
             vision_width=vision.width if vision else None,
         )
         torch.manual_seed(plan.seed)
-        self.network = CompactNetwork(contract, architecture).to(team.device)
+        self.network = CompactNetwork(contract, architecture).to(group.device)
         self.network.sentence_mean.copy_(mean)
         self.network.sentence_scale.fill_(self._spread)
 
     def run(self, saved: Saved, folder: RunFolder, progress: Progress) -> dict[str, float | None]:
         """Train from `saved` to the last step, and return that step's figures."""
-        plan, team, start = self._plan, self._team, saved.record.step
+        plan, group, start = self._plan, self._group, saved.record.step
         _keep_freed_memory()
-        learner = Learner(self.network, plan.steps, team)
+        learner = Learner(self.network, plan.steps, group)
         if start:
             learner.restore(saved.tensors, start)
-        size = plan.batch_size // team.size
-        remaining = islice(orders(self._training, team, size, plan.seed), start, plan.steps)
-        logs = folder.path / "logs" if team.rank == 0 else None
+        size = plan.batch_size // group.size
+        remaining = islice(orders(self._training, group, size, plan.seed), start, plan.steps)
+        logs = folder.path / "logs" if group.rank == 0 else None
         figures: dict[str, float | None] = {}
         with closing(Curves(logs, start, plan.steps, progress)) as curves:
             began_s = time.perf_counter()
@@ -106,27 +112,29 @@ class Fitting:
                     samples_per_s = (step - start) * plan.batch_size / (paused_s - began_s)
                     curves.add(step, figures := figures | {"samples_per_s": samples_per_s})
                     began_s += time.perf_counter() - paused_s
-                if not last and step % plan.save_every == 0 and team.rank == 0:
+                if not last and step % plan.save_every == 0 and group.rank == 0:
                     folder.save(saved.record.model_copy(update={"step": step}), learner.state())
         return figures
 
     def _validate(self, size: int) -> dict[str, float | None]:
         if self._validation is None:
             return {}
-        own = validation_orders(len(self._validation), self._team, size)
+        own = validation_orders(len(self._validation), self._group, size)
         lessons = self._load(self._validation, own)
-        loss, still = validate(self.network, lessons, self._contract, self._team)
+        loss, still = validate(self.network, lessons, self._contract, self._group)
         return {"validation_loss": loss, "hold_still_loss": still}
 
-    def _load(self, dataset: FrameSkipDataset, wanted: Iterable[Order]) -> Iterator[Lesson]:
+    def _load(
+        self, dataset: FrameSkipDataset, wanted: Iterable[BatchIndices]
+    ) -> Iterator[TrainingBatch]:
         loader = DataLoader(
-            Lessons(
+            TrainingBatches(
                 dataset, self._sentences, self._spread, "vision" not in self._contract.encoders
             ),
             batch_size=None,
             sampler=wanted,
             num_workers=self._plan.workers,
-            pin_memory=self._team.device.type == "cuda",
+            pin_memory=self._group.device.type == "cuda",
         )
         return map(self._upload, loader)
 

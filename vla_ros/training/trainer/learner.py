@@ -9,9 +9,9 @@ from torch.optim.lr_scheduler import OneCycleLR
 
 from vla_ros.errors import CheckpointError
 from vla_ros.policies.compact.network import CompactNetwork
-from vla_ros.training.trainer.batches import Lesson
+from vla_ros.training.trainer.batches import TrainingBatch
+from vla_ros.training.trainer.distributed import TrainingGroup
 from vla_ros.training.trainer.losses import summed_error
-from vla_ros.training.trainer.team import TrainingTeam
 
 _LEARNING_RATE, _WEIGHT_DECAY = 2e-3, 0.1
 _GROUNDING_WEIGHT = 0.05
@@ -21,9 +21,9 @@ _RECENT_STEPS = 100
 class Learner:
     """Behaviour cloning with AdamW, over one cycle of the learning rate."""
 
-    def __init__(self, network: CompactNetwork, steps: int, team: TrainingTeam) -> None:
-        self.network, self._steps, self._team = network, steps, team
-        self._shared = team.share(network)
+    def __init__(self, network: CompactNetwork, steps: int, group: TrainingGroup) -> None:
+        self.network, self._steps, self._group = network, steps, group
+        self._shared = group.share(network)
         self._optimiser = torch.optim.AdamW(
             network.parameters(), _LEARNING_RATE, weight_decay=_WEIGHT_DECAY, fused=True
         )
@@ -33,7 +33,7 @@ class Learner:
     def _schedule_after(self, step: int) -> OneCycleLR:
         return OneCycleLR(self._optimiser, _LEARNING_RATE, self._steps + 1, last_epoch=step - 1)
 
-    def learn(self, lesson: Lesson) -> None:
+    def learn(self, lesson: TrainingBatch) -> None:
         actions, grounding = self._shared(lesson.batch)
         loss = summed_error(actions, lesson, self.network) / lesson.valid.sum()
         self._optimiser.zero_grad()
@@ -41,7 +41,7 @@ class Learner:
         torch.nn.utils.clip_grad_norm_(self.network.parameters(), 1.0)
         self._optimiser.step()
         self._schedule.step()
-        self._recent.append(self._team.sum(loss.detach() / self._team.size))
+        self._recent.append(self._group.sum(loss.detach() / self._group.size))
 
     @property
     def loss(self) -> float:
@@ -70,7 +70,7 @@ class Learner:
         try:
             self.network.load_state_dict(groups["network"])
             self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": moments})
-            self._recent.extend(tensors["recent_losses"].to(self._team.device))
+            self._recent.extend(tensors["recent_losses"].to(self._group.device))
         except (KeyError, RuntimeError) as error:
             raise CheckpointError(
                 f"The unfinished run does not fit this network ({error}). "

@@ -19,9 +19,9 @@ from vla_ros.policies.compact.language import DEFAULT_ENCODER
 from vla_ros.policies.compact.vision import resolve_vision_encoder
 from vla_ros.schema import explaining
 from vla_ros.training.loader.dataset import FrameSkipDataset
+from vla_ros.training.trainer.distributed import TrainingGroup
 from vla_ros.training.trainer.fitting import Fitting, Plan
 from vla_ros.training.trainer.run_folder import Record, RunFolder, Saved, json_differences
-from vla_ros.training.trainer.team import TrainingTeam
 
 _log = logging.getLogger(__name__)
 # What the dataset is given unless the caller says otherwise. The history, decision and action
@@ -76,19 +76,19 @@ def train(
         plan = Plan(
             steps=steps, seed=seed, batch_size=batch_size, workers=workers, save_every=save_every
         )
-    team = TrainingTeam(device or (config.device if config else "auto"))
-    if batch_size % team.size:
+    group = TrainingGroup(device or (config.device if config else "auto"))
+    if batch_size % group.size:
         raise ConfigError(
-            f"A batch of {batch_size} cannot be shared equally by {team.size} processes. "
-            f"Give a multiple of {team.size} as --batch-size."
+            f"A batch of {batch_size} cannot be shared equally by {group.size} processes. "
+            f"Give a multiple of {group.size} as --batch-size."
         )
-    bars = progress if progress and team.rank == 0 else Progress(disable=True)
+    bars = progress if progress and group.rank == 0 else Progress(disable=True)
     options: dict[str, Any] = DATASET_DEFAULTS | (
         {"image_size": _PRETRAINED_IMAGE_SIZE} if vision_encoder else {}
     )
     options |= {key: value for key, value in dataset_options.items() if value is not None}
     cache_dir = options.pop("cache_dir", None)
-    given = {"processes": team.size, "validation": validation, "vision_encoder": vision_encoder}
+    given = {"processes": group.size, "validation": validation, "vision_encoder": vision_encoder}
     given |= plan.model_dump(exclude={"workers", "save_every"}) | options
     settings = json.loads(json.dumps(given, default=str))
 
@@ -102,7 +102,7 @@ def train(
         training, held_out = _split(dataset, validation)
         contract = training.contract.model_copy(update={"encoders": encoders})
         _check_cameras(contract)
-        if team.rank == 0:
+        if group.rank == 0:
             _warn_of_deployment(contract, config, dataset.instructions)
         data = {
             "episodes": len(dataset.episodes),
@@ -111,17 +111,17 @@ def train(
             "fingerprint": _fingerprint(dataset),
             "contract": contract.model_dump(mode="json"),
         }
-        return Fitting(training, held_out, contract, plan, team), contract, data
+        return Fitting(training, held_out, contract, plan, group), contract, data
 
     with RunFolder(Path(out).expanduser()) as folder:
-        if earlier := team.on_main(folder.read):  # before the recordings, which are slow to read
+        if earlier := group.on_main(folder.read):  # before the recordings, which are slow to read
             folder.check_same("settings", earlier.record.settings, settings)
-        fitting, contract, data = team.in_turn(prepare)
+        fitting, contract, data = group.in_turn(prepare)
         record = Record(settings=settings, data=data)
-        _check_agreement(team.gather(record))
-        saved = team.on_main(lambda: _begin(folder, record))
+        _check_agreement(group.gather(record))
+        saved = group.on_main(lambda: _begin(folder, record))
         figures: dict[str, Any] = fitting.run(saved, folder, bars)
-        team.on_main(lambda: folder.finish(contract, fitting.network))
+        group.on_main(lambda: folder.finish(contract, fitting.network))
     del figures["learning_rate"]
     counts = {key: data[key] for key in ("episodes", "samples", "validation_episodes")}
     return TrainingResult(steps=steps, **counts, **figures)

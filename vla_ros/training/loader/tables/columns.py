@@ -5,10 +5,10 @@ from typing import Any, get_args
 
 import numpy as np
 
+from vla_ros.actions.arm_space import convert
 from vla_ros.config import Config
 from vla_ros.contract import Action, Gripper, SecondArm
 from vla_ros.errors import ConfigError, RecordingError, suggest
-from vla_ros.motion.arm_space import convert
 from vla_ros.recordings.datasets import Table
 from vla_ros.recordings.datasets.table import Values, gripper_columns
 from vla_ros.schema import explaining

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from vla_ros.actions.arm_space import convert
 from vla_ros.config import Config
 from vla_ros.errors import ConfigError
-from vla_ros.motion.arm_space import convert
 from vla_ros.recordings.datasets.table import Values
 from vla_ros.training.loader.settings import CLOSURE
 from vla_ros.training.loader.tables.columns import Columns, Part

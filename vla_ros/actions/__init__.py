@@ -1,0 +1,1 @@
+"""Between a model's conventions and the robot's joint targets."""

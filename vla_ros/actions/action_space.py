@@ -1,0 +1,111 @@
+"""Between a model's conventions and the robot's joints, as docs/reference/formats.md defines."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+import numpy as np
+
+from vla_ros.actions.arm_space import ArmSpace, convert, needs_urdf
+from vla_ros.arrays import Array
+from vla_ros.config import Config
+from vla_ros.contract import Contract
+from vla_ros.errors import CheckpointError, ConfigError, UnreachableError
+from vla_ros.messages.trajectory import Trajectory
+from vla_ros.timeline import Observation
+
+__all__ = ["ActionSpace", "needs_urdf"]
+
+# Beyond any real action, and small enough that nothing computed from it overflows.
+_MAX_VALUE = 1e12
+
+
+class ActionSpace:
+    """One bound contract's actions on one robot. It remembers its last chunk, so use one thread.
+
+    `urdf` is the text of the robot's description, for an arm whose config names no file.
+    """
+
+    def __init__(self, contract: Contract, config: Config, urdf: str | None = None) -> None:
+        self._contract, self._action = contract, contract.action
+        self._grippers = [each for each in config.grippers if each.joint in contract.state_joints]
+        self._arms: list[ArmSpace] = []
+        for action, one in zip(self._action.each_arm(), config.each_arm(), strict=True):
+            with _naming_the_arm(len(self._arms)):
+                self._arms.append(ArmSpace(contract, action, one, urdf))
+        self.joints = tuple(name for arm in self._arms for name in arm.joints)
+        self.times_ns = np.arange(1, self._action.chunk_length + 1) * contract.step_period_ns
+
+    def observe(self, observation: Observation) -> Observation:
+        """Return the timeline's observation as the model is to be given it."""
+        contract = self._contract
+        if contract.state == "tool_pose":
+            poses = [arm.tool_state(observation) for arm in self._arms]
+            return replace(observation, state=np.hstack(poses))
+        if contract.state_gripper is None:
+            return observation
+        state = observation.state.copy()
+        for gripper in self._grippers:
+            column = contract.state_joints.index(gripper.joint)
+            state[:, column] = convert(state[:, column], gripper, contract.state_gripper)
+        return replace(observation, state=state)
+
+    def to_chunk(
+        self,
+        actions: Array,
+        observation: Observation,
+        running_since_ns: int | None = None,
+        period_ns: int | None = None,
+    ) -> Trajectory:
+        """Return absolute targets, stamped with the observation's time, or raise UnreachableError.
+
+        `observation` is the timeline's, and `running_since_ns` the scheduler's. The steps are
+        `period_ns` apart, which is by default the contract's.
+        """
+        period_ns = period_ns or self._contract.step_period_ns
+        targets: list[Array] = []
+        try:
+            actions = np.asarray(actions, dtype=np.float64)
+            self._check(actions)
+            for arm in self._arms:
+                own, actions = actions[:, : arm.dimensions], actions[:, arm.dimensions :]
+                with _naming_the_arm(len(targets)):
+                    targets.append(arm.to_targets(own, observation, running_since_ns, period_ns))
+        except Exception:  # neither arm gets its part
+            for arm in self._arms:
+                arm.forget()
+            raise
+        times_ns = np.arange(period_ns, (self._action.chunk_length + 1) * period_ns, period_ns)
+        return Trajectory(observation.stamp_ns, self.joints, times_ns, np.concatenate(targets, 1))
+
+    def to_actions(self, targets: Array, observation: Observation) -> Array:
+        """Return the actions that `to_chunk` would turn into `targets`."""
+        targets, width = np.asarray(targets), len(self._arms[0].joints)
+        pairs = zip(self._arms, (targets[:, :width], targets[:, width:]), strict=False)
+        return np.concatenate([arm.to_actions(own, observation) for arm, own in pairs], axis=1)
+
+    def _check(self, actions: Array) -> None:
+        expected = (self._action.chunk_length, sum(arm.dimensions for arm in self._arms))
+        if actions.shape != expected:
+            raise CheckpointError(
+                f"the policy gave actions of shape {actions.shape}; its contract says {expected}: "
+                "chunk_length steps, each with the arm's values, and a gripper's only if "
+                "action.gripper is set"
+            )
+        if sum(map(abs, actions.ravel().tolist())) < _MAX_VALUE:
+            return
+        for step, column in np.argwhere(~(np.abs(actions) < _MAX_VALUE)):
+            raise UnreachableError(
+                f"step {step + 1} of {len(actions)} is unreachable: the policy gave "
+                f"{actions[step, column]:g} as its value {column + 1}"
+            )
+
+
+@contextmanager
+def _naming_the_arm(index: int) -> Iterator[None]:
+    try:
+        yield
+    except (ConfigError, UnreachableError) as error:
+        if not index:
+            raise
+        raise type(error)(f"second_arm: {error}") from error

@@ -1,0 +1,25 @@
+"""One arm of a robot, with all that is mounted on it."""
+
+from dataclasses import dataclass
+
+from vla_ros.config.arm import Arm, Gripper
+from vla_ros.config.streams import ForceStream
+
+
+@dataclass(frozen=True)
+class ArmSetup:
+    """An arm, its gripper and its force sensor. `Config.robot` is a tuple of these.
+
+    Attributes:
+        key_prefix: What the config's sections for this arm begin with, for messages that name one.
+    """
+
+    arm: Arm
+    gripper: Gripper | None = None
+    force: ForceStream | None = None
+    key_prefix: str = ""
+
+    @property
+    def joints(self) -> tuple[str, ...]:
+        """The arm's joints, then its gripper's."""
+        return (*self.arm.joints, self.gripper.joint) if self.gripper else self.arm.joints

@@ -1,0 +1,1 @@
+"""Stream statistics and timing rules, for /diagnostics, `doctor` and `inspect`."""

@@ -1,0 +1,128 @@
+"""Makes each chunk in the light of those before: real-time chunking and temporal ensembling."""
+
+import math
+from collections import deque
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from vla_ros.actions.action_space import ActionSpace
+from vla_ros.arrays import Array, interpolated
+from vla_ros.config import Config, to_ns
+from vla_ros.contract import Contract
+from vla_ros.messages.trajectory import Trajectory
+from vla_ros.timeline import Observation, Underway
+
+# One slow inference must not set the delay for ever.
+_DURATIONS_KEPT = 10
+
+
+@dataclass(frozen=True, eq=False)
+class _Given:
+    """A chunk as the model gave it. Its steps count from `start_ns`."""
+
+    start_ns: int
+    actions: Array
+    chunk: Trajectory
+
+    @property
+    def end_ns(self) -> int:
+        return self.start_ns + int(self.chunk.times_ns[-1])
+
+    def steps_begun(self, time_ns: int) -> float:
+        return (time_ns - self.start_ns) / int(self.chunk.times_ns[0])
+
+    def targets_from(self, start_ns: int, period_ns: int) -> Array:
+        """Return the targets at the steps of a chunk that starts then, as far as they reach."""
+        targets, stride = self.chunk.positions, period_ns / int(self.chunk.times_ns[0])
+        first, steps = self.steps_begun(start_ns) + (stride - 1), range(len(targets))
+        rows = [row for step in steps if (row := first + stride * step) <= steps[-1]]
+        return interpolated(rows, steps, targets) if rows else targets[:0]
+
+
+class Chunker:
+    """Call `prepare`, the model, then `finish`, from one thread.
+
+    Whatever is remembered of a robot's motion is here, so a model can be shared between robots.
+    `running_since_ns` is the scheduler's: a stop, a hold or a new instruction forgets everything.
+    """
+
+    def __init__(self, contract: Contract, config: Config, urdf: str | None = None) -> None:
+        self._space = ActionSpace(contract, config, urdf)
+        self._action, self._full_period_ns = contract.action, contract.step_period_ns
+        self._period_ns = contract.step_period_ns
+        self._overlapping = config.mode_for(contract) == "asynchronous"
+        self._coefficient = config.motion.temporal_ensemble
+        if self._coefficient is None:
+            self._coefficient = contract.temporal_ensemble
+        self._arm_latency_ns = to_ns(max(arm.latency_s for arm in config.arms))
+        grippers = {gripper.joint for gripper in config.grippers if self._action.binary_gripper}
+        self._binary = [name in grippers for name in self._space.joints]
+        self._given: list[_Given] = []
+        self._durations_ns: deque[int] = deque(maxlen=_DURATIONS_KEPT)
+        self._prepared_ns, self._instruction = 0, ""
+
+    def prepare(
+        self, observation: Observation, running_since_ns: int | None, now_ns: int, speed: float = 1
+    ) -> Observation:
+        """Return the timeline's observation as the model is to be given it.
+
+        The chunk's steps will be due at `speed` times their usual pace.
+        """
+        self._prepared_ns, self._period_ns = now_ns, round(self._full_period_ns / speed)
+        if observation.instruction != self._instruction:  # motion's status may come later
+            self._given, self._instruction = [], observation.instruction
+        self._forget(observation.stamp_ns, running_since_ns)
+        underway = None
+        if self._given and self._coefficient is None:
+            underway = self._underway(self._given[-1], observation, now_ns)
+        return replace(self._space.observe(observation), underway=underway)
+
+    def finish(
+        self, actions: Array, observation: Observation, running_since_ns: int | None, now_ns: int
+    ) -> Trajectory:
+        """Return the chunk to publish. `observation` is the one that `prepare` was given."""
+        self._durations_ns.append(now_ns - self._prepared_ns)
+        chunk = self._space.to_chunk(actions, observation, running_since_ns, self._period_ns)
+        # From rest, motion plays a chunk from its first step when it comes.
+        start_ns = observation.stamp_ns if self._given else now_ns
+        new = _Given(start_ns, np.array(actions, np.float64), chunk)
+        if self._coefficient is None:
+            self._given = [new]
+            return chunk
+        self._given.append(new)
+        return replace(chunk, positions=self._ensemble(new, self._coefficient))
+
+    def _forget(self, stamp_ns: int, running_since_ns: int | None) -> None:
+        self._given = [
+            given
+            for given in self._given
+            if self._overlapping
+            and running_since_ns is not None
+            and running_since_ns <= given.chunk.stamp_ns < stamp_ns < given.end_ns
+        ]
+
+    def _underway(self, last: _Given, observation: Observation, now_ns: int) -> Underway | None:
+        action, targets = self._action, last.targets_from(observation.stamp_ns, self._period_ns)
+        anchored = action.space.endswith("delta") and action.delta_from == "observation"
+        if not len(targets) or (anchored and action.cartesian):
+            return None
+        if anchored or action.space == "joint_absolute":
+            rest = self._space.to_actions(targets, observation)
+        else:  # these rows mean the same from any observation, but cannot all be interpolated
+            rest = last.actions[max(round(last.steps_begun(observation.stamp_ns)), 0) :]
+        arrives_ns = now_ns + max(self._durations_ns) + self._arm_latency_ns
+        delay_steps = math.ceil((arrives_ns - observation.stamp_ns) / self._period_ns)
+        return Underway(rest, max(delay_steps, 0))
+
+    def _ensemble(self, new: _Given, coefficient: float) -> Array:
+        """Average, for each step of `new`, what every chunk that reaches its time has for it."""
+        newest = new.chunk.positions
+        targets = np.zeros((len(self._given), *newest.shape))
+        covered = np.zeros(targets.shape[:2], np.bool_)
+        for index, given in enumerate(self._given):
+            own = given.targets_from(new.start_ns, self._period_ns)
+            targets[index, : len(own)], covered[index, : len(own)] = own, True
+        exponents = np.where(covered, -coefficient * covered.cumsum(axis=0), -np.inf)
+        weights = np.exp(exponents - exponents.max(axis=0))[..., None]
+        return np.where(self._binary, newest, (weights * targets).sum(axis=0) / weights.sum(axis=0))

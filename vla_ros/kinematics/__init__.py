@@ -1,0 +1,1 @@
+"""The arm's geometry: its chain, inverse kinematics and workspace."""

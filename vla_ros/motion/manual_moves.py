@@ -1,0 +1,80 @@
+"""Slow moves that an operator asks for: going home, and backing off along the way that it came."""
+
+from collections import deque
+
+import numpy as np
+
+from vla_ros.arrays import Array
+from vla_ros.config.arm import Arm
+from vla_ros.contract import MAX_CHUNK_LENGTH
+from vla_ros.motion.splicer import Steps
+
+_HOME_SPEED_SHARE, _BACK_OFF_SPEED_SHARE = 0.3, 0.1
+_LEAST_MOVE_S, _RAMP_S, _STEP_S = 0.5, 0.4, 0.04
+_BACK_OFF = 0.1  # radians or metres, along the path, on the joint that moves most
+_TRAIL_SPACING, _TRAIL_GAP, _TRAIL_POINTS = 0.004, 0.2, 500
+
+
+def way_home(arm: Arm, position: Array, horizon_s: float) -> Steps:
+    """A straight line in joint space. Times count from now."""
+    return _slowly(np.array([position, arm.home]), _speeds(arm, _HOME_SPEED_SHARE, horizon_s))
+
+
+class Trail:
+    """Where the arm has lately been. That path was free, so it is the way out of a contact."""
+
+    def __init__(self, arm: Arm, horizon_s: float) -> None:
+        self._speeds = _speeds(arm, _BACK_OFF_SPEED_SHARE, horizon_s)
+        self._points: deque[Array] = deque(maxlen=_TRAIL_POINTS)
+        self._since_contact: int | None = None
+
+    def extend(self, position: Array) -> None:
+        distance = np.abs(position - self._points[-1]).max() if self._points else np.inf
+        if distance > _TRAIL_GAP:  # nobody saw which way it came
+            self._points.clear()
+        if distance >= _TRAIL_SPACING:
+            self._points.append(position)
+            if self._since_contact is not None:
+                self._since_contact += 1
+
+    def clear(self) -> None:
+        self._points.clear()
+        self._since_contact = None
+
+    def forget_contact(self) -> None:
+        self._since_contact = None
+
+    def mark_contact(self) -> None:
+        self._since_contact = self._since_contact or 0
+
+    def way_back(self, position: Array) -> Steps | None:
+        """Return the way to some distance before the contact, and take it off the trail."""
+        if len(self._points) < 2:
+            return None
+        path, overrun, behind = [position], self._since_contact or 0, 0.0
+        self._since_contact = None
+        while self._points and behind < _BACK_OFF:
+            path.append(self._points.pop())
+            if len(path) > overrun + 3:
+                behind += np.abs(path[-1] - path[-2]).max()
+        self._points.append(path[-1])
+        return _slowly(np.array(path), self._speeds)
+
+
+def _speeds(arm: Arm, share: float, horizon_s: float) -> Array:
+    """A share of the top speed, or less where braking from that would not fit in a plan."""
+    rise_s = horizon_s / 5
+    factors = {"max_velocity": share, "max_acceleration": rise_s, "max_jerk": rise_s**2}
+    return np.asarray(np.min([f * np.array(arm.limit(key)) for key, f in factors.items()], axis=0))
+
+
+def _slowly(path: Array, speeds: Array) -> Steps:
+    durations_s = (np.abs(np.diff(path, axis=0)) / speeds).max(axis=1) + 1e-6
+    passed_s = np.cumsum([0, *durations_s]) * max(_LEAST_MOVE_S / durations_s.sum(), 1)
+    # Without a ramp the arm would fall behind at first, and then brake_within to catch up.
+    total_s = passed_s[-1] + _RAMP_S
+    due_s = np.linspace(0, total_s, min(round(total_s / _STEP_S), MAX_CHUNK_LENGTH) + 1)[1:]
+    progress = np.cumsum(np.minimum(np.minimum(due_s, total_s - due_s), _RAMP_S))
+    progress_s = progress * passed_s[-1] / progress[-1]
+    targets = np.transpose([np.interp(progress_s, passed_s, joint) for joint in path.T])
+    return Steps((due_s * 1e9).astype(np.int64), targets, None)

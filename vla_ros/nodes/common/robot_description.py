@@ -1,0 +1,34 @@
+"""Gets the URDF that robot_state_publisher latches."""
+
+import time
+
+from std_msgs.msg import String
+
+from vla_ros.errors import ConfigError
+from vla_ros.nodes.common.polling import PollingNode
+from vla_ros.nodes.common.runtime import latched
+
+TOPIC = "robot_description"
+_PATIENCE_S = 10.0
+
+
+def wait_for_robot_description(node: PollingNode, joint: str) -> str:
+    """Wait for one that names `joint`: a gripper's driver may publish its own on the same topic.
+
+    Needs no executor, so a lifecycle transition may call it.
+    """
+    texts: list[str] = []
+    subscription = node.create_subscription(
+        String, TOPIC, lambda m: texts.append(m.data), latched(10)
+    )
+    deadline = time.monotonic() + _PATIENCE_S
+    while not any(joint in text for text in texts) and time.monotonic() < deadline:
+        time.sleep(0.02)
+        node.poll(everything=True)
+    node.destroy_subscription(subscription)
+    if not texts:
+        raise ConfigError(
+            f"This policy needs the URDF, and none came on {node.resolve_topic_name(TOPIC)} "
+            f"in {_PATIENCE_S:g} s. Start robot_state_publisher, or set arm.urdf to a file."
+        )
+    return max(reversed(texts), key=lambda text: joint in text)

@@ -1,0 +1,159 @@
+"""Subscribes to sensor topics with the type and QoS that their publishers turn out to have."""
+
+import time
+from collections.abc import Callable, Collection, Mapping
+from importlib import import_module
+from typing import Any
+
+from rclpy.qos import QoSProfile, ReliabilityPolicy
+
+from vla_ros.config import Stream
+from vla_ros.errors import ConfigError, InputError, suggest
+from vla_ros.messages.inputs import COMPRESSED_IMAGE, IMAGE, JOINT_STATE, WRENCH, Inputs
+from vla_ros.nodes.common.polling import PollingNode
+from vla_ros.nodes.common.runtime import clock_of, every
+
+try:
+    import message_filters as message_filters
+except ImportError:  # the rclpy wheels come without it
+    message_filters = None
+
+Filters = Mapping[str, Callable[[Any], Any]]
+"""For a topic, a function that takes its message_filters.Subscriber and returns a filter on it."""
+
+# Deep enough that no force sample is lost while the process is held up for a second.
+_DEPTHS = {IMAGE: 10, COMPRESSED_IMAGE: 10, JOINT_STATE: 1000, WRENCH: 1000}
+_LOOK_PERIOD_S, _LOOK_CLOSELY_S = 0.25, 2.0
+_PATIENCE_S = 5.0
+
+
+def message_class(type_name: str) -> Any:
+    """Return the class for a name such as nav_msgs/msg/Odometry."""
+    package, _, name = type_name.partition("/msg/")
+    try:
+        return getattr(import_module(f"{package}.msg"), name)
+    except (ImportError, AttributeError) as error:
+        raise InputError(f"{type_name} is not installed; source its workspace") from error
+
+
+def suiting(publishers: list[Any], types: Collection[str]) -> tuple[str, ReliabilityPolicy] | None:
+    """Return the type and reliability to subscribe with, if a publisher has one of `types`."""
+    usable = [publisher for publisher in publishers if publisher.topic_type in types]
+    if not usable:
+        return None
+    reliable = all(each.qos_profile.reliability == ReliabilityPolicy.RELIABLE for each in usable)
+    reliability = ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT
+    return usable[0].topic_type, reliability
+
+
+class Subscriptions:
+    """Feeds each topic of `inputs` to its reader, and then calls `after`.
+
+    No one QoS suits every topic: a reliable subscription gets nothing from a best-effort
+    publisher, and a best-effort one loses most large images.
+
+    The streams in `batched` wait for the node's `poll`, and do not call `after`. One that is timed
+    by its arrival cannot wait, and is read at once like the rest.
+    """
+
+    def __init__(
+        self,
+        node: PollingNode,
+        inputs: Inputs,
+        batched: Collection[Stream],
+        after: Callable[[], None],
+        filters: Filters | None = None,
+    ) -> None:
+        self._node, self._inputs, self._after = node, inputs, after
+        self._batched = {stream.topic for stream in batched}
+        self._batched -= {stream.topic for stream in batched if stream.stamp == "arrival"}
+        self._filters = filters or {}
+        if self._filters and message_filters is None:
+            raise ConfigError("Filters need ROS's message_filters. Source a ROS 2 distribution.")
+        for topic in self._filters.keys() - inputs.keys():
+            raise ConfigError(
+                f"A filter is for {topic}, which is no input. {suggest(topic, inputs)}"
+            )
+        self._now_ns = clock_of(node)
+        self._current: dict[str, tuple[tuple[str, ReliabilityPolicy], Any]] = {}
+        self._names = {topic: node.resolve_topic_name(topic) for topic in inputs}
+        self._seen: dict[str, tuple[int, float]] = {}
+        self._complain_at = dict.fromkeys(inputs, time.monotonic() + _PATIENCE_S)
+        self._complaints: dict[str, str] = {}
+        self._closed = False
+        self._timer = every(node, _LOOK_PERIOD_S, self._match_publishers)
+
+    def close(self) -> None:
+        """Stop for good. Callbacks that the executor has already queued then do nothing."""
+        self._closed = True
+        self._node.destroy_timer(self._timer)
+        for topic in list(self._current):
+            self._unsubscribe(topic)
+
+    def _match_publishers(self) -> None:
+        if self._closed:
+            return
+        for topic, readers in self._inputs.items():
+            name = self._names[topic]
+            # Counting the publishers costs a tenth of describing them.
+            seen = (self._node.count_publishers(name), time.monotonic() // _LOOK_CLOSELY_S)
+            if topic in self._current and self._seen.get(topic) == seen:
+                continue
+            self._seen[topic] = seen
+            found = self._node.get_publishers_info_by_topic(name)
+            wanted = suiting(found, readers)
+            if wanted is None:
+                self._complain(topic, [publisher.topic_type for publisher in found])
+                continue
+            if topic in self._current and self._current[topic][0] != wanted:
+                self._unsubscribe(topic)
+            if topic not in self._current:
+                self._current[topic] = (wanted, self._subscribe(topic, *wanted))
+                if topic in self._batched:
+                    self._node.polled += (self._current[topic][1],)
+
+    def _unsubscribe(self, topic: str) -> None:
+        _, subscription = self._current.pop(topic)
+        self._node.polled = tuple(each for each in self._node.polled if each is not subscription)
+        self._node.destroy_subscription(subscription)
+
+    def _subscribe(self, topic: str, type_name: str, reliability: ReliabilityPolicy) -> Any:
+        read, now_ns = self._inputs[topic][type_name], self._now_ns
+        after = None if topic in self._batched else self._after
+
+        def on_message(message: Any) -> None:
+            if self._closed:
+                return
+            read(message, now_ns())
+            if after is not None:
+                after()
+
+        kind = message_class(type_name)
+        qos = QoSProfile(depth=_DEPTHS[type_name], reliability=reliability)
+        if message_filters is None:
+            return self._node.create_subscription(kind, topic, on_message, qos, raw=True)
+        subscriber = message_filters.Subscriber(self._node, kind, topic, qos_profile=qos)
+        if topic in self._filters:
+            self._filters[topic](subscriber).registerCallback(on_message)
+        else:
+            # Set afterwards, because some releases of message_filters take no `raw` argument.
+            subscriber.sub.raw = True
+            subscriber.registerCallback(on_message)
+        return subscriber.sub
+
+    def _complain(self, topic: str, types: list[str]) -> None:
+        if topic in self._current or time.monotonic() < self._complain_at[topic]:
+            return
+        # A driver that starts or is discovered later changes what there is to say.
+        self._complain_at[topic] = time.monotonic() + _PATIENCE_S
+        wanted = self._inputs[topic].keys()
+        text = f"{topic} has the type {', '.join(types)}; it must be {' or '.join(wanted)}."
+        if not types:
+            graph = self._node.get_topic_names_and_types()
+            others = [(name, kinds) for name, kinds in graph if "/vla/" not in name]
+            alike = [name for name, kinds in others if name != topic and wanted & set(kinds)]
+            hint = suggest(topic, alike) if alike else "Is its driver running, in this ROS domain?"
+            text = f"Nothing publishes {topic}. {hint}"
+        if text != self._complaints.get(topic):
+            self._complaints[topic] = text
+            self._node.get_logger().warning(text)

@@ -1,0 +1,1 @@
+"""motion_node: action chunks in, controller commands out. It never imports torch."""

@@ -1,0 +1,123 @@
+"""Sends one arm's commands to its controllers. In a dry run there is none of these."""
+
+from collections import deque
+from collections.abc import Callable
+
+from rclpy.qos import QoSCompatibility, QoSProfile, ReliabilityPolicy, qos_check_compatible
+from std_msgs.msg import Float64MultiArray
+from trajectory_msgs.msg import JointTrajectory
+
+from vla_ros.arrays import Array
+from vla_ros.config import Config
+from vla_ros.messages import standard
+from vla_ros.messages.standard import FLOAT_ARRAY, JOINT_TRAJECTORY, Message
+from vla_ros.messages.status import State
+from vla_ros.motion.commander import Command
+from vla_ros.motion.controller.forward import ForwardOutput
+from vla_ros.motion.controller.output import Output
+from vla_ros.nodes.common.polling import PollingNode
+from vla_ros.nodes.common.qos import spelt_out
+from vla_ros.nodes.common.runtime import clock_of
+from vla_ros.nodes.motion.gripper import gripper_output
+from vla_ros.nodes.motion.position_stream import PositionStream
+
+_SENT_DEPTH = 10
+_HEARD_DEPTH = 200
+_OWN_REMEMBERED = 4 * _HEARD_DEPTH
+_PREAMBLE = 4  # bytes of a serialised message that the middleware may rewrite
+
+
+class Controllers:
+    """Also listens on the arm's command topic, for commands that are not its own.
+
+    Args:
+        node: Its `poll` delivers the commands of others.
+        config: One of `Config.each_arm`.
+        output: A forward controller's positions are taken from it.
+        on_sent: Is told of each message to the arm or the gripper.
+        on_other_command: Is called for each command from another program.
+    """
+
+    def __init__(
+        self,
+        node: PollingNode,
+        config: Config,
+        output: Output,
+        on_sent: Callable[[Message], None],
+        on_other_command: Callable[[], None],
+    ) -> None:
+        self._topic, self._now_ns = config.arm.command_topic, clock_of(node)
+        self._on_sent, self._on_other_command = on_sent, on_other_command
+        kind = Float64MultiArray if isinstance(output, ForwardOutput) else JointTrajectory
+        self._node, self._type_name = (
+            node,
+            JOINT_TRAJECTORY if kind is JointTrajectory else FLOAT_ARRAY,
+        )
+        self._publisher = node.create_publisher(kind, self._topic, _SENT_DEPTH)
+        self._own: deque[bytes] = deque(maxlen=_OWN_REMEMBERED)
+        any_sender = QoSProfile(depth=_HEARD_DEPTH, reliability=ReliabilityPolicy.BEST_EFFORT)
+        node.polled += (
+            node.create_subscription(kind, self._topic, self._on_heard, any_sender, raw=True),
+        )
+        self._streamed: deque[Message] = deque()
+        self._stream = None
+        if isinstance(output, ForwardOutput):
+            self._stream = PositionStream(node, output, self._send_position)
+        self._gripper = gripper_output(node, config.gripper) if config.gripper else None
+        # An action's goals have no topic to be recorded under, so they are given one.
+        grip = config.gripper
+        self._grip_topic = (grip.command_topic or f"{grip.action}/target") if grip else ""
+
+    @property
+    def gripper_problem(self) -> str:
+        return self._gripper.problem() if self._gripper else ""
+
+    def is_connected(self) -> bool:
+        """Whether a command would now reach every subscription that it can.
+
+        The graph lists a subscription before DDS has matched it, and DDS only counts its matches.
+        """
+        ours = spelt_out(QoSProfile(depth=_SENT_DEPTH))
+        listed = sum(
+            end.topic_type == self._type_name
+            and qos_check_compatible(ours, end.qos_profile)[0] != QoSCompatibility.ERROR
+            for end in self._node.get_subscriptions_info_by_topic(self._publisher.topic_name)
+        )
+        return bool(self._publisher.get_subscription_count() >= listed)
+
+    def send(self, command: Command) -> None:
+        if command.arm is not None and self._stream is not None:
+            self._stream.wake()
+        elif command.arm is not None:
+            message = standard.joint_trajectory(self._topic, self._now_ns(), command.arm.trajectory)
+            self._publish(message, command.arm.copies)
+            self._on_sent(message)
+        if command.gripper is not None and self._gripper is not None:
+            self._gripper.send(command.gripper)
+            self._on_sent(standard.float_array(self._grip_topic, self._now_ns(), [command.gripper]))
+        while self._streamed:
+            self._on_sent(self._streamed.popleft())
+
+    def update_gripper(self, state: State) -> None:
+        if self._gripper is not None:
+            self._gripper.update(state)
+
+    def close(self) -> None:
+        if self._stream is not None:
+            self._stream.close()
+
+    def _send_position(self, position: Array) -> None:
+        """Runs on the stream's thread."""
+        message = standard.float_array(self._topic, self._now_ns(), position)
+        self._publish(message, 1)
+        self._streamed.append(message)
+
+    def _publish(self, message: Message, copies: int) -> None:
+        self._own.appendleft(message.data[_PREAMBLE:])
+        for _ in range(copies):
+            self._publisher.publish(message.data)
+
+    def _on_heard(self, data: bytes) -> None:
+        # Before Kilted, rclpy does not say which publisher a message came from.
+        if data[_PREAMBLE:] not in self._own:
+            self._on_other_command()

@@ -1,0 +1,306 @@
+"""motion_node: action chunks in, controller commands out. It never imports torch."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+from uuid import uuid4
+
+from geometry_msgs.msg import WrenchStamped
+from pydantic import ValidationError
+from rclpy.qos import QoSProfile, ReliabilityPolicy
+from rclpy.serialization import deserialize_message
+from std_msgs.msg import Float64, String
+from std_srvs.srv import Trigger
+from trajectory_msgs.msg import JointTrajectory
+
+from vla_ros import names
+from vla_ros.diagnostics.seams import Seams
+from vla_ros.errors import ConfigError, MessageError
+from vla_ros.messages import standard
+from vla_ros.messages.standard import Message
+from vla_ros.messages.status import Heartbeat, MotionStatus, PlanDetails
+from vla_ros.messages.trajectory import Trajectory
+from vla_ros.motion.commander import Command
+from vla_ros.motion.controller.state import ControllerState
+from vla_ros.motion.supervisor import UPDATE_PERIOD_NS, RefusedError, Supervisor
+from vla_ros.nodes.common import diagnostics, robot_description
+from vla_ros.nodes.common.fault_recording import FaultRecorder
+from vla_ros.nodes.common.parameters import read_config
+from vla_ros.nodes.common.polling import PollingNode
+from vla_ros.nodes.common.runtime import SteppedClock, every, latched
+from vla_ros.nodes.common.subscriptions import Subscriptions
+from vla_ros.nodes.motion.controller_managers import ControllerManagers
+from vla_ros.nodes.motion.controller_watch import ControllerWatch
+from vla_ros.nodes.motion.controllers import Controllers
+from vla_ros.nodes.motion.halt import Halt
+from vla_ros.schema import explain
+
+_STATUS_REPEAT_NS = 200_000_000
+_REPLANS = 3  # for a command that this process was too slow to send
+_SCALING_DEPTH = 50  # it may come at 500 Hz, and a dip between two updates counts
+_PARTING_S = 0.05  # for DDS to deliver the last command
+_DRY_RUN = "dry_run is true, so the arm is not commanded"
+# How long the thread that writes a fault bag may keep this one waiting. Python's default is 5 ms.
+SWITCH_INTERVAL_S = 0.0001
+
+
+class MotionNode(PollingNode):
+    def __init__(self) -> None:
+        super().__init__("motion_node", automatically_declare_parameters_from_overrides=True)
+        self.config = config = read_config(self)
+        self._supervisor = supervisor = Supervisor(config)
+        self._now_ns = SteppedClock(self, supervisor.on_clock_step)
+        self._status: MotionStatus | None = None
+        self._status_ns = 0
+        self._sender = uuid4().hex
+
+        self._faults = FaultRecorder(self, config)
+        self._controllers: list[Controllers] = []
+        self._watches: list[ControllerWatch] = []
+        if not config.dry_run:
+            self._connect()
+        self._commanded = self.create_publisher(JointTrajectory, names.COMMANDED_TRAJECTORY, 10)
+        self._states = self.create_publisher(String, names.STATE, latched())
+        self._offsets = self.create_publisher(WrenchStamped, names.FORCE_OFFSET, latched())
+        self._statuses = self.create_publisher(String, names.MOTION_STATUS, 10)
+        self._diagnostics = diagnostics.Diagnostics(self)
+        self._seams = Seams(config)
+
+        self._listen()
+        requests = {
+            names.START: supervisor.start,
+            names.STOP: supervisor.stop,
+            names.RESET: supervisor.reset,
+            names.TARE: supervisor.tare,
+            names.HOME: supervisor.home,
+            names.BACK_OFF: supervisor.back_off,
+        }
+        for name, action in requests.items():
+            self.create_service(Trigger, name, partial(self._serve, action))
+        every(self, UPDATE_PERIOD_NS / 1e9, self._on_timer)
+        every(self, diagnostics.PERIOD_S, self._report)
+        if config.dry_run:
+            self.get_logger().warning(_DRY_RUN)
+
+    def brake_and_leave(self) -> None:
+        """A forward controller needs all of the braking, and a stop may have to be sent again."""
+        self._supervisor.stop(self._now_ns())
+        end_s = time.monotonic() + 2 * self.config.motion.horizon_s
+        self._update()
+        while self._supervisor.sending and time.monotonic() < end_s:
+            time.sleep(UPDATE_PERIOD_NS / 1e9)
+            self._update()
+        time.sleep(_PARTING_S)
+        for controllers in self._controllers:
+            controllers.close()
+        self._faults.close()
+
+    def _connect(self) -> None:
+        managers = ControllerManagers(self)
+        for index, one in enumerate(self.config.each_arm()):
+            output = self._supervisor.limbs[index].output
+            on_other = partial(self._on_other_command, index)
+            self._controllers.append(Controllers(self, one, output, self._faults.keep, on_other))
+            key, on_state = ("arm", "second_arm")[index], partial(self._on_controller_state, index)
+            connected = self._controllers[index].is_connected
+            self._watches.append(ControllerWatch(self, one, key, managers, on_state, connected))
+
+    def _listen(self) -> None:
+        config, supervisor = self.config, self._supervisor
+        # Joints can wait for the next update. Force cannot.
+        inputs = supervisor.inputs()
+        inputs = self._faults.tap(inputs, inputs.keys())
+        Subscriptions(self, inputs, config.joint_states.values(), self._after_sample)
+        self._subscribe(JointTrajectory, names.ACTION_CHUNK, self._on_chunk, 10, raw=True)
+        self._heartbeats = self._subscribe(String, names.HEARTBEAT, self._on_heartbeat, 1)
+        self._subscribe(String, names.INSTRUCTION, self._on_instruction, 10)
+        if config.planner:
+            self._subscribe(String, names.PLAN_DETAILS, self._on_plan, 10)
+        Halt(self, self._subscribe, self._on_halt)
+        self.create_subscription(String, names.MOTION_STATUS, self._on_any_status, 10, raw=True)
+        for index, arm in enumerate(config.arms):
+            if topic := arm.speed_scaling_topic:
+                on_scaling = partial(self._on_speed_scaling, index)
+                qos = QoSProfile(depth=_SCALING_DEPTH, reliability=ReliabilityPolicy.BEST_EFFORT)
+                self.polled += (self._subscribe(Float64, topic, on_scaling, qos),)
+        if any(limb.needs_urdf for limb in supervisor.limbs):
+            self.create_subscription(String, robot_description.TOPIC, self._on_urdf, latched(10))
+
+    def _subscribe(
+        self,
+        kind: Any,
+        topic: str,
+        callback: Callable[[Any], None],
+        qos: QoSProfile | int,
+        raw: bool = False,
+    ) -> Any:
+        """Subscribe, and keep each message for a fault bag."""
+        type_name = f"{kind.__module__.partition('.')[0]}/msg/{kind.__name__}"
+
+        def on_data(data: bytes) -> None:
+            self._faults.keep(Message(topic, type_name, self._now_ns(), data))
+            callback(data if raw else deserialize_message(data, kind))
+
+        return self.create_subscription(kind, topic, on_data, qos, raw=True)
+
+    def _publish(self, publisher: Any, message: Message) -> None:
+        publisher.publish(message.data)
+        self._faults.keep(message)
+
+    def _after_sample(self) -> None:
+        if self._supervisor.overloaded:
+            self._command()  # braking starts from the plan, so it need not wait for the joints
+
+    def _on_chunk(self, data: bytes) -> None:
+        self._catch_up()
+        followed = False
+        try:
+            chunk, now_ns = Trajectory.from_bytes(data), self._now_ns()
+            followed = self._supervisor.on_chunk(chunk, now_ns)
+        except MessageError as error:
+            self._supervisor.on_bad_chunk(error, self._now_ns())
+        self._command()
+        if followed:
+            self._seams.add(chunk, now_ns)
+
+    def _on_heartbeat(self, message: String) -> None:
+        self._supervisor.on_heartbeat(Heartbeat.model_validate_json(message.data), self._now_ns())
+
+    def _on_instruction(self, message: String) -> None:
+        self._supervisor.on_instruction(message.data, self._now_ns())
+        self._update()
+
+    def _on_plan(self, message: String) -> None:
+        plan = None
+        try:
+            plan = PlanDetails.model_validate_json(message.data)
+        except ValidationError as error:
+            self.get_logger().warning(f"Bad message on {names.PLAN_DETAILS}: {explain(error)}")
+        self._supervisor.on_plan(plan, self._now_ns())
+        self._update()
+
+    def _on_halt(self, halt: bool) -> None:
+        self._supervisor.on_halt(halt, self._now_ns())
+        if halt and self._status and self._status.state != "fault":
+            self._update()
+
+    def _on_any_status(self, data: bytes) -> None:
+        # The ROS graph would not do: it lists a killed node for many seconds more.
+        if self._sender.encode() not in data:
+            self._supervisor.on_rival(self._now_ns())
+
+    def _on_speed_scaling(self, arm: int, message: Float64) -> None:
+        self._supervisor.on_speed_scaling(arm, message.data, self._now_ns())
+
+    def _on_controller_state(self, arm: int, state: ControllerState) -> None:
+        self._supervisor.on_controller_state(arm, state, self._now_ns())
+
+    def _on_other_command(self, arm: int) -> None:
+        self._supervisor.on_other_command(arm, self._now_ns())
+
+    def _on_urdf(self, message: String) -> None:
+        for limb in self._supervisor.limbs:
+            if limb.needs_urdf:
+                try:
+                    limb.describe(message.data)
+                except ConfigError as error:  # a gripper's driver may publish its own there too
+                    limb.urdf_problem = str(error)
+                    self.get_logger().warning(f"Ignoring a {robot_description.TOPIC}: {error}")
+
+    def _serve(
+        self, action: Callable[[int], None], _: Trigger.Request, response: Trigger.Response
+    ) -> Trigger.Response:
+        if not self._supervisor.active:
+            for watch in self._watches:
+                watch.look()
+        self._catch_up()
+        try:
+            action(self._now_ns())
+        except RefusedError as error:
+            response.message = str(error)
+            return response
+        self._update()
+        response.success, response.message = True, str(self._status)
+        if self.config.dry_run:
+            response.message += f" ({_DRY_RUN})"
+        return response
+
+    def _on_timer(self) -> None:
+        # If this process was held up, a heartbeat that waits for it was not late.
+        for data, _ in self.waiting_in(self._heartbeats):
+            self._heartbeats.callback(data)
+        self._update()
+        self._faults.advance()
+
+    def _update(self) -> None:
+        self._catch_up()
+        self._command()
+
+    def _catch_up(self) -> None:
+        """A plan may be sent only on the latest word of the controller and of other commanders."""
+        for arm, watch in enumerate(self._watches):
+            self._supervisor.on_controller_report(arm, watch.report(), self._now_ns())
+        self.poll()
+
+    def _command(self) -> None:
+        sent: list[Command] = []
+        with self._faults.right_of_way:
+            for attempt in range(_REPLANS + 1):
+                now_ns = self._now_ns()
+                commands = self._supervisor.update(now_ns)
+                # Even a late stop is better than none.
+                regardless = attempt == _REPLANS and self._supervisor.state == "fault"
+                in_time = self._send(commands, regardless)
+                sent += in_time
+                if len(in_time) == len(commands):
+                    break
+                self._catch_up()
+        for each in (command.arm for command in sent if command.arm and command.arm.is_new):
+            message = standard.joint_trajectory(names.COMMANDED_TRAJECTORY, now_ns, each.trajectory)
+            self._publish(self._commanded, message)
+        for controllers, limb in zip(self._controllers, self._supervisor.limbs, strict=False):
+            controllers.update_gripper(self._supervisor.state)
+            limb.gripper_problem = controllers.gripper_problem
+        self._publish_status(now_ns)
+
+    def _send(self, commands: list[Command], regardless: bool) -> list[Command]:
+        """Return those that went out. One that this process was held up over is withdrawn."""
+        in_time = []
+        for arm, command in enumerate(commands):
+            send_by_ns = command.arm.send_by_ns if command.arm else None
+            if send_by_ns is not None and self._now_ns() > send_by_ns and not regardless:
+                self._supervisor.limbs[arm].withdraw()
+                continue
+            if self._controllers:
+                self._controllers[arm].send(command)
+            in_time.append(command)
+        return in_time
+
+    def _publish_status(self, now_ns: int) -> None:
+        status = self._supervisor.status()
+        if status.tare is not None and (self._status is None or status.tare != self._status.tare):
+            self._publish(
+                self._offsets, standard.wrench(names.FORCE_OFFSET, now_ns, "", status.tare)
+            )
+        if str(status) != str(self._status):
+            self._publish(self._states, standard.string(names.STATE, now_ns, str(status)))
+            if status.state == "fault":
+                self._faults.on_fault()
+            if status.state in ("holding", "fault"):
+                self.get_logger().warning(str(status))
+            else:
+                self.get_logger().info(str(status))
+        if status != self._status or abs(now_ns - self._status_ns) >= _STATUS_REPEAT_NS:
+            signed = status.model_copy(update={"sender": self._sender})
+            self._statuses.publish(String(data=signed.model_dump_json()))
+            self._status, self._status_ns = status, now_ns
+
+    def _report(self) -> None:
+        now_ns, limbs, status = self._now_ns(), self._supervisor.limbs, self._supervisor.status()
+        problems = [str(status)] if status.reason and status.state != "running" else []
+        if self.config.dry_run and any(limb.needs_urdf for limb in limbs):
+            problems.append("there is no URDF, so the workspace is not checked")
+        streams = [report for limb in limbs for report in limb.sensors.reports(now_ns)]
+        figures = self._seams.take_figures()
+        self._diagnostics.publish("; ".join(problems), figures, streams, status.state == "fault")

@@ -1,0 +1,1 @@
+"""planner_node: cameras in, a slow decision out."""

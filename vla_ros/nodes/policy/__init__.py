@@ -1,0 +1,1 @@
+"""policy_node: sensor topics in, action chunks out."""

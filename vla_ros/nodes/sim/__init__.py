@@ -1,0 +1,1 @@
+"""sim_node, and the video recorder that watches it."""

@@ -1,0 +1,55 @@
+"""What the processes that train one network do together."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import torch
+from torch import Tensor, distributed, nn
+
+from vla_ros.distributed import ProcessGroup
+from vla_ros.errors import VlaRosError
+from vla_ros.policies.device import choose_device
+
+T = TypeVar("T")
+
+
+class TrainingGroup(ProcessGroup):
+    def __init__(self, device: str) -> None:
+        chosen = choose_device(device)
+        super().__init__(device)
+        self.device = torch.device(self.gpu or chosen)
+
+    def on_main(self, work: Callable[[], T]) -> T:
+        """Do `work` in the first process. All get its result, or its error."""
+        return self.gather(self._attempt(work, self.rank == 0))[0][0]
+
+    def in_turn(self, work: Callable[[], T]) -> T:
+        """Do `work` everywhere, but first once on each machine, which fills its caches."""
+        first = self._attempt(work, self.first_on_machine)
+        return (first + self._attempt(work, not self.first_on_machine))[0]
+
+    def _attempt(self, work: Callable[[], T], here: bool) -> list[T]:
+        results, failure = [], None
+        try:
+            results = [work()] if here else []
+        except (VlaRosError, OSError) as error:
+            failure = error
+        for other in filter(None, self.gather(failure)):
+            raise failure or other
+        return results
+
+    def sum(self, values: Tensor) -> Tensor:
+        if self.size > 1:
+            distributed.all_reduce(values)
+        return values
+
+    def share(self, network: nn.Module) -> nn.Module:
+        """Return `network` as one whose gradients are the mean over the processes."""
+        if self.size == 1:
+            return network
+        return nn.parallel.DistributedDataParallel(network)
+
+    def close(self) -> None:
+        if self.size > 1:
+            distributed.barrier()
+            distributed.destroy_process_group()
