@@ -18,16 +18,33 @@ from vla_ros.schema import Schema
 class Platform(Schema):
     """What senses and plans, with or without an arm. A vehicle's file has no more than this."""
 
-    version: Literal[1] = 1
-    sim: bool = False
-    instruction: str = ""
-    image_decoder: Literal["builtin", "cv_bridge"] = "builtin"
-    executor: Literal["auto", "default"] = "auto"
-    cameras: dict[str, CameraStream] = Field(min_length=1, max_length=32)
-    joint_states: dict[str, JointStream] = Field(default_factory=dict)
-    force: ForceStream | None = None
-    sampling: Sampling = Sampling()
-    planner: PlannerSettings | None = None
+    version: Literal[1] = Field(default=1, description="The version of the config's format.")
+    sim: bool = Field(default=False, description="Start the simulated cell.")
+    use_sim_time: bool = Field(
+        default=False, description="Take the time from /clock, as under Gazebo or Isaac Sim."
+    )
+    instruction: str = Field(
+        default="", description="The task, until one comes on vla/instruction."
+    )
+    image_decoder: Literal["builtin", "cv_bridge"] = Field(
+        default="builtin", description="What turns an image message into pixels."
+    )
+    executor: Literal["auto", "default"] = Field(
+        default="auto",
+        description="auto is rclpy's EventsExecutor where there is one; default is the "
+        "SingleThreadedExecutor.",
+    )
+    cameras: dict[str, CameraStream] = Field(
+        min_length=1, max_length=32, description="The cameras, under the checkpoint's names."
+    )
+    joint_states: dict[str, JointStream] = Field(
+        default_factory=dict, description="The topics that give joint positions."
+    )
+    force: ForceStream | None = Field(default=None, description="The arm's force sensor.")
+    sampling: Sampling = Field(default=Sampling(), description="How the streams are sampled.")
+    planner: PlannerSettings | None = Field(
+        default=None, description="A vision-language model that sets the speed or the instruction."
+    )
 
     def planner_settings(self) -> PlannerSettings:
         if self.planner is None:
@@ -69,22 +86,44 @@ class Platform(Schema):
 class Config(Platform):
     """One robot, as the nodes and the offline verbs see it."""
 
-    policy: str = "compact"
-    checkpoint: str = ""
-    preset: str = ""
-    options: dict[str, str | int | float] = Field(default_factory=dict)
-    device: str = "auto"
-    server_python: str = ""
-    dry_run: bool = False
-    autostart: bool = True
-    joint_states: dict[str, JointStream] = Field(min_length=1, max_length=32)
-    arm: Arm
-    gripper: Gripper | None = None
-    second_arm: Arm | None = None
-    second_gripper: Gripper | None = None
-    second_force: ForceStream | None = None
-    motion: Motion = Motion()
-    simulation: Simulation = Simulation()
+    policy: str = Field(default="compact", description="The kind of policy.")
+    checkpoint: str = Field(
+        default="",
+        description="A folder, a name on the Hugging Face hub, a shipped checkpoint, or a "
+        "server's address.",
+    )
+    preset: str = Field(
+        default="",
+        description="For a checkpoint with no contract: a preset's name, or a contract file.",
+    )
+    options: dict[str, str | int | float] = Field(
+        default_factory=dict, description="The back end's own settings."
+    )
+    device: str = Field(default="auto", description="Where the model runs: auto, cpu or cuda[:N].")
+    server_python: str = Field(
+        default="", description="Another Python interpreter, in which the policy runs."
+    )
+    dry_run: bool = Field(
+        default=False, description="Do everything but connect to a controller or gripper."
+    )
+    autostart: bool = Field(
+        default=True,
+        description="policy_node configures and activates itself. This never starts the arm.",
+    )
+    joint_states: dict[str, JointStream] = Field(
+        min_length=1, max_length=32, description="The topics that give joint positions."
+    )
+    arm: Arm = Field(description="The arm's joints, controller and limits.")
+    gripper: Gripper | None = Field(default=None, description="The arm's gripper.")
+    second_arm: Arm | None = Field(default=None, description="Another arm, with the keys of arm.")
+    second_gripper: Gripper | None = Field(default=None, description="The second arm's gripper.")
+    second_force: ForceStream | None = Field(
+        default=None, description="The second arm's force sensor."
+    )
+    motion: Motion = Field(default=Motion(), description="How chunks are played, and time limits.")
+    simulation: Simulation = Field(
+        default=Simulation(), description="The episodes that the simulated cell stages."
+    )
 
     @property
     def robot(self) -> tuple[ArmSetup, ...]:
