@@ -149,9 +149,9 @@ def test_the_decision_is_worded_into_the_instruction_while_it_stands():
     config = make_config(**PLANNER, **{"planner.instruction": "{instruction}, and {pace}"})
     scheduler = Scheduler(Timeline(make_contract(), config), config)
     scheduler.on_status(MotionStatus(state="running", decision={"pace": "slow", "hand": "no"}))
-    assert scheduler.worded("take {hand}") == "take {hand}, and slow"
+    assert scheduler.with_decision("take {hand}") == "take {hand}, and slow"
     scheduler.on_status(MotionStatus(state="running"))
-    assert scheduler.worded("take it") == "take it"
+    assert scheduler.with_decision("take it") == "take it"
 
 
 def test_lock_step_leaves_the_planner_out(shipped_policy):

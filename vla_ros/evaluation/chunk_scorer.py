@@ -3,9 +3,9 @@
 import io
 import random
 import sys
-import time
 from collections import defaultdict, deque
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -16,15 +16,17 @@ from vla_ros.actions.action_space import ActionSpace
 from vla_ros.errors import VlaRosError
 from vla_ros.evaluation.decoding import decode_now
 from vla_ros.evaluation.results import Array, Decisions, Moment, Rows
-from vla_ros.messages.trajectory import Trajectory
-from vla_ros.policies import Policy
+from vla_ros.inference.policy_loop import Inference, PolicyLoop, Request
 from vla_ros.recordings.playback import Playback
-from vla_ros.timeline import Observation, Snapshot
+from vla_ros.timeline import Observation
 
 _Scored = tuple[float, int, Observation]  # the error, the decision, what the policy was given
 
+# Withholding each input costs an inference apiece, so only every fourth decision has it done.
 _WITHHOLD_EVERY = 4
+# How many of a bag's worst decisions the report shows.
 _MOMENTS = 3
+# Decisions closer than this fail alike, and count as one moment.
 _MOMENT_SPACING_NS = 1_000_000_000
 
 
@@ -32,9 +34,10 @@ class ChunkScorer:
     """The recorded arm never follows the policy, so each chunk starts from the measured state."""
 
     def __init__(
-        self, policy: Policy, arm: list[int], space: ActionSpace, playback: Playback, seed: int
+        self, loop: PolicyLoop, arm: list[int], space: ActionSpace, playback: Playback, seed: int
     ) -> None:
-        self._policy, self._space, self._playback, self._seed = policy, space, playback, seed
+        self._loop, self._policy = loop, loop.policy
+        self._space, self._playback, self._seed = space, playback, seed
         self._joints, self._arm = playback.targets.names, arm
         self._waiting: deque[tuple[int, int, Observation, Array]] = deque()
         self._span_ns = int(space.times_ns[-1])
@@ -47,29 +50,29 @@ class ChunkScorer:
         self._predicted, self._recorded = Rows(steps, width), Rows(steps, width)
         self._influence: dict[str, Rows] = defaultdict(lambda: Rows(width))
 
-    def infer(self, snapshot: Snapshot) -> Trajectory | None:
+    def infer(self, request: Request, done_ns: int) -> Inference:
+        """Run the policy as the node would, and keep its chunk until it can be scored."""
+        snapshot = request.snapshot
         episode = self._playback.episode_at(snapshot.stamp_ns)
         if episode is None:
-            return None
-        decode_now(snapshot)
-        number, observation = len(self._stamps_ns), snapshot.observation()
-        given = self._space.observe(observation)
-        chunk, model_ms = self._chunk(given, observation)
-        predicted = chunk.columns(self._joints)
+            return Inference()
+        with suppress(VlaRosError):  # the inference meets a bad image again, and reports it
+            decode_now(snapshot)
+        self._seed_for(snapshot.stamp_ns)
+        inference = self._loop.infer(request, lambda: done_ns)
+        observation, model_input = inference.observation, inference.model_input
+        if inference.chunk is None or observation is None or model_input is None:
+            return inference
+        number, predicted = len(self._stamps_ns), inference.chunk.columns(self._joints)
         if number % _WITHHOLD_EVERY == 0:
-            for name, lacking in _withheld(given):
-                try:
-                    other = self._chunk(lacking, observation)[0].columns(self._joints)
-                except VlaRosError:  # without that input the policy has no answer to compare
-                    continue
-                self._influence[name].append(np.abs(other - predicted).mean(axis=0))
+            self._measure_influence(model_input, observation, predicted)
         self._stamps_ns.append(snapshot.stamp_ns)
         self._episodes.append(episode)
-        self._model_ms.append(model_ms)
+        self._model_ms.append(inference.predict_ms)
         self._measured.append(self._playback.targets.measured(snapshot.stamp_ns))
         self._predicted.append(predicted)
-        self._waiting.append((number, episode, given, predicted))
-        return chunk
+        self._waiting.append((number, episode, model_input, predicted))
+        return inference
 
     def score(self, now_ns: int | None) -> None:
         """Score the chunks that the bag has been read past; with None, all that are left."""
@@ -108,12 +111,21 @@ class ChunkScorer:
             moments.append(Moment(number, error, observation.instruction, images))
         return moments
 
-    def _chunk(self, given: Observation, observation: Observation) -> tuple[Trajectory, float]:
-        _seed_everything((self._seed + observation.stamp_ns) % 2**32)
-        started = time.perf_counter()
-        actions = self._policy.predict(given)
-        model_ms = 1e3 * (time.perf_counter() - started)
-        return self._space.to_chunk(actions, observation), model_ms
+    def _measure_influence(
+        self, model_input: Observation, observation: Observation, predicted: Array
+    ) -> None:
+        """Note how far the targets, (steps, joints), move when each input is withheld in turn."""
+        for name, lacking in _withheld(model_input):
+            self._seed_for(observation.stamp_ns)
+            try:
+                other = self._space.to_chunk(self._policy.predict(lacking), observation)
+            except VlaRosError:  # without that input the policy has no answer to compare
+                continue
+            change = np.abs(other.columns(self._joints) - predicted)
+            self._influence[name].append(change.mean(axis=0))
+
+    def _seed_for(self, stamp_ns: int) -> None:
+        _seed_everything((self._seed + stamp_ns) % 2**32)
 
     def _keep_if_worst(self, error: float, number: int, observation: Observation) -> None:
         """Neighbouring decisions fail alike, so only the worst of them is kept."""

@@ -12,24 +12,26 @@ from numpy.typing import NDArray
 
 from vla_ros.actions.action_space import ActionSpace
 from vla_ros.config import Config
-from vla_ros.errors import RecordingError, VlaRosError
+from vla_ros.errors import RecordingError
 from vla_ros.evaluation.chunk_scorer import ChunkScorer
-from vla_ros.evaluation.loop import Loop
+from vla_ros.evaluation.control_loop import ControlLoop
 from vla_ros.evaluation.operator import Operator
 from vla_ros.evaluation.results import BagResult
 from vla_ros.evaluation.tracer import Tracer
+from vla_ros.inference.policy_loop import Inference, PolicyLoop, Request
 from vla_ros.messages.standard import STRING, Message
 from vla_ros.messages.status import MotionStatus
-from vla_ros.messages.trajectory import Trajectory
 from vla_ros.names import absolute
 from vla_ros.policies import Policy
 from vla_ros.recordings.bags import Bag, open_bag
 from vla_ros.recordings.playback import Playback
-from vla_ros.timeline import Snapshot, Timeline
+from vla_ros.timeline import Timeline
 
 # Of a longer silence only the end is stepped through. Every timeout has run out by then.
 _MAX_SILENCE_NS = 120_000_000_000
+# A timeout that no recording reaches.
 _NEVER_S = 1e12
+# Larger than the images of one decision; see `evaluate_bag`.
 _HEAP_HINT_BYTES = 24 << 20
 
 
@@ -71,10 +73,24 @@ def _offline(config: Config) -> Config:
     return config.model_copy(update={"dry_run": True, "motion": motion})
 
 
-class _RecordedTareLoop(Loop):
-    """Live, motion tares and the timeline follows. Here the bag says what the tare was."""
+class _BagLoop(ControlLoop):
+    """The control loop over a recording. Each request goes through `infer`, which scores it."""
+
+    def __init__(
+        self,
+        policy_loop: PolicyLoop,
+        config: Config,
+        delay_ns: int,
+        infer: Callable[[Request, int], Inference],
+    ) -> None:
+        super().__init__(policy_loop, _offline(config), delay_ns)
+        self._scored_inference = infer
+
+    def _infer(self, request: Request, done_ns: int) -> Inference:
+        return self._scored_inference(request, done_ns)
 
     def _report(self, status: MotionStatus) -> None:
+        # Live, motion tares and the timeline follows. Here the bag says what the tare was.
         sensors = self.supervisor.sensors
         sensors.tare = self.timeline.tare or sensors.tare
         super()._report(status.model_copy(update={"tare": None}))
@@ -85,12 +101,13 @@ class _Run:
         self._bag, self._config, self._conditions = bag, config, conditions
         self._timeline = timeline = Timeline(policy.contract, config)
         self._space = space = ActionSpace(policy.contract, config)
-        self._loop = _RecordedTareLoop(timeline, _offline(config), self._infer, conditions.delay_ns)
+        policy_loop = PolicyLoop(policy, timeline, config, arm_follows=False)
+        self._loop = _BagLoop(policy_loop, config, conditions.delay_ns, self._infer)
         joints = [name for name in config.joints if name in space.joints]
         self._playback = Playback(bag, timeline, config, joints, conditions.instruction)
         self._playback.listen(self._loop.supervisor.inputs())
         self._arm = [joints.index(name) for arm in config.arms for name in arm.joints]
-        self._scorer = ChunkScorer(policy, self._arm, space, self._playback, conditions.seed)
+        self._scorer = ChunkScorer(policy_loop, self._arm, space, self._playback, conditions.seed)
         self._operator = Operator(self._loop.supervisor, self._playback)
         self._tracer = Tracer(self._loop.supervisor, config, self._playback, bag.start_ns)
         self._cameras = {absolute(topic): series for topic, series in timeline.cameras.items()}
@@ -136,13 +153,12 @@ class _Run:
             self._tracer.score(now_ns)
             self._operator.act(self._timeline.instruction, now_ns)
 
-    def _infer(self, snapshot: Snapshot) -> Trajectory | None:
-        try:
-            return self._scorer.infer(snapshot)
-        except VlaRosError as error:
-            self._problem = str(error)
-            self._lost[f"decisions with no chunk: {error}"] += 1
-            raise
+    def _infer(self, request: Request, done_ns: int) -> Inference:
+        inference = self._scorer.infer(request, done_ns)
+        if inference.failure:
+            self._problem = inference.failure
+            self._lost[f"decisions with no chunk: {inference.failure}"] += 1
+        return inference
 
     def _result(self) -> BagResult:
         bag, decisions, targets = self._bag, self._scorer.decisions(), self._playback.targets
@@ -192,7 +208,7 @@ class _Run:
             for why, count in series.drops.items():
                 lost[f"frames of {topic} unusable: {why}"] = count
         lost.update({f"decisions refused: {why}": n for why, n in self._timeline.refusals.items()})
-        lost["decisions skipped: busy, or just started"] = self._loop.scheduler.skipped
+        lost["decisions skipped: busy, or just started"] = self._loop.policy_loop.scheduler.skipped
         return dict(+lost)
 
 

@@ -18,7 +18,7 @@ _DURATIONS_KEPT = 10
 
 
 @dataclass(frozen=True, eq=False)
-class _Given:
+class _PastChunk:
     """A chunk as the model gave it. Its steps count from `start_ns`."""
 
     start_ns: int
@@ -58,7 +58,7 @@ class Chunker:
         self._arm_latency_ns = to_ns(max(arm.latency_s for arm in config.arms))
         grippers = {gripper.joint for gripper in config.grippers if self._action.binary_gripper}
         self._binary = [name in grippers for name in self._space.joints]
-        self._given: list[_Given] = []
+        self._past: list[_PastChunk] = []
         self._durations_ns: deque[int] = deque(maxlen=_DURATIONS_KEPT)
         self._prepared_ns, self._instruction = 0, ""
 
@@ -67,42 +67,54 @@ class Chunker:
     ) -> Observation:
         """Return the timeline's observation as the model is to be given it.
 
-        The chunk's steps will be due at `speed` times their usual pace.
+        Args:
+            observation: From the timeline, in the robot's units.
+            running_since_ns: Since when the arm has been following chunks. None if it is not.
+            now_ns: When this inference began.
+            speed: The chunk's steps will be due at this multiple of their usual pace.
         """
         self._prepared_ns, self._period_ns = now_ns, round(self._full_period_ns / speed)
         if observation.instruction != self._instruction:  # motion's status may come later
-            self._given, self._instruction = [], observation.instruction
+            self._past, self._instruction = [], observation.instruction
         self._forget(observation.stamp_ns, running_since_ns)
         underway = None
-        if self._given and self._coefficient is None:
-            underway = self._underway(self._given[-1], observation, now_ns)
+        if self._past and self._coefficient is None:
+            underway = self._underway(self._past[-1], observation, now_ns)
         return replace(self._space.observe(observation), underway=underway)
 
     def finish(
         self, actions: Array, observation: Observation, running_since_ns: int | None, now_ns: int
     ) -> Trajectory:
-        """Return the chunk to publish. `observation` is the one that `prepare` was given."""
+        """Return the chunk to publish: absolute joint targets, timed from the observation.
+
+        Args:
+            actions: The model's answer in its own conventions, (steps, action width).
+            observation: The one that `prepare` was given.
+            running_since_ns: As for `prepare`, but as it is now.
+            now_ns: When the model answered.
+        """
         self._durations_ns.append(now_ns - self._prepared_ns)
         chunk = self._space.to_chunk(actions, observation, running_since_ns, self._period_ns)
         # From rest, motion plays a chunk from its first step when it comes.
-        start_ns = observation.stamp_ns if self._given else now_ns
-        new = _Given(start_ns, np.array(actions, np.float64), chunk)
+        start_ns = observation.stamp_ns if self._past else now_ns
+        new = _PastChunk(start_ns, np.array(actions, np.float64), chunk)
         if self._coefficient is None:
-            self._given = [new]
+            self._past = [new]
             return chunk
-        self._given.append(new)
+        self._past.append(new)
         return replace(chunk, positions=self._ensemble(new, self._coefficient))
 
     def _forget(self, stamp_ns: int, running_since_ns: int | None) -> None:
-        self._given = [
-            given
-            for given in self._given
+        self._past = [
+            past
+            for past in self._past
             if self._overlapping
             and running_since_ns is not None
-            and running_since_ns <= given.chunk.stamp_ns < stamp_ns < given.end_ns
+            and running_since_ns <= past.chunk.stamp_ns < stamp_ns < past.end_ns
         ]
 
-    def _underway(self, last: _Given, observation: Observation, now_ns: int) -> Underway | None:
+    def _underway(self, last: _PastChunk, observation: Observation, now_ns: int) -> Underway | None:
+        """Return the rest of the last chunk as actions, and the steps due before the next comes."""
         action, targets = self._action, last.targets_from(observation.stamp_ns, self._period_ns)
         anchored = action.space.endswith("delta") and action.delta_from == "observation"
         if not len(targets) or (anchored and action.cartesian):
@@ -115,13 +127,13 @@ class Chunker:
         delay_steps = math.ceil((arrives_ns - observation.stamp_ns) / self._period_ns)
         return Underway(rest, max(delay_steps, 0))
 
-    def _ensemble(self, new: _Given, coefficient: float) -> Array:
+    def _ensemble(self, new: _PastChunk, coefficient: float) -> Array:
         """Average, for each step of `new`, what every chunk that reaches its time has for it."""
         newest = new.chunk.positions
-        targets = np.zeros((len(self._given), *newest.shape))
+        targets = np.zeros((len(self._past), *newest.shape))
         covered = np.zeros(targets.shape[:2], np.bool_)
-        for index, given in enumerate(self._given):
-            own = given.targets_from(new.start_ns, self._period_ns)
+        for index, past in enumerate(self._past):
+            own = past.targets_from(new.start_ns, self._period_ns)
             targets[index, : len(own)], covered[index, : len(own)] = own, True
         exponents = np.where(covered, -coefficient * covered.cumsum(axis=0), -np.inf)
         weights = np.exp(exponents - exponents.max(axis=0))[..., None]

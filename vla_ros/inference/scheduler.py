@@ -1,4 +1,4 @@
-"""The policy side of the loop: which snapshot the model sees next, and what it tells motion."""
+"""Which snapshot the model sees next, and what the heartbeat tells motion."""
 
 from vla_ros.config import Config, to_ns
 from vla_ros.config.planner import INSTRUCTION, filled
@@ -20,7 +20,7 @@ class Scheduler:
         self._timeline = timeline
         self._mode = config.mode_for(timeline.contract)
         self._max_age_ns = to_ns(config.motion.max_observation_age_s)
-        self._wording = config.planner.instruction if config.planner else ""
+        self._instruction_template = config.planner.instruction if config.planner else ""
         self._status: MotionStatus | None = None
         self._newest: Snapshot | None = None
         self._running: tuple[Snapshot, int] | None = None
@@ -43,11 +43,13 @@ class Scheduler:
     def speed(self) -> float:
         return self._status.speed if self._status else 1.0
 
-    def worded(self, instruction: str) -> str:
+    def with_decision(self, instruction: str) -> str:
         """Return the instruction for the model, with the planner's decision in it if one stands."""
-        if not (self._wording and self._status and self._status.decision):
+        if not (self._instruction_template and self._status and self._status.decision):
             return instruction
-        return filled(self._wording, {**self._status.decision, INSTRUCTION: instruction})
+        return filled(
+            self._instruction_template, {**self._status.decision, INSTRUCTION: instruction}
+        )
 
     def offer(self, snapshot: Snapshot) -> None:
         self.skipped += self._newest is not None

@@ -80,7 +80,7 @@ def configured(vectors):
         rclpy.shutdown()
 
 
-@pytest.mark.parametrize("part", ["Chunker", "Synchronizer"])
+@pytest.mark.parametrize("part", ["PolicyLoop", "Synchronizer"])
 def test_a_failed_activate_leaves_the_model_released(configured, monkeypatch, part):
     with monkeypatch.context() as patch:
         patch.setattr(policy_node, part, None)

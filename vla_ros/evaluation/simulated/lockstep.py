@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from vla_ros.arrays import Array
 from vla_ros.config import Config
 from vla_ros.errors import ConfigError
-from vla_ros.evaluation.loop import Loop
-from vla_ros.inference.chunker import Chunker
+from vla_ros.evaluation.control_loop import ControlLoop
+from vla_ros.inference.policy_loop import PolicyLoop
 from vla_ros.messages import standard
 from vla_ros.messages.inputs import timeline_inputs
-from vla_ros.messages.trajectory import Trajectory
 from vla_ros.motion.commander import Command
 from vla_ros.motion.controller.output import ControllerReport
 from vla_ros.motion.controller.state import ControllerState
@@ -20,7 +20,19 @@ from vla_ros.sim.judging import SETTLE_NS, Outcome
 from vla_ros.sim.robot import ARM_COMMAND, Robot
 from vla_ros.sim.scene import Scene
 from vla_ros.sim.tasks import TASKS, stage
-from vla_ros.timeline import Snapshot, Timeline
+from vla_ros.timeline import Observation, Timeline
+
+
+class _WithoutForce(Policy):
+    """Gives a policy zeros for its force features, to show how much it relies on them."""
+
+    def __init__(self, policy: Policy) -> None:
+        self.contract, self._policy = policy.contract, policy
+
+    def predict(self, observation: Observation) -> Array:
+        if observation.force is not None:
+            observation = replace(observation, force=np.zeros_like(observation.force))
+        return self._policy.predict(observation)
 
 
 class LockStep:
@@ -33,10 +45,10 @@ class LockStep:
         self.robot = Robot(scene, 1_000_000_000, config.simulation.interpolate_from_desired_state)
         contract = config.bind(policy.contract)
         self.timeline = Timeline(contract, config)
-        self._loop = Loop(self.timeline, config, self._chunk, delay_ns)
-        self.supervisor, self.scheduler = self._loop.supervisor, self._loop.scheduler
-        self._policy, self._blind, self._dry_run = policy, blind, config.dry_run
-        self._chunker, self._delay_ns = Chunker(contract, config), delay_ns
+        policy_loop = PolicyLoop(_WithoutForce(policy) if blind else policy, self.timeline, config)
+        self._loop = ControlLoop(policy_loop, config, delay_ns)
+        self.supervisor, self.scheduler = self._loop.supervisor, policy_loop.scheduler
+        self._dry_run = config.dry_run
         self._inputs = (timeline_inputs(self.timeline), self.supervisor.inputs())
         report = ControllerReport(publishes_state=True)
         self.supervisor.on_controller_report(0, report, self.robot.now_ns)
@@ -72,14 +84,6 @@ class LockStep:
         commands = self._loop.tick(now_ns)
         if commands is not None and not self._dry_run:
             self._send(commands[0], now_ns)
-
-    def _chunk(self, snapshot: Snapshot) -> Trajectory:
-        observation = snapshot.observation()
-        if self._blind and observation.force is not None:
-            observation = replace(observation, force=np.zeros_like(observation.force))
-        since_ns, now_ns = self.scheduler.running_since_ns, self.robot.now_ns
-        actions = self._policy.predict(self._chunker.prepare(observation, since_ns, now_ns))
-        return self._chunker.finish(actions, observation, since_ns, now_ns + self._delay_ns)
 
     def _send(self, command: Command, now_ns: int) -> None:
         if command.arm is not None:

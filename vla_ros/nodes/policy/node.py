@@ -13,8 +13,7 @@ from vla_ros import names
 from vla_ros.actions.action_space import needs_urdf
 from vla_ros.diagnostics import timing
 from vla_ros.errors import CheckpointError, VlaRosError
-from vla_ros.inference.chunker import Chunker
-from vla_ros.inference.scheduler import Scheduler
+from vla_ros.inference.policy_loop import PolicyLoop
 from vla_ros.messages import standard
 from vla_ros.messages.status import HEARTBEAT_PERIOD_NS, Heartbeat, MotionStatus
 from vla_ros.messages.trajectory import Trajectory
@@ -32,6 +31,7 @@ from vla_ros.policies import Policy
 from vla_ros.policies.loading import load_for_robot
 from vla_ros.timeline import Timeline
 
+# While a checkpoint loads, inputs and heartbeats are served this often: well within a heartbeat.
 _SERVING_PERIOD_S = 0.02
 LOADER_THREAD = "checkpoint loader"
 
@@ -113,18 +113,15 @@ class PolicyNode(LifecycleNode, PollingNode):
             raise
 
     def _start_inferring(self, policy: Policy) -> None:
-        chunker = Chunker(policy.contract, self.config, self._urdf(policy))
+        timeline = Timeline(policy.contract, self.config)
+        loop = PolicyLoop(policy, timeline, self.config, self._urdf(policy))
         with self._diagnostics.warming("taking the model back to its device"):
             policy.resume()
-        timeline = Timeline(policy.contract, self.config)
-        scheduler = Scheduler(timeline, self.config)
         if self._instruction is not None:
             timeline.instruction = self._instruction
         preview = Preview(self, self.config, policy)
         self._while_active.callback(preview.close)
-        inference = InferenceThread(
-            policy, chunker, scheduler, self._now_ns, self._publish, preview.offer
-        )
+        inference = InferenceThread(loop, self._now_ns, self._publish, preview.offer)
         self._while_active.callback(inference.close)
         tap = self.fault_frames.tap
         synchronizer = Synchronizer(
