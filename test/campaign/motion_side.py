@@ -57,7 +57,7 @@ class MotionSide:
 
     def on_sample(self, name, arm, stamp_ns, values):
         now_ns, supervisor = self._events.clock_ns(), self._supervisor
-        sensors = supervisor.limbs[arm].sensors
+        sensors = supervisor.arms[arm].sensors
         if name.startswith("scaling"):
             supervisor.on_speed_scaling(arm, values, now_ns)
         elif name.startswith("state"):
@@ -71,7 +71,7 @@ class MotionSide:
                 self._update()
 
     def on_report(self, arm, changes):
-        report = replace(self._supervisor.limbs[arm].output.report, **changes)
+        report = replace(self._supervisor.arms[arm].output.report, **changes)
         self._supervisor.on_controller_report(arm, report, self._events.clock_ns())
 
     def on_other_command(self, arm):
@@ -162,12 +162,12 @@ class MotionSide:
         self._links[f"commands{arm}"].send(message, sent, self._events.clock_ns())
 
     def _schedule_position(self, arm, due_ns):
-        events, output = self._events, self._supervisor.limbs[arm].output
+        events, output = self._events, self._supervisor.arms[arm].output
         due_ns = output.next_due_ns(due_ns, events.clock_ns(), round(events.t * 1e9))
         events.at(due_ns / 1e9, self._send_position, arm, due_ns)
 
     def _send_position(self, arm, due_ns):
-        t, output = self._events.t, self._supervisor.limbs[arm].output
+        t, output = self._events.t, self._supervisor.arms[arm].output
         if not self._held_up() and (position := output.next_position(due_ns)) is not None:
             self._send(arm, np.array(position), Sent(t, t))
         self._streaming[arm] = output.sending

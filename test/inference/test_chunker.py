@@ -186,7 +186,7 @@ def test_in_the_loop_the_rest_of_the_chunk_is_where_the_arm_then_goes():
     while loop.robot.now_ns < start_ns + 3000 * MS:
         loop.tick()
         times_ns.append(loop.robot.now_ns)
-        commanded.append(loop.supervisor.limbs[0].commanded[0])
+        commanded.append(loop.supervisor.arms[0].commanded[0])
 
     settled = policy.told[2:-3]
     assert len(settled) >= 4

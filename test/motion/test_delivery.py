@@ -173,4 +173,4 @@ def test_in_simulated_time_a_tick_that_we_hear_late_is_no_other_clock(feedback):
 def test_plans_that_cannot_be_told_apart_do_not_pile_up():
     bench = Bench()
     bench.keep_going(5, speed=0)
-    assert len(bench.supervisor.limbs[0].output._candidates) < 8
+    assert len(bench.supervisor.arms[0].output._candidates) < 8

@@ -157,7 +157,7 @@ class Bench:
     def _serve_timers(self):
         if self._steady % UPDATE_PERIOD_NS == 0 or self.supervisor.overloaded:
             self.update()
-        output = self.supervisor.limbs[0].output
+        output = self.supervisor.arms[0].output
         if self.forward and self._steady % output.period_ns == 0:
             position = output.next_position(self._steady)
             if position is not None:

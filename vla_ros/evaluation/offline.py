@@ -189,7 +189,7 @@ class _Run:
 
     def _unchecked(self) -> Iterator[str]:
         """Say which of motion's guards could have acted, and are not among the stops."""
-        if any(limb.needs_urdf for limb in self._loop.supervisor.limbs):
+        if any(arm.needs_urdf for arm in self._loop.supervisor.arms):
             yield "the workspace is not checked: name the URDF's file in the config"
         limit_s = self._config.motion.max_episode_s
         longest_s = max(end - start for start, end in self._playback.episodes) / 1e9

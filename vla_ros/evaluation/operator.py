@@ -47,10 +47,10 @@ class Operator:
         return [f"motion would have refused to start for {total_ns / 1e9:.1f} s: {reason}"]
 
     def _start(self, episode: int, now_ns: int) -> None:
-        limbs = self._supervisor.limbs
-        tares = [limb.sensors.tare for limb in limbs]
+        arms = self._supervisor.arms
+        tares = [arm.sensors.tare for arm in arms]
         self._supervisor.start(now_ns)
         if self._started == episode:
-            for limb, tare in zip(limbs, tares, strict=True):
-                limb.sensors.tare = tare
+            for arm, tare in zip(arms, tares, strict=True):
+                arm.sensors.tare = tare
         self._started = episode

@@ -19,11 +19,11 @@ class Tracer:
         self.states: list[Event] = []
         self._supervisor, self._playback, self._start_ns = supervisor, playback, start_ns
         self._width = len(playback.targets.names)
-        self._grippers = [one.gripper.joint if one.gripper else "" for one in config.each_arm()]
+        self._grippers = [one.gripper.joint if one.gripper else "" for one in config.robot]
         self._grips: dict[str, float] = {}
         self._state = "idle"
         self._sampled = 0
-        self._force_ns = [0] * len(supervisor.limbs)
+        self._force_ns = [0] * len(supervisor.arms)
         self._waiting_ns: deque[int] = deque()
         self._time_s, self._episode, self._force_n = Rows(), Rows(), Rows()
         self._commanded, self._recorded = Rows(self._width), Rows(self._width)
@@ -47,8 +47,8 @@ class Tracer:
         if not supervisor.active:
             self._grips.clear()
         sent = self._grips.copy()
-        for limb in supervisor.limbs if supervisor.active else ():
-            sent.update(zip(limb.arm.joints, limb.commanded.tolist(), strict=True))
+        for arm in supervisor.arms if supervisor.active else ():
+            sent.update(zip(arm.setup.arm.joints, arm.commanded.tolist(), strict=True))
         self._time_s.append(time_s)
         self._episode.append(episode)
         self._commanded.append([sent.get(name, nan) for name in self._playback.targets.names])
@@ -68,8 +68,8 @@ class Tracer:
     def _forces(self) -> list[float]:
         """Return each arm's forces after tare since the last call."""
         forces_n = []
-        for index, limb in enumerate(self._supervisor.limbs):
-            force, tare = limb.sensors.force, limb.sensors.tare
+        for index, arm in enumerate(self._supervisor.arms):
+            force, tare = arm.sensors.force, arm.sensors.tare
             if force is not None and force.times:
                 samples = force.values[force.between(self._force_ns[index], force.times[-1])]
                 self._force_ns[index] = force.times[-1]

@@ -44,6 +44,7 @@ class Limb:
     def __init__(self, config: Config) -> None:
         """`config` is one of `Config.each_arm`."""
         self.arm = arm = config.arm
+        self.setup = config.robot[0]
         self.sensors = ArmSensors(config)
         self.trail = Trail(arm, config.motion.horizon_s)
         self.gripper_problem = self.urdf_problem = ""

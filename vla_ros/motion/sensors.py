@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from vla_ros.arrays import Array
-from vla_ros.config import Config
+from vla_ros.config import ArmSetup, Config
 from vla_ros.motion.controller.clock import DriverClock
 from vla_ros.timeline.force import TARE_NS, ForceHistory, Wrench
 from vla_ros.timeline.joints import JointHistory
@@ -33,20 +33,21 @@ class ArmSensors:
         overload: The first excess of force or torque since it was last cleared.
     """
 
-    def __init__(self, config: Config) -> None:
-        self.joints = JointHistory(config, config.arm.joints, TARE_NS)
+    def __init__(self, config: Config, setup: ArmSetup | None = None) -> None:
+        setup = setup or config.robot[0]
+        self.joints = JointHistory(config, setup.arm.joints, TARE_NS)
         self.force = None
         self._streams: list[Series[Any]] = [*self.joints.series.values()]
-        if config.force:
-            self.force = ForceHistory(config.force.topic, config.force, 4 * TARE_NS)
+        if setup.force:
+            self.force = ForceHistory(setup.force.topic, setup.force, 4 * TARE_NS)
             self._streams.append(self.force)
         self.tare: Wrench | None = None
         self.overload = ""
         self._free: Wrench | None = None
-        self._stream = config.force
+        self._stream = setup.force
         self._limits: tuple[float, ...] = ()
         self.restore_limits()
-        self._first_joint = config.arm.joints[0]
+        self._first_joint = setup.arm.joints[0]
         self.clock = DriverClock()
 
     def add_joints(

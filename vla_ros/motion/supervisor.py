@@ -43,8 +43,8 @@ class Supervisor:
     """
 
     def __init__(self, config: Config) -> None:
-        self.limbs = [Limb(one) for one in config.each_arm()]
-        self.sensors = self.limbs[0].sensors
+        self.arms = [Limb(one) for one in config.each_arm()]
+        self.sensors = self.arms[0].sensors
         self.state: State = "idle"
         self._config = config
         self._policy = PolicyWatch(config)
@@ -63,14 +63,14 @@ class Supervisor:
     @property
     def overloaded(self) -> bool:
         """Whether a force sample calls for an `update` now."""
-        return self.active and bool(self.sensors.overload or self.limbs[-1].sensors.overload)
+        return self.active and bool(self.sensors.overload or self.arms[-1].sensors.overload)
 
     @property
     def sending(self) -> bool:
-        return any(limb.sending for limb in self.limbs)
+        return any(limb.sending for limb in self.arms)
 
     def inputs(self) -> Inputs:
-        return merged(arm_inputs(limb.sensors) for limb in self.limbs)
+        return merged(arm_inputs(limb.sensors) for limb in self.arms)
 
     def status(self) -> MotionStatus:
         guided, stopping = self._guidance(), self.state == "idle" and self.sending
@@ -95,26 +95,26 @@ class Supervisor:
 
     def home(self, now_ns: int) -> None:
         self._observe(now_ns)
-        if not all(limb.arm.home for limb in self.limbs):
+        if not all(limb.arm.home for limb in self.arms):
             raise RefusedError("the config has no arm.home")
         self._refuse_unless_idle(self._obstacle_to_errand() or self._loaded())
         horizon_s = self._config.motion.horizon_s
-        ways = [way_home(limb.arm, limb.origin(), horizon_s) for limb in self.limbs]
-        if bound := _first(map(Limb.way_problem, self.limbs, ways)):
+        ways = [way_home(limb.arm, limb.origin(), horizon_s) for limb in self.arms]
+        if bound := _first(map(Limb.way_problem, self.arms, ways)):
             raise RefusedError(f"the straight way home would take {bound}. Jog the arm nearer")
         self._begin(_HOMING, now_ns, ways)
 
     def back_off(self, now_ns: int) -> None:
         self._observe(now_ns)
         self._refuse_unless_idle(self._obstacle_to_errand())
-        ways = [limb.trail.way_back(limb.origin()) for limb in self.limbs]
+        ways = [limb.trail.way_back(limb.origin()) for limb in self.arms]
         if not any(ways):
             raise RefusedError("there is no path to retrace from here. Move the arm clear by hand")
         self._begin(_BACKING_OFF, now_ns, ways)
 
     def stop(self, now_ns: int) -> None:
         self._tick(now_ns)
-        for limb in self.limbs:
+        for limb in self.arms:
             limb.stop_relief(urgent=False)
         if self.active:
             self._enter("idle", "", now_ns)
@@ -129,20 +129,20 @@ class Supervisor:
         self._tick(now_ns)
         if self.state != "fault":
             self._enter("fault", reason, now_ns)
-        for limb in self.limbs if urgent else ():
+        for limb in self.arms if urgent else ():
             limb.stop_relief(urgent=True)
             limb.brake(urgent=True)
 
     def tare(self, now_ns: int) -> None:
         self._tick(now_ns)
-        forces = [limb.sensors.force for limb in self.limbs if limb.sensors.force is not None]
+        forces = [limb.sensors.force for limb in self.arms if limb.sensors.force is not None]
         if not forces:
             raise RefusedError("the config has no force section")
         if problem := _first(force.problem(now_ns) or "" for force in forces):
             raise RefusedError(problem)
         if self.active or not self._at_rest():
             raise RefusedError("the arm may be moving; call vla/stop first")
-        for limb in self.limbs:
+        for limb in self.arms:
             limb.sensors.take_tare(free=True)
 
     def on_halt(self, halt: bool, now_ns: int) -> None:
@@ -161,18 +161,18 @@ class Supervisor:
     def on_other_command(self, arm: int, now_ns: int) -> None:
         """Another program has published on an arm's command topic."""
         self._tick(now_ns)
-        topic = self.limbs[arm].arm.command_topic
+        topic = self.arms[arm].arm.command_topic
         self._give_way(arm, f"another program is commanding the arm on {topic}", now_ns)
 
     def on_controller_report(self, arm: int, report: ControllerReport, now_ns: int) -> None:
         self._tick(now_ns)
-        self.limbs[arm].on_report(report)
+        self.arms[arm].on_report(report)
         if report.goal:  # it may be over before the next update
             self._give_way(arm, _GOAL, now_ns)
 
     def on_controller_state(self, arm: int, state: ControllerState, now_ns: int) -> None:
         self._tick(now_ns)
-        self.limbs[arm].on_state(state)
+        self.arms[arm].on_state(state)
 
     def on_heartbeat(self, heartbeat: Heartbeat, now_ns: int) -> None:
         self._tick(now_ns)
@@ -186,13 +186,13 @@ class Supervisor:
     def on_speed_scaling(self, arm: int, percent: float, now_ns: int) -> None:
         self._tick(now_ns)
         if not self._config.dry_run:
-            self.limbs[arm].output.time.set_percent(percent)
+            self.arms[arm].output.time.set_percent(percent)
 
     def on_instruction(self, instruction: str, now_ns: int) -> None:
         self._tick(now_ns)
         if self._policy.on_instruction(instruction, now_ns) and not self._errand:
             self._fresh_after_ns = now_ns
-            for limb in self.limbs:
+            for limb in self.arms:
                 limb.brake()
 
     def on_clock_step(self, step_ns: int, now_ns: int) -> None:
@@ -202,7 +202,7 @@ class Supervisor:
         self._policy.forget(now_ns)
         self._plan = None
         self._since_ns = self._fresh_after_ns = now_ns
-        for limb in self.limbs:
+        for limb in self.arms:
             limb.sensors.clear()
             limb.output.on_clock_step()
         if self.active:
@@ -227,7 +227,7 @@ class Supervisor:
                 f"motion.max_observation_age_s is {self._max_age_ns / 1e9:g}"
             )
             return False
-        pairs = list(zip(self.limbs, parts, strict=True))
+        pairs = list(zip(self.arms, parts, strict=True))
         if far := _first(limb.first_step_problem(steps, age_ns) for limb, steps in pairs):
             self.fault(far, now_ns)
             return False
@@ -254,12 +254,12 @@ class Supervisor:
         elif self.active:
             self._apply_stop_rules(now_ns)
             self._brake_for_silence(now_ns)
-        for limb in self.limbs:
+        for limb in self.arms:
             if limb.sensors.overload:  # an ordinary stop may be waiting for the plan to run out
                 limb.brake(urgent=True)
         self._follow_speed(now_ns)
-        commands = [limb.update() for limb in self.limbs]
-        for limb in self.limbs:
+        commands = [limb.update() for limb in self.arms]
+        for limb in self.arms:
             limb.watch(retracing=self._errand == _BACKING_OFF)
         if self._busy and self._at_rest():
             self._busy, self._fresh_after_ns = False, now_ns
@@ -267,7 +267,7 @@ class Supervisor:
 
     def _observe(self, now_ns: int) -> None:
         self._tick(now_ns)
-        for arm, limb in enumerate(self.limbs):
+        for arm, limb in enumerate(self.arms):
             if limb.output.report.goal:
                 self._give_way(arm, _GOAL, now_ns)
             limb.observe()
@@ -275,29 +275,29 @@ class Supervisor:
     def _give_way(self, arm: int, reason: str, now_ns: int) -> None:
         """Even a stop would overwrite the other program's command, so that arm is sent none."""
         self._interlocks.on_commander(reason)
-        self.limbs[arm].release()
+        self.arms[arm].release()
         if self.active:
             self.fault(f"gave way: {reason}", now_ns)
 
     def _apply_stop_rules(self, now_ns: int) -> None:
-        motion, overload = self._config.motion, _first(x.sensors.overload for x in self.limbs)
-        for limb in self.limbs:
+        motion, overload = self._config.motion, _first(x.sensors.overload for x in self.arms)
+        for limb in self.arms:
             if limb.sensors.overload:
                 limb.trail.mark_contact()
-        failure = _first(limb.output.failure for limb in self.limbs)
+        failure = _first(limb.output.failure for limb in self.arms)
         failure = failure or ("" if self._errand else self._gripper_absent())
-        astray = [limb.tracking_problem() for limb in self.limbs]
+        astray = [limb.tracking_problem() for limb in self.arms]
         if failure or overload or any(astray):
             urgent = bool(overload) or any(astray)
             self.fault(overload or failure or _first(astray), now_ns, urgent)
-            for limb in compress(self.limbs, astray):
+            for limb in compress(self.arms, astray):
                 limb.relieve()
-        elif interruption := _first(limb.output.interruption for limb in self.limbs):
+        elif interruption := _first(limb.output.interruption for limb in self.arms):
             self._interrupt(interruption, now_ns)
         elif self._errand:
             if problem := self._each(Limb.problem):
                 self._interrupt(problem, now_ns)
-            elif self._at_rest() and not any(limb.sensors.moving for limb in self.limbs):
+            elif self._at_rest() and not any(limb.sensors.moving for limb in self.arms):
                 self._end_errand(now_ns)
         elif self._episode_ns > to_ns(motion.max_episode_s):
             self.fault(
@@ -309,7 +309,7 @@ class Supervisor:
         elif not (
             problem := self._problem(now_ns) or self._each(Limb.obstacle) or self._chunk_problem
         ):
-            for limb in self.limbs:
+            for limb in self.arms:
                 limb.take_over()
             self._enter("running", "", now_ns)
         elif now_ns - self._since_ns > to_ns(motion.max_hold_s):
@@ -326,9 +326,9 @@ class Supervisor:
         if left_ns is None or not self.active or self._errand:
             return
         if self.state == "holding" or not all(
-            limb.could_rest(_STOP_WAITS_NS, left_ns) for limb in self.limbs
+            limb.could_rest(_STOP_WAITS_NS, left_ns) for limb in self.arms
         ):
-            for limb in self.limbs:
+            for limb in self.arms:
                 limb.brake_within(left_ns)
 
     def _follow_speed(self, now_ns: int) -> None:
@@ -336,11 +336,11 @@ class Supervisor:
         before, self._speed = self._speed, self._guidance().speed or self._speed
         if self._speed < before and self._policy.mode == "synchronous" and not self._errand:
             self._fresh_after_ns = now_ns
-            for limb in self.limbs:
+            for limb in self.arms:
                 limb.brake()
 
     def _end_errand(self, now_ns: int) -> None:
-        for limb in self.limbs:
+        for limb in self.arms:
             if short := limb.short_of_goal():
                 self.fault(f"stopped while {self._errand}: {short}", now_ns)
                 limb.relieve()
@@ -355,7 +355,7 @@ class Supervisor:
             self._enter("holding", reason, now_ns)
 
     def _begin(self, errand: str, now_ns: int, ways: Sequence[Steps | None] = ()) -> None:
-        for limb in self.limbs:
+        for limb in self.arms:
             if errand == _BACKING_OFF:
                 limb.sensors.allow_present_load()
             elif limb.at_rest():
@@ -364,7 +364,7 @@ class Supervisor:
             limb.begin()
         self._enter("running", errand, now_ns)
         self._errand, self._episode_ns = errand, 0
-        for limb, way in zip(self.limbs, ways, strict=False):
+        for limb, way in zip(self.arms, ways, strict=False):
             if way is not None:
                 limb.start_move(way)
 
@@ -373,7 +373,7 @@ class Supervisor:
         self._fresh_after_ns, self._busy, self._errand = now_ns, False, ""
         if state != "holding":
             self._chunk_problem = ""
-        for limb in self.limbs:
+        for limb in self.arms:
             limb.output.failure = limb.output.interruption = ""
             if state in ("idle", "fault"):
                 limb.output.wanted = False
@@ -390,7 +390,7 @@ class Supervisor:
         self._now_ns = now_ns
         self._episode_ns += elapsed_ns
         self._interlocks.advance(elapsed_ns)
-        for limb in self.limbs:
+        for limb in self.arms:
             limb.advance(now_ns, elapsed_ns)
 
     def _refuse_unless_idle(self, obstacle: str) -> None:
@@ -410,7 +410,7 @@ class Supervisor:
             self._each(Limb.problem)
             or self._policy.problem(now_ns)
             or self._gripper_absent()
-            or _first(limb.gripper_problem for limb in self.limbs)
+            or _first(limb.gripper_problem for limb in self.arms)
             or ("" if guided.speed else guided.reason)
         )
 
@@ -421,7 +421,7 @@ class Supervisor:
             or self._interlocks.obstacle()
             or self._each(Limb.obstacle)
             or self._each(Limb.outside_workspace)
-            or _first(limb.sensors.too_noisy() for limb in self.limbs if limb.at_rest())
+            or _first(limb.sensors.too_noisy() for limb in self.arms if limb.at_rest())
         )
 
     def _obstacle_to_errand(self) -> str:
@@ -430,14 +430,14 @@ class Supervisor:
             self._each(Limb.problem)
             or self._interlocks.obstacle()
             or braking
-            or _first(limb.obstacle(errand=True) for limb in self.limbs)
+            or _first(limb.obstacle(errand=True) for limb in self.arms)
         )
 
     def _gripper_absent(self) -> str:
-        return _first(limb.output.report.gripper_absent for limb in self.limbs)
+        return _first(limb.output.report.gripper_absent for limb in self.arms)
 
     def _loaded(self) -> str:
-        if not any(limb.sensors.loaded() for limb in self.limbs):
+        if not any(limb.sensors.loaded() for limb in self.arms):
             return ""
         return (
             "the tool is under load, which a start would take for zero. Call vla/back_off, "
@@ -445,10 +445,10 @@ class Supervisor:
         )
 
     def _at_rest(self, for_ns: int = 0) -> bool:
-        return all(limb.at_rest(for_ns) for limb in self.limbs)
+        return all(limb.at_rest(for_ns) for limb in self.arms)
 
     def _each(self, check: Callable[[Limb], str]) -> str:
-        return _first(map(check, self.limbs))
+        return _first(map(check, self.arms))
 
 
 def _first(problems: Iterable[str]) -> str:

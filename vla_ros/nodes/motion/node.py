@@ -99,7 +99,7 @@ class MotionNode(PollingNode):
     def _connect(self) -> None:
         managers = ControllerManagers(self)
         for index, one in enumerate(self.config.each_arm()):
-            output = self._supervisor.limbs[index].output
+            output = self._supervisor.arms[index].output
             on_other = partial(self._on_other_command, index)
             self._controllers.append(Controllers(self, one, output, self._faults.keep, on_other))
             key, on_state = ("arm", "second_arm")[index], partial(self._on_controller_state, index)
@@ -124,7 +124,7 @@ class MotionNode(PollingNode):
                 on_scaling = partial(self._on_speed_scaling, index)
                 qos = QoSProfile(depth=_SCALING_DEPTH, reliability=ReliabilityPolicy.BEST_EFFORT)
                 self.polled += (self._subscribe(Float64, topic, on_scaling, qos),)
-        if any(limb.needs_urdf for limb in supervisor.limbs):
+        if any(limb.needs_urdf for limb in supervisor.arms):
             self.create_subscription(String, robot_description.TOPIC, self._on_urdf, latched(10))
 
     def _subscribe(
@@ -200,7 +200,7 @@ class MotionNode(PollingNode):
         self._supervisor.on_other_command(arm, self._now_ns())
 
     def _on_urdf(self, message: String) -> None:
-        for limb in self._supervisor.limbs:
+        for limb in self._supervisor.arms:
             if limb.needs_urdf:
                 try:
                     limb.describe(message.data)
@@ -259,7 +259,7 @@ class MotionNode(PollingNode):
         for each in (command.arm for command in sent if command.arm and command.arm.is_new):
             message = standard.joint_trajectory(names.COMMANDED_TRAJECTORY, now_ns, each.trajectory)
             self._publish(self._commanded, message)
-        for controllers, limb in zip(self._controllers, self._supervisor.limbs, strict=False):
+        for controllers, limb in zip(self._controllers, self._supervisor.arms, strict=False):
             controllers.update_gripper(self._supervisor.state)
             limb.gripper_problem = controllers.gripper_problem
         self._publish_status(now_ns)
@@ -270,7 +270,7 @@ class MotionNode(PollingNode):
         for arm, command in enumerate(commands):
             send_by_ns = command.arm.send_by_ns if command.arm else None
             if send_by_ns is not None and self._now_ns() > send_by_ns and not regardless:
-                self._supervisor.limbs[arm].withdraw()
+                self._supervisor.arms[arm].withdraw()
                 continue
             if self._controllers:
                 self._controllers[arm].send(command)
@@ -297,10 +297,10 @@ class MotionNode(PollingNode):
             self._status, self._status_ns = status, now_ns
 
     def _report(self) -> None:
-        now_ns, limbs, status = self._now_ns(), self._supervisor.limbs, self._supervisor.status()
+        now_ns, arms, status = self._now_ns(), self._supervisor.arms, self._supervisor.status()
         problems = [str(status)] if status.reason and status.state != "running" else []
-        if self.config.dry_run and any(limb.needs_urdf for limb in limbs):
+        if self.config.dry_run and any(limb.needs_urdf for limb in arms):
             problems.append("there is no URDF, so the workspace is not checked")
-        streams = [report for limb in limbs for report in limb.sensors.reports(now_ns)]
+        streams = [report for limb in arms for report in limb.sensors.reports(now_ns)]
         figures = self._seams.take_figures()
         self._diagnostics.publish("; ".join(problems), figures, streams, status.state == "fault")
