@@ -20,6 +20,11 @@ class ArmSetup:
     key_prefix: str = ""
 
     @property
+    def force_name(self) -> str:
+        """The name of its force sensor, in the config, in a contract and among the tares."""
+        return f"{self.key_prefix}force"
+
+    @property
     def joints(self) -> tuple[str, ...]:
         """The arm's joints, then its gripper's."""
         return (*self.arm.joints, self.gripper.joint) if self.gripper else self.arm.joints

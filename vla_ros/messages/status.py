@@ -8,9 +8,21 @@ from vla_ros.contract import Mode
 from vla_ros.schema import Schema
 from vla_ros.timeline.force import Wrench
 
+# 20 Hz, so that five in a row must be missed before the default timeout holds the arm.
 HEARTBEAT_PERIOD_NS = 50_000_000
 
 State = Literal["idle", "running", "holding", "stopping", "fault"]
+
+
+def offset_topic(force_name: str) -> str:
+    """Return the topic on which a force sensor's tare is published and recorded.
+
+    Each sensor has its own, because a latched topic keeps only its last message.
+
+    Args:
+        force_name: An `ArmSetup.force_name`. The first arm's gives vla/force_offset.
+    """
+    return f"vla/{force_name}_offset"
 
 
 class Heartbeat(Schema):
@@ -41,6 +53,8 @@ class MotionStatus(Schema):
         fresh_after_ns: Chunks observed before this are dropped.
         busy: In synchronous mode, whether a chunk is still being executed.
         tare: The wrench offset of this episode, which the policy's force features share.
+        tares: The offset of each force sensor that has been tared, by `ArmSetup.force_name`.
+            The policy's force features share them.
         instruction: The last one published, for a policy_node that has restarted since.
         speed: The pace at which the planner wants chunks played, when it lets the arm move.
         decision: The planner's, while one stands.
@@ -53,6 +67,7 @@ class MotionStatus(Schema):
     fresh_after_ns: int = 0
     busy: bool = False
     tare: Wrench | None = None
+    tares: dict[str, Wrench] = Field(default_factory=dict)
     instruction: str | None = None
     speed: float = 1.0
     decision: dict[str, str] = Field(default_factory=dict)
