@@ -8,35 +8,35 @@
     policy: compact  # EDIT
     checkpoint: ""  # EDIT: one that was trained for this robot
 
-    # EDIT: the names are the checkpoint's. A topic is /<camera_namespace>/<camera_name>/color/...
+    # EDIT: the names are the checkpoint's. A topic is <camera_namespace>/<camera_name>/color/...
     cameras:
       scene:
-        topic: /camera/scene/color/image_raw
+        topic: camera/scene/color/image_raw
         latency_s: 0.0  # the driver stamps the frame's own time
       wrist:
-        topic: /camera/wrist/color/image_raw
+        topic: camera/wrist/color/image_raw
         latency_s: 0.0
 
     # Not /joint_states, which is a 30 Hz merge of these two.
     joint_states:
       arm:
-        topic: /franka/joint_states
+        topic: franka/joint_states
       hand:
-        topic: /franka_gripper/joint_states
+        topic: franka_gripper/joint_states
         joints: [fr3_finger_joint1]
         slow_lag_s: 0.1  # it comes at 15 Hz
         stale_s: 0.5
 
     # An estimate from the joint torques, which drifts with the pose.
     force:
-      topic: /franka_robot_state_broadcaster/external_wrench_in_stiffness_frame
+      topic: franka_robot_state_broadcaster/external_wrench_in_stiffness_frame
       acts_on: environment  # the reverse of a wrist sensor's sign
       zero_is_invalid: true  # near a singularity the robot has no estimate, and sends zeros
       max_force_n: 25.0
       max_torque_nm: 6.0
 
     arm:
-      command_topic: /fr3_arm_controller/joint_trajectory
+      command_topic: fr3_arm_controller/joint_trajectory
       latency_s: 0.0
       joints: [fr3_joint1, fr3_joint2, fr3_joint3, fr3_joint4, fr3_joint5, fr3_joint6, fr3_joint7]
       joint_limits: package://vla_ros/robots/fr3_joint_limits.yaml
@@ -51,7 +51,7 @@
     # The hand also needs controllers/franka_gripper.yaml, or it lets go of what it grasps.
     gripper:
       joint: fr3_finger_joint1
-      action: /franka_gripper/gripper_action
+      action: franka_gripper/gripper_action
       open: 0.039  # metres for each finger; the hand refuses more than it measured in homing
       closed: 0.0
       max_effort: 40.0

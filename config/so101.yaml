@@ -13,21 +13,21 @@
     # time is its arrival, less one period at 30 Hz for the transfer.
     cameras:
       scene:
-        topic: /scene/image_raw
+        topic: scene/image_raw
         stamp: arrival
         latency_s: 0.033
       wrist:
-        topic: /wrist/image_raw
+        topic: wrist/image_raw
         stamp: arrival
         latency_s: 0.033
 
     joint_states:
       arm:
-        topic: /joint_states
+        topic: joint_states
 
     # There is no force sensor: only max_tracking_error notices a collision.
     arm:
-      command_topic: /joint_trajectory_controller/joint_trajectory
+      command_topic: joint_trajectory_controller/joint_trajectory
       latency_s: 0.02  # one control cycle
       joints:
         - shoulder_pan_joint
@@ -47,7 +47,7 @@
 
     gripper:
       joint: gripper_joint
-      action: /gripper_controller/gripper_cmd
+      action: gripper_controller/gripper_cmd
       open: 1.0  # radians
       closed: 0.0
       latency_s: 0.02

@@ -14,28 +14,28 @@
     # time is its arrival, less one period at 30 Hz for the transfer.
     cameras:
       scene:
-        topic: /scene/image_raw
+        topic: scene/image_raw
         stamp: arrival
         latency_s: 0.033
       left_wrist:
-        topic: /left_wrist/image_raw
+        topic: left_wrist/image_raw
         stamp: arrival
         latency_s: 0.033
       right_wrist:
-        topic: /right_wrist/image_raw
+        topic: right_wrist/image_raw
         stamp: arrival
         latency_s: 0.033
 
     joint_states:
       left:
-        topic: /left/joint_states
+        topic: left/joint_states
       right:
-        topic: /right/joint_states
+        topic: right/joint_states
 
     # Nothing checks one arm against the other. Each box is in its own arm's base frame, and these
     # leave 0.1 m between the tools if the bases stand side by side, 0.4 m apart.
     arm:
-      command_topic: /left/joint_trajectory_controller/joint_trajectory
+      command_topic: left/joint_trajectory_controller/joint_trajectory
       latency_s: 0.02  # one control cycle
       joints:
         - left/shoulder_pan_joint
@@ -55,13 +55,13 @@
 
     gripper:
       joint: left/gripper_joint
-      action: /left/gripper_controller/gripper_cmd
+      action: left/gripper_controller/gripper_cmd
       open: 1.0  # radians
       closed: 0.0
       latency_s: 0.02
 
     second_arm:
-      command_topic: /right/joint_trajectory_controller/joint_trajectory
+      command_topic: right/joint_trajectory_controller/joint_trajectory
       latency_s: 0.02  # one control cycle
       joints:
         - right/shoulder_pan_joint
@@ -81,7 +81,7 @@
 
     second_gripper:
       joint: right/gripper_joint
-      action: /right/gripper_controller/gripper_cmd
+      action: right/gripper_controller/gripper_cmd
       open: 1.0  # radians
       closed: 0.0
       latency_s: 0.02

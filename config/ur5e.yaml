@@ -9,28 +9,28 @@
     policy: compact  # EDIT
     checkpoint: ""  # EDIT: one that was trained for this robot
 
-    # EDIT: the names are the checkpoint's. A topic is /<camera_namespace>/<camera_name>/color/...
+    # EDIT: the names are the checkpoint's. A topic is <camera_namespace>/<camera_name>/color/...
     cameras:
       scene:
-        topic: /camera/scene/color/image_raw
+        topic: camera/scene/color/image_raw
         latency_s: 0.0  # the driver stamps the frame's own time
       wrist:
-        topic: /camera/wrist/color/image_raw
+        topic: camera/wrist/color/image_raw
         latency_s: 0.0
 
     joint_states:
       arm:
-        topic: /joint_states  # the gripper's driver publishes here too
+        topic: joint_states  # the gripper's driver publishes here too
 
     force:
-      topic: /force_torque_sensor_broadcaster/wrench
+      topic: force_torque_sensor_broadcaster/wrench
       max_force_n: 40.0
       max_torque_nm: 6.0
 
     arm:
-      # EDIT on Lyrical and later: /joint_trajectory_controller/joint_trajectory
-      command_topic: /scaled_joint_trajectory_controller/joint_trajectory
-      speed_scaling_topic: /speed_scaling_state_broadcaster/speed_scaling
+      # EDIT on Lyrical and later: joint_trajectory_controller/joint_trajectory
+      command_topic: scaled_joint_trajectory_controller/joint_trajectory
+      speed_scaling_topic: speed_scaling_state_broadcaster/speed_scaling
       latency_s: 0.03  # the driver's servoj_lookahead_time
       joints:
         - shoulder_pan_joint
@@ -50,7 +50,7 @@
 
     gripper:
       joint: robotiq_85_left_knuckle_joint
-      action: /robotiq_gripper_controller/gripper_cmd
+      action: robotiq_gripper_controller/gripper_cmd
       open: 0.0  # radians
       closed: 0.7929
       max_effort: 50.0  # newtons. On Humble it is ignored, and the gripper uses half its force

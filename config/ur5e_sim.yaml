@@ -9,21 +9,21 @@
 
     cameras:
       scene:
-        topic: /scene/image_raw
+        topic: scene/image_raw
       wrist:
-        topic: /wrist/image_raw
+        topic: wrist/image_raw
 
     joint_states:
       arm:
-        topic: /joint_states
+        topic: joint_states
 
     force:
-      topic: /force_torque_sensor_broadcaster/wrench
+      topic: force_torque_sensor_broadcaster/wrench
       max_force_n: 80.0
       max_torque_nm: 12.0
 
     arm:
-      command_topic: /joint_trajectory_controller/joint_trajectory
+      command_topic: joint_trajectory_controller/joint_trajectory
       joints:
         - shoulder_pan_joint
         - shoulder_lift_joint
@@ -46,6 +46,6 @@
 
     gripper:
       joint: finger_joint
-      command_topic: /gripper_controller/commands
+      command_topic: gripper_controller/commands
       open: 0.0
       closed: 0.0425

@@ -27,6 +27,13 @@ EPISODE = "vla/internal/episode"
 FAULT_BAG = "vla/internal/fault_bag"
 
 
-def absolute(topic: str) -> str:
-    """Return a topic's name in the root namespace, which is how bags have it."""
-    return f"/{topic.removeprefix('/')}"
+def absolute(topic: str, namespace: str = "/") -> str:
+    """Return a topic's full name, by ROS's rule: only a relative name gets the namespace.
+
+    Args:
+        topic: Such as `vla/state` or `/joint_states`.
+        namespace: Such as `/`, `left` or `/left`.
+    """
+    if topic.startswith("/"):
+        return topic
+    return "/" + "/".join(filter(None, (namespace.strip("/"), topic)))

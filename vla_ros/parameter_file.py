@@ -3,6 +3,7 @@
 Needs only PyYAML, because launch files use it from ROS's own Python.
 """
 
+import re
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -10,10 +11,18 @@ from typing import Any
 import yaml
 
 from vla_ros.errors import ConfigError, suggest
+from vla_ros.names import absolute
 
 DEFAULT_CONFIG = "ur5e_sim"
+# Both are far beyond any robot's file, and bound the work that a wrong file can cause.
 MAX_FILE_BYTES = 256 * 1024
 MAX_KEYS = 10_000
+# No key of the config is nested nearly as deep.
+_MAX_DEPTH = 8
+# The keys that name a topic or an action. The sections left out hold names of the user's choosing.
+_TOPIC_KEY = re.compile(
+    r"(?!options\.|planner\.(processor|speeds|vocabulary)\.).+[._](topic|action)"
+)
 
 
 def shipped_configs() -> dict[str, Path]:
@@ -80,7 +89,7 @@ def _flatten(tree: Mapping[Any, Any], prefix: str, into: dict[str, Any], path: P
     for key, value in tree.items():
         name = f"{prefix}{key}"
         # YAML aliases can make a small file nest for ever, or multiply its keys.
-        if len(into) > MAX_KEYS or name.count(".") > 8:
+        if len(into) > MAX_KEYS or name.count(".") > _MAX_DEPTH:
             raise ConfigError(f"{path} has over {MAX_KEYS} keys, or nests them too deeply.")
         if name in into:
             raise ConfigError(f"{path} gives the key '{name}' twice.")
@@ -88,6 +97,38 @@ def _flatten(tree: Mapping[Any, Any], prefix: str, into: dict[str, Any], path: P
             _flatten(value, f"{name}.", into, path)
         else:
             into[name] = value
+
+
+def is_true(value: object) -> bool:
+    """Read as the config's own validation will read it, so that no spelling of "true" escapes."""
+    return str(value).lower() in ("true", "t", "yes", "y", "on", "1", "1.0")
+
+
+def full_topics(parameters: Mapping[str, Any], namespace: str) -> dict[str, str]:
+    """Return the full name of each topic and action that the parameters give, by its key."""
+    return {
+        key: absolute(value, namespace)
+        for key, value in parameters.items()
+        if _TOPIC_KEY.fullmatch(key) and isinstance(value, str) and value
+    }
+
+
+def check_simulated_topics(parameters: Mapping[str, Any], namespace: str) -> None:
+    """Refuse a simulation in a namespace whose config reaches out of that namespace.
+
+    The cell would not serve those topics, and another robot might.
+    """
+    if namespace == "/" or not is_true(parameters.get("sim")):
+        return
+    outside = [
+        f"  {key}: {topic}"
+        for key, topic in full_topics(parameters, namespace).items()
+        if not topic.startswith(f"{namespace}/") and not key.startswith("planner.")
+    ]
+    if outside:
+        heading = f"The simulated cell is in the namespace {namespace}, but these lie outside it:"
+        cure = "Remove the leading / from each in the config, so that it gets the namespace."
+        raise ConfigError("\n".join([heading, *outside, cure]))
 
 
 def has_section(parameters: Iterable[str], section: str) -> bool:

@@ -5,7 +5,16 @@ from typing import Annotated
 
 from typer import Argument, BadParameter, Option
 
-from vla_ros.errors import RecordingError
+from vla_ros.errors import ConfigError, RecordingError
+from vla_ros.launching.isolation import checked_namespace
+
+
+def _namespace(text: str) -> str:
+    try:
+        return checked_namespace(text)
+    except ConfigError as error:
+        raise BadParameter(str(error)) from error
+
 
 Bags = Annotated[list[Path], Argument(metavar="PATH", help="Bags, or folders of bags.")]
 Demonstrations = Annotated[
@@ -89,6 +98,15 @@ DomainToJoin = Annotated[
         "--domain-id",
         metavar="N",
         help="The ROS domain. For a simulation, the one that it printed.",
+    ),
+]
+Namespace = Annotated[
+    str,
+    Option(
+        "--namespace",
+        metavar="NAME",
+        callback=_namespace,
+        help="The robot's ROS namespace, in which the config's relative topics lie.",
     ),
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON object; the rest goes to stderr.")]

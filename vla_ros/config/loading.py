@@ -6,10 +6,19 @@ from typing import Any, TypeVar
 
 from vla_ros.config.robot import Config, Platform
 from vla_ros.errors import ConfigError
-from vla_ros.parameter_file import DEFAULT_CONFIG, find_config, nest, planner_alone, read_parameters
+from vla_ros.names import absolute
+from vla_ros.parameter_file import (
+    DEFAULT_CONFIG,
+    check_simulated_topics,
+    find_config,
+    full_topics,
+    nest,
+    planner_alone,
+    read_parameters,
+)
 from vla_ros.schema import Schema, explaining
 
-# In a file, these count from its folder.
+# In a file, these paths are relative to its folder.
 _FILE_KEYS = (
     "arm.urdf",
     "arm.joint_limits",
@@ -29,29 +38,54 @@ def validated(kind: type[S], parameters: Mapping[str, Any], source: str) -> S:
         return kind.model_validate(nest(parameters))
 
 
-def parse_platform(parameters: Mapping[str, Any], source: str) -> Platform:
-    return validated(Platform if planner_alone(parameters) else Config, parameters, source)
+def parse_platform(parameters: Mapping[str, Any], source: str, namespace: str = "/") -> Platform:
+    """As `parse_config`, but the parameters may have a planner in place of an arm."""
+    kind = Platform if planner_alone(parameters) else Config
+    return validated(kind, _with_full_topics(parameters, namespace), source)
 
 
-def parse_config(parameters: Mapping[str, Any], source: str) -> Config:
+def parse_config(parameters: Mapping[str, Any], source: str, namespace: str = "/") -> Config:
+    """Validate a robot's parameters. In the result, every topic has its full name.
+
+    Args:
+        parameters: Values by their dotted names.
+        source: What to call them in errors.
+        namespace: Where the relative topics lie, such as `/left`.
+    """
     if planner_alone(parameters):
         raise ConfigError(
             f"{source}:\nThis needs an arm. A file with only a planner serves `vla-ros plan`, and "
             "the live planner_node."
         )
-    return validated(Config, parameters, source)
+    return validated(Config, _with_full_topics(parameters, namespace), source)
+
+
+def _with_full_topics(parameters: Mapping[str, Any], namespace: str) -> dict[str, Any]:
+    namespace = absolute(namespace).rstrip("/") or "/"
+    check_simulated_topics(parameters, namespace)
+    return {**parameters, **full_topics(parameters, namespace)}
 
 
 def load_config(
-    name_or_path: str | Path = DEFAULT_CONFIG, overrides: Mapping[str, Any] | None = None
+    name_or_path: str | Path = DEFAULT_CONFIG,
+    overrides: Mapping[str, Any] | None = None,
+    namespace: str = "/",
 ) -> Config:
-    """Read a robot's file, with `overrides` (dotted names) laid over it."""
-    return parse_config(*file_parameters(name_or_path, overrides))
+    """Read a robot's file. In the result, every topic has its full name.
+
+    Args:
+        name_or_path: A file, or the name of a shipped one.
+        overrides: Values by their dotted names, which are laid over the file's.
+        namespace: Where the file's relative topics lie, such as `/left`.
+    """
+    return parse_config(*file_parameters(name_or_path, overrides), namespace)
 
 
-def load_platform(name_or_path: str | Path, overrides: Mapping[str, Any] | None = None) -> Platform:
+def load_platform(
+    name_or_path: str | Path, overrides: Mapping[str, Any] | None = None, namespace: str = "/"
+) -> Platform:
     """As `load_config`, but a file may have a planner in place of an arm."""
-    return parse_platform(*file_parameters(name_or_path, overrides))
+    return parse_platform(*file_parameters(name_or_path, overrides), namespace)
 
 
 def file_parameters(

@@ -2,14 +2,25 @@
 
 import os
 import random
+import re
 import socket
 from collections.abc import Mapping
 
 from vla_ros.errors import ConfigError
+from vla_ros.names import absolute
 
 # Higher domains use ports that Linux hands out at random, and low ones are what labs pick.
 _DOMAINS = range(30, 102)
+# The ports of a higher domain would lie beyond 65535.
 _MAX_DOMAIN = 232
+# DDS gives domain D the ports from 7400 + 250 D: the first for multicast discovery, and from the
+# tenth on every second one for the discovery of one participant.
+_FIRST_PORT = 7400
+_PORTS_PER_DOMAIN = 250
+_DISCOVERY_PORT_OFFSETS = (0, *range(10, 74, 2))
+_NAMESPACE = re.compile(r"(/[A-Za-z_][A-Za-z0-9_]*)+")
+# ROS allows a full name under 250 characters. This leaves room for the names within a namespace.
+_MAX_NAMESPACE_LENGTH = 128
 # Each of these can send discovery to another machine whatever the discovery range is.
 _ROUTES_OUT = (
     "CYCLONEDDS_",
@@ -35,6 +46,20 @@ def checked_domain(domain_id: int | str) -> int:
     return int(domain_id)
 
 
+def checked_namespace(namespace: str) -> str:
+    """Return a namespace as ROS writes it: `left` is `/left`, and an empty one is `/`."""
+    if namespace in ("", "/"):
+        return "/"
+    full = absolute(namespace).removesuffix("/")
+    if not _NAMESPACE.fullmatch(full) or len(full) > _MAX_NAMESPACE_LENGTH:
+        raise ConfigError(
+            f"{namespace!r} is not a ROS namespace. Give a name such as left or /cell_1/left: "
+            "letters, digits and _ between single slashes, with no digit first, and at most "
+            f"{_MAX_NAMESPACE_LENGTH} characters."
+        )
+    return full
+
+
 def claim_domain() -> int:
     """Return a ROS domain that is free on this machine, and hold it while this process lives."""
     for domain in random.sample(_DOMAINS, len(_DOMAINS)):
@@ -53,10 +78,10 @@ def claim_domain() -> int:
 
 def _in_use(domain: int) -> bool:
     """Whether a DDS participant holds one of the domain's discovery ports."""
-    for offset in (0, *range(10, 74, 2)):
+    for offset in _DISCOVERY_PORT_OFFSETS:
         with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
             try:
-                probe.bind(("127.0.0.1", 7400 + 250 * domain + offset))
+                probe.bind(("127.0.0.1", _FIRST_PORT + _PORTS_PER_DOMAIN * domain + offset))
             except OSError:
                 return True
     return False
@@ -82,6 +107,7 @@ def isolate_this_process(domain_id: int) -> None:
 
 
 def on_loopback() -> bool:
+    """Whether this process's environment keeps ROS's discovery on this machine."""
     if os.environ.get("ROS_DISTRO") == "humble":
         return os.environ.get("ROS_LOCALHOST_ONLY") == "1"
     return os.environ.get("ROS_AUTOMATIC_DISCOVERY_RANGE") == "LOCALHOST"
