@@ -78,7 +78,7 @@ def test_ending_the_demo_leaves_no_process(number, tmp_path):
 @pytest.mark.live
 def test_a_demo_that_cannot_start_ends_with_the_cause(tmp_path):
     config = tmp_path / "robot.yaml"
-    config.write_text(find_config("ur5e_sim").read_text().replace("/wrist/", "/hand/"))
+    config.write_text(find_config("ur5e_sim").read_text().replace("wrist/", "hand/"))
     done = vla_ros("demo", "--config", config, "--policy", "sweep", "--no-video")
     assert done.returncode == 2
     assert "the arm cannot start: no message on /hand/image_raw" in done.stderr
