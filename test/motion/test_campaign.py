@@ -16,12 +16,15 @@ from campaign.scenario import Fault, benign_scenario
 from campaign.world import World
 
 from vla_ros.kinematics.workspace import Workspace
-from vla_ros.motion.commander import Commander
+from vla_ros.motion import arm_checks
+from vla_ros.motion.activities.follow_policy import FollowPolicy
+from vla_ros.motion.arm_commander import ArmCommander
 from vla_ros.motion.controller import output as motion_output
 from vla_ros.motion.controller.confirmed import ConfirmedOutput
 from vla_ros.motion.controller.schedule import Schedule
-from vla_ros.motion.limb import Limb
+from vla_ros.motion.plan_sender import PlanSender
 from vla_ros.motion.policy_watch import PolicyWatch
+from vla_ros.motion.problems import Kind, problem_of
 from vla_ros.motion.sensors import ArmSensors
 from vla_ros.motion.supervisor import Supervisor
 from vla_ros.sim import controller
@@ -88,7 +91,7 @@ def test_the_benchmark_fails_and_names_the_seed(monkeypatch, capsys):
     monkeypatch.setattr(
         futures, "ProcessPoolExecutor", lambda *_, **__: futures.ThreadPoolExecutor()
     )
-    monkeypatch.setattr(Limb, "follow", lambda *_: 1 / 0)
+    monkeypatch.setattr(ArmCommander, "follow", lambda *_: 1 / 0)
     monkeypatch.setattr(sys, "argv", ["campaign", "--faults=1", "--benign=0", "--seed=7"])
     with pytest.raises(SystemExit, match="1"):
         runpy.run_path(str(ROOT / "benchmarks" / "campaign.py"), run_name="__main__")
@@ -151,11 +154,13 @@ def test_a_benign_scenario_fails_if_it_stops_or_does_not_finish():
 
 
 def nothing(*_, **__):
-    return ""
+    return None
 
 
-def clear_faults(self, obstacle):
-    self.state = "idle"
+def start_regardless(self, now_ns, start=Supervisor.start):
+    self._fault = None
+    self._situation.interlocks.on_halt(False)
+    start(self, now_ns)
 
 
 def ignore_age(self, chunk, now_ns, on_chunk=Supervisor.on_chunk):
@@ -170,31 +175,38 @@ def keep_the_schedule(self):
 
 GUARDS = {
     "collision": (staged(lasting("wall", 0, 2.0)), (ArmSensors, "_excess", nothing)),
-    "tracking error": (staged(lasting("blocked", 0)), (Limb, "tracking_problem", nothing)),
+    "tracking error": (staged(lasting("blocked", 0)), (ArmCommander, "tracking_problem", nothing)),
     "stale force": (
         staged(lasting("frozen", "force0>motion")),
-        (ArmSensors, "problem", lambda self, now_ns: self.joints.problem(now_ns)),
+        (
+            ArmSensors,
+            "problem",
+            lambda self, now_ns: problem_of(Kind.SENSOR, self.joints.problem(now_ns)),
+        ),
     ),
-    "stale joints": (staged(lasting("delay", "joints0>motion", 0.6)), (Limb, "problem", nothing)),
+    "stale joints": (
+        staged(lasting("delay", "joints0>motion", 0.6)),
+        (ArmCommander, "problem", nothing),
+    ),
     "no speed scaling": (
         staged(lasting("silence", "scaling0"), slider=1.0),
-        (Limb, "problem", nothing),
+        (ArmCommander, "problem", nothing),
     ),
     "policy outage": (staged(lasting("silence", "wrist")), (PolicyWatch, "problem", nothing)),
     "malformed chunk": (
         staged(Fault("nan", 0.9, 1.1)),
-        (Supervisor, "on_bad_chunk", nothing),
+        (Supervisor, "fault", nothing),
     ),
-    "far target": (staged(Fault("far", 0.9, 1.1)), (Limb, "first_step_problem", nothing)),
+    "far target": (staged(Fault("far", 0.9, 1.1)), (arm_checks, "first_step_problem", nothing)),
     "halt": (
         staged(calls=[(0.9, "halt"), (1.4, "start")]),
-        (Supervisor, "_refuse_unless_idle", clear_faults),
+        (Supervisor, "start", start_regardless),
     ),
-    "no start": (staged(calls=[(0.8, "stop")], speed=0.6), (Commander, "brake", nothing)),
-    "timeout": (staged(max_episode_s=0.5), (Supervisor, "fault", nothing)),
+    "no start": (staged(calls=[(0.8, "stop")], speed=0.6), (PlanSender, "brake", nothing)),
+    "timeout": (staged(max_episode_s=0.5), (FollowPolicy, "advance", nothing)),
     "long hold": (
         staged(Fault("crash", 0.6, 1.3), max_hold_s=0.3),
-        (Supervisor, "fault", nothing),
+        (Supervisor, "_end", nothing),
     ),
     "clock jump": (
         staged(Fault("clock", 0.9, 0.9, "all", 0.1), lasting("silence", "chunks"), forward=True),

@@ -1,5 +1,7 @@
 """Commands that are lost, late or repeated, a sender that stalls, and clocks that disagree."""
 
+from itertools import count
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -174,3 +176,18 @@ def test_plans_that_cannot_be_told_apart_do_not_pile_up():
     bench = Bench()
     bench.keep_going(5, speed=0)
     assert len(bench.supervisor.arms[0].output._candidates) < 8
+
+
+@pytest.mark.parametrize("feedback", [True, False])
+def test_a_plan_that_missed_its_deadline_is_never_built_upon(feedback):
+    """motion_node was held up between planning and sending, for every other message."""
+    bench, turns = Bench(feedback=feedback), count()
+    bench.too_late = lambda: next(turns) % 2 == 0
+    bench.keep_going(1.4)
+    assert bench.state == "running"
+    assert bench.speed > 0.3
+    bench.supervisor.stop(bench.now)
+    bench.run(1)
+    assert next(turns) > 20
+    assert (bench.state, bench.speed) == ("idle", 0)
+    bench.assert_within_limits()

@@ -64,7 +64,7 @@ def test_a_hand_that_homed_narrower_than_open_is_a_problem_and_no_grasp():
     hand = Hand(homed_m=0.037)
     hand.run(OPEN)
     assert hand.motions == [(OPEN, "refuse")]
-    assert "within its range" in hand.goals.problem(0)
+    assert "within its range" in hand.goals.problem(0).text
 
 
 def test_an_object_wider_than_open_is_let_go_in_a_later_episode():

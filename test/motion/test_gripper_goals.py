@@ -76,7 +76,7 @@ def test_any_other_abort_is_a_problem_until_the_episode_ends(target, position):
     goals = GripperGoals(FRANKA)
     goals.on_result(send(goals, target, 0), Result(False, stalled=False, position=position))
     goals.due("holding", 100 * MS)
-    assert f"/grip did not finish the move to {target:g}" in goals.problem(100 * MS)
+    assert f"/grip did not finish the move to {target:g}" in goals.problem(100 * MS).text
     goals.due("fault", 200 * MS)
     assert not goals.problem(200 * MS)
 
@@ -91,7 +91,7 @@ def test_the_end_of_a_replaced_goal_is_no_problem():
 def test_a_rejection_is_a_problem():
     goals = GripperGoals(ROBOTIQ)
     send(goals, 0.8, 0, accepted=False)
-    assert "/grip rejected the position 0.8" in goals.problem(0)
+    assert "/grip rejected the position 0.8" in goals.problem(0).text
 
 
 def test_a_silent_server_gets_no_more_goals_and_is_a_problem_until_it_answers():
@@ -99,6 +99,6 @@ def test_a_silent_server_gets_no_more_goals_and_is_a_problem_until_it_answers():
     goal = send(goals, 0.8, 0, accepted=None)
     assert not send(goals, 0.0, 500)
     assert not goals.problem(500 * MS)
-    assert "has not answered" in goals.problem(1500 * MS)
+    assert "has not answered" in goals.problem(1500 * MS).text
     goals.on_answer(goal, True)
     assert not goals.problem(1600 * MS)

@@ -98,7 +98,7 @@ def test_after_a_collision_the_arm_backs_off_the_way_it_came_and_can_start_again
     assert 0.15 < bench.path[-1][0] < 0.25
     assert bench.derivative(1)[0] < 0.11
     bench.supervisor.start(bench.now)
-    assert bench.supervisor.status().tare == pytest.approx((3, 0, -20, 0, 0, 0))
+    assert bench.supervisor.status().tares["force"] == pytest.approx((3, 0, -20, 0, 0, 0))
 
 
 def test_backing_off_stops_if_the_load_grows():

@@ -105,7 +105,7 @@ def test_the_force_limit_counts_from_the_tare():
     bench.wrench = (3.0, 0, -69.0, 0, 0, 0)
     bench.run(0.1)
     assert bench.state == "running"
-    assert bench.supervisor.status().tare == pytest.approx((3, 0, -20, 0, 0, 0))
+    assert bench.supervisor.status().tares["force"] == pytest.approx((3, 0, -20, 0, 0, 0))
 
 
 def test_tare_is_refused_while_the_arm_moves():

@@ -36,7 +36,7 @@ class Bench:
     ):
         self.config = config or make_config(**overrides)
         self.names, self.forward = self.config.arm.joints, self.config.arm.controller == "forward"
-        self.supervisor = Supervisor(self.config)
+        self.supervisor = Supervisor(self.config, self._in_time)
         self.controller = TrajectoryController(self.names, np.array(position), CYCLE, variant)
         self.now, self._steady = T0, 0
         self.path = [np.array(position)]
@@ -45,7 +45,7 @@ class Bench:
         self.held_up, self.sag, self.blocked_at = False, 0.0, np.inf
         self.misread = lambda position: position
         self.transport_ns = lambda: 0
-        self.lose = lambda: False
+        self.lose = self.too_late = lambda: False
         self.sent, self.published, self.grips, self.streamed, self._in_flight = [], [], [], [], []
         self.clock_offset_ns, self.feedback = clock_offset_ns, feedback and not self.forward
         self.report()
@@ -126,6 +126,9 @@ class Bench:
             if not self.held_up:
                 self._sense()
                 self._serve_timers()
+
+    def _in_time(self, arm, sending):
+        return sending.send_by_ns is None or not self.too_late()
 
     def _output(self):
         if self.forward:

@@ -51,7 +51,7 @@ class Force:
         if self._last is not None and history is not None:
             self.samples.append(self._last)
             if self.noise != "" and history.times[-1] - history.times[0] >= TARE_NS:
-                self.noise = self._sensors.too_noisy()
+                self.noise = str(self._sensors.too_noisy() or "")
 
 
 class Examination:

@@ -3,7 +3,7 @@
 from vla_ros.config import Config
 from vla_ros.inference.policy_loop import Inference, PolicyLoop, Request
 from vla_ros.messages.status import HEARTBEAT_PERIOD_NS, MotionStatus
-from vla_ros.motion.commander import Command
+from vla_ros.motion.plan_sender import Command
 from vla_ros.motion.supervisor import UPDATE_PERIOD_NS, Supervisor
 
 

@@ -5,7 +5,7 @@ from math import dist, nan
 
 from vla_ros.config import Config
 from vla_ros.evaluation.results import Event, Rows, Trace
-from vla_ros.motion.commander import Command
+from vla_ros.motion.plan_sender import Command
 from vla_ros.motion.supervisor import Supervisor
 from vla_ros.recordings.playback import Playback
 

@@ -1,4 +1,4 @@
-"""Checks a chunk's form, and parts it by arm."""
+"""Checks a chunk's form, and splits it by arm."""
 
 from math import isfinite
 from operator import ge
@@ -7,8 +7,10 @@ from vla_ros.config import Config
 from vla_ros.contract import MAX_CHUNK_LENGTH
 from vla_ros.errors import MessageError
 from vla_ros.messages.trajectory import Trajectory
+from vla_ros.motion.problems import Kind, Problem, Severity
 from vla_ros.motion.splicer import Steps
 
+# Ten minutes. Longer times are most likely in the wrong unit.
 _MAX_CHUNK_NS = 600_000_000_000
 
 
@@ -24,9 +26,13 @@ def steps_of(chunk: Trajectory, config: Config) -> list[Steps]:
     if unknown := sorted(set(chunk.joints) - set(config.joints)):
         raise MessageError(f"it names '{unknown[0]}', which the config does not have")
     parts = []
-    for arm, gripper in zip(config.arms, (config.gripper, config.second_gripper), strict=False):
-        grip = None
+    for setup in config.robot:
+        gripper, grip = setup.gripper, None
         if gripper is not None and gripper.joint in chunk.joints:
             grip = chunk.columns((gripper.joint,))[:, 0]
-        parts.append(Steps(chunk.times_ns, chunk.columns(arm.joints), grip))
+        parts.append(Steps(chunk.times_ns, chunk.columns(setup.arm.joints), grip))
     return parts
+
+
+def malformed(error: MessageError) -> Problem:
+    return Problem(Kind.CHUNK, f"bad action chunk: {error}", Severity.FAULT)

@@ -5,18 +5,23 @@ from collections.abc import Sequence
 import numpy as np
 
 from vla_ros.arrays import Array
+from vla_ros.motion.problems import Kind, Problem
 
-_LEAP = 3.0  # rad, between two looks at the arm: a wrapped turn, or most poses in degrees
-_LEAST_CHANGE = 0.05  # rad: so close to the last good reading, a wrong one does little harm
-_DEGREES_WITHIN = 0.1  # of the reading's size
-_RESTART_NS = 2_000_000_000  # after this silence the driver may have restarted, anywhere
+# No joint moves this far between two updates. A wrapped turn does, as do most poses in degrees.
+_IMPOSSIBLE_JUMP_RAD = 3.0
+# So close to the last good reading, a wrong one does little harm.
+_HARMLESS_CHANGE_RAD = 0.05
+# Of a reading's size: this near to the last good one times 57.3, it is taken to be in degrees.
+_DEGREES_WITHIN_SHARE = 0.1
+# After this silence the driver may have restarted, with the arm anywhere.
+_RESTART_NS = 2_000_000_000
 
 
 class GlitchWatch:
     """`problem` stands for as long as the readings stay wrong."""
 
     def __init__(self, joints: Sequence[str]) -> None:
-        self.problem = ""
+        self.problem: Problem | None = None
         self._joints = joints
         self._good: Array | None = None
         self._silent_since_ns: int | None = None
@@ -25,26 +30,29 @@ class GlitchWatch:
         if self._silent_since_ns is None:
             self._silent_since_ns = now_ns
         if now_ns - self._silent_since_ns > _RESTART_NS:
-            self._good, self.problem = None, ""
+            self._good, self.problem = None, None
 
     def on_position(self, position: Array) -> None:
         self._silent_since_ns = None
-        what = "" if self._good is None else self._fault_in(position, self._good)
-        self.problem = what and (
-            f"the joint states cannot be true: {what}. Check the driver; if the arm really is "
-            "there, restart motion_node"
-        )
-        if not what:
-            self._good = position
+        jump = None if self._good is None else self._impossible_jump(position, self._good)
+        if jump is None:
+            self._good, self.problem = position, None
+        else:
+            self.problem = Problem(
+                Kind.SENSOR,
+                f"the joint states cannot be true: {jump}. Check the driver; if the arm really is "
+                "there, restart motion_node",
+            )
 
-    def _fault_in(self, position: Array, good: Array) -> str:
+    def _impossible_jump(self, position: Array, good: Array) -> str | None:
         changes = np.abs(position - good)
         worst = int(changes.argmax())
-        if changes[worst] < _LEAST_CHANGE:
-            return ""
+        if changes[worst] < _HARMLESS_CHANGE_RAD:
+            return None
         if not position.any():
             return "every joint jumped to exactly zero"
         jump = f"{self._joints[worst]} jumped from {good[worst]:.2f} to {position[worst]:.2f}"
-        if np.abs(position - np.degrees(good)).max() < _DEGREES_WITHIN * np.abs(position).max():
+        off_degrees = np.abs(position - np.degrees(good)).max()
+        if off_degrees < _DEGREES_WITHIN_SHARE * np.abs(position).max():
             return f"{jump}, as if in degrees"
-        return jump if changes[worst] > _LEAP else ""
+        return jump if changes[worst] > _IMPOSSIBLE_JUMP_RAD else None

@@ -5,9 +5,14 @@ from dataclasses import dataclass
 from vla_ros.config.arm import Gripper
 from vla_ros.messages.status import State
 from vla_ros.motion.franka_hand import FrankaHand, is_franka_hand
+from vla_ros.motion.problems import Kind, Problem
 
 # Each goal pre-empts the last and restarts the server's stall timer, so noise must not make any.
-LEAST_CHANGE, LEAST_INTERVAL_NS = 0.03, 100_000_000
+# A new goal needs a target that differs by this share of the range...
+LEAST_CHANGE = 0.03
+# ...and comes at most this often.
+LEAST_INTERVAL_NS = 100_000_000
+# A server accepts a goal at once, even if the move is slow. After this it is taken to hang.
 _PATIENCE_NS = 1_000_000_000
 
 
@@ -41,7 +46,7 @@ class GripperGoals:
         self._wanted: float | None = None
         self._goal: Goal | None = None
         self._answered = False
-        self._failure = ""
+        self._failure: str | None = None
         self.hand = FrankaHand() if is_franka_hand(gripper) else None
         self._last_sent: Goal | None = None  # unlike `_goal`, it is kept between episodes
 
@@ -50,7 +55,7 @@ class GripperGoals:
 
     def forget(self) -> None:
         """The gripper may have been moved by others, so the next target is sent whatever it is."""
-        self._wanted, self._goal, self._failure = None, None, ""
+        self._wanted, self._goal, self._failure = None, None, None
 
     def on_server_lost(self) -> None:
         """No result will come for a goal that is under way."""
@@ -116,8 +121,10 @@ class GripperGoals:
         if self.hand is not None and goal is self._last_sent:
             self.hand.busy = False
 
-    def problem(self, now_ns: int) -> str:
+    def problem(self, now_ns: int) -> Problem | None:
         failure = self._failure
         if self._goal and not self._answered and now_ns - self._goal.sent_ns > _PATIENCE_NS:
             failure = f"has not answered a goal for over {_PATIENCE_NS / 1e9:g} s"
-        return failure and f"the gripper's action {self._gripper.action} {failure}"
+        if failure is None:
+            return None
+        return Problem(Kind.GRIPPER, f"the gripper's action {self._gripper.action} {failure}")

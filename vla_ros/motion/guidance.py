@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from vla_ros.config import to_ns
 from vla_ros.config.planner import INSTRUCTION, PlannerSettings
 from vla_ros.messages.status import PlanDetails
+from vla_ros.motion.policy_watch import PolicyWatch
+from vla_ros.motion.problems import Kind, Problem
 
 
 @dataclass(frozen=True)
@@ -14,6 +16,30 @@ class Guidance:
     speed: float
     decision: dict[str, str]
     reason: str = ""
+
+
+class PlannerWatch:
+    """What motion knows of the planner. Without `settings` there is none, and the speed is 1.
+
+    Attributes:
+        last: Its newest answer.
+        speed: The last speed that it allowed other than 0, as a multiple of the policy's own.
+    """
+
+    def __init__(self, settings: PlannerSettings | None, policy: PolicyWatch) -> None:
+        self.last: PlanDetails | None = None
+        self.speed = 1.0
+        self._settings, self._policy = settings, policy
+
+    def guidance(self, now_ns: int) -> Guidance:
+        return guidance(self.last, self._settings, now_ns, self._policy.task)
+
+    def update_speed(self, now_ns: int) -> None:
+        self.speed = self.guidance(now_ns).speed or self.speed
+
+    def problem(self, now_ns: int) -> Problem | None:
+        guided = self.guidance(now_ns)
+        return None if guided.speed else Problem(Kind.PLANNER, guided.reason)
 
 
 def guidance(

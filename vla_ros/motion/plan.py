@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from vla_ros.arrays import Array
 
-_RESTING_SPEED = 0.01  # rad/s or m/s
+# In rad/s or m/s. A plan's tail creeps for a while, and below this it counts as rest.
+_RESTING_SPEED = 0.01
 # A controller's quintic over a shorter segment than this would be mostly rounding error.
 _SHORTEST_SEGMENT_NS = 200_000
 

@@ -2,7 +2,9 @@
 
 from vla_ros.config import Config, to_ns
 from vla_ros.messages.status import HEARTBEAT_PERIOD_NS, Heartbeat
+from vla_ros.motion.problems import Kind, Problem, problem_of
 
+# A heartbeat is overdue 10 ms after its time, which allows for a busy machine.
 _OVERDUE_NS = HEARTBEAT_PERIOD_NS + 10_000_000
 
 
@@ -49,7 +51,11 @@ class PolicyWatch:
         silence_ns = now_ns - self._heard[0]
         return to_ns(motion.horizon_s) - silence_ns if silence_ns > _OVERDUE_NS else None
 
-    def problem(self, now_ns: int) -> str:
+    def problem(self, now_ns: int) -> Problem | None:
+        """Say why the policy side can give no chunks now, if it cannot."""
+        return problem_of(Kind.POLICY, self._complaint(now_ns))
+
+    def _complaint(self, now_ns: int) -> str:
         if self._heard is None:
             return "no heartbeat from policy_node, which is silent until its model is loaded"
         heard_ns, heartbeat = self._heard

@@ -10,18 +10,27 @@ import numpy as np
 from vla_ros.arrays import Array
 from vla_ros.config import ArmSetup, Config
 from vla_ros.motion.controller.clock import DriverClock
+from vla_ros.motion.problems import Kind, Problem, Severity, problem_of
 from vla_ros.timeline.force import TARE_NS, ForceHistory, Wrench
 from vla_ros.timeline.joints import JointHistory
 from vla_ros.timeline.series import Series, StreamReport
 
-_STILL, _STILL_NS = 0.005, 100_000_000
-_LIMIT_PER_NOISE = 3  # the noise being the RMS of the vector's deviation
-_GROWTH = 0.25
-_TOUCH = 0.08  # of a force or torque limit: enough of a load to hold a servo back
-_VOTING_READINGS = 3  # the fewest of which one can be wrong
+# Above encoder noise: a joint whose readings stay within this range stands still...
+_STILL_RAD = 0.005
+# ...once they have done so for this long.
+_STILL_NS = 100_000_000
+# A limit under this multiple of the noise (the RMS of the vector's deviation) would soon trip.
+_LIMIT_PER_NOISE = 3
+# Of a limit: by how much the load may grow while the arm backs off.
+_LOAD_GROWTH_SHARE = 0.25
+# Of a force or torque limit: enough of a load to hold a servo back.
+_TOUCH_SHARE = 0.08
+# The fewest readings whose median stands when one of them is wrong.
+_VOTING_READINGS = 3
 
 
 def _loads(wrench: Wrench, tare: Wrench) -> tuple[float, float]:
+    """Return the magnitudes of the tared force, in N, and torque, in N m."""
     return dist(wrench[:3], tare[:3]), dist(wrench[3:], tare[3:])
 
 
@@ -42,7 +51,7 @@ class ArmSensors:
             self.force = ForceHistory(setup.force.topic, setup.force, 4 * TARE_NS)
             self._streams.append(self.force)
         self.tare: Wrench | None = None
-        self.overload = ""
+        self.overload: Problem | None = None
         self._free: Wrench | None = None
         self._stream = setup.force
         self._limits: tuple[float, ...] = ()
@@ -79,22 +88,27 @@ class ArmSensors:
             return False
         return bool(self._excess(self.force.tare_before(self.force.times[-1]), self._free, 0.5))
 
-    def too_noisy(self) -> str:
+    def too_noisy(self) -> Problem | None:
         """Say if noise alone would soon trip a limit. Needs `problem` to be None."""
         if self.force is None or self._stream is None:
-            return ""
+            return None
         spread = np.var(self.force.window(self.force.times[-1], TARE_NS), axis=0)
         limits = {"max_force_n": spread[:3], "max_torque_nm": spread[3:]}
         for key, variances in limits.items():
             if _LIMIT_PER_NOISE * variances.sum() ** 0.5 > getattr(self._stream, key):
-                return (
+                return Problem(
+                    Kind.SENSOR,
                     f"{self.force.name} varies at rest by over a third of force.{key}. "
-                    "Leave the tool alone, filter the sensor, or raise the limit"
+                    "Leave the tool alone, filter the sensor, or raise the limit",
                 )
-        return ""
+        return None
 
     def take_tare(self, free: bool = False) -> None:
-        """Take the mean of the last 0.2 s of samples as zero. Needs `problem` to be None."""
+        """Take the mean of the last 0.2 s of samples as zero. Needs `problem` to be None.
+
+        Args:
+            free: Whether the operator has said that the tool touches nothing; see `loaded`.
+        """
         if self.force is not None:
             self.tare = self.force.tare_before(self.force.times[-1])
         if free or self._free is None:
@@ -105,22 +119,27 @@ class ArmSensors:
         if self.force is not None and self.tare is not None:
             loads = _loads(self.force.values[-1], self.tare)
             pairs = zip(self._limits, loads, strict=True)
-            self._limits = tuple(max(limit, load + _GROWTH * limit) for limit, load in pairs)
+            self._limits = tuple(
+                max(limit, load + _LOAD_GROWTH_SHARE * limit) for limit, load in pairs
+            )
 
     def restore_limits(self) -> None:
         stream = self._stream
         self._limits = (stream.max_force_n, stream.max_torque_nm) if stream else ()
 
-    def _excess(self, wrench: Wrench, tare: Wrench, share: float) -> str:
+    def _excess(self, wrench: Wrench, tare: Wrench, share: float) -> Problem | None:
+        """Say if the tared wrench is over this share of a limit."""
         max_force, max_torque = self._limits
         if (both := dist(wrench, tare)) <= share * max_torque and both <= share * max_force:
-            return ""  # as for most samples, at a third of the cost
+            return None  # as for most samples, at a third of the cost
         force, torque = _loads(wrench, tare)
         if force > share * max_force:
-            return f"a force of {force:.1f} N is over force.max_force_n ({max_force:g})"
-        if torque > share * max_torque:
-            return f"a torque of {torque:.1f} N m is over force.max_torque_nm ({max_torque:g})"
-        return ""
+            text = f"a force of {force:.1f} N is over force.max_force_n ({max_force:g})"
+        elif torque > share * max_torque:
+            text = f"a torque of {torque:.1f} N m is over force.max_torque_nm ({max_torque:g})"
+        else:
+            return None
+        return Problem(Kind.FORCE, text, Severity.URGENT)
 
     @property
     def moving(self) -> bool:
@@ -128,7 +147,7 @@ class ArmSensors:
         for series in self.joints.series.values():
             first = series.between(series.times[-1] - _STILL_NS, series.times[-1]).start
             recent = series.values[max(first - 1, 0) :]
-            if not first or max(recent) - min(recent) > _STILL:
+            if not first or max(recent) - min(recent) > _STILL_RAD:
                 return True
         return False
 
@@ -137,7 +156,7 @@ class ArmSensors:
         """Whether the force sensor shows that something may be holding the arm back."""
         if self.force is None or self.tare is None or not self.force.values:
             return False
-        return bool(self._excess(self.force.values[-1], self.tare, _TOUCH))
+        return bool(self._excess(self.force.values[-1], self.tare, _TOUCH_SHARE))
 
     @property
     def position(self) -> Array:
@@ -161,8 +180,10 @@ class ArmSensors:
             for each in self.joints.series.values()
         )
 
-    def problem(self, now_ns: int) -> str | None:
-        return self.joints.problem(now_ns) or (self.force.problem(now_ns) if self.force else None)
+    def problem(self, now_ns: int) -> Problem | None:
+        """Say which stream is missing, stale or unusable, if one is."""
+        text = self.joints.problem(now_ns) or (self.force.problem(now_ns) if self.force else None)
+        return problem_of(Kind.SENSOR, text)
 
     def reports(self, now_ns: int) -> list[StreamReport]:
         return [series.report(now_ns) for series in self._streams]

@@ -7,21 +7,33 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vla_ros.arrays import Array, interpolated, within
-from vla_ros.config import Config, to_ns
+from vla_ros.config import ArmSetup, Config, to_ns
 from vla_ros.motion.plan import Plan
 from vla_ros.motion.spline import SplinePlanner
 
+# A late chunk fades in over this multiple of its lateness; see `_faded_in`.
 _FADE_PER_DELAY = 3
-_LEAST_FADE_STEPS = 3  # any quicker, and the command turns back to meet an arm that lags
-_HYSTERESIS = 0.1
-_ARRIVED = 0.005
-# A plan is renewed before its braking begins, but within these shares of its length.
-_EARLIEST_RENEWAL, _LATEST_RENEWAL = 0.15, 0.32
+# Any quicker, and the command turns back to meet an arm that lags.
+_LEAST_FADE_STEPS = 3
+# Of a binary gripper's range: a target this near to the middle keeps the last command.
+_HYSTERESIS_SHARE = 0.1
+# A plan that ends this near to the last step has done the chunk.
+_ARRIVED_RAD = 0.005
+# A plan is renewed before its braking begins, but no sooner than this share of its length...
+_EARLIEST_RENEWAL_SHARE = 0.15
+# ...and no later than this one, while it still follows its targets closely.
+_LATEST_RENEWAL_SHARE = 0.32
 
 
 @dataclass(frozen=True, eq=False)
 class Steps:
-    """A checked chunk: when each step is due, and its targets in the config's joint order."""
+    """One arm's part of a checked chunk.
+
+    Attributes:
+        due_ns: When each step is due, (steps,).
+        arm: Targets in radians or metres, (steps, joints), in the config's joint order.
+        gripper: Targets in the driver's units, (steps,). None leaves the gripper alone.
+    """
 
     due_ns: NDArray[np.int64]
     arm: Array
@@ -46,8 +58,8 @@ def _faded_in(steps: Steps, commanded: Array, now_ns: int) -> Steps:
 class Splicer:
     """Holds the steps that the arm is to follow, and proposes plans along them."""
 
-    def __init__(self, config: Config) -> None:
-        self._gripper, self._arm_latency_s = config.gripper, config.arm.latency_s
+    def __init__(self, config: Config, setup: ArmSetup) -> None:
+        self._gripper, self._arm_latency_s = setup.gripper, setup.arm.latency_s
         self._overtime_ns = to_ns(config.motion.max_observation_age_s)
         self._steps: Steps | None = None
         self._renew_ns: int | None = None
@@ -87,21 +99,19 @@ class Splicer:
         return planner.follow(start, start_ns, targets, due_ns[-1])
 
     def on_sent(self, plan: Plan, planner: SplinePlanner, now_ns: int) -> None:
+        """Set when `plan`, which has just been delivered, is to be renewed."""
         _, acceleration, jerk = planner.limits
         speeds = np.abs(plan.states[:, 1]).max(axis=0)
         braking_ns = 1e9 * float((speeds / acceleration + acceleration / jerk).max())
         length_ns = int(planner.offsets_ns[-1])
-        cruise_ns = max(length_ns - braking_ns, _EARLIEST_RENEWAL * length_ns)
-        self._renew_ns = now_ns + round(min(cruise_ns, _LATEST_RENEWAL * length_ns))
-
-    def on_withdrawn(self) -> None:
-        self._renew_ns = self._sent_gripper = None
+        cruise_ns = max(length_ns - braking_ns, _EARLIEST_RENEWAL_SHARE * length_ns)
+        self._renew_ns = now_ns + round(min(cruise_ns, _LATEST_RENEWAL_SHARE * length_ns))
 
     def drop_if_done(self, plan: Plan, now_ns: int) -> None:
         """The steps are done once they are all due, and `plan` ends at the last of them."""
         steps = self._steps
         if steps is not None and now_ns >= steps.due_ns[-1]:
-            arriving = np.abs(plan.end_position - steps.arm[-1]).max() < _ARRIVED
+            arriving = np.abs(plan.end_position - steps.arm[-1]).max() < _ARRIVED_RAD
             if arriving or now_ns >= steps.due_ns[-1] + self._overtime_ns:
                 self._steps = None
 
@@ -125,6 +135,6 @@ class Splicer:
     def _nearer_end(self, target: float, low: float, high: float) -> float:
         """A target that wavers about the middle does not make the gripper flap."""
         share = (target - low) / (high - low)
-        if abs(share - 0.5) < _HYSTERESIS and self._sent_gripper is not None:
+        if abs(share - 0.5) < _HYSTERESIS_SHARE and self._sent_gripper is not None:
             return self._sent_gripper
         return high if share > 0.5 else low

@@ -23,15 +23,24 @@ _Objective = tuple[Array, Array, Array]  # the Hessian; from start to error; fro
 
 # The first segment takes up whatever acceleration the plan before had, so it is the longest.
 _FIRST_POINT_NS = 80_000_000
+# Between the later knots, roughly: they are spread evenly to the end of the plan.
 _SPACING_NS = 60_000_000
+# Where the first segment is checked against the position limits.
 _SAMPLED_S = np.arange(1, 5) * _FIRST_POINT_NS / 4e9
+# Of arm.max_acceleration, what a plan may use.
 # The rest is for a controller whose cycle jitters, and for a stop that comes a little late.
 ACCELERATION_SHARE = 0.85
 # Plans keep this far inside the limits where they can, so that the next plan is always possible.
-_VELOCITY_SHARE, _POSITION_MARGIN = 0.98, 0.002
-_SMOOTHING_S3 = 4e-4  # a jerk of 10 costs as much as missing a target by 0.004
+_VELOCITY_SHARE = 0.98
+_POSITION_MARGIN_RAD = 0.002
+# Trades smoothness for accuracy: a jerk of 10 rad/s³ costs as much as missing a target by 0.004.
+_SMOOTHING_S3 = 4e-4
+# The same for a stop: that jerk costs as much as a speed of 0.015 rad/s that is left at a knot.
 _BRAKE_SMOOTHING_S2 = 1.5e-3
-_TAIL_WEIGHT, _END_WEIGHT = 0.15, 2.0
+# The weight of targets in a plan's later part, which is there to end at rest. Others have 1.
+_TAIL_WEIGHT = 0.15
+# The weight of targets after the chunk's end, where the arm is to stay.
+_END_WEIGHT = 2.0
 
 
 def _integrate(state: Array, jerk: Array, t: float) -> Array:
@@ -92,7 +101,7 @@ class SplinePlanner:
         self.high = np.array(arm.limit("max_position")) - bulge
         self._position_rows = slice(count, count + kinds.count("position"))
         self._bounds: list[_Bounds] = []
-        for share, margin in ((_VELOCITY_SHARE, _POSITION_MARGIN), (1.0, 0.0)):
+        for share, margin in ((_VELOCITY_SHARE, _POSITION_MARGIN_RAD), (1.0, 0.0)):
             ranges = {
                 "jerk": (-jerk, jerk),
                 "position": (self.low + margin, self.high - margin),
@@ -103,9 +112,13 @@ class SplinePlanner:
             self._bounds.append((np.array([ranges[kind] for kind in kinds]).T, share * speed))
 
     def follow(self, start: Array, now_ns: int, targets: Array, end_ns: int) -> Plan | None:
-        """Pass as near as the limits allow to `targets`, (points, joints), due at `offsets_ns`.
+        """Pass as near to the targets as the limits allow, and end at rest.
 
-        From `end_ns` on, the targets are where the arm is to stay.
+        Args:
+            start: Position, velocity and acceleration, (3, joints).
+            now_ns: When the plan starts, in trajectory time.
+            targets: Positions, (points, joints), due at `offsets_ns` after the start.
+            end_ns: The chunk's end. From then on, the targets are where the arm is to stay.
         """
         weights, objective = self._following(bisect_left(self.offsets_ns.tolist(), end_ns - now_ns))
         # A best fit would swing past a target where the path stops short, as at a table. So the
@@ -113,13 +126,13 @@ class SplinePlanner:
         ranges, speeds = self._bounds[0]
         path, narrow = np.concatenate([start[:1], targets]), ranges.copy()
         low, high = narrow[:, :, self._position_rows].swapaxes(0, 1)
-        np.maximum(low, path.min(axis=0)[:, None] - _POSITION_MARGIN, out=low)
-        np.minimum(high, path.max(axis=0)[:, None] + _POSITION_MARGIN, out=high)
+        np.maximum(low, path.min(axis=0)[:, None] - _POSITION_MARGIN_RAD, out=low)
+        np.minimum(high, path.max(axis=0)[:, None] + _POSITION_MARGIN_RAD, out=high)
         bounds = [(narrow, speeds), *self._bounds]
         return self._solve(start, now_ns, objective, weights * targets, bounds)
 
     def brake(self, start: Array, now_ns: int) -> Plan | None:
-        """Stop as soon as the limits allow."""
+        """Stop from `start`, (3, joints), as soon as the limits allow."""
         return self._solve(start, now_ns, self._braking, 0.0, self._bounds)
 
     def _following(self, before_end: int) -> tuple[Array, _Objective]:

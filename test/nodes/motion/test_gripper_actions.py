@@ -52,7 +52,7 @@ def test_a_missing_control_msgs_is_named():
     with client_of("ur5e") as (probe, output):
         output.send(0.5)
         probe.wait(0.05)
-        assert "gripper_cmd needs control_msgs" in output.problem()
+        assert "gripper_cmd needs control_msgs" in str(output.problem())
 
 
 @needs_control_msgs
@@ -60,7 +60,7 @@ def test_a_missing_control_msgs_is_named():
 def test_it_finds_the_type_of_a_server_that_comes_goes_and_comes_back(hand):
     with client_of("ur5e") as (probe, output):
         for _ in range(2):
-            probe.wait_for(lambda: "nothing serves" in output.problem())
+            probe.wait_for(lambda: "nothing serves" in str(output.problem()))
             output.send(0.1)  # must not be kept for a server that comes later
             server = serve(probe, hand)
             probe.wait_for(lambda: not output.problem())
@@ -81,21 +81,23 @@ def test_a_server_that_comes_back_as_the_other_type_is_named():
         for hand, problem in (UR5E.hand, ""), (PARALLEL, "Restart motion_node"):
             with probing_with_actions() as driver:
                 serve(driver, hand)
-                probe.wait_for(lambda end=problem: output.problem().rpartition(". ")[2] == end)
+                probe.wait_for(
+                    lambda end=problem: str(output.problem() or "").rpartition(". ")[2] == end
+                )
 
 
 @needs_control_msgs
 def test_a_misspelt_action_gets_the_near_name():
     with client_of("ur5e", action="/robotiq_gripper_controller/gripper_action") as (probe, output):
         serve(probe, UR5E.hand)
-        probe.wait_for(lambda: f"Did you mean '{UR5E.hand.action}'?" in output.problem())
+        probe.wait_for(lambda: f"Did you mean '{UR5E.hand.action}'?" in str(output.problem()))
 
 
 @needs_control_msgs
 def test_two_servers_of_one_name_are_refused():
     with client_of("ur5e") as (probe, output):
         serve(probe, UR5E.hand), serve(probe, UR5E.hand)
-        probe.wait_for(lambda: "2 servers offer" in output.problem())
+        probe.wait_for(lambda: "2 servers offer" in str(output.problem()))
 
 
 @needs_control_msgs
@@ -117,7 +119,7 @@ def test_a_width_that_frankas_hand_refuses_is_named():
         serve(probe, FR3.hand)
         probe.wait_for(lambda: not output.problem())
         output.send(0.041)
-        probe.wait_for(lambda: "did not finish the move to 0.041" in output.problem())
+        probe.wait_for(lambda: "did not finish the move to 0.041" in str(output.problem()))
 
 
 @needs_control_msgs
@@ -130,14 +132,14 @@ def test_frankas_hand_fresh_from_homing_grasps_only_when_told_to_close():
         for count, position in enumerate((0.0, 0.039), start=1):
             output.send(position)
             probe.wait_for(lambda count=count: len(server.endings) >= count)
-        assert (server.motions, output.problem()) == (["grasp", "move"], "")
+        assert (server.motions, output.problem()) == (["grasp", "move"], None)
 
 
 @needs_control_msgs
 def test_frankas_hand_without_its_width_is_named():
     with client_of("fr3") as (probe, output):
         Server(probe.node, FR3.hand, Fingers(FR3.hand))
-        probe.wait_for(lambda: f"no message on {FR3.hand.topic}" in output.problem())
+        probe.wait_for(lambda: f"no message on {FR3.hand.topic}" in str(output.problem()))
 
 
 @needs_control_msgs

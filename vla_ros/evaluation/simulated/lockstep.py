@@ -11,9 +11,9 @@ from vla_ros.evaluation.control_loop import ControlLoop
 from vla_ros.inference.policy_loop import PolicyLoop
 from vla_ros.messages import standard
 from vla_ros.messages.inputs import timeline_inputs
-from vla_ros.motion.commander import Command
 from vla_ros.motion.controller.output import ControllerReport
 from vla_ros.motion.controller.state import ControllerState
+from vla_ros.motion.plan_sender import Command
 from vla_ros.motion.supervisor import RefusedError
 from vla_ros.policies import Policy
 from vla_ros.sim.judging import SETTLE_NS, Outcome

@@ -4,11 +4,15 @@ from collections import deque
 from itertools import pairwise
 from statistics import median
 
+# The quickest delivery is taken over one to two of these windows, so that drift is followed.
 _WINDOW_NS = 1_000_000_000
+# The period is the median gap between so many stamps, which a few lost messages do not change.
 _RECENT_STAMPS = 16
-_JITTER_NS = 30_000_000  # on top of two periods, before a stream counts as lagging
-# So many stamps in step, so far before the newest, are no stragglers but a clock that was set.
+# How late a message may be, on top of two periods, before its stream counts as lagging.
+_JITTER_NS = 30_000_000
+# So many stamps in step are no stragglers but a clock that was set back...
 _SET_BACK_STAMPS = 4
+# ...if they are this far before the newest.
 _SET_BACK_NS = 50_000_000
 
 

@@ -6,38 +6,48 @@ import numpy as np
 
 from vla_ros.arrays import Array
 from vla_ros.config import Config, to_ns
+from vla_ros.config.arm import Arm
 from vla_ros.messages.trajectory import Trajectory
-from vla_ros.motion.controller.output import DELIVERY_NS, PAST_NS, SLACK_NS, Sending
+from vla_ros.motion.controller.output import DELIVERY_NS, PAST_NS, SLACK_NS, Deliver, Sending
 from vla_ros.motion.controller.schedule import MOST_OFFSET_NS
 from vla_ros.motion.controller.settings import LIST_CONTROLLERS
 from vla_ros.motion.controller.state import ControllerState, StateWatch, agree
 from vla_ros.motion.controller.trajectory import TrajectoryOutput
 from vla_ros.motion.controller.trajectory_time import TrajectoryTime
 from vla_ros.motion.plan import Plan
+from vla_ros.motion.problems import Kind, Problem
 from vla_ros.motion.sensors import ArmSensors
 
-_STAMP_ERROR_NS = 2_000_000  # between the state's stamp and the time at which it was sampled
-_RECKONING_ERROR_NS = 40_000_000  # off the schedule, between our time and the controller's
-_STANDING_STEP_NS = 10_000_000  # less than any plan stands before it sets out
-_CREEP = 1e-5  # rad: what is left of a plan's tail, or of a freeze, when it seems to stand
-_PROBE_STEP = 1e-9  # rad: plain in the reference, and nothing to the arm
+# A state's stamp may be this far from the time at which the controller sampled its plan.
+_STAMP_ERROR_NS = 2_000_000
+# Off the schedule, our trajectory time may be this far from the controller's.
+_RECKONING_ERROR_NS = 40_000_000
+# A plan is searched for its standing start in steps shorter than any plan stands.
+_STANDING_STEP_NS = 10_000_000
+# What is left of a plan's tail, or of a freeze, when the controller seems to stand.
+_CREEP_RAD = 1e-5
+# A probe moves the reference by a multiple of this: plain in the state, and nothing to the arm.
+_PROBE_STEP_RAD = 1e-9
+# Successive probes differ, so that an old one is not taken for the answer. Then they start again.
 _PROBE_STEPS = 50
-_MISSED = (
+_MISSED = Problem(
+    Kind.CONTROLLER,
     "a command did not reach the controller in time. If this lasts, check the network, the load "
-    "and the clocks"
+    "and the clocks",
 )
-_FOREIGN = (
+_FOREIGN = Problem(
+    Kind.OTHER_COMMANDER,
     "the controller has left our trajectory. Another program commanded it, it was restarted, a "
-    "tolerance stopped it, or a slider slows it that arm.speed_scaling_topic does not name"
+    "tolerance stopped it, or a slider slows it that arm.speed_scaling_topic does not name",
 )
 
 
 class ConfirmedOutput(TrajectoryOutput):
     """After a plan was missed, the next waits until a probe has come through in time."""
 
-    def __init__(self, config: Config, sensors: ArmSensors, time: TrajectoryTime) -> None:
+    def __init__(self, config: Config, arm: Arm, sensors: ArmSensors, time: TrajectoryTime) -> None:
         self._states = StateWatch()
-        super().__init__(config, sensors, time, self._states.clock)
+        super().__init__(config, arm, sensors, time, self._states.clock)
         self._schedule.clock = self._states.clock
         self._checked: ControllerState | None = None
         self._missed: list[Plan] = []  # they may still come
@@ -70,12 +80,14 @@ class ConfirmedOutput(TrajectoryOutput):
         state = self._states.newest
         return state.reference[0] if state and state.at_rest else None
 
-    def problem(self) -> str:
+    def problem(self) -> Problem | None:
         if problem := super().problem():
             return problem
         if not self._running and self.held_position is None:
-            return "the controller is playing a trajectory that is not ours"
-        return _MISSED if self._must_probe and self.wanted else ""
+            return Problem(
+                Kind.OTHER_COMMANDER, "the controller is playing a trajectory that is not ours"
+            )
+        return _MISSED if self._must_probe and self.wanted else None
 
     def parting_ns(self, urgent: bool = False) -> int | None:
         if self._unmatched or (self._went_back and not urgent):
@@ -93,12 +105,12 @@ class ConfirmedOutput(TrajectoryOutput):
             self._repeat = None
         return super().upkeep()
 
-    def lead_back(self, plan: Plan) -> Sending | None:
+    def lead_back(self, plan: Plan, deliver: Deliver) -> Sending | None:
         state, schedule = self._states.newest, self._schedule
         if state is None or not state.is_at_end_of(self.plan) or not schedule.fresh:
             return None
         schedule.restart()
-        return super().lead_back(plan)
+        return super().lead_back(plan, deliver)
 
     def _check_plan(self) -> None:
         state, schedule = self._states.newest, self._schedule
@@ -180,12 +192,13 @@ class ConfirmedOutput(TrajectoryOutput):
         self._unmatched = False
         self._stand_at(state.reference[0])
 
-    def _absence(self) -> str:
+    def _absence(self) -> Problem | None:
         if self.report.absent or not self._states.silent:
-            return self.report.absent
-        return (
+            return super()._absence()
+        return Problem(
+            Kind.CONTROLLER,
             f"the controller on {self._arm.command_topic} publishes no controller_state, so it is "
-            f"not active. {LIST_CONTROLLERS}"
+            f"not active. {LIST_CONTROLLERS}",
         )
 
     def _probe(self) -> Sending | None:
@@ -199,7 +212,7 @@ class ConfirmedOutput(TrajectoryOutput):
             return None
         self._probed_from = position
         self._probes = self._probes % _PROBE_STEPS + 1
-        positions = np.tile(self.plan.end_position + self._probes * _PROBE_STEP, (2, 1))
+        positions = np.tile(self.plan.end_position + self._probes * _PROBE_STEP_RAD, (2, 1))
         now_ns = self.time.now_ns + offset_ns
         stamp_ns = max(now_ns - PAST_NS, 1)
         times_ns = np.array([0, now_ns - stamp_ns + DELIVERY_NS + SLACK_NS // 2])
@@ -208,7 +221,7 @@ class ConfirmedOutput(TrajectoryOutput):
 
 
 def _is_near(state: ControllerState, plan: Plan, time_ns: int) -> bool:
-    return bool(np.abs(state.reference[0] - plan.state_at(time_ns)[0]).max() < _CREEP)
+    return bool(np.abs(state.reference[0] - plan.state_at(time_ns)[0]).max() < _CREEP_RAD)
 
 
 def _is_near_end(state: ControllerState, plan: Plan) -> bool:
@@ -217,5 +230,5 @@ def _is_near_end(state: ControllerState, plan: Plan) -> bool:
 
 def _is_probed(moved: Array) -> bool:
     """Whether every joint moved alike, by a whole number of a probe's steps."""
-    steps = moved / _PROBE_STEP
+    steps = moved / _PROBE_STEP_RAD
     return bool(round(steps[0]) and np.abs(steps - round(steps[0])).max() < 0.01)

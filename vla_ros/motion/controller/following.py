@@ -14,14 +14,22 @@ from vla_ros.motion.plan import Plan
 
 # Motion over a window is compared, not position, so that an arm's sag does not count.
 WINDOW_NS = 60_000_000
+# The lags that an arm may have, from 10 ms early (by its stamps) to 190 ms late.
 _DELAYS_NS = np.arange(-10, 200, 10) * 1_000_000
+# The ends and then the starts of the window, at each of those lags.
 _TIMES_NS = np.concatenate([-_DELAYS_NS, -_DELAYS_NS - WINDOW_NS])
-_WEIGHT_SPREAD = 0.25  # of each delay's weight, before anything has been learnt
-_LEAST_NOISE = 1e-4  # rad
-_NOISE_MEMORY = 0.97  # for each look at the arm
+# The prior's standard deviation of each delay's weight, before anything has been learnt.
+_WEIGHT_SPREAD = 0.25
+# Even a noise-free simulator is taken to have this much noise, or any rounding would be a miss.
+_LEAST_NOISE_RAD = 1e-4
+# How much of the noise estimate is kept at each look at the arm: about the last 30 looks count.
+_NOISE_MEMORY = 0.97
+# A miss is looked into once it is so many standard deviations.
 _SIGMAS = 4.0
-_UNEXPLAINED_SHARE = 0.4  # of the miss: what an earlier plan may leave of it
-_STALLED_SHARE = 0.15  # of the least motion that was commanded
+# Of the miss: what an earlier plan may leave unexplained, and still be taken for the true one.
+_UNEXPLAINED_SHARE = 0.4
+# An arm that makes less than this share of the least commanded motion has stalled.
+_STALLED_SHARE = 0.15
 
 
 class Following:
@@ -30,7 +38,7 @@ class Following:
     def __init__(self, least_motion: Array) -> None:
         self._least_motion = least_motion
         count = len(_DELAYS_NS)
-        self._information = np.eye(count) * (_LEAST_NOISE / _WEIGHT_SPREAD) ** 2
+        self._information = np.eye(count) * (_LEAST_NOISE_RAD / _WEIGHT_SPREAD) ** 2
         self._evidence = self._information @ np.full(count, 1 / count)
         self._variance = np.zeros_like(least_motion)
 
@@ -55,7 +63,7 @@ class Following:
         solved = np.linalg.solve(self._information, np.column_stack([self._evidence, commanded]))
         weights, novelty = solved[:, 0], (commanded * solved[:, 1:]).sum(axis=0)
         miss = moved - weights @ commanded
-        spread = np.sqrt(np.maximum(self._variance, _LEAST_NOISE**2) * (1 + novelty))
+        spread = np.sqrt(np.maximum(self._variance, _LEAST_NOISE_RAD**2) * (1 + novelty))
         if (np.abs(miss) > _SIGMAS * spread).any():
             motions = (weights @ _delayed_motion(plan, time_ns) for plan in plans)
             left = [np.linalg.norm(moved - motion) for motion in motions]

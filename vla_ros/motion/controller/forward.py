@@ -13,25 +13,34 @@ import numpy as np
 
 from vla_ros.arrays import Array
 from vla_ros.config import Config
-from vla_ros.motion.controller.output import DELIVERY_NS, Output, Sending
+from vla_ros.config.arm import Arm
+from vla_ros.motion.controller.output import DELIVERY_NS, Deliver, Output, Sending
 from vla_ros.motion.controller.trajectory_time import TrajectoryTime
 from vla_ros.motion.plan import Plan
+from vla_ros.motion.problems import Kind, Problem, problem_of
 from vla_ros.motion.sensors import ArmSensors
 from vla_ros.motion.spline import ACCELERATION_SHARE
 
-_LAST_POSITION_CYCLES = 3  # it is repeated, in case one is lost
-_LEAST_STALL_NS = 25_000_000  # after a longer pause the arm has all but stopped, and starts anew
-_PHASE = 0.25  # of a cycle: when a position is sent, which leaves most of it for being late
-_MOST_SLEW = 1e-4  # of a cycle, in each: enough to follow another machine's clock
+# The last position is repeated for so many cycles, in case one is lost.
+_LAST_POSITION_CYCLES = 3
+# After a longer pause between two positions the arm has all but stopped, and starts anew.
+_LEAST_STALL_NS = 25_000_000
+# How far into a cycle a position is sent. That leaves most of the cycle for being late.
+_PHASE_SHARE = 0.25
+# Of a cycle: how far the sending time may shift in each. Enough to follow another machine's clock.
+_MOST_SLEW_SHARE = 1e-4
+# The config's own bound on arm.command_rate_hz.
 _MAX_RATE_HZ = 1000
+
+_HELD_UP = Problem(Kind.CLOCK, "motion_node was held up, and with it the forward controller")
 
 
 class ForwardOutput(Output):
     """`period_ns` is the time from one position to the next."""
 
-    def __init__(self, config: Config, sensors: ArmSensors, time: TrajectoryTime) -> None:
-        super().__init__(config, sensors, time)
-        self.period_ns = round(1e9 / config.arm.command_rate_hz)
+    def __init__(self, config: Config, arm: Arm, sensors: ArmSensors, time: TrajectoryTime) -> None:
+        super().__init__(config, arm, sensors, time)
+        self.period_ns = round(1e9 / arm.command_rate_hz)
         self._until_ns, self._stalled = -1, False
         self._sent_ns: int | None = None
         self._scale = 1.0
@@ -45,10 +54,10 @@ class ForwardOutput(Output):
 
     def observe(self) -> None:
         if self.report.absent and (self.wanted or self._streaming):
-            self._lose(self.report.absent)
+            self._lose(Problem(Kind.CONTROLLER, self.report.absent))
         elif self._stalled:
             # The controller has stood at the last position, and would jump onto the plan.
-            self.interruption = "motion_node was held up, and with it the forward controller"
+            self.interruption = _HELD_UP
             self._stand_at(self.plan.state_at(self.time.now_ns)[0], forget=True)
             self._until_ns, self._stalled = -1, False
 
@@ -64,8 +73,9 @@ class ForwardOutput(Output):
     def lead_ns(self) -> int:
         return DELIVERY_NS + self.period_ns
 
-    def problem(self) -> str:
-        return self.report.absent or self.report.unfit or self.time.problem()
+    def problem(self) -> Problem | None:
+        unusable = problem_of(Kind.CONTROLLER, self.report.absent or self.report.unfit)
+        return unusable or self.time.problem()
 
     def take_over(self, position: Array, blend_ns: int) -> None:
         super().take_over(position, blend_ns)
@@ -79,10 +89,12 @@ class ForwardOutput(Output):
         lead_ns = DELIVERY_NS // 2 if urgent else self.lead_ns
         return None if self._stalled else self.plan.cut_near(self.time.now_ns + lead_ns)
 
-    def send(self, plan: Plan, braking: bool = False, urgent: bool = False) -> Sending | None:
+    def send(
+        self, plan: Plan, deliver: Deliver, braking: bool = False, urgent: bool = False
+    ) -> Sending | None:
         if self._stalled or self.time.now_ns > plan.times_ns[0]:
             return None
-        sending = super().send(plan)
+        sending = super().send(plan, deliver)
         if not self._streaming:
             self._scale, self._sent_ns = self.time.scale or self._scale, None
         self._until_ns = plan.end_ns + _LAST_POSITION_CYCLES * self.period_ns
@@ -120,10 +132,10 @@ class ForwardOutput(Output):
         if -period_ns - DELIVERY_NS // 10 < lead_ns <= 0:  # one clock, read a little late
             lead_ns = 0
         cycle_ns = clock.newest_ns - lead_ns - now_ns + steady_ns
-        error_ns = (cycle_ns + round(_PHASE * period_ns) - due_ns) % period_ns
+        error_ns = (cycle_ns + round(_PHASE_SHARE * period_ns) - due_ns) % period_ns
         if self._sent_ns is None or not self._streaming:
             return due_ns + error_ns
-        most_ns = round(_MOST_SLEW * period_ns)
+        most_ns = round(_MOST_SLEW_SHARE * period_ns)
         return due_ns + (min(error_ns, most_ns) if error_ns < period_ns // 2 else -most_ns)
 
     @property

@@ -1,22 +1,29 @@
 """What motion asks of the way to a controller. By itself, it is that of a dry run."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from vla_ros.arrays import Array
 from vla_ros.config import Config, to_ns
+from vla_ros.config.arm import Arm
 from vla_ros.messages.trajectory import Trajectory
 from vla_ros.motion.controller.trajectory_time import TrajectoryTime
 from vla_ros.motion.plan import Plan
+from vla_ros.motion.problems import Problem
 from vla_ros.motion.sensors import ArmSensors
 
-DELIVERY_NS = 10_000_000  # from the start of planning to the controller, for a force stop
-SLACK_NS = 20_000_000  # more for any other plan, so that it can be sent a second time
+# What a force stop is allowed from the start of its planning to its arrival at the controller.
+DELIVERY_NS = 10_000_000
+# Any other plan is allowed this much more, so that it can be sent a second time.
+SLACK_NS = 20_000_000
+# A controller whose rate is unknown is taken to run at 50 Hz, and none to be slower.
 LONGEST_CYCLE_NS = 20_000_000
 # A message starts this far back, so that a controller whose clock is behind does not blend.
 PAST_NS = 150_000_000
-_HISTORY_NS = 3_000_000_000  # what the arm can be led back along, beyond the age of a chunk
+# How much of its past a plan keeps for a relief, beyond what the oldest chunk needs.
+_HISTORY_NS = 3_000_000_000
 
 
 @dataclass(frozen=True)
@@ -33,9 +40,9 @@ class ControllerReport:
         simulated_time: Whether it and we go by the same /clock.
     """
 
-    absent: str = ""
-    gripper_absent: str = ""
-    unfit: str = ""
+    absent: str | None = None
+    gripper_absent: str | None = None
+    unfit: str | None = None
     goal: bool = False
     publishes_state: bool = False
     rate_hz: float | None = None
@@ -50,13 +57,17 @@ class Sending:
         trajectory: Stamped on the controller's clock, or with zero for "start on arrival".
         copies: How many times the controller is to be sent it. Its subscription is best-effort.
         is_new: False for a repeat, and for a message that only tests the way.
-        send_by_ns: After this, by our clock, it must be withdrawn and not sent.
+        send_by_ns: After this, by our clock, it would come too late, and must not be sent.
     """
 
     trajectory: Trajectory
     copies: int = 0
     is_new: bool = True
     send_by_ns: int | None = None
+
+
+Deliver = Callable[[Sending], bool]
+"""Publishes a message and returns True, or returns False if its deadline has passed."""
 
 
 class Output:
@@ -66,17 +77,18 @@ class Output:
         plan: With its recent past. It means nothing before the first `take_over`.
         wanted: Whether the arm is ours: from a start until a stop or a fault.
         uncertain: Whether the controller may hold the arm elsewhere than at the plan's end.
-        failure: Why the arm is no longer ours to command, until the supervisor takes note.
+        failure: Why the arm is no longer ours to command, until `clear_events`.
         interruption: Why it has stopped for now, likewise.
     """
 
-    def __init__(self, config: Config, sensors: ArmSensors, time: TrajectoryTime) -> None:
-        self._arm, self._sensors = config.arm, sensors
+    def __init__(self, config: Config, arm: Arm, sensors: ArmSensors, time: TrajectoryTime) -> None:
+        self._arm, self._sensors = arm, sensors
         self.time = time
-        self.plan = self._plan_before = Plan.standing(np.zeros(len(self._arm.joints)), 0)
+        self.plan = Plan.standing(np.zeros(len(self._arm.joints)), 0)
         self.report = ControllerReport()
         self.wanted, self.uncertain = False, True
-        self.failure = self.interruption = ""
+        self.failure: Problem | None = None
+        self.interruption: Problem | None = None
         self._clock_ns = 0
         self._history_ns = _HISTORY_NS + to_ns(config.motion.max_observation_age_s)
         self._cycle_ns = 0
@@ -126,7 +138,7 @@ class Output:
         """When an arm that is at rest can begin to move."""
         return self.time.now_ns + self.lead_ns
 
-    def problem(self) -> str:
+    def problem(self) -> Problem | None:
         """Say why no motion can be commanded now."""
         return self.time.problem()
 
@@ -151,39 +163,51 @@ class Output:
         lead_ns = self.lead_ns - (SLACK_NS if urgent else 0)
         return self.plan.cut_near(self.time.now_ns + lead_ns)
 
-    def send(self, plan: Plan, braking: bool = False, urgent: bool = False) -> Sending | None:
-        """Take on `plan`, which starts at `parting_ns`. None means that it came too late."""
-        self._plan_before, self.plan = self.plan, self.plan.then(plan, self._history_ns)
-        return Sending(self._message(self._clock_ns - self.time.now_ns))
+    def send(
+        self, plan: Plan, deliver: Deliver, braking: bool = False, urgent: bool = False
+    ) -> Sending | None:
+        """Send a plan, and build on it from now on. If it is too late, change nothing.
 
-    def lead_back(self, plan: Plan) -> Sending | None:
-        """Send a straight move from rest, when no plan has run for a while. None is a refusal."""
-        return self.send(plan, braking=True)
+        Args:
+            plan: Starts on the present plan, at `parting_ns`.
+            deliver: Publishes the message, where the output has one to publish.
+            braking: Whether it is a stop.
+            urgent: As `parting_ns` was given it.
+
+        Returns:
+            What was sent, or None if nothing was.
+        """
+        self.plan = self.plan.then(plan, self._history_ns)
+        return Sending(self._message(self.plan, self._clock_ns - self.time.now_ns))
+
+    def lead_back(self, plan: Plan, deliver: Deliver) -> Sending | None:
+        """Send a straight move from rest, when no plan has run for a while. None means not now."""
+        return self.send(plan, deliver, braking=True)
 
     def cut_off(self) -> None:
         """Stop at once a long move to which no plan can be joined, if one is under way."""
 
     def upkeep(self) -> Sending | None:
-        """Return what is to be sent in an update that has no new plan."""
+        """Return a repeat, a freeze or a probe, for an update that has no new plan."""
         return None
 
-    def withdraw(self) -> None:
-        """Take back the last `send`, whose message did not go out."""
-        self.plan = self._plan_before
+    def clear_events(self) -> None:
+        """The supervisor has acted on `failure` and `interruption`."""
+        self.failure = self.interruption = None
 
-    def _lose(self, why: str) -> None:
+    def _lose(self, why: Problem) -> None:
         """Give the controller up. That is a failure only while the arm is ours."""
-        self.failure = why if self.wanted else ""
+        self.failure = why.as_fault() if self.wanted else None
         self.release()
 
     def _stand_at(self, position: Array, forget: bool = False) -> None:
         if forget or abs(position - self.plan.end_position).max() > 1e-7:
             self.plan = Plan.standing(position, self.time.now_ns)
 
-    def _message(self, offset_ns: int) -> Trajectory:
+    def _message(self, plan: Plan, offset_ns: int) -> Trajectory:
         """Return the plan from the recent past on, with `offset_ns` added to its times."""
         # A simulation's clock may only just have started, and a stamp must be positive.
-        plan = self.plan.since(max(self.time.now_ns - PAST_NS, 1_000_000 - offset_ns))
+        plan = plan.since(max(self.time.now_ns - PAST_NS, 1_000_000 - offset_ns))
         start_ns = int(plan.times_ns[0])
         derivatives = plan.states.transpose(1, 0, 2)
         return Trajectory(

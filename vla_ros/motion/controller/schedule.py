@@ -1,14 +1,19 @@
 """Relates the plans' time to the trajectory controller's clock, for as long as that can be done."""
 
 from vla_ros.config import Config
+from vla_ros.config.arm import Arm
 from vla_ros.motion.controller.clock import DriverClock
 from vla_ros.motion.controller.trajectory_time import TrajectoryTime
+from vla_ros.motion.problems import Kind, Problem
 
 # Stamps that are behind may only be slow to come, so they are taken to be on our clock. If they
 # are not, every stop is that much later.
 MOST_OFFSET_NS = 60_000_000
+# An offset that has changed by more than this is no jitter: a clock has been set, or has drifted.
 _MOST_DRIFT_NS = 4_000_000
-_UNSEEN_NS = 100_000_000  # a clock that has not been seen for this long may have been set
+# A clock that has not been seen for this long may have been set.
+_UNSEEN_NS = 100_000_000
+# How long a message may be on its way, and so meet a clock that was set after it was sent.
 _IN_FLIGHT_NS = 15_000_000
 
 
@@ -26,14 +31,16 @@ class Schedule:
         was_set_back: Whether the clock has been set back since `restart`.
     """
 
-    def __init__(self, config: Config, time: TrajectoryTime, clocks: list[DriverClock]) -> None:
+    def __init__(
+        self, config: Config, arm: Arm, time: TrajectoryTime, clocks: list[DriverClock]
+    ) -> None:
         """`clocks` are those of the joint states and of `controller_state`."""
         self.offset_ns: int | None = None
         self.holds = self.misplaced = self.was_set_back = False
         self.clock = clocks[0]
         self._time, self._clocks = time, clocks
         streams = [*config.joint_states.values()]
-        named = [each for each in streams if config.arm.joints[0] in each.joints]
+        named = [each for each in streams if arm.joints[0] in each.joints]
         streams = named or [each for each in streams if not each.joints]
         self._needs_stamps = all(each.stamp == "header" for each in streams)
         self._now_ns = 0
@@ -98,14 +105,15 @@ class Schedule:
         """Whether a message could be timed now."""
         return (self.clock.fresh(self._now_ns) or self._stamps_are_useless()) and self._time.known
 
-    def problem(self) -> str:
+    def problem(self) -> Problem | None:
         lead_ns = self.clock.lead_ns
         if lead_ns is None or abs(lead_ns) <= MOST_OFFSET_NS or not self._needs_stamps:
-            return ""
-        return (
+            return None
+        return Problem(
+            Kind.CLOCK,
             f"the controller's clock seems over {MOST_OFFSET_NS // 1_000_000} ms "
             f"{'ahead of' if lead_ns > 0 else 'behind'} ours, so commands cannot be timed. Run "
-            "motion_node on its machine, or synchronise the two with chrony or PTP"
+            "motion_node on its machine, or synchronise the two with chrony or PTP",
         )
 
     def _stamps_are_useless(self) -> bool:

@@ -13,11 +13,15 @@ from vla_ros.motion.plan import Plan
 
 # Going from one plan to another that differs by this much costs under 0.3 rad/s² at 1 kHz.
 _TOLERANCES = np.array([[2e-7], [1e-4]])  # position, velocity
+# A bound on the search for a state's time on a plan, which usually ends sooner.
 _NEWTON_STEPS = 8
+# Where that fails, the plan is sampled at this spacing...
 _SEARCH_STEP_NS = 4_000_000
-_SEARCH_STARTS = 16  # a path may stand at a place, or pass it more than once
+# ...and searched from so many near points: a path may stand at a place, or pass it more than once.
+_SEARCH_STARTS = 16
 # Silence counts only while motion_node itself runs, and so by at most this much at a time.
 _LONGEST_TICK_NS = 25_000_000
+# A controller that has published nothing for this long, and for three periods, is inactive.
 _SILENT_NS = 150_000_000
 
 

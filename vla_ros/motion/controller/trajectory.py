@@ -16,44 +16,55 @@ import numpy as np
 
 from vla_ros.arrays import Array
 from vla_ros.config import Config
+from vla_ros.config.arm import Arm
 from vla_ros.messages.trajectory import Trajectory
 from vla_ros.motion.controller.clock import DriverClock
 from vla_ros.motion.controller.output import (
     DELIVERY_NS,
     LONGEST_CYCLE_NS,
     SLACK_NS,
+    Deliver,
     Output,
     Sending,
 )
 from vla_ros.motion.controller.schedule import MOST_OFFSET_NS, Schedule
 from vla_ros.motion.controller.trajectory_time import TrajectoryTime
 from vla_ros.motion.plan import Plan
+from vla_ros.motion.problems import Kind, Problem, problem_of
 from vla_ros.motion.sensors import ArmSensors
 
-COPIES = 3  # of each message. Where it can, the last waits for the next update
-# How long after planning began a message may still go out. The rest of its lead is for delivery.
+# Of each message, because the controller's subscription is best-effort. Where it can, the last
+# copy waits for the next update.
+COPIES = 3
+# How long after planning began an urgent stop may still go out. The rest of its lead is delivery.
 _URGENT_WITHIN_NS = 8_000_000
+# The same for any other plan.
 _SEND_WITHIN_NS = SLACK_NS + 2_000_000
 # The controller goes to a point without velocities in a straight line. Given a day, it stands.
 _FREEZE_NS = 86_400_000_000_000
+# A freeze is sent in so many updates in a row, in case one is lost.
 _FREEZE_REPEATS = 3
 
 
 class TrajectoryOutput(Output, ABC):
     def __init__(
-        self, config: Config, sensors: ArmSensors, time: TrajectoryTime, *clocks: DriverClock
+        self,
+        config: Config,
+        arm: Arm,
+        sensors: ArmSensors,
+        time: TrajectoryTime,
+        *clocks: DriverClock,
     ) -> None:
-        super().__init__(config, sensors, time)
-        self._schedule = Schedule(config, self.time, [sensors.clock, *clocks])
+        super().__init__(config, arm, sensors, time)
+        self._schedule = Schedule(config, arm, self.time, [sensors.clock, *clocks])
         self._candidates = [self.plan]  # all that the controller may be on; the last is likeliest
-        self._doubt = ""
+        self._doubt: Problem | None = None  # why nothing may be built on `plan`
         self._running = False  # from a message until the controller is known to have played it out
         self._ends_ns = 0
         self._repeat: Sending | None = None
         self._repeat_until_ns = 0
         self._freezes_left, self._frozen = 0, False
         self._blended = False  # the controller was left to blend in motion, and is on no plan
-        self._before_send = (self._candidates, False, 0)
 
     @abstractmethod
     def _check_plan(self) -> None:
@@ -93,7 +104,7 @@ class TrajectoryOutput(Output, ABC):
             if not self._freezes_left and self._is_over() and self._rests():
                 self._running = False
                 self._settle()
-                self._candidates, self._doubt = [self.plan], ""
+                self._candidates, self._doubt = [self.plan], None
                 self._frozen = self._blended = False
         if not self._running and schedule.fresh:
             schedule.restart()
@@ -121,10 +132,10 @@ class TrajectoryOutput(Output, ABC):
     def stop_misplaced(self) -> bool:
         return self._running and self._schedule.misplaced
 
-    def problem(self) -> str:
+    def problem(self) -> Problem | None:
         return (
             self._absence()
-            or self.report.unfit
+            or problem_of(Kind.CONTROLLER, self.report.unfit)
             or self._schedule.problem()
             or self.time.problem()
             or self._doubt
@@ -139,7 +150,7 @@ class TrajectoryOutput(Output, ABC):
 
     def release(self) -> None:
         super().release()
-        self._candidates, self._doubt, self._repeat = [self.plan], "", None
+        self._candidates, self._doubt, self._repeat = [self.plan], None, None
         self._running = self._frozen = self._blended = False
         self._freezes_left = 0
 
@@ -153,20 +164,24 @@ class TrajectoryOutput(Output, ABC):
         timed = self._schedule.fresh and (self._schedule.holds or not self._running)
         return parting_ns if timed and not self._doubt and self._may_build_on(parting_ns) else None
 
-    def send(self, plan: Plan, braking: bool = False, urgent: bool = False) -> Sending:
-        schedule, was_running = self._schedule, self._running
-        self._take_on(plan)
+    def send(
+        self, plan: Plan, deliver: Deliver, braking: bool = False, urgent: bool = False
+    ) -> Sending | None:
+        schedule, joined = self._schedule, self.plan.then(plan, self._history_ns)
         offset_ns = schedule.offset_for_stop_ns() if urgent else schedule.offset_ns
-        if offset_ns is not None:
-            trajectory = self._message(offset_ns)
-        else:
-            trajectory = self._unstamped(plan)
-            schedule.holds, self._blended = False, self._blended or was_running
-        schedule.note_sent(offset_ns)
+        trajectory = (
+            self._unstamped(plan) if offset_ns is None else self._message(joined, offset_ns)
+        )
         send_by_ns = self._clock_ns + (_URGENT_WITHIN_NS if urgent else _SEND_WITHIN_NS)
         # Under a slider a later copy would set the controller's time anew, and idle must be final.
-        repeated = schedule.holds and not braking
+        repeated = schedule.holds and offset_ns is not None and not braking
         sending = Sending(trajectory, COPIES - repeated, True, send_by_ns)
+        if not deliver(sending):
+            return None
+        if offset_ns is None:
+            schedule.holds, self._blended = False, self._blended or self._running
+        schedule.note_sent(offset_ns)
+        self._commit(joined)
         if repeated:
             self._repeat_for(sending, _SEND_WITHIN_NS)
         return sending
@@ -187,15 +202,10 @@ class TrajectoryOutput(Output, ABC):
         schedule.note_sent(schedule.offset_ns)
         return replace(repeat, copies=1, is_new=False, send_by_ns=self._repeat_until_ns)
 
-    def withdraw(self) -> None:
-        super().withdraw()
-        self._candidates, self._running, self._ends_ns = self._before_send
-        self._repeat = None
-
-    def _take_on(self, plan: Plan) -> None:
-        self._before_send = (self._candidates, self._running, self._ends_ns)
-        self._plan_before, self.plan = self.plan, self.plan.then(plan, self._history_ns)
-        self._candidates = [*self._candidates, self.plan]
+    def _commit(self, plan: Plan) -> None:
+        """Take the controller to be on `plan`, or on one before it if the message was lost."""
+        self.plan = plan
+        self._candidates = [*self._candidates, plan]
         self._running, self._repeat = True, None
         self._ends_ns = max(self._ends_ns, plan.end_ns)
 
@@ -237,8 +247,8 @@ class TrajectoryOutput(Output, ABC):
     def _arm_stands(self) -> bool:
         return not self._sensors.joints.problem(self._clock_ns) and not self._sensors.moving
 
-    def _absence(self) -> str:
-        return self.report.absent
+    def _absence(self) -> Problem | None:
+        return problem_of(Kind.CONTROLLER, self.report.absent)
 
     def _find_cycle_ns(self) -> int:
         rate_hz = self.report.rate_hz

@@ -2,10 +2,14 @@
 
 from math import isfinite
 
+from vla_ros.motion.problems import Kind, Problem, problem_of
+
 # At or below this, a percentage cannot be told from a fraction. A UR's slider stops at 2%.
 _LEAST_PERCENT = 1.0
+# A speed scaling that is older than this is unknown, as for any other input.
 _STALE_NS = 250_000_000
-_RECENT_NS = 35_000_000  # three messages of a broadcaster at 100 Hz
+# To time a message it must be newer still: three messages of a broadcaster at 100 Hz.
+_RECENT_NS = 35_000_000
 
 
 class TrajectoryTime:
@@ -56,7 +60,11 @@ class TrajectoryTime:
     def paused(self) -> bool:
         return self.scale == 0
 
-    def problem(self) -> str:
+    def problem(self) -> Problem | None:
+        """Say why the robot's pace forbids motion, if it does."""
+        return problem_of(Kind.CONTROLLER, self._complaint())
+
+    def _complaint(self) -> str | None:
         if self._topic and self._age_ns > _STALE_NS:
             return f"no speed scaling on {self._topic}. Is its broadcaster active?"
         if self.paused:
@@ -72,7 +80,7 @@ class TrajectoryTime:
                 f"{self._topic} is {self._percent:g}, which is read as {self._percent:g}%. Raise "
                 "the speed slider or, if that is a fraction, publish it in per cent"
             )
-        return ""
+        return None
 
     def _update_scale(self) -> None:
         """Where the two sources differ the slower counts, unless the topic's unit is in doubt."""

@@ -4,23 +4,41 @@ import numpy as np
 
 from vla_ros.arrays import Array
 from vla_ros.config import Config
+from vla_ros.config.arm import Arm
 from vla_ros.errors import InputError
 from vla_ros.messages.trajectory import Trajectory
 from vla_ros.motion.controller.following import WINDOW_NS, Following
-from vla_ros.motion.controller.output import DELIVERY_NS, Sending
+from vla_ros.motion.controller.output import DELIVERY_NS, Deliver, Sending
 from vla_ros.motion.controller.trajectory import COPIES, TrajectoryOutput
 from vla_ros.motion.controller.trajectory_time import TrajectoryTime
 from vla_ros.motion.plan import Plan
+from vla_ros.motion.problems import Kind, Problem, Severity
 from vla_ros.motion.sensors import ArmSensors
 
-_LEAST_MOTION_SHARE = 1 / 15  # of the tracking limit
-_PLAIN_MOTION = 0.005  # rad: what joint states are taken to show
+# Of the tracking limit: a commanded motion, over one window, that the arm must not ignore.
+_LEAST_MOTION_SHARE = 1 / 15
+# Joint states are taken to show any motion of this size.
+_PLAIN_MOTION_RAD = 0.005
+# The arm is compared with the plans no more often than this, to bound the cost.
 _LOOK_EVERY_NS = 10_000_000
-_REMEMBERED_NS = 300_000_000  # after a plan's end; by then the arm would be seen to stand
-_SHORT_BLEND_NS = 500_000_000  # one that only takes up the sag is over as soon as any plan
+# How long after its end a plan stays a candidate. By then the arm would be seen to stand.
+_REMEMBERED_NS = 300_000_000
+# A blend that only takes up the sag is no longer than this, and is over as soon as any plan.
+_SHORT_BLEND_NS = 500_000_000
+# Nothing confirms an urgent stop, so it is repeated for this long.
 _STOP_REPEATED_NS = 100_000_000
-_DOUBTS_TO_FAIL = 2  # with no motion between them; one may be a sticky joint
-_MISSED = "the arm does not follow the last commands, so the controller may have missed them"
+# So many doubts with no motion between them are a fault. One may be a sticky joint.
+_DOUBTS_TO_FAIL = 2
+
+_MISSED = Problem(
+    Kind.CONTROLLER,
+    "the arm does not follow the last commands, so the controller may have missed them",
+)
+_NOT_MOVING = Problem(
+    Kind.TRACKING,
+    "the arm does not move. Is the controller active, and the arm free?",
+    Severity.FAULT,
+)
 
 
 class UnconfirmedOutput(TrajectoryOutput):
@@ -30,14 +48,14 @@ class UnconfirmedOutput(TrajectoryOutput):
     in doubt the last plan stays the one that the arm is held to, but nothing is built on it.
     """
 
-    def __init__(self, config: Config, sensors: ArmSensors, time: TrajectoryTime) -> None:
-        super().__init__(config, sensors, time)
-        limits = np.array(config.arm.limit("max_tracking_error"))
+    def __init__(self, config: Config, arm: Arm, sensors: ArmSensors, time: TrajectoryTime) -> None:
+        super().__init__(config, arm, sensors, time)
+        limits = np.array(arm.limit("max_tracking_error"))
         self._following = Following(_LEAST_MOTION_SHARE * limits)
         self._looked_ns = self._blends_until_ns = 0
         self._blend_ns, self._blend_is_long = 0, False
         self._doubts = 0
-        self._set_out_from: Array | None = None
+        self._started_from: Array | None = None
 
     def take_over(self, position: Array, blend_ns: int) -> None:
         super().take_over(position, blend_ns)
@@ -64,17 +82,22 @@ class UnconfirmedOutput(TrajectoryOutput):
             return None
         return super().parting_ns(urgent)
 
-    def send(self, plan: Plan, braking: bool = False, urgent: bool = False) -> Sending:
-        if not self._running:
-            self._set_out_from = self._sensors.position
-        sending = super().send(plan, braking, urgent)
-        if urgent:
+    def send(
+        self, plan: Plan, deliver: Deliver, braking: bool = False, urgent: bool = False
+    ) -> Sending | None:
+        from_rest = not self._running
+        sending = super().send(plan, deliver, braking, urgent)
+        if sending is not None and from_rest:
+            self._started_from = self._sensors.position
+        if sending is not None and urgent:
             self._repeat_for(sending, _STOP_REPEATED_NS)
         return sending
 
-    def lead_back(self, plan: Plan) -> Sending:
-        self._take_on(plan)
-        return self._blend_to(plan.end_position, plan.end_ns - self.time.now_ns)
+    def lead_back(self, plan: Plan, deliver: Deliver) -> Sending | None:
+        self._commit(self.plan.then(plan, self._history_ns))
+        sending = self._blend_to(plan.end_position, plan.end_ns - self.time.now_ns)
+        deliver(sending)  # it starts on arrival, so it has no deadline to miss
+        return sending
 
     def cut_off(self) -> None:
         if self._blend_is_long and self.time.now_ns < self._blends_until_ns and not self._frozen:
@@ -126,7 +149,7 @@ class UnconfirmedOutput(TrajectoryOutput):
         """Whether the arm still stands, although the plan has been under way for a while."""
         now_ns = self.time.now_ns
         commanded = self.plan.state_at(now_ns)[0] - self.plan.state_at(now_ns - 2 * WINDOW_NS)[0]
-        return bool(np.abs(commanded).max() > _PLAIN_MOTION) and self._arm_stands()
+        return bool(np.abs(commanded).max() > _PLAIN_MOTION_RAD) and self._arm_stands()
 
     def _moved(self) -> Array | None:
         joints = self._sensors.joints
@@ -145,7 +168,7 @@ class UnconfirmedOutput(TrajectoryOutput):
         return (self._schedule.holds and not self._doubt) or self._arm_stands()
 
     def _settle(self) -> None:
-        start, self._set_out_from = self._set_out_from, None
+        start, self._started_from = self._started_from, None
         if start is not None and not self._schedule.holds and len(self._candidates) == 2:
             commanded = self.plan.end_position - self._candidates[0].end_position
             moved = self._sensors.position - start
@@ -157,5 +180,5 @@ class UnconfirmedOutput(TrajectoryOutput):
         self._doubts += bool(self._doubt)
         if self._doubts >= _DOUBTS_TO_FAIL and self.wanted:
             self._doubts = 0
-            self.failure = "the arm does not move. Is the controller active, and the arm free?"
+            self.failure = _NOT_MOVING
         self.uncertain = self.uncertain or self._frozen or bool(self._doubt)

@@ -18,7 +18,9 @@ except ImportError:  # the rclpy wheels come without it
     manager_messages = manager_services = None
 
 _LIST_TYPE = "controller_manager_msgs/srv/ListControllers"
+# Listing every service in the graph is slow, and managers seldom come or go.
 _LOOK_PERIOD_S = 1.0
+# How soon a switch of controllers is noticed, with a manager that announces nothing.
 _ASK_PERIOD_S = 0.1
 # No longer is a manager awaited: the graph lists one that was killed for many seconds more.
 _ANSWERS_WITHIN_S = 3.0

@@ -9,7 +9,7 @@ from action_msgs.msg import GoalStatus, GoalStatusArray
 from rclpy.node import NodeNameNonExistentError
 from rclpy.qos import QoSProfile, ReliabilityPolicy, qos_profile_action_status_default
 
-from vla_ros.config import Config
+from vla_ros.config import ArmSetup
 from vla_ros.messages.inputs import nanoseconds
 from vla_ros.messages.standard import FLOAT_ARRAY, JOINT_TRAJECTORY
 from vla_ros.motion.controller import settings
@@ -25,8 +25,10 @@ try:
 except ImportError:  # the rclpy wheels come without it
     StateMessage = None
 
+# How soon a controller that comes or goes is noticed. The graph is too slow for each update.
 _LOOK_PERIOD_S = 0.25
-_STRANGER_ANSWERS_S = 2.0  # a listener that is not named as the controller is awaited no longer
+# How long to wait for the parameters of a listener that is not named as the controller is.
+_STRANGER_ANSWERS_S = 2.0
 _UNDER_WAY = (GoalStatus.STATUS_ACCEPTED, GoalStatus.STATUS_EXECUTING, GoalStatus.STATUS_CANCELING)
 
 
@@ -35,8 +37,7 @@ class ControllerWatch:
 
     Args:
         node: Its `poll` delivers the controller's state.
-        config: One of `Config.each_arm`.
-        key: The name of the arm's section.
+        setup: The arm and its gripper.
         managers: Those of all arms.
         on_state: Is given the newest state.
         is_connected: Says whether our publisher has matched all that listen to it.
@@ -45,19 +46,18 @@ class ControllerWatch:
     def __init__(
         self,
         node: PollingNode,
-        config: Config,
-        key: str,
+        setup: ArmSetup,
         managers: ControllerManagers,
         on_state: Callable[[ControllerState], None],
         is_connected: Callable[[], bool],
     ) -> None:
         self._is_connected, self._connected = is_connected, False
-        self._node, self._arm, self._key = node, config.arm, key
+        self._node, self._arm, self._key = node, setup.arm, f"{setup.key_prefix}arm"
         self._managers, self._on_state = managers, on_state
-        self._topic = node.resolve_topic_name(config.arm.command_topic)
+        self._topic = node.resolve_topic_name(setup.arm.command_topic)
         self._name = self._topic.rpartition("/")[0]
         self._gripper_topic = self._gripper_name = ""
-        if gripper := config.gripper:
+        if gripper := setup.gripper:
             output = node.resolve_topic_name(gripper.command_topic or gripper.action)
             self._gripper_topic = output if gripper.command_topic else ""
             self._gripper_name = output.rpartition("/")[0]
@@ -65,23 +65,23 @@ class ControllerWatch:
         self._first_seen_s: dict[str, float] = {}
         self._values: dict[str, Any] = {}
         self._heard = self._gripper_heard = self._has_state = self._goal = False
-        self._unfit = ""
+        self._unfit: str | None = None
         self._simulated_time = bool(node.get_parameter("use_sim_time").value)
         self._goal_unreported = False
         self._goal_servers: set[tuple[int, ...]] = set()
         self._goal_topic = f"{self._name}/follow_joint_trajectory/_action/status"
-        if config.arm.controller == "trajectory":
+        if setup.arm.controller == "trajectory":
             qos = qos_profile_action_status_default
             node.create_subscription(GoalStatusArray, self._goal_topic, self._on_goals, qos)
         every(node, _LOOK_PERIOD_S, self.look)
 
     def report(self) -> ControllerReport:
-        gripper_absent = ""
+        gripper_absent = None
         if self._gripper_name:
             heard = self._gripper_heard or not self._gripper_topic
             gripper_absent = self._absence(self._gripper_name, self._gripper_topic, heard)
         goal, self._goal_unreported = self._goal or self._goal_unreported, False
-        unconnected = "" if self._connected else f"{self._name} is not connected yet"
+        unconnected = None if self._connected else f"{self._name} is not connected yet"
         return ControllerReport(
             absent=self._absence(self._name, self._topic, self._heard),
             gripper_absent=gripper_absent,
@@ -116,12 +116,12 @@ class ControllerWatch:
                 node.create_subscription(StateMessage, state_topic, self._read, newest),
             )
 
-    def _absence(self, name: str, topic: str, heard: bool) -> str:
+    def _absence(self, name: str, topic: str, heard: bool) -> str | None:
         if not heard:
             return f"no controller listens on {topic}. {settings.LIST_CONTROLLERS}"
         if self._managers.is_inactive(name):
             return f"{name} is not active. Activate it; {settings.LIST_CONTROLLERS}"
-        return ""
+        return None
 
     def _listeners(self, topic: str, type_name: str) -> set[str]:
         ends = self._node.get_subscriptions_info_by_topic(topic)
@@ -134,7 +134,7 @@ class ControllerWatch:
         return {n for n in names if settings.may_be_controller(n) and "_UNKNOWN_" not in n}
 
     def _check_settings(self, listeners: set[str]) -> None:
-        self._unfit, self._values = "", {}
+        self._unfit, self._values = None, {}
         for name in sorted(filter(self._has_parameters, listeners)):
             parameters = self._parameters[name]
             wrong = next(

@@ -8,23 +8,28 @@ from std_msgs.msg import Float64MultiArray
 from trajectory_msgs.msg import JointTrajectory
 
 from vla_ros.arrays import Array
-from vla_ros.config import Config
+from vla_ros.config import ArmSetup
 from vla_ros.messages import standard
 from vla_ros.messages.standard import FLOAT_ARRAY, JOINT_TRAJECTORY, Message
 from vla_ros.messages.status import State
-from vla_ros.motion.commander import Command
 from vla_ros.motion.controller.forward import ForwardOutput
-from vla_ros.motion.controller.output import Output
+from vla_ros.motion.controller.output import Output, Sending
+from vla_ros.motion.plan_sender import Command
+from vla_ros.motion.problems import Problem
 from vla_ros.nodes.common.polling import PollingNode
 from vla_ros.nodes.common.qos import spelt_out
 from vla_ros.nodes.common.runtime import clock_of
 from vla_ros.nodes.motion.gripper import gripper_output
 from vla_ros.nodes.motion.position_stream import PositionStream
 
+# The copies of a few plans.
 _SENT_DEPTH = 10
+# A forward controller's positions, at up to 1 kHz, must not push another program's command out.
 _HEARD_DEPTH = 200
+# Our own messages are recognised by their bytes, so more are kept than can wait to be heard.
 _OWN_REMEMBERED = 4 * _HEARD_DEPTH
-_PREAMBLE = 4  # bytes of a serialised message that the middleware may rewrite
+# The start of a serialised message, which the middleware may rewrite.
+_PREAMBLE_BYTES = 4
 
 
 class Controllers:
@@ -32,7 +37,7 @@ class Controllers:
 
     Args:
         node: Its `poll` delivers the commands of others.
-        config: One of `Config.each_arm`.
+        setup: The arm and its gripper.
         output: A forward controller's positions are taken from it.
         on_sent: Is told of each message to the arm or the gripper.
         on_other_command: Is called for each command from another program.
@@ -41,12 +46,12 @@ class Controllers:
     def __init__(
         self,
         node: PollingNode,
-        config: Config,
+        setup: ArmSetup,
         output: Output,
         on_sent: Callable[[Message], None],
         on_other_command: Callable[[], None],
     ) -> None:
-        self._topic, self._now_ns = config.arm.command_topic, clock_of(node)
+        self._topic, self._now_ns = setup.arm.command_topic, clock_of(node)
         self._on_sent, self._on_other_command = on_sent, on_other_command
         kind = Float64MultiArray if isinstance(output, ForwardOutput) else JointTrajectory
         self._node, self._type_name = (
@@ -63,14 +68,14 @@ class Controllers:
         self._stream = None
         if isinstance(output, ForwardOutput):
             self._stream = PositionStream(node, output, self._send_position)
-        self._gripper = gripper_output(node, config.gripper) if config.gripper else None
+        self._gripper = gripper_output(node, setup.gripper) if setup.gripper else None
         # An action's goals have no topic to be recorded under, so they are given one.
-        grip = config.gripper
+        grip = setup.gripper
         self._grip_topic = (grip.command_topic or f"{grip.action}/target") if grip else ""
 
     @property
-    def gripper_problem(self) -> str:
-        return self._gripper.problem() if self._gripper else ""
+    def gripper_problem(self) -> Problem | None:
+        return self._gripper.problem() if self._gripper else None
 
     def is_connected(self) -> bool:
         """Whether a command would now reach every subscription that it can.
@@ -85,13 +90,15 @@ class Controllers:
         )
         return bool(self._publisher.get_subscription_count() >= listed)
 
-    def send(self, command: Command) -> None:
+    def send_trajectory(self, sending: Sending) -> None:
+        message = standard.joint_trajectory(self._topic, self._now_ns(), sending.trajectory)
+        self._publish(message, sending.copies)
+        self._on_sent(message)
+
+    def after_update(self, command: Command) -> None:
+        """Send what has no deadline: the gripper's target, and a forward controller's positions."""
         if command.arm is not None and self._stream is not None:
             self._stream.wake()
-        elif command.arm is not None:
-            message = standard.joint_trajectory(self._topic, self._now_ns(), command.arm.trajectory)
-            self._publish(message, command.arm.copies)
-            self._on_sent(message)
         if command.gripper is not None and self._gripper is not None:
             self._gripper.send(command.gripper)
             self._on_sent(standard.float_array(self._grip_topic, self._now_ns(), [command.gripper]))
@@ -113,11 +120,11 @@ class Controllers:
         self._streamed.append(message)
 
     def _publish(self, message: Message, copies: int) -> None:
-        self._own.appendleft(message.data[_PREAMBLE:])
+        self._own.appendleft(message.data[_PREAMBLE_BYTES:])
         for _ in range(copies):
             self._publisher.publish(message.data)
 
     def _on_heard(self, data: bytes) -> None:
         # Before Kilted, rclpy does not say which publisher a message came from.
-        if data[_PREAMBLE:] not in self._own:
+        if data[_PREAMBLE_BYTES:] not in self._own:
             self._on_other_command()

@@ -16,6 +16,7 @@ from vla_ros.config.arm import Gripper
 from vla_ros.errors import suggest
 from vla_ros.messages.status import State
 from vla_ros.motion.gripper_goals import Goal, GripperGoals, Result
+from vla_ros.motion.problems import Kind, Problem, problem_of
 from vla_ros.nodes.common.runtime import every
 
 try:
@@ -25,6 +26,7 @@ except ImportError:  # the rclpy wheels come without it
 
 _PLAIN = "control_msgs/action/GripperCommand"
 _PARALLEL = "control_msgs/action/ParallelGripperCommand"
+# How soon a server that comes or goes is noticed. Reading the graph is too slow for each update.
 _LOOK_PERIOD_S = 0.25
 
 
@@ -38,8 +40,8 @@ class TopicGripper:
     def update(self, state: State) -> None:
         pass
 
-    def problem(self) -> str:
-        return ""
+    def problem(self) -> Problem | None:
+        return None
 
 
 class ActionGripper:
@@ -50,7 +52,7 @@ class ActionGripper:
         self._name = node.resolve_topic_name(gripper.action)
         self._client: Any = None
         self._type = ""
-        self._absence = (
+        self._absence: str | None = (
             f"the gripper's action {self._name} needs control_msgs, which the rclpy wheels lack. "
             "Source a ROS 2 distribution that has it, or use gripper.command_topic"
         )
@@ -75,11 +77,12 @@ class ActionGripper:
             answer = self._client.send_goal_async(self._message(goal.position))
             answer.add_done_callback(partial(self._on_answer, goal))
 
-    def problem(self) -> str:
+    def problem(self) -> Problem | None:
         hand = self._goals.hand
         if not self._absence and hand is not None and hand.position_m is None:
-            return f"no message on {self._fingers_topic}, which says how wide the hand stands"
-        return self._absence or self._goals.problem(time.monotonic_ns())
+            text = f"no message on {self._fingers_topic}, which says how wide the hand stands"
+            return Problem(Kind.GRIPPER, text)
+        return problem_of(Kind.GRIPPER, self._absence) or self._goals.problem(time.monotonic_ns())
 
     def _on_fingers(self, message: JointState) -> None:
         # Both fingers have the same position, so their names do not matter.
@@ -97,7 +100,7 @@ class ActionGripper:
         else:
             self._absence = self._connect(types[0])
 
-    def _connect(self, type_name: str) -> str:
+    def _connect(self, type_name: str) -> str | None:
         """Return why the server cannot be used yet, if it cannot."""
         if self._client is None:
             action = getattr(control_actions, type_name.rpartition("/")[2], None)
@@ -106,7 +109,7 @@ class ActionGripper:
             self._client, self._type = ActionClient(self._node, action, self._name), type_name
         if type_name != self._type:  # DDS lets a process have one type under a name
             return f"{self._name} has become a {type_name}. Restart motion_node"
-        return "" if self._client.server_is_ready() else f"{self._name} is not connected yet"
+        return None if self._client.server_is_ready() else f"{self._name} is not connected yet"
 
     def _hint(self) -> str:
         actions = get_action_names_and_types(self._node)

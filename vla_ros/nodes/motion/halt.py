@@ -10,6 +10,7 @@ from std_msgs.msg import Bool
 from vla_ros import names
 from vla_ros.nodes.common.runtime import every, latched
 
+# Well within the time for which one true forbids a start.
 _LOOK_PERIOD_S = 0.2
 
 Subscribe = Callable[[Any, str, Callable[[Any], None], QoSProfile | int], Any]

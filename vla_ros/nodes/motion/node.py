@@ -19,10 +19,11 @@ from vla_ros.diagnostics.seams import Seams
 from vla_ros.errors import ConfigError, MessageError
 from vla_ros.messages import standard
 from vla_ros.messages.standard import Message
-from vla_ros.messages.status import Heartbeat, MotionStatus, PlanDetails
+from vla_ros.messages.status import Heartbeat, MotionStatus, PlanDetails, offset_topic
 from vla_ros.messages.trajectory import Trajectory
-from vla_ros.motion.commander import Command
+from vla_ros.motion.controller.output import Sending
 from vla_ros.motion.controller.state import ControllerState
+from vla_ros.motion.plan_sender import Command
 from vla_ros.motion.supervisor import UPDATE_PERIOD_NS, RefusedError, Supervisor
 from vla_ros.nodes.common import diagnostics, robot_description
 from vla_ros.nodes.common.fault_recording import FaultRecorder
@@ -36,10 +37,14 @@ from vla_ros.nodes.motion.controllers import Controllers
 from vla_ros.nodes.motion.halt import Halt
 from vla_ros.schema import explain
 
+# An unchanged status is repeated, for a restarted policy_node and for a second motion_node.
 _STATUS_REPEAT_NS = 200_000_000
-_REPLANS = 3  # for a command that this process was too slow to send
-_SCALING_DEPTH = 50  # it may come at 500 Hz, and a dip between two updates counts
-_PARTING_S = 0.05  # for DDS to deliver the last command
+# How often a command is planned again, when this process was too slow to send it in time.
+_REPLANS = 3
+# The speed scaling may come at 500 Hz, and a dip between two updates counts.
+_SCALING_DEPTH = 50
+# The time that DDS is given to deliver the last command, before the process ends.
+_FLUSH_S = 0.05
 _DRY_RUN = "dry_run is true, so the arm is not commanded"
 # How long the thread that writes a fault bag may keep this one waiting. Python's default is 5 ms.
 SWITCH_INTERVAL_S = 0.0001
@@ -49,11 +54,12 @@ class MotionNode(PollingNode):
     def __init__(self) -> None:
         super().__init__("motion_node", automatically_declare_parameters_from_overrides=True)
         self.config = config = read_config(self)
-        self._supervisor = supervisor = Supervisor(config)
+        self._supervisor = supervisor = Supervisor(config, self._deliver)
         self._now_ns = SteppedClock(self, supervisor.on_clock_step)
         self._status: MotionStatus | None = None
         self._status_ns = 0
         self._sender = uuid4().hex
+        self._last_attempt = self._missed_deadline = False
 
         self._faults = FaultRecorder(self, config)
         self._controllers: list[Controllers] = []
@@ -62,7 +68,10 @@ class MotionNode(PollingNode):
             self._connect()
         self._commanded = self.create_publisher(JointTrajectory, names.COMMANDED_TRAJECTORY, 10)
         self._states = self.create_publisher(String, names.STATE, latched())
-        self._offsets = self.create_publisher(WrenchStamped, names.FORCE_OFFSET, latched())
+        self._offsets = {
+            name: self.create_publisher(WrenchStamped, offset_topic(name), latched())
+            for name in (setup.force_name for setup in config.robot)
+        }
         self._statuses = self.create_publisher(String, names.MOTION_STATUS, 10)
         self._diagnostics = diagnostics.Diagnostics(self)
         self._seams = Seams(config)
@@ -91,20 +100,20 @@ class MotionNode(PollingNode):
         while self._supervisor.sending and time.monotonic() < end_s:
             time.sleep(UPDATE_PERIOD_NS / 1e9)
             self._update()
-        time.sleep(_PARTING_S)
+        time.sleep(_FLUSH_S)
         for controllers in self._controllers:
             controllers.close()
         self._faults.close()
 
     def _connect(self) -> None:
         managers = ControllerManagers(self)
-        for index, one in enumerate(self.config.each_arm()):
+        for index, setup in enumerate(self.config.robot):
             output = self._supervisor.arms[index].output
             on_other = partial(self._on_other_command, index)
-            self._controllers.append(Controllers(self, one, output, self._faults.keep, on_other))
-            key, on_state = ("arm", "second_arm")[index], partial(self._on_controller_state, index)
+            self._controllers.append(Controllers(self, setup, output, self._faults.keep, on_other))
+            on_state = partial(self._on_controller_state, index)
             connected = self._controllers[index].is_connected
-            self._watches.append(ControllerWatch(self, one, key, managers, on_state, connected))
+            self._watches.append(ControllerWatch(self, setup, managers, on_state, connected))
 
     def _listen(self) -> None:
         config, supervisor = self.config, self._supervisor
@@ -124,7 +133,7 @@ class MotionNode(PollingNode):
                 on_scaling = partial(self._on_speed_scaling, index)
                 qos = QoSProfile(depth=_SCALING_DEPTH, reliability=ReliabilityPolicy.BEST_EFFORT)
                 self.polled += (self._subscribe(Float64, topic, on_scaling, qos),)
-        if any(limb.needs_urdf for limb in supervisor.arms):
+        if any(arm.needs_urdf for arm in supervisor.arms):
             self.create_subscription(String, robot_description.TOPIC, self._on_urdf, latched(10))
 
     def _subscribe(
@@ -200,12 +209,12 @@ class MotionNode(PollingNode):
         self._supervisor.on_other_command(arm, self._now_ns())
 
     def _on_urdf(self, message: String) -> None:
-        for limb in self._supervisor.arms:
-            if limb.needs_urdf:
+        for arm in self._supervisor.arms:
+            if arm.needs_urdf:
                 try:
-                    limb.describe(message.data)
+                    arm.fence.load_urdf(message.data)
                 except ConfigError as error:  # a gripper's driver may publish its own there too
-                    limb.urdf_problem = str(error)
+                    arm.fence.urdf_error = str(error)
                     self.get_logger().warning(f"Ignoring a {robot_description.TOPIC}: {error}")
 
     def _serve(
@@ -248,41 +257,38 @@ class MotionNode(PollingNode):
         with self._faults.right_of_way:
             for attempt in range(_REPLANS + 1):
                 now_ns = self._now_ns()
+                self._last_attempt, self._missed_deadline = attempt == _REPLANS, False
                 commands = self._supervisor.update(now_ns)
-                # Even a late stop is better than none.
-                regardless = attempt == _REPLANS and self._supervisor.state == "fault"
-                in_time = self._send(commands, regardless)
-                sent += in_time
-                if len(in_time) == len(commands):
+                for controllers, command in zip(self._controllers, commands, strict=False):
+                    controllers.after_update(command)
+                sent += commands
+                if not self._missed_deadline:
                     break
                 self._catch_up()
         for each in (command.arm for command in sent if command.arm and command.arm.is_new):
             message = standard.joint_trajectory(names.COMMANDED_TRAJECTORY, now_ns, each.trajectory)
             self._publish(self._commanded, message)
-        for controllers, limb in zip(self._controllers, self._supervisor.arms, strict=False):
+        for controllers, arm in zip(self._controllers, self._supervisor.arms, strict=False):
             controllers.update_gripper(self._supervisor.state)
-            limb.gripper_problem = controllers.gripper_problem
+            arm.gripper_problem = controllers.gripper_problem
         self._publish_status(now_ns)
 
-    def _send(self, commands: list[Command], regardless: bool) -> list[Command]:
-        """Return those that went out. One that this process was held up over is withdrawn."""
-        in_time = []
-        for arm, command in enumerate(commands):
-            send_by_ns = command.arm.send_by_ns if command.arm else None
-            if send_by_ns is not None and self._now_ns() > send_by_ns and not regardless:
-                self._supervisor.arms[arm].withdraw()
-                continue
-            if self._controllers:
-                self._controllers[arm].send(command)
-            in_time.append(command)
-        return in_time
+    def _deliver(self, arm: int, sending: Sending) -> bool:
+        """Publish a trajectory, unless this process was held up beyond its deadline."""
+        late = sending.send_by_ns is not None and self._now_ns() > sending.send_by_ns
+        # Even a late stop is better than none.
+        if late and not (self._last_attempt and self._supervisor.state == "fault"):
+            self._missed_deadline = True
+            return False
+        self._controllers[arm].send_trajectory(sending)
+        return True
 
     def _publish_status(self, now_ns: int) -> None:
         status = self._supervisor.status()
-        if status.tare is not None and (self._status is None or status.tare != self._status.tare):
-            self._publish(
-                self._offsets, standard.wrench(names.FORCE_OFFSET, now_ns, "", status.tare)
-            )
+        for name, tare in status.tares.items():
+            if self._status is None or tare != self._status.tares.get(name):
+                message = standard.wrench(offset_topic(name), now_ns, "", tare)
+                self._publish(self._offsets[name], message)
         if str(status) != str(self._status):
             self._publish(self._states, standard.string(names.STATE, now_ns, str(status)))
             if status.state == "fault":
@@ -299,8 +305,8 @@ class MotionNode(PollingNode):
     def _report(self) -> None:
         now_ns, arms, status = self._now_ns(), self._supervisor.arms, self._supervisor.status()
         problems = [str(status)] if status.reason and status.state != "running" else []
-        if self.config.dry_run and any(limb.needs_urdf for limb in arms):
+        if self.config.dry_run and any(arm.needs_urdf for arm in arms):
             problems.append("there is no URDF, so the workspace is not checked")
-        streams = [report for limb in arms for report in limb.sensors.reports(now_ns)]
+        streams = [report for arm in arms for report in arm.sensors.reports(now_ns)]
         figures = self._seams.take_figures()
         self._diagnostics.publish("; ".join(problems), figures, streams, status.state == "fault")

@@ -15,11 +15,13 @@ from vla_ros.arrays import Array
 from vla_ros.motion.controller.forward import ForwardOutput
 from vla_ros.nodes.common.runtime import clock_of
 
+# So that `close` is noticed soon.
 _LONGEST_SLEEP_S = 0.1
-_SIMULATED_SLEEP_S = 0.0005  # simulated time may run at any pace
+# Simulated time may run at any pace, so it is looked at this often.
+_SIMULATED_SLEEP_S = 0.0005
 # Of a period, between two positions. One that went out late may count in the next cycle, and if
 # its successor did too, the arm would be given a double step.
-_LEAST_GAP = 0.6
+_LEAST_GAP_SHARE = 0.6
 # Below the 50 of ros2_control's own loop.
 _REAL_TIME_PRIORITY = 40
 
@@ -59,7 +61,7 @@ class PositionStream:
                     if self._closing:
                         return
                 due_ns = min(due_ns, self._steady_ns())
-                if due_ns - sent_ns < _LEAST_GAP * output.period_ns and not self._simulated:
+                if due_ns - sent_ns < _LEAST_GAP_SHARE * output.period_ns and not self._simulated:
                     continue
                 if (position := output.next_position(self._steady_ns())) is not None:
                     self._send(position)

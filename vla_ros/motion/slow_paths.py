@@ -1,4 +1,4 @@
-"""Slow moves that an operator asks for: going home, and backing off along the way that it came."""
+"""The paths of the manual moves: straight home, or back along the way that the arm came."""
 
 from collections import deque
 
@@ -9,10 +9,24 @@ from vla_ros.config.arm import Arm
 from vla_ros.contract import MAX_CHUNK_LENGTH
 from vla_ros.motion.splicer import Steps
 
-_HOME_SPEED_SHARE, _BACK_OFF_SPEED_SHARE = 0.3, 0.1
-_LEAST_MOVE_S, _RAMP_S, _STEP_S = 0.5, 0.4, 0.04
-_BACK_OFF = 0.1  # radians or metres, along the path, on the joint that moves most
-_TRAIL_SPACING, _TRAIL_GAP, _TRAIL_POINTS = 0.004, 0.2, 500
+# Of the arm's top speed. An operator stands by, and must have time to stop it.
+_HOME_SPEED_SHARE = 0.3
+# Slower still, because the tool starts in contact.
+_BACK_OFF_SPEED_SHARE = 0.1
+# Even a tiny move takes this long, so that it is not a twitch.
+_LEAST_MOVE_S = 0.5
+# The time to reach full speed, and to lose it again.
+_RAMP_S = 0.4
+# Between two targets. It is finer than a plan's knots.
+_STEP_S = 0.04
+# How far a back-off goes beyond the contact, along the path, on the joint that moves most.
+_BACK_OFF_RAD = 0.1
+# The trail gets a point each time that a joint has moved this far.
+_TRAIL_SPACING_RAD = 0.004
+# After a jump this large nobody saw which way the arm came, so the trail starts again.
+_TRAIL_GAP_RAD = 0.2
+# At least 2 rad of path, or twenty back-offs.
+_TRAIL_POINTS = 500
 
 
 def way_home(arm: Arm, position: Array, horizon_s: float) -> Steps:
@@ -30,9 +44,9 @@ class Trail:
 
     def extend(self, position: Array) -> None:
         distance = np.abs(position - self._points[-1]).max() if self._points else np.inf
-        if distance > _TRAIL_GAP:  # nobody saw which way it came
+        if distance > _TRAIL_GAP_RAD:
             self._points.clear()
-        if distance >= _TRAIL_SPACING:
+        if distance >= _TRAIL_SPACING_RAD:
             self._points.append(position)
             if self._since_contact is not None:
                 self._since_contact += 1
@@ -53,7 +67,7 @@ class Trail:
             return None
         path, overrun, behind = [position], self._since_contact or 0, 0.0
         self._since_contact = None
-        while self._points and behind < _BACK_OFF:
+        while self._points and behind < _BACK_OFF_RAD:
             path.append(self._points.pop())
             if len(path) > overrun + 3:
                 behind += np.abs(path[-1] - path[-2]).max()
@@ -69,9 +83,10 @@ def _speeds(arm: Arm, share: float, horizon_s: float) -> Array:
 
 
 def _slowly(path: Array, speeds: Array) -> Steps:
+    """Time `path`, (points, joints), so that no joint exceeds its entry in `speeds`."""
     durations_s = (np.abs(np.diff(path, axis=0)) / speeds).max(axis=1) + 1e-6
     passed_s = np.cumsum([0, *durations_s]) * max(_LEAST_MOVE_S / durations_s.sum(), 1)
-    # Without a ramp the arm would fall behind at first, and then brake_within to catch up.
+    # Without a ramp the arm would fall behind at first, and then hurry to catch up.
     total_s = passed_s[-1] + _RAMP_S
     due_s = np.linspace(0, total_s, min(round(total_s / _STEP_S), MAX_CHUNK_LENGTH) + 1)[1:]
     progress = np.cumsum(np.minimum(np.minimum(due_s, total_s - due_s), _RAMP_S))

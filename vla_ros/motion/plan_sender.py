@@ -1,22 +1,23 @@
 """Decides which plan an arm's controller is sent next: along the steps, or to a stop."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 
-from vla_ros.config import Config, to_ns
+from vla_ros.config import ArmSetup, Config, to_ns
 from vla_ros.config.arm import Arm
-from vla_ros.motion.controller.output import Output, Sending
+from vla_ros.motion.controller.output import Deliver, Output, Sending
+from vla_ros.motion.fence import Fence
 from vla_ros.motion.plan import Plan
 from vla_ros.motion.splicer import Splicer, Steps
 from vla_ros.motion.spline import SplinePlanner
 
+# The least in which the spline has two segments, and so can come to rest.
 _SHORTEST_PLAN_NS = 130_000_000
 
 
 @dataclass(frozen=True, eq=False)
 class Command:
-    """What is to be sent to an arm's controller and to its gripper now. Often it is nothing."""
+    """What one update gives an arm's controller, and its gripper. Often it is nothing."""
 
     arm: Sending | None = None
     gripper: float | None = None
@@ -31,23 +32,20 @@ class _Braking:
     sent: Plan | None = None
 
 
-class Commander:
-    """A plan is proposed, checked by the guard, and only then given to the output.
+class PlanSender:
+    """A plan is proposed, checked by the fence, delivered, and only then built upon.
 
-    Attributes:
-        guard: Given a plan and whether it brakes, says why it may not be used, if it may not. The
-            plan before it, which ends at rest, then stands.
-        refusal: What the guard has said against following the steps, until it is cleared.
+    If it fails at any of those stages the plan before it stands, and that ends at rest.
     """
 
-    def __init__(self, config: Config, output: Output) -> None:
-        self.guard: Callable[[Plan, bool], str] = lambda plan, braking: ""
-        self.refusal = ""
-        self.output = output
-        self._arm, self._horizon_ns = config.arm, to_ns(config.motion.horizon_s)
-        self._splicer = Splicer(config)
+    def __init__(
+        self, config: Config, setup: ArmSetup, output: Output, fence: Fence, deliver: Deliver
+    ) -> None:
+        self.output, self.fence = output, fence
+        self._arm, self._horizon_ns = setup.arm, to_ns(config.motion.horizon_s)
+        self._deliver = deliver
+        self._splicer = Splicer(config, setup)
         self._braking: _Braking | None = None
-        self._sent_plan = False
 
     @property
     def planner(self) -> SplinePlanner:
@@ -69,6 +67,7 @@ class Commander:
         return not self.following and (len(plan.states) == 1 or since_ns >= plan.rest_ns)
 
     def follow(self, steps: Steps) -> None:
+        """Take steps that are timed in trajectory time. The next `update` plans along them."""
         self._splicer.follow(steps, self.planner, self.output.plan, self.output.ready_ns)
         self._braking = None
 
@@ -80,22 +79,23 @@ class Commander:
             self._braking.urgent = True
             self.output.cut_off()
 
-    def brake_within(self, rest_by_ns: int) -> None:
-        """Brake so as to be at rest by a deadline, if the limits allow it."""
+    def brake_within(self, within_ns: int) -> None:
+        """Brake so as to be at rest this long from now, if the limits allow it."""
         self.brake()
         assert self._braking is not None
         if self._braking.rest_by_ns is None:
-            self._braking.rest_by_ns, self._braking.sent = rest_by_ns, None
+            self._braking.rest_by_ns, self._braking.sent = self.output.time.now_ns + within_ns, None
 
     def could_rest(self, after_ns: int, within_ns: int) -> bool:
-        """Whether a stop from the present speed can wait for `after_ns`, and meet the deadline."""
+        """Whether braking can wait for `after_ns`, and still be over `within_ns` from now."""
         start_ns = self.output.time.now_ns + self.output.lead_ns
         rest_by_ns = self.output.time.now_ns + within_ns - after_ns
-        return self.at_rest(start_ns) or self._hurried(start_ns, rest_by_ns) is not None
+        return self.at_rest(start_ns) or self._stop_by_deadline(start_ns, rest_by_ns) is not None
 
     def lead_back(self, plan: Plan) -> Sending | None:
-        if sending := self.output.lead_back(plan):
-            self._braking, self._sent_plan = _Braking(True, sent=self.output.plan), True
+        """Send a relief's move, which counts as the stop. None means not now."""
+        if sending := self.output.lead_back(plan, self._deliver):
+            self._braking = _Braking(urgent=True, sent=self.output.plan)
         return sending
 
     def cut_short(self, urgent: bool) -> None:
@@ -109,6 +109,7 @@ class Commander:
         self.output.release()
 
     def update(self) -> Command:
+        """Send the next plan along the steps if one is due, or the stop if one is wanted."""
         output, now_ns = self.output, self.output.time.now_ns
         if output.stop_misplaced:
             self.cut_short(urgent=True)
@@ -117,15 +118,9 @@ class Commander:
         self._splicer.drop_if_done(output.plan, now_ns)
         if self._stop_unsent():
             sending = self._stop()
-        self._sent_plan = sending is not None
-        return Command(sending or output.upkeep(), gripper)
-
-    def withdraw(self) -> None:
-        """Take back the command of the last `update`, which was not sent."""
-        self._splicer.on_withdrawn()
-        if self._sent_plan:
-            self.output.withdraw()
-            self._sent_plan = False
+        if sending is None and (upkeep := output.upkeep()) and self._deliver(upkeep):
+            sending = upkeep
+        return Command(sending, gripper)
 
     def _follow(self) -> Sending | None:
         output, planner = self.output, self.planner
@@ -134,11 +129,11 @@ class Commander:
         plan = self._splicer.propose(planner, output.plan.state_at(start_ns), start_ns)
         if plan is None:
             return None
-        if refusal := self.guard(plan, False):
-            self.refusal = refusal
+        if problem := self.fence.plan_problem(plan, braking=False):
+            output.interruption = problem
             self.brake()
             return None
-        if sending := output.send(plan):
+        if sending := output.send(plan, self._deliver):
             self._splicer.on_sent(plan, planner, output.time.now_ns)
         return sending
 
@@ -154,16 +149,16 @@ class Commander:
         if (start_ns := output.parting_ns(braking.urgent)) is None:
             return None
         by_ns = braking.rest_by_ns
-        stop = None if by_ns is None else self._hurried(start_ns, by_ns)
+        stop = None if by_ns is None else self._stop_by_deadline(start_ns, by_ns)
         if stop is None and (by_ns is None or output.plan.rest_ns > by_ns):
             stop = self.planner.brake(output.plan.state_at(start_ns), start_ns)
-        if stop is None or self.guard(stop, True):
+        if stop is None or self.fence.plan_problem(stop, braking=True):
             return None
-        if sending := output.send(stop, braking=True, urgent=braking.urgent):
+        if sending := output.send(stop, self._deliver, braking=True, urgent=braking.urgent):
             braking.sent = output.plan
         return sending
 
-    def _hurried(self, start_ns: int, rest_by_ns: int) -> Plan | None:
+    def _stop_by_deadline(self, start_ns: int, rest_by_ns: int) -> Plan | None:
         if rest_by_ns - start_ns < _SHORTEST_PLAN_NS:
             return None
         planner = SplinePlanner(self._arm, rest_by_ns - start_ns)

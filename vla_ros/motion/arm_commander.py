@@ -1,0 +1,181 @@
+"""One arm under motion's control: takes it over, gives it steps to follow, and lets it go."""
+
+import numpy as np
+
+from vla_ros.arrays import Array
+from vla_ros.config import ArmSetup, Config, to_ns
+from vla_ros.motion.controller.confirmed import ConfirmedOutput
+from vla_ros.motion.controller.forward import ForwardOutput
+from vla_ros.motion.controller.output import ControllerReport, Deliver, Output
+from vla_ros.motion.controller.state import ControllerState
+from vla_ros.motion.controller.trajectory_time import TrajectoryTime
+from vla_ros.motion.controller.unconfirmed import UnconfirmedOutput
+from vla_ros.motion.fence import Fence
+from vla_ros.motion.glitches import GlitchWatch
+from vla_ros.motion.plan import straight_duration_ns
+from vla_ros.motion.plan_sender import Command, PlanSender
+from vla_ros.motion.problems import Kind, Problem, problem_of
+from vla_ros.motion.relief import Relief
+from vla_ros.motion.resting_place import RestingPlace
+from vla_ros.motion.sensors import ArmSensors
+from vla_ros.motion.splicer import Steps
+from vla_ros.motion.tracking import TrackingWatch
+
+
+class ArmCommander:
+    """Joins one arm's parts. The rules on its pose and its chunks are in arm_checks.py.
+
+    Plans run on trajectory time. `advance` moves that on, and other methods act at that instant.
+
+    Attributes:
+        gripper_problem: Set by whoever sends the gripper's commands.
+    """
+
+    def __init__(self, config: Config, setup: ArmSetup, deliver: Deliver) -> None:
+        arm = setup.arm
+        self.setup = setup
+        self.dry_run = config.dry_run
+        self.gripper_problem: Problem | None = None
+        self._config = config
+        self._now_ns = 0
+        self._horizon_ns = to_ns(config.motion.horizon_s)
+        self._latency_ns = to_ns(arm.latency_s)
+        self._time = TrajectoryTime(None if config.dry_run else arm.speed_scaling_topic)
+        self._glitches = GlitchWatch(arm.joints)
+
+        self.sensors = ArmSensors(config, setup)
+        self.fence = Fence(arm, self._horizon_ns)
+        self.resting_place = RestingPlace(arm, self.sensors, config.motion.horizon_s)
+        output = self._new_output(publishes_state=False)
+        self.sender = PlanSender(config, setup, output, self.fence, deliver)
+        self.relief = Relief(self.sender, self.sensors, self.resting_place.max_sag)
+        self._tracking = TrackingWatch(arm, self.sensors, self.commanded_ago)
+
+    @property
+    def output(self) -> Output:
+        return self.sender.output
+
+    @property
+    def needs_urdf(self) -> bool:
+        return self.fence.needs_urdf
+
+    @property
+    def commanded(self) -> Array:
+        """Where the controller is told to be now, (joints,)."""
+        return self.commanded_ago(0)
+
+    def commanded_ago(self, age_ns: int) -> Array:
+        return np.asarray(self.output.plan.state_at(self._time.ago(age_ns))[0])
+
+    def at_rest(self, for_ns: int = 0) -> bool:
+        """Whether no chunk is in progress, and the command has stood still for so long."""
+        return self.sender.at_rest(self._time.ago(for_ns))
+
+    def origin(self) -> Array:
+        """Return where the next motion starts, (joints,). Needs `problem` to be None."""
+        return self.resting_place.origin(self.output, self.commanded)
+
+    def problem(self) -> Problem | None:
+        """Say why the arm cannot be moved now, if it cannot."""
+        return self.sensors.problem(self._now_ns) or self._glitches.problem or self.output.problem()
+
+    def joints_problem(self) -> Problem | None:
+        """Say why the measured position cannot be used, if it cannot."""
+        silence = problem_of(Kind.SENSOR, self.sensors.joints.problem(self._now_ns))
+        return silence or self._glitches.problem
+
+    def tracking_problem(self) -> Problem | None:
+        if self.dry_run or self.joints_problem():
+            return None
+        return self._tracking.problem(self._now_ns)
+
+    def on_report(self, report: ControllerReport) -> None:
+        """Take in the report. The kind of output changes only while the arm is not ours."""
+        output = self.output
+        other_kind = ConfirmedOutput if not report.publishes_state else UnconfirmedOutput
+        if isinstance(output, other_kind) and output.finished and not output.wanted:
+            self.sender.output = self._new_output(report.publishes_state)
+            self.output.advance(self._now_ns, 0)
+        self.output.report = report
+        self.sensors.clock.is_ours = report.simulated_time
+
+    def on_state(self, state: ControllerState) -> None:
+        if isinstance(self.output, ConfirmedOutput):
+            self.output.on_state(state)
+
+    def advance(self, now_ns: int, elapsed_ns: int) -> None:
+        self._now_ns = now_ns
+        self.output.advance(now_ns, elapsed_ns)
+        if elapsed_ns > self._horizon_ns and self.sender.following:
+            # The plan has run out, and the rest of its chunk is from before that.
+            text = f"motion_node was held up for {elapsed_ns / 1e9:.1f} s"
+            self.output.interruption = Problem(Kind.CLOCK, text)
+        self.relief.advance(elapsed_ns)
+
+    def observe(self) -> None:
+        """Take in what the sensors and the controller have said. Call it before deciding."""
+        if self.sensors.joints.problem(self._now_ns):
+            self._glitches.on_silence(self._now_ns)
+        else:
+            self._glitches.on_position(self.sensors.position)
+        self.output.observe()
+
+    def take_over(self) -> None:
+        """Make the arm ours, from wherever its controller holds it."""
+        output = self.output
+        output.wanted = True
+        self.relief.forget()
+        if not output.finished:
+            return
+        origin, commanded, blend_ns = self.origin(), self.commanded, 0
+        away = np.abs(origin - commanded)
+        if output.uncertain or away.any():
+            # An arm that nobody has moved may be blocked, with its controller where we left it.
+            place = self.resting_place
+            distances = place.max_sag + away * place.left_alone(commanded)
+            blend_ns = straight_duration_ns(distances, self.sender.planner.limits)
+        output.take_over(origin, blend_ns)
+
+    def follow(self, steps: Steps, age_ns: int | None) -> None:
+        """Splice steps onto the motion that is under way.
+
+        Args:
+            steps: Joint targets, timed from their observation.
+            age_ns: How long ago that was. Steps that are already overdue are dropped. With None
+                the arm is at rest, and plays every step from as soon as it can move.
+        """
+        output = self.output
+        start_ns = output.ready_ns if age_ns is None else output.time.ago(age_ns) - self._latency_ns
+        self.sender.follow(Steps(start_ns + steps.due_ns, steps.arm, steps.gripper))
+
+    def start_move(self, path: Steps) -> None:
+        """Set off from rest along a path that is timed from its own start."""
+        self.follow(path, None)
+
+    def release(self) -> None:
+        """Leave the arm to another commander."""
+        self.sender.release()
+        self.relief.forget()
+        self.resting_place.forget()
+
+    def update(self) -> Command:
+        """Send the controller its next plan, if one is due, and return that with the gripper's."""
+        if self.sensors.overload:  # an ordinary stop may be waiting for the plan to run out
+            self.sender.brake(urgent=True)
+        if self.output.wanted and self.output.uncertain and not self.problem():
+            self.take_over()
+        if self.relief.waiting and not self.problem() and (sending := self.relief.try_to_start()):
+            return Command(sending)
+        self.relief.stop_for_collision()
+        return self.sender.update()
+
+    def note_position(self, retracing: bool) -> None:
+        """Remember where our commands have taken the arm. Call it after `update`."""
+        if not self.dry_run and not self.joints_problem():
+            self.resting_place.note(commanding=not self.output.finished, retracing=retracing)
+
+    def _new_output(self, publishes_state: bool) -> Output:
+        kind: type[Output] = ConfirmedOutput if publishes_state else UnconfirmedOutput
+        if self.dry_run or self.setup.arm.controller == "forward":
+            kind = Output if self.dry_run else ForwardOutput
+        return kind(self._config, self.setup.arm, self.sensors, self._time)
