@@ -11,7 +11,10 @@ import jinja2
 import matplotlib.style
 from matplotlib.figure import Figure
 
-BLUE, ORANGE, GREY = "#1a6fc4", "#d9730d", "#8a9099"
+# The plots' colours. Blue and orange can be told apart by the colour-blind.
+BLUE = "#1a6fc4"
+ORANGE = "#d9730d"
+GREY = "#8a9099"
 
 _FRAME = """\
 <!doctype html>

@@ -11,11 +11,17 @@ from vla_ros.errors import ConfigError, suggest
 from vla_ros.kinematics.pinocchio_import import pinocchio
 from vla_ros.kinematics.pose import Pose
 
+# The solver divides by the length, and a chain that is only a wrist has next to none.
 _MIN_LENGTH_M = 0.2
 
 
 class Chain:
     """Joint vectors are in the order of `joints`. The URDF's other joints stay at zero.
+
+    Args:
+        urdf: The robot's description, as text.
+        arm: Names the base and the tool, and has the config's limits.
+        joints: The arm's joints, in any order.
 
     Attributes:
         low, high: The tighter of the URDF's and the config's position limits.
@@ -71,12 +77,20 @@ class Chain:
                 self._tighten(index, *(float(limit[joint.idx_q]) for limit in limits))
 
     def pose(self, positions: Array) -> Pose:
+        """Return the tool's pose in the base frame, for `positions`, (joints,)."""
         pinocchio.forwardKinematics(self._model, self._data, self._configuration(positions))
         tool = self._from_root * pinocchio.updateFramePlacement(self._model, self._data, self._tool)
         return Pose(np.array(tool.translation), np.array(tool.rotation))
 
     def origins(self, path: Array) -> Array:
-        """Return (points, places, 3): where the joints from the third on are, and then the tool."""
+        """Return where the joints from the third on are, and then the tool.
+
+        Args:
+            path: Joint positions, (points, joints).
+
+        Returns:
+            Positions in metres in the base frame, (points, places, 3).
+        """
         # A product of exponentials over all the points at once. Every plan waits for this, and
         # Pinocchio would take them one by one.
         values = path.take(self._order, axis=1)

@@ -17,15 +17,24 @@ from vla_ros.kinematics.pose import Pose
 
 # No joint moves further than this many times the tool's move.
 _MAX_GAIN = 5.0
-# The Jacobian's singular values are not brought below the first figure. An arm that starts below
-# the second is on the singularity, has no branch, and may leave on either side.
-_MARGIN, _SINGULAR = 0.01, 0.001
-_MAX_STEP = 0.2
-_MIN_SHARE_LEFT = 0.25  # of a singular value, after one step
-_MIN_DAMPING, _MAX_DAMPING = 1e-5, 100.0
+# The solver does not bring a singular value of the Jacobian below this.
+_LEAST_SINGULAR_VALUE = 0.01
+# An arm that starts below this is on the singularity, has no branch, and may leave on either side.
+_SINGULAR = 0.001
+# For each joint, in one iteration. The linearisation must still hold at its end.
+_MAX_STEP_RAD = 0.2
+# Of a singular value, after one step. Less, and the step may have crossed the singularity.
+_MIN_SHARE_LEFT = 0.25
+# The damping starts here, and grows tenfold after each step that does not help...
+_MIN_DAMPING = 1e-5
+# ...until, beyond this, the steps are too small to matter and the solver gives up.
+_MAX_DAMPING = 100.0
+# A bound on the time taken. A reachable target needs far fewer.
 _ITERATIONS = 100
+# An error of this size, in radians or scaled lengths, is far below any arm's accuracy.
 _CONVERGED = 1e-6
-_PROBE = 1e-6
+# The finite difference by which the singular values' slopes are found.
+_PROBE_RAD = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +52,12 @@ class Solver:
         self._weights = np.repeat([4 / chain.length_m, 1.0], 3)
 
     def solve(self, target: Pose, seed: Array) -> Solution:
-        """Return joints within the limits, and near `seed`, that bring the tool to `target`."""
+        """Return the joints, within the limits, that bring the tool nearest to a pose.
+
+        Args:
+            target: The tool's pose in the base frame.
+            seed: Where to start, (joints,). The solution is on the same branch.
+        """
         chain = self._chain
         joints = np.clip(seed, chain.low, chain.high)
         error = self._error(target, joints)
@@ -81,13 +95,20 @@ class Solver:
             return np.asarray(left.T @ self._jacobian(positions) @ right)
 
         identity = np.eye(len(joints))
-        slopes = [(along(joints + _PROBE * unit).diagonal() - sizes) / _PROBE for unit in identity]
+        slopes = [
+            (along(joints + _PROBE_RAD * unit).diagonal() - sizes) / _PROBE_RAD for unit in identity
+        ]
         step, _, status, _ = daqp.solve(
             jacobian.T @ jacobian + damping * identity,
             -jacobian.T @ error,
             np.ascontiguousarray(np.transpose(slopes)),
-            np.concatenate([np.minimum(high - joints, _MAX_STEP), np.full(len(sizes), 1e30)]),
-            np.concatenate([np.maximum(low - joints, -_MAX_STEP), np.minimum(_MARGIN - sizes, 0)]),
+            np.concatenate([np.minimum(high - joints, _MAX_STEP_RAD), np.full(len(sizes), 1e30)]),
+            np.concatenate(
+                [
+                    np.maximum(low - joints, -_MAX_STEP_RAD),
+                    np.minimum(_LEAST_SINGULAR_VALUE - sizes, 0),
+                ]
+            ),
         )
         if status < 1:
             return None

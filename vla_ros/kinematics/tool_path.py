@@ -7,6 +7,7 @@ from vla_ros.kinematics.chain import Chain
 from vla_ros.kinematics.pinocchio_import import pinocchio
 from vla_ros.messages.trajectory import Trajectory
 
+# A longer chunk is thinned: RViz shows the path no better, and each pose costs time.
 _MAX_POSES = 64
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from rclpy.node import Node
 
+from vla_ros.nodes.common.graph import GraphReader
 from vla_ros.nodes.common.runtime import every, latched
 
 try:
@@ -51,7 +52,7 @@ class ControllerManagers:
         return all(time.monotonic() > until_s for until_s in self._awaited_until_s.values())
 
     def _find_managers(self) -> None:
-        for service, types in self._node.get_service_names_and_types():
+        for service, types in GraphReader(self._node).services().items():
             manager = service.rpartition("/")[0]
             if _LIST_TYPE not in types or manager in self._clients:
                 continue

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from action_msgs.msg import GoalStatus, GoalStatusArray
-from rclpy.node import NodeNameNonExistentError
 from rclpy.qos import QoSProfile, ReliabilityPolicy, qos_profile_action_status_default
 
 from vla_ros.config import ArmSetup
@@ -16,6 +15,7 @@ from vla_ros.motion.controller import settings
 from vla_ros.motion.controller.output import ControllerReport
 from vla_ros.motion.controller.state import ControllerState
 from vla_ros.nodes.common.controller_parameters import ControllerParameters
+from vla_ros.nodes.common.graph import GraphReader
 from vla_ros.nodes.common.polling import PollingNode
 from vla_ros.nodes.common.runtime import every
 from vla_ros.nodes.motion.controller_managers import ControllerManagers
@@ -53,6 +53,7 @@ class ControllerWatch:
     ) -> None:
         self._is_connected, self._connected = is_connected, False
         self._node, self._arm, self._key = node, setup.arm, f"{setup.key_prefix}arm"
+        self._graph = GraphReader(node)
         self._managers, self._on_state = managers, on_state
         self._topic = node.resolve_topic_name(setup.arm.command_topic)
         self._name = self._topic.rpartition("/")[0]
@@ -109,7 +110,7 @@ class ControllerWatch:
         state_topic = f"{self._name}/controller_state"
         if forward or StateMessage is None or self._has_state:
             return
-        if node.count_publishers(state_topic):
+        if self._graph.publisher_count(state_topic):
             self._has_state = True
             newest = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
             node.polled += (
@@ -124,14 +125,14 @@ class ControllerWatch:
         return None
 
     def _listeners(self, topic: str, type_name: str) -> set[str]:
-        ends = self._node.get_subscriptions_info_by_topic(topic)
-        names = {
-            f"{end.node_namespace.rstrip('/')}/{end.node_name}"
-            for end in ends
-            if end.topic_type == type_name
-        }
         # Until discovery has named a subscription's node, it may be any onlooker's.
-        return {n for n in names if settings.may_be_controller(n) and "_UNKNOWN_" not in n}
+        return {
+            each.node
+            for each in self._graph.subscribers(topic)
+            if each.type == type_name
+            and each.node_is_known
+            and settings.may_be_controller(each.node)
+        }
 
     def _check_settings(self, listeners: set[str]) -> None:
         self._unfit, self._values = None, {}
@@ -151,12 +152,7 @@ class ControllerWatch:
 
     def _has_parameters(self, name: str) -> bool:
         if name not in self._parameters:
-            namespace, _, node_name = name.rpartition("/")
-            try:
-                found = self._node.get_service_names_and_types_by_node(node_name, namespace or "/")
-            except NodeNameNonExistentError:  # it has just left
-                return False
-            if f"{name}/get_parameters" not in dict(found):
+            if not self._graph.serves(name, f"{name}/get_parameters"):
                 return False
             self._parameters[name] = ControllerParameters(self._node, name)
             self._first_seen_s[name] = time.monotonic()
@@ -168,8 +164,7 @@ class ControllerWatch:
         self._goal_servers = self._find_goal_servers()
 
     def _find_goal_servers(self) -> set[tuple[int, ...]]:
-        ends = self._node.get_publishers_info_by_topic(self._goal_topic)
-        return {tuple(end.endpoint_gid) for end in ends}
+        return {each.gid for each in self._graph.publishers(self._goal_topic)}
 
     def _read(self, message: Any) -> None:
         names, reference = list(message.joint_names), message.reference

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable
 
-from rclpy.qos import QoSCompatibility, QoSProfile, ReliabilityPolicy, qos_check_compatible
+from rclpy.qos import QoSProfile, ReliabilityPolicy
 from std_msgs.msg import Float64MultiArray
 from trajectory_msgs.msg import JointTrajectory
 
@@ -16,8 +16,8 @@ from vla_ros.motion.controller.forward import ForwardOutput
 from vla_ros.motion.controller.output import Output, Sending
 from vla_ros.motion.plan_sender import Command
 from vla_ros.motion.problems import Problem
+from vla_ros.nodes.common.graph import GraphReader
 from vla_ros.nodes.common.polling import PollingNode
-from vla_ros.nodes.common.qos import spelt_out
 from vla_ros.nodes.common.runtime import clock_of
 from vla_ros.nodes.motion.gripper import gripper_output
 from vla_ros.nodes.motion.position_stream import PositionStream
@@ -82,11 +82,10 @@ class Controllers:
 
         The graph lists a subscription before DDS has matched it, and DDS only counts its matches.
         """
-        ours = spelt_out(QoSProfile(depth=_SENT_DEPTH))
+        ours = QoSProfile(depth=_SENT_DEPTH)
         listed = sum(
-            end.topic_type == self._type_name
-            and qos_check_compatible(ours, end.qos_profile)[0] != QoSCompatibility.ERROR
-            for end in self._node.get_subscriptions_info_by_topic(self._publisher.topic_name)
+            each.type == self._type_name and not each.why_unreachable_by(ours)
+            for each in GraphReader(self._node).subscribers(self._topic)
         )
         return bool(self._publisher.get_subscription_count() >= listed)
 

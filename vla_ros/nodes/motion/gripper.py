@@ -6,7 +6,7 @@ from math import isfinite
 from typing import Any
 
 from action_msgs.msg import GoalStatus
-from rclpy.action import ActionClient, get_action_names_and_types
+from rclpy.action import ActionClient
 from rclpy.node import Node
 from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import JointState
@@ -17,6 +17,7 @@ from vla_ros.errors import suggest
 from vla_ros.messages.status import State
 from vla_ros.motion.gripper_goals import Goal, GripperGoals, Result
 from vla_ros.motion.problems import Kind, Problem, problem_of
+from vla_ros.nodes.common.graph import GraphReader
 from vla_ros.nodes.common.runtime import every
 
 try:
@@ -90,7 +91,7 @@ class ActionGripper:
             self._goals.hand.position_m = message.position[0]
 
     def _look(self) -> None:
-        types = served_types(self._node, self._name)
+        types = GraphReader(self._node).action_servers(self._name)
         if not types:
             self._absence = f"nothing serves the gripper's action {self._name}. {self._hint()}"
         elif len(types) > 1:
@@ -112,7 +113,7 @@ class ActionGripper:
         return None if self._client.server_is_ready() else f"{self._name} is not connected yet"
 
     def _hint(self) -> str:
-        actions = get_action_names_and_types(self._node)
+        actions = GraphReader(self._node).actions().items()
         alike = [n for n, types in actions if n != self._name and {_PLAIN, _PARALLEL} & set(types)]
         return suggest(self._name, alike) if alike else "Is its controller active?"
 

@@ -4,10 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 from rclpy.node import Node
-from rclpy.qos import DurabilityPolicy, QoSProfile, qos_profile_sensor_data
+from rclpy.qos import QoSProfile, qos_profile_sensor_data
 from std_msgs.msg import Bool
 
 from vla_ros import names
+from vla_ros.nodes.common.graph import GraphReader
 from vla_ros.nodes.common.runtime import every, latched
 
 # Well within the time for which one true forbids a start.
@@ -20,8 +21,7 @@ class Halt:
     """A latched true is repeated to `on_halt` for as long as a latching publisher lives."""
 
     def __init__(self, node: Node, subscribe: Subscribe, on_halt: Callable[[bool], None]) -> None:
-        self._node, self._subscribe, self._on_halt = node, subscribe, on_halt
-        self._topic = node.resolve_topic_name(names.HALT)
+        self._graph, self._subscribe, self._on_halt = GraphReader(node), subscribe, on_halt
         self._subscribed = self._latched = False
         # Reliable so that none is lost, and best-effort so that no publisher goes unheard.
         for qos in (10, qos_profile_sensor_data):
@@ -29,9 +29,7 @@ class Halt:
         every(node, _LOOK_PERIOD_S, self._look)
 
     def _look(self) -> None:
-        publishers = self._node.get_publishers_info_by_topic(self._topic)
-        kinds = [publisher.qos_profile.durability for publisher in publishers]
-        if DurabilityPolicy.TRANSIENT_LOCAL not in kinds:
+        if not any(publisher.latched for publisher in self._graph.publishers(names.HALT)):
             self._latched = False
         elif not self._subscribed:
             # Made only now, since every other publisher would warn that it cannot reach it.
