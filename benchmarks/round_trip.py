@@ -3,7 +3,8 @@
 python benchmarks/round_trip.py OPENPI_CHECKOUT [--calls N] [--gap-ms MS]
 
 Each server has a process of its own, and a model that only returns a stored chunk. The four pairs
-of client and server take turns, in a shuffled order, so that all meet the same machine.
+of client and server take turns, in a shuffled order, so that all meet the same machine. Every
+process, openpi's too, has the allocator settings of the nodes and of `vla-ros serve`.
 """
 
 import argparse
@@ -18,6 +19,7 @@ import numpy as np
 from openpi_client.websocket_client_policy import WebsocketClientPolicy
 
 from vla_ros import Observation, Policy, load_policy
+from vla_ros.policies.remote.allocator import keep_freed_memory
 from vla_ros.policies.remote.layouts import OPENPI_PRESETS
 from vla_ros.policies.remote.server import Server
 
@@ -37,10 +39,12 @@ class Stored(Policy):
 
 
 def serve_ours(port):
+    keep_freed_memory()
     Server(Stored(), "127.0.0.1", port).serve_forever()
 
 
 def serve_openpi(port, checkout):
+    keep_freed_memory()
     source = runpy.run_path(str(checkout / "src/openpi/serving/websocket_policy_server.py"))
     source["WebsocketPolicyServer"](Stored(), "127.0.0.1", port).serve_forever()
 
@@ -59,6 +63,7 @@ def main():
     parser.add_argument("--calls", type=int, default=3000)
     parser.add_argument("--gap-ms", type=float, default=0, help="A pause before each call.")
     arguments = parser.parse_args()
+    keep_freed_memory()
 
     rng = np.random.default_rng(1)
     images = {name: rng.integers(0, 256, (1, 224, 224, 3), np.uint8) for name in ("scene", "wrist")}

@@ -47,12 +47,14 @@ def serve(
     from vla_ros.config import load_config
     from vla_ros.policies.loading import load_configured
     from vla_ros.policies.remote.access import bound_socket
+    from vla_ros.policies.remote.allocator import keep_freed_memory
     from vla_ros.policies.remote.api_key import checked_key
     from vla_ros.policies.remote.server import Server, warm_for_serving
 
     overrides = options.policy_overrides(policy, checkpoint, preset, option, device)
     settings = load_config(config or DEFAULT_CONFIG, given(overrides))
     bound_socket(host, port, checked_key(api_key)).close()  # fail before minutes of loading
+    keep_freed_memory()
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%X")
     logging.getLogger(Server.__module__).setLevel(logging.INFO)
 

@@ -54,10 +54,11 @@ def load_policy(
 
 
 def load_configured(config: Config) -> Policy:
+    """Return the config's policy: in this process, or with `server_python` in another."""
     if config.server_python:
-        from vla_ros.policies.remote.subprocess_server import PolicyElsewhere
+        from vla_ros.policies.remote.subprocess_server import SubprocessPolicy
 
-        return PolicyElsewhere(config)
+        return SubprocessPolicy(config)
     return load_policy(
         config.policy,
         config.checkpoint,

@@ -1,7 +1,10 @@
 """Our client against servers that are late, broken, restarted or not ours."""
 
+import asyncio
 import logging
+import os
 import shutil
+import signal
 import socket
 import ssl
 import subprocess
@@ -107,6 +110,107 @@ def test_a_handshake_that_is_never_answered_times_out(scheme):
         address = f"{scheme}://127.0.0.1:{mute.getsockname()[1]}"
         with pytest.raises(ServerError, match="does not respond"):
             remote(address, first_timeout_s=0.3)
+
+
+def test_a_name_lookup_that_hangs_times_out_and_is_not_repeated(monkeypatch):
+    asked, answer, look_up = [], threading.Event(), socket.getaddrinfo
+
+    def slow(*arguments, **settings):
+        asked.append(arguments)
+        answer.wait(PATIENCE_S)
+        return look_up(*arguments, **settings)
+
+    with served(Echo()) as first, remote(first.address, timeout_s=0.2) as policy:
+        assert echoes(policy)
+        first.shutdown()
+        with served(Echo(), first.port):
+            monkeypatch.setattr(socket, "getaddrinfo", slow)
+            while not asked:
+                assert not _answers(policy, seed=1)
+            with pytest.raises(ServerError, match="no answer in"):
+                policy.predict(observed())
+            assert len(asked) == 1
+            answer.set()
+            wait_until(lambda: _answers(policy, seed=2))
+
+
+def test_a_proxy_in_the_environment_is_not_used(monkeypatch):
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    for name in ("ws_proxy", "http_proxy", "https_proxy"):
+        monkeypatch.setenv(name, f"http://127.0.0.1:{free_port()}")
+    with served(Echo()) as server, remote(server.address) as policy:
+        assert echoes(policy)
+
+
+def test_a_redirect_is_not_followed():
+    def redirect(connection, _):
+        response = connection.respond(302, "")
+        response.headers["Location"] = other.address
+        return response
+
+    with (
+        served(Echo(), api_key="key") as other,
+        scripted(list, process_request=redirect) as address,
+        pytest.raises(ServerError, match="HTTP 302"),
+    ):
+        remote(address, api_key="key")
+
+
+def test_a_thread_that_runs_an_event_loop_can_call_as_a_notebook_does():
+    async def cell():
+        with remote(server.address) as policy:
+            assert echoes(policy)
+            server.shutdown()
+            with pytest.raises(ServerError, match="No answer from"):
+                policy.predict(observed())
+
+    with served(Echo()) as server:
+        asyncio.run(cell())
+
+
+def test_the_answer_to_a_call_that_ctrl_c_ended_is_never_returned():
+    class Interrupting(Echo):
+        def predict(self, observation):
+            if not self.seen:
+                signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1)
+            return super().predict(observation)
+
+    model, before = Interrupting(), signal.signal(signal.SIGUSR1, signal.default_int_handler)
+    model.gate.clear()
+    try:
+        with served(model) as server, remote(server.address) as policy:
+            with pytest.raises(KeyboardInterrupt):
+                policy.predict(observed(seed=1))
+            threading.Timer(0.1, model.gate.set).start()  # once the next request is under way
+            assert echoes(policy, seed=2)
+    finally:
+        signal.signal(signal.SIGUSR1, before)
+
+
+def test_clients_that_close_or_fail_leave_no_descriptor_open():
+    code = """
+import gc, os, vla_ros
+gc.disable()
+def load(address):
+    options = {"first_timeout_s": 0.05} if address != ours else {}
+    return vla_ros.load_policy("remote", address, options=options)
+ours, *others = os.environ["ADDRESSES"].split()
+load(ours).close()
+before = len(os.listdir("/proc/self/fd"))
+load(ours).close()
+for address in others:
+    try:
+        load(address)
+    except vla_ros.VlaRosError:
+        pass
+print(len(os.listdir("/proc/self/fd")) - before)
+"""
+    with served(Echo()) as server, socket.create_server(("127.0.0.1", 0)) as mute:
+        ports = (mute.getsockname()[1], free_port())
+        others = [f"{scheme}://127.0.0.1:{port}" for scheme in ("ws", "wss") for port in ports]
+        variables = os.environ | {"ADDRESSES": " ".join([server.address, *others])}
+        assert int(subprocess.check_output([sys.executable, "-c", code], env=variables)) == 0
 
 
 def test_wss_to_our_own_server_says_that_it_has_no_tls():

@@ -1,6 +1,7 @@
 """The server, over real sockets, with openpi's client and ours."""
 
 import os
+import platform
 import signal
 import socket
 import subprocess
@@ -15,9 +16,11 @@ import numpy as np
 import pytest
 from openpi_client.msgpack_numpy import packb, unpackb
 from openpi_client.websocket_client_policy import WebsocketClientPolicy
+from websockets.client import ClientProtocol
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.frames import Frame as WireFrame
 from websockets.frames import Opcode
+from websockets.uri import parse_uri
 
 from vla_ros import Policy, load_policy
 from vla_ros.cli.serve import serve
@@ -132,6 +135,7 @@ def test_a_model_is_not_warmed_on_a_state_that_only_a_robot_can_size(monkeypatch
     started = []
     caplog.set_level("INFO", Server.__module__)  # so that the command's own is undone
     monkeypatch.setattr("vla_ros.policies.loading.load_configured", lambda _: Unbound())
+    monkeypatch.setattr("vla_ros.policies.remote.allocator.keep_freed_memory", lambda: None)
     monkeypatch.setattr("logging.basicConfig", lambda **_: None)
     monkeypatch.setattr(Server, "serve_forever", lambda self: started.append(self.shutdown()))
     serve(port=0)
@@ -222,6 +226,52 @@ def test_a_message_over_the_limit_is_refused_with_the_limit():
         assert echoes(policy)
 
 
+def test_a_client_that_stops_reading_is_dropped(monkeypatch, caplog):
+    class Verbose(Echo):
+        def predict(self, observation):
+            return np.zeros((1 << 20, 4))  # far more than the sockets' buffers hold
+
+    monkeypatch.setattr("vla_ros.policies.remote.server._SEND_S", 0.1)
+    caplog.set_level("INFO", Server.__module__)
+    with served(Verbose()) as server, socket.create_connection(("127.0.0.1", server.port)) as tcp:
+        protocol = ClientProtocol(parse_uri(server.address))
+        protocol.send_request(protocol.connect())
+        tcp.sendall(b"".join(protocol.data_to_send()))
+        assert tcp.recv(12) == b"HTTP/1.1 101"
+        tcp.sendall(WireFrame(Opcode.BINARY, packb(plain_request())).serialize(mask=True))
+        wait_until(lambda: " left: " in caplog.text)
+
+
+def test_a_shutdown_does_not_wait_for_a_model_that_hangs(monkeypatch):
+    monkeypatch.setattr("vla_ros.policies.remote.server._SHUTDOWN_S", 0.5)
+    model = Echo()
+    model.gate.clear()
+    with ExitStack() as stack:
+        with served(model) as server:
+            client = stack.enter_context(greeted(server))
+            client.send(packb(plain_request()))
+            wait_until(lambda: model.seen)
+        with pytest.raises(ConnectionClosed):
+            client.recv(PATIENCE_S)
+    model.gate.set()
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="the setting is glibc's")
+def test_a_server_keeps_freed_memory_unless_the_user_has_set_the_allocator():
+    code = (
+        "from vla_ros.policies.remote.allocator import keep_freed_memory\n"
+        "keep_freed_memory()\n"
+        "def resident(): return int(open('/proc/self/statm').read().split()[1])\n"
+        "block = b'x' * (20 << 20); before = resident(); del block; print(before - resident())"
+    )
+
+    def pages_returned(**variables):
+        plain = {name: text for name, text in os.environ.items() if not name.startswith("MALLOC_")}
+        return int(subprocess.check_output([sys.executable, "-c", code], env=plain | variables))
+
+    assert pages_returned() < 100 < pages_returned(MALLOC_MMAP_THRESHOLD_="131072")
+
+
 def test_a_full_server_refuses_until_a_client_leaves():
     with served(Echo(), max_clients=1, idle_s=1000) as server:
         with greeted(server):
@@ -263,7 +313,8 @@ def test_during_an_inference_health_and_pings_are_answered_and_requests_queue_in
         clients = [stack.enter_context(greeted(server)) for _ in range(5)]
         for index, client in enumerate(clients):
             client.send(packb(plain_request([index, 0])))
-            wait_until(lambda index=index: len(server._turns._queue) == index + 1)
+            assert client.ping().wait(PATIENCE_S)  # so the server has read the request
+        wait_until(lambda: model.seen)
         assert health(server.port)[0] == 200
         assert clients[0].ping().wait(PATIENCE_S)
         clients.pop(2).close()

@@ -10,15 +10,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
+from openpi_client.image_tools import resize_with_pad
 from openpi_client.msgpack_numpy import packb, unpackb
 from test_remote_openpi import FAMILIES, as_openpis_examples_send
-from websockets.protocol import Protocol, Side
 
 from vla_ros.contract import Camera
 from vla_ros.errors import InputError
 from vla_ros.policies.remote.codec import decode, encode
-from vla_ros.policies.remote.layouts import OPENPI_PRESETS, letterboxed
-from vla_ros.policies.remote.masking import LONG_FRAME_BYTES, Masker
+from vla_ros.policies.remote.layouts import OPENPI_PRESETS
 from vla_ros.policies.remote.requests import read_request
 from vla_ros.timeline import Frame
 
@@ -60,15 +59,6 @@ def test_arrays_pass_between_openpis_codec_and_ours(array):
         np.testing.assert_array_equal(decode(packb({"a": sent}))["a"], sent, strict=True)
 
 
-@given(st.lists(st.integers(0, 40), min_size=1, max_size=3))
-def test_websockets_reads_our_long_frames(extras):
-    masker, server = Masker(), Protocol(Side.SERVER)
-    for extra in extras:
-        message = np.random.default_rng(extra).bytes(LONG_FRAME_BYTES + extra)
-        server.receive_data(bytes(masker.frame(message)))
-        assert [frame.data for frame in server.events_received()] == [message]
-
-
 @settings(max_examples=200)
 @given(st.sampled_from([*plain_request(), "stamp_ns", "mask", "force", "tare", "underway"]), VALUES)
 def test_any_value_under_any_key_is_understood_or_refused(key, value):
@@ -108,7 +98,8 @@ def test_openpis_layouts_are_read(preset):
     observation = read(as_openpis_examples_send(preset, sent), contract)
     np.testing.assert_array_equal(observation.state, sent.state)
     for name, slots in sent.images.items():
-        np.testing.assert_array_equal(observation.images[name][0], letterboxed(slots[0]))
+        expected = resize_with_pad(slots[0], 224, 224)
+        np.testing.assert_array_equal(observation.images[name][0], expected)
 
 
 def test_cameras_are_matched_by_what_they_show_and_never_by_guessing():

@@ -44,7 +44,7 @@ def python(tmp_path_factory):
     return with_our_packages(tmp_path_factory.mktemp("env") / "the $(other) one")
 
 
-def elsewhere(python, **settings):
+def in_subprocess(python, **settings):
     config = load_config(overrides={"policy": "sweep", "server_python": python, **settings})
     return closing(load_for_robot(config))
 
@@ -52,7 +52,7 @@ def elsewhere(python, **settings):
 def servers(parent=None):
     tasks = Path(f"/proc/{parent or os.getpid()}/task").glob("*/children")
     pids = [int(pid) for task in tasks for pid in task.read_text().split()]
-    return [pid for pid in pids if "remote.child" in Path(f"/proc/{pid}/cmdline").read_text()]
+    return [pid for pid in pids if "subprocess_main" in Path(f"/proc/{pid}/cmdline").read_text()]
 
 
 def wait_for_end(pid):
@@ -69,7 +69,7 @@ def threads(pid):
 def test_it_gives_the_local_answers_through_a_death_a_release_and_a_swap(python):
     local = load_policy("sweep", "")
     seen = replace(blank_observation(local.contract), stamp_ns=123_456_789)
-    with elsewhere(python) as policy:
+    with in_subprocess(python) as policy:
         np.testing.assert_array_equal(policy.predict(seen), local.predict(seen))
         [first] = servers()
         assert Path(f"/proc/{first}/cmdline").read_text().startswith(python)
@@ -94,7 +94,7 @@ def test_it_gives_the_local_answers_through_a_death_a_release_and_a_swap(python)
 
 
 def test_a_contract_that_names_no_joints_takes_the_robots(python, tmp_path):
-    with elsewhere(python, policy="paced", checkpoint=str(tmp_path)) as policy:
+    with in_subprocess(python, policy="paced", checkpoint=str(tmp_path)) as policy:
         assert policy.contract.action.joints == load_config().arm.joints
         assert policy.predict(blank_observation(policy.contract)).shape == (16, 6)
 
@@ -108,7 +108,7 @@ def test_the_back_ends_own_warm_up_runs_in_the_server(tmp_path):
     )
     offer(tmp_path, "eager", "eager:Eager")
     with pytest.raises(VlaRosError, match="The fast path failed"):
-        elsewhere(with_our_packages(tmp_path / "env", tmp_path), policy="eager")
+        in_subprocess(with_our_packages(tmp_path / "env", tmp_path), policy="eager")
     assert not servers()
 
 
@@ -118,21 +118,21 @@ def test_a_sourced_distributions_packages_and_the_working_folders_are_kept_out(
     (tmp_path / "numpy.py").write_text("raise ImportError('built for another Python')")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     monkeypatch.chdir(tmp_path)
-    with elsewhere(python) as policy:
+    with in_subprocess(python) as policy:
         assert policy.contract.cameras
 
 
 def test_each_failure_to_start_is_named_and_leaves_no_process(python, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with pytest.raises(VlaRosError, match=r"no policy 'swep'\. Did you mean 'sweep'"):
-        elsewhere(python, policy="swep")
+        in_subprocess(python, policy="swep")
     with pytest.raises(VlaRosError, match=r"cannot be run.*bin/python"):
-        elsewhere(str(tmp_path))
+        in_subprocess(str(tmp_path))
     (tmp_path / "venv").mkdir()
     with pytest.raises(VlaRosError, match="cannot be run: it is a folder"):
-        elsewhere("venv")
+        in_subprocess("venv")
     with pytest.raises(VlaRosError, match="needs this version of vla_ros"):
-        elsewhere(environment(tmp_path / "bare"))
+        in_subprocess(environment(tmp_path / "bare"))
     assert not servers()
 
 
@@ -144,14 +144,14 @@ def script(path, text):
 
 def test_a_server_that_is_killed_while_loading_is_not_blamed_on_the_installation(tmp_path):
     with pytest.raises(VlaRosError, match=r"status -9 .* memory") as caught:
-        elsewhere(script(tmp_path / "python", "kill -9 $$"))
+        in_subprocess(script(tmp_path / "python", "kill -9 $$"))
     assert "pip install" not in str(caught.value)
 
 
 def test_a_release_ends_a_server_that_is_still_being_started_again(python, tmp_path):
     wrapper, loading = tmp_path / "python", tmp_path / "loading"
     with (
-        elsewhere(script(wrapper, f"exec '{python}' \"$@\"")) as policy,
+        in_subprocess(script(wrapper, f"exec '{python}' \"$@\"")) as policy,
         ThreadPoolExecutor() as pool,
     ):
         seen, [first] = blank_observation(policy.contract), servers()
@@ -171,7 +171,7 @@ def test_a_server_that_dies_once_it_has_loaded_is_not_waited_for(tmp_path, monke
     monkeypatch.setattr(module, "_CONNECT_S", 0.2)
     receipt = f'{{"address": "ws://127.0.0.1:{free_port()}"}}'
     with pytest.raises(VlaRosError, match=r"within 0\.2 s"):
-        elsewhere(script(tmp_path / "python", f"echo '{receipt}'"))
+        in_subprocess(script(tmp_path / "python", f"echo '{receipt}'"))
 
 
 def test_the_server_does_not_outlive_a_killed_parent(python):

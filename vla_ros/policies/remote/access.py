@@ -5,11 +5,12 @@ import ipaddress
 import socket
 from http import HTTPStatus
 
+from websockets.asyncio.server import ServerConnection
 from websockets.http11 import Request, Response
-from websockets.server import ServerProtocol
 
 from vla_ros.errors import ConfigError
 from vla_ros.policies.remote.api_key import KEY_VARIABLE, authorizes
+from vla_ros.policies.remote.transport import tcp_socket
 
 
 def bound_socket(host: str, port: int, api_key: str) -> socket.socket:
@@ -20,13 +21,13 @@ def bound_socket(host: str, port: int, api_key: str) -> socket.socket:
         found = socket.getaddrinfo(host or "0.0.0.0", port, type=socket.SOCK_STREAM)
     except (OSError, UnicodeError) as error:
         raise ConfigError(f"The host '{host}' is not an address: {error}.") from error
-    family, kind, _, _, address = min(found, key=lambda each: each[0] != socket.AF_INET)
+    family, _, _, _, address = min(found, key=lambda each: each[0] != socket.AF_INET)
     if not (api_key or ipaddress.ip_address(address[0]).is_loopback):
         raise ConfigError(
             f"Other machines can reach {address[0]}, so the server needs an API key. Set "
             f"{KEY_VARIABLE} here and on each robot, or keep to 127.0.0.1 and use an ssh tunnel."
         )
-    listener = socket.socket(family, kind)
+    listener = tcp_socket(family)
     try:
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         listener.bind(address)
@@ -40,14 +41,17 @@ def bound_socket(host: str, port: int, api_key: str) -> socket.socket:
     return listener
 
 
-def answer(protocol: ServerProtocol, request: Request, api_key: str) -> Response:
+def http_answer(connection: ServerConnection, request: Request, api_key: str) -> Response | None:
+    """Return the answer to a health check or a refusal, or None to open a websocket."""
     if request.path.partition("?")[0] == "/healthz":
-        return protocol.reject(HTTPStatus.OK, "OK\n")
+        return connection.respond(HTTPStatus.OK, "OK\n")
     if api_key and not authorizes(",".join(request.headers.get_all("Authorization")), api_key):
-        response = protocol.reject(HTTPStatus.UNAUTHORIZED, "The API key is missing or wrong.\n")
+        response = connection.respond(HTTPStatus.UNAUTHORIZED, "The API key is missing or wrong.\n")
         response.headers["WWW-Authenticate"] = "Api-Key"
         return response
-    # Any page in a browser on this machine can reach loopback.
+    # Any page in a browser on this machine can reach loopback, and only browsers send Origin.
     if not api_key and "Origin" in request.headers:
-        return protocol.reject(HTTPStatus.FORBIDDEN, "Without an API key, no Origin is served.\n")
-    return protocol.accept(request)
+        return connection.respond(
+            HTTPStatus.FORBIDDEN, "Without an API key, no Origin is served.\n"
+        )
+    return None

@@ -6,6 +6,7 @@ import hmac
 from vla_ros.errors import ConfigError
 
 KEY_VARIABLE = "VLA_ROS_API_KEY"
+# Keeps the header well within what HTTP servers and proxies accept.
 _MAX_LENGTH = 1024
 
 

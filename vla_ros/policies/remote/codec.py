@@ -12,15 +12,19 @@ from numpy.typing import NDArray
 
 from vla_ros.errors import InputError
 
-# One byte of msgpack can become a Python object of sixty, so the bytes alone are no limit.
+# One byte of msgpack can become a Python object of sixty bytes, so a limit on a message's size
+# does not bound its memory. This limits the separate values in the whole message.
 _MAX_VALUES = 200_000
+# The entries of one list or map, for which msgpack allocates before it has read them.
 _MAX_CONTAINER = 4096
+# Twice the four axes of the largest input, a history of images.
 _MAX_AXES = 8
+# Booleans, integers, floats and short strings: nothing that holds Python objects.
 _PLAIN_DTYPE = re.compile(r"[<>|=]?(b1|[iu][1248]|f[248]|[SU][1-9]\d{0,3})")
 
 
 class Encoder:
-    """Keeps its memory: fresh pages for each pair of images cost more than sending them."""
+    """Encodes into one buffer that it reuses, which saves a copy of each request's images."""
 
     def __init__(self) -> None:
         self._packer = msgpack.Packer(
@@ -28,7 +32,7 @@ class Encoder:
         )
 
     def __call__(self, message: Mapping[str, Any]) -> memoryview:
-        """Release the view, by `with`, before the next call."""
+        """Return a view of the buffer. Release it, by `with`, before the next call."""
         self._packer.reset()
         self._packer.pack(message)
         view: memoryview = self._packer.getbuffer()
@@ -80,7 +84,7 @@ def numbers(value: Any, name: str) -> NDArray[Any]:
 
 
 def finite(array: NDArray[Any]) -> bool:
-    """Several times quicker than `all` for a small array."""
+    """Return `np.isfinite(array).all()`, several times quicker for a small array."""
     return 0 not in np.isfinite(array).tobytes()
 
 

@@ -1,5 +1,6 @@
 """The client's options, and with a preset what they say about a server that has no contract."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Annotated, Literal
 
@@ -7,7 +8,6 @@ from pydantic import Field
 
 from vla_ros.contract import ChunkLength, Contract
 from vla_ros.errors import ConfigError
-from vla_ros.policies.loading import Options
 from vla_ros.policies.presets import read_contract
 from vla_ros.policies.remote.layouts import OPENPI_PRESETS, Layout, OpenpiPreset
 from vla_ros.schema import Number, Schema, explaining
@@ -29,8 +29,8 @@ class RemoteOptions(Schema):
     channels: Literal["first", "last"] | None = None
 
     @classmethod
-    def parse(cls, options: Options) -> "RemoteOptions":
-        # As text a key cannot fail here, where the error would quote it.
+    def parse(cls, options: Mapping[str, object]) -> "RemoteOptions":
+        # A validation error quotes the bad value. Made text, the API key cannot cause one.
         key = {"api_key": str(options["api_key"])} if "api_key" in options else {}
         with explaining("Bad option for the policy"):
             return cls.model_validate({**options, **key})
@@ -41,6 +41,7 @@ class RemoteOptions(Schema):
         return sorted(_LAYOUT_OPTIONS & self.model_fields_set)
 
     def contract(self, preset: str) -> Contract:
+        """Return the contract of a preset's name or file, with the option `chunk` applied."""
         named = OPENPI_PRESETS.get(preset)
         contract = named.contract if named else read_contract(preset, OPENPI_PRESETS)
         length = self.chunk or contract.action.chunk_length
@@ -48,6 +49,7 @@ class RemoteOptions(Schema):
         return contract.model_copy(update={"action": action})
 
     def openpi_preset(self, preset: str, contract: Contract) -> OpenpiPreset:
+        """Return how to lay out requests to an openpi server, with the options' keys applied."""
         if contract.history > 1 or contract.force:
             raise ConfigError(
                 f"The preset {preset} has a history or force, but an openpi server is sent only "
@@ -75,6 +77,7 @@ class RemoteOptions(Schema):
         return replace(base, contract=contract, layout=layout)
 
     def _state_parts(self) -> list[tuple[str, int | None]]:
+        """Return each key of `state_keys` with its width. None stands for all that is left."""
         parts = _split(self.state_keys)
         for index, (key, *width) in enumerate(parts):
             counted = len(width) == 1 and width[0].isdecimal() and 0 < float(width[0]) < 1000

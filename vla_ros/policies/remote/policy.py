@@ -1,6 +1,7 @@
 """`policy:=remote`: a policy that runs in a server."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -8,12 +9,11 @@ from numpy.typing import NDArray
 
 from vla_ros.contract import Contract
 from vla_ros.errors import ConfigError, InputError, ServerError
-from vla_ros.policies.loading import Options
 from vla_ros.policies.policy import Policy, blank_observation
 from vla_ros.policies.remote.api_key import KEY_VARIABLE, checked_key
 from vla_ros.policies.remote.client import Client, Message
 from vla_ros.policies.remote.codec import numbers
-from vla_ros.policies.remote.connect import Dialler
+from vla_ros.policies.remote.connect import Connector
 from vla_ros.policies.remote.images import at_size
 from vla_ros.policies.remote.layouts import OPENPI_PRESETS, OpenpiPreset, letterboxed
 from vla_ros.policies.remote.metadata import contract_in, contrast
@@ -26,7 +26,10 @@ class RemotePolicy(Policy):
     """Connects on construction, and waits for a server that is still starting.
 
     Args:
-        wait_s: For how long, if not for `first_timeout_s`.
+        address: The server's, as ws://HOST:PORT or wss://HOST:PORT.
+        preset: For a server that sends no contract: a preset's name, or a contract file.
+        options: Timeouts, credentials and an openpi server's keys.
+        wait_s: How long to wait for the server. By default, `first_timeout_s`.
     """
 
     def __init__(
@@ -40,8 +43,12 @@ class RemotePolicy(Policy):
         self._timeout_s = max(options.first_timeout_s, options.timeout_s)
         if "first_timeout_s" in options.model_fields_set:
             self._timeout_s = options.first_timeout_s
-        self._client = Client(Dialler(address, key, options.ca_file), self._greet)
-        self._client.wait_for_server(wait_s or self._timeout_s)
+        self._client = Client(Connector(address, key, options.ca_file), self._check_metadata)
+        try:
+            self._client.wait_for_server(wait_s or self._timeout_s)
+        except BaseException:
+            self._client.close()
+            raise
 
     def predict(self, observation: Observation) -> NDArray[np.float64]:
         """Raise ServerError without a usable answer in time. The next call starts afresh."""
@@ -77,11 +84,12 @@ class RemotePolicy(Policy):
     def close(self) -> None:
         self._client.close()
 
-    def _greet(self, metadata: Message) -> None:
+    def _check_metadata(self, metadata: Message) -> None:
+        """Take the contract on the first connection, and refuse another on any later one."""
         name = self._client.name
         served = contract_in(metadata, name)
         if not (self._served or self._openpi):
-            self._adopt(served)
+            self._take_contract(served)
             return
         if served and self._served:
             change = contrast(served, self._served)
@@ -93,7 +101,7 @@ class RemotePolicy(Policy):
                 "again, or restart this client."
             )
 
-    def _adopt(self, served: Contract | None) -> None:
+    def _take_contract(self, served: Contract | None) -> None:
         name, declared = self._client.name, self._declared
         if served is None:
             if declared is None:
@@ -114,6 +122,7 @@ class RemotePolicy(Policy):
         self.contract = self._served = served
 
     def _actions(self, reply: Message) -> NDArray[np.float64]:
+        """Return the reply's chunk, (steps, dimensions), or raise InputError."""
         if "actions" not in reply:
             raise InputError("it has no 'actions'")
         actions, steps = numbers(reply["actions"], "actions"), self.contract.action.chunk_length
@@ -132,6 +141,8 @@ class RemotePolicy(Policy):
         return actions if bound is None else actions.clip(-bound, bound)
 
 
-def load(checkpoint: str, *, device: str, preset: str, options: Options) -> RemotePolicy:
-    """`checkpoint` is the server's address. The device is the server's affair."""
+def load(
+    checkpoint: str, *, device: str, preset: str, options: Mapping[str, object]
+) -> RemotePolicy:
+    """`checkpoint` is the server's address. `device` is unused: the server chooses its own."""
     return RemotePolicy(checkpoint, preset, RemoteOptions.parse(options))

@@ -1,45 +1,56 @@
-"""Offers a policy in openpi's protocol. Each client has a thread, which also runs the model."""
+"""Offers a policy in openpi's protocol, on the asyncio server of `websockets`."""
 
+import asyncio
 import logging
-import math
-import socket
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Awaitable
+from concurrent import futures
 from http import HTTPStatus
-from typing import Any
 
-import numpy as np
+from websockets.asyncio.server import ServerConnection, serve
+from websockets.exceptions import ConnectionClosed
 from websockets.frames import CloseCode
-from websockets.http11 import Request
-from websockets.server import ServerProtocol
+from websockets.http11 import Request, Response
+from websockets.protocol import State
 
 from vla_ros.errors import InputError
 from vla_ros.policies.policy import Policy, state_width
-from vla_ros.policies.remote.access import answer, bound_socket
+from vla_ros.policies.remote.access import bound_socket, http_answer
 from vla_ros.policies.remote.api_key import checked_key
-from vla_ros.policies.remote.codec import decode, encode, finite
-from vla_ros.policies.remote.connect import address_of
-from vla_ros.policies.remote.link import SILENT, Link, Received
+from vla_ros.policies.remote.codec import decode, encode
+from vla_ros.policies.remote.connection_limit import ConnectionLimit
 from vla_ros.policies.remote.metadata import describe
+from vla_ros.policies.remote.model_thread import ModelThread, Reply, ms_since
 from vla_ros.policies.remote.requests import read_request
-from vla_ros.policies.remote.sharing import Places, Turns
+from vla_ros.policies.remote.transport import WEBSOCKET_SETTINGS, abort, address_of
 
 _log = logging.getLogger(__name__)
-_MAX_STRANGERS = 64
+# Connections that are not clients, yet or any more. With a limit of their own, they can neither
+# take the clients' places nor use up the file descriptors.
+_MAX_PENDING_CONNECTIONS = 64
+# A connection that has not finished its handshake by then is dropped.
 _HANDSHAKE_S = 5.0
+# A client that takes longer than this to accept a message has stopped reading, and is dropped.
 _SEND_S = 10.0
-_LINGER_S = 1.0
-_TICK_S = 0.25
-_JOIN_S = 5.0
+# How long a close waits, so that a client that is still sending can hear why.
+_CLOSE_S = 1.0
+# How long a shutdown waits for an inference in progress, and for the connections to close.
+_SHUTDOWN_S = 5.0
+# Takes a usual request in one read. With asyncio's own 256 KiB, two 224 px images need two.
+_READ_BYTES = 1 << 20
 
 
 class Server:
     """Listens from construction, so warm the policy first. It keeps nothing between requests.
 
     Args:
-        port: 0 picks a free one; see `port`.
+        policy: The model, which all clients share.
+        host: The address to listen on.
+        port: 0 picks a free one; see the attribute `port`.
         api_key: Required unless `host` is loopback.
+        max_clients: The most clients at a time.
+        max_message_bytes: The largest request.
         idle_s: When the server is full, a client that has asked nothing for this long makes room.
     """
 
@@ -54,134 +65,170 @@ class Server:
         max_message_bytes: int = 64 << 20,
         idle_s: float = 10.0,
     ) -> None:
-        self._policy, self._api_key = policy, checked_key(api_key)
+        self._policy = policy
+        self._api_key = checked_key(api_key)
         self._max_bytes = max_message_bytes
-        # Connections that have not been admitted have places of their own, and cannot fill these.
-        self._clients, self._strangers = Places(max_clients, idle_s), Places(_MAX_STRANGERS, 0)
-        self._turns, self._stopping = Turns(), threading.Event()
+        self._clients = ConnectionLimit(max_clients, idle_s)
+        self._pending = ConnectionLimit(_MAX_PENDING_CONNECTIONS, idle_s=0)
         self._listener = bound_socket(host, port, self._api_key)
-        self._listener.settimeout(_TICK_S)
         self._listener.listen()
         self.port: int = self._listener.getsockname()[1]
         self.address = address_of(self._listener.getsockname()[0], self.port)
+        self._model = ModelThread(policy)
+        self._stop: futures.Future[None] = futures.Future()
+        self._stopped = threading.Event()
+        # On a thread of its own, the loop is never torn by Ctrl-C in the middle of a callback.
+        self._network = threading.Thread(target=self._run_loop, name="network", daemon=True)
+        self._lock = threading.RLock()  # orders a start and a shutdown
 
     def serve_forever(self) -> None:
         """Return after `shutdown`, once an inference in progress has had a few seconds to end."""
-        threads: list[threading.Thread] = []
         try:
-            while not self._stopping.is_set():
-                self._clients.poll()
-                try:
-                    thread = self._accept()
-                except TimeoutError:
-                    continue
-                except (OSError, RuntimeError):  # shut down, or out of descriptors or threads
-                    self._stopping.wait(_TICK_S)
-                    continue
-                threads = [*filter(threading.Thread.is_alive, threads), thread]
+            with self._lock:
+                if self._stop.done():
+                    return
+                self._network.start()
+            self._stopped.wait()
         finally:
             self.shutdown()
-            deadline = time.monotonic() + _JOIN_S
-            for thread in threads:
-                thread.join(max(deadline - time.monotonic(), 0))
+            self._model.stop(_SHUTDOWN_S)
 
     def shutdown(self) -> None:
         """From any thread: free the port and drop every client."""
-        self._stopping.set()
-        with suppress(OSError):
-            self._listener.shutdown(socket.SHUT_RDWR)
-        self._listener.close()
-        self._strangers.interrupt()
-        self._clients.interrupt()
+        with self._lock:
+            if not self._stop.done():
+                self._stop.set_result(None)
+        if self._network.is_alive():
+            self._stopped.wait(_SHUTDOWN_S)
+        else:
+            self._listener.close()
+            self._model.stop(0)
 
-    def _accept(self) -> threading.Thread:
-        connected, peer = self._listener.accept()
-        protocol = ServerProtocol(max_size=self._max_bytes, logger=SILENT)
-        link = Link(connected, protocol, self._max_bytes)
-        self._strangers.take(link)
-        arguments = (link, protocol, f"{peer[0]}:{peer[1]}")
-        thread = threading.Thread(target=self._attend, args=arguments, name="client", daemon=True)
-        thread.start()
-        return thread
-
-    def _attend(self, link: Link, protocol: ServerProtocol, peer: str) -> None:
-        code = CloseCode.GOING_AWAY
+    def _run_loop(self) -> None:
         try:
-            if self._admit(link, protocol, peer):
-                _log.info("%s connected.", peer)
-                complaint = self._converse(link)
-                _log.warning("%s: %s", peer, complaint)
-                code = CloseCode.INTERNAL_ERROR
-                link.send(complaint, time.monotonic() + _SEND_S)
-        except OSError as error:
-            _log.info("%s left: %s.", peer, str(error) or "timed out")
+            asyncio.run(self._serve())
         finally:
-            self._clients.leave(link)
-            self._strangers.leave(link)
-            self._strangers.take(link)
-            link.close(code, 0 if self._stopping.is_set() else _LINGER_S)
-            self._strangers.leave(link)
+            self._stopped.set()
 
-    def _admit(self, link: Link, protocol: ServerProtocol, peer: str) -> bool:
-        deadline = time.monotonic() + _HANDSHAKE_S
-        request = link.opening(deadline)
-        assert isinstance(request, Request)
-        if protocol.eof_sent:  # what followed the request was no websocket frame
-            return False
-        response = answer(protocol, request, self._api_key)
-        if response.status_code == HTTPStatus.SWITCHING_PROTOCOLS and not self._clients.take(link):
-            response = protocol.reject(HTTPStatus.SERVICE_UNAVAILABLE, "The server is full.\n")
+    async def _serve(self) -> None:
+        clients, pending, stop = self._clients, self._pending, self._stop
+
+        read_buffer = memoryview(bytearray(_READ_BYTES))  # shared: each read is parsed at once
+
+        class Connection(ServerConnection, asyncio.BufferedProtocol):
+            """The library's connection, counted from its first moment, and with larger reads."""
+
+            def get_buffer(self, sizehint: int) -> memoryview:
+                return read_buffer
+
+            def buffer_updated(self, nbytes: int) -> None:
+                self.data_received(read_buffer[:nbytes])  # type: ignore[arg-type]
+
+            def connection_made(self, transport: asyncio.BaseTransport) -> None:
+                super().connection_made(transport)
+                pending.admit(self)
+                if stop.done():  # accepted just as the server shut down
+                    abort(self)
+
+            def connection_lost(self, exc: Exception | None) -> None:
+                pending.remove(self)
+                clients.remove(self)
+                super().connection_lost(exc)
+
+        server = await serve(
+            self._handle,
+            sock=self._listener,
+            create_connection=Connection,
+            process_request=self._answer_http,
+            process_response=self._admit,
+            server_header=None,
+            open_timeout=_HANDSHAKE_S,
+            close_timeout=_CLOSE_S,
+            max_size=self._max_bytes,
+            **WEBSOCKET_SETTINGS,
+        )
+        await asyncio.wrap_future(stop)
+        # The library's own close would wait for each handler, and so for a model that hangs.
+        server.server.close()
+        pending.abort_all()
+        clients.abort_all()
+
+    def _answer_http(self, connection: ServerConnection, request: Request) -> Response | None:
+        return http_answer(connection, request, self._api_key)
+
+    def _admit(self, connection: ServerConnection, _: Request, response: Response) -> Response:
+        """Give a place to a connection whose key and handshake are good, or refuse it."""
+        if response.status_code == HTTPStatus.SWITCHING_PROTOCOLS:
+            if connection.state is State.CONNECTING and self._clients.admit(connection):
+                self._pending.remove(connection)
+                return response
+            response = connection.respond(HTTPStatus.SERVICE_UNAVAILABLE, "The server is full.\n")
         if response.status_code >= HTTPStatus.BAD_REQUEST:
-            _log.warning("%s was refused: %s.", peer, response.reason_phrase)
-        protocol.send_response(response)
-        link.flush(deadline)
-        self._strangers.leave(link)
-        return link.open and not self._stopping.is_set()
+            _log.warning("%s was refused: %s.", _peer(connection), response.reason_phrase)
+        return response
 
-    def _converse(self, link: Link) -> str:
+    async def _handle(self, connection: ServerConnection) -> None:
+        peer = _peer(connection)
+        _log.info("%s connected.", peer)
+        try:
+            complaint = await self._answer_requests(connection)
+            _log.warning("%s: %s", peer, complaint)
+            self._clients.remove(connection)
+            self._pending.admit(connection)
+            text = complaint.encode(errors="replace")
+            await _or_abort(connection, connection.send(text, text=True))
+            await _or_abort(connection, connection.close(CloseCode.INTERNAL_ERROR))
+        except (ConnectionClosed, ConnectionError) as error:
+            _log.info("%s left: %s.", peer, error)
+        finally:
+            self._pending.remove(connection)
+            abort(connection)
+
+    async def _answer_requests(self, connection: ServerConnection) -> str:
         """Answer requests until one fails, and return what its client may be told."""
-        link.send(encode(describe(self._policy.contract)), time.monotonic() + _SEND_S)
+        await _or_abort(connection, connection.send(encode(describe(self._policy.contract))))
         previous: dict[str, float] = {}
         while True:
-            data = link.receive(math.inf)
+            data = await connection.recv()
             started = time.perf_counter()
-            self._clients.mark(link, busy=True)
+            self._clients.mark(connection, busy=True)
             try:
-                reply = self._infer(link, data)
+                reply = await self._infer(connection, data)
             except InputError as error:
                 return f"Bad request: {str(error).rstrip('.')}."
             except Exception as error:  # its words may hold paths, so they stay here
                 _log.exception("The model failed.")
                 return f"The model failed with {type(error).__name__}; see the server's log."
             finally:
-                self._clients.mark(link, busy=False)
+                self._clients.mark(connection, busy=False)
             if reply is None:
                 raise ConnectionError("its request was dropped")
-            reply["server_timing"] = {"infer_ms": _ms_since(started), **previous}
-            link.send(encode(reply), time.monotonic() + _SEND_S)
-            previous = {"prev_total_ms": _ms_since(started)}
+            reply["server_timing"] = {"infer_ms": ms_since(started), **previous}
+            await _or_abort(connection, connection.send(encode(reply)))
+            previous = {"prev_total_ms": ms_since(started)}
 
-    def _infer(self, link: Link, data: Received) -> dict[str, Any] | None:
+    async def _infer(self, connection: ServerConnection, data: bytes | str) -> Reply | None:
         if isinstance(data, str):
             raise InputError("it is text; send a binary msgpack map")
         observation = read_request(decode(data), self._policy.contract, self._max_bytes)
-        with self._turns:
-            self._clients.poll(link)
-            if not link.open or self._stopping.is_set():
-                return None
-            started = time.perf_counter()
-            # A copy: the back end may reuse its array for the next client.
-            actions = np.array(self._policy.predict(observation), dtype=np.float64)
-        if not finite(actions):
-            raise FloatingPointError("the model's actions hold NaN or infinity")
-        return {"actions": actions, "policy_timing": {"infer_ms": _ms_since(started)}}
+        return await self._model.infer(observation, lambda: connection.state is State.OPEN)
 
 
 def warm_for_serving(policy: Policy) -> None:
-    """The default warm-up needs a state, whose width a contract may leave to each robot."""
+    """Warm a policy up, unless that needs a state whose width its contract leaves to each robot."""
     if state_width(policy.contract) or type(policy).warm_up is not Policy.warm_up:
         policy.warm_up()
 
 
-def _ms_since(started: float) -> float:
-    return 1e3 * (time.perf_counter() - started)
+async def _or_abort(connection: ServerConnection, sending: Awaitable[None]) -> None:
+    """Await a send or a close, which the library would let wait for ever on a full socket."""
+    timer = asyncio.get_running_loop().call_later(_SEND_S, abort, connection)
+    try:
+        await sending
+    finally:
+        timer.cancel()
+
+
+def _peer(connection: ServerConnection) -> str:
+    host, port, *_ = connection.remote_address or ("a client", "?")
+    return f"{host}:{port}"

@@ -15,29 +15,33 @@ from vla_ros.config import Config
 from vla_ros.contract import Contract
 from vla_ros.errors import CheckpointError, ConfigError, ServerError
 from vla_ros.policies.policy import Policy
-from vla_ros.policies.remote import child
 from vla_ros.policies.remote.metadata import contrast
 from vla_ros.policies.remote.options import RemoteOptions
 from vla_ros.policies.remote.policy import RemotePolicy
+from vla_ros.policies.remote.subprocess_messages import StartReply, StartRequest
 from vla_ros.timeline import Observation
 
-# The scheduler holds the arm long before these. A first call may compile.
-_TIMEOUT_S, _FIRST_TIMEOUT_S = 120, 3600
-_CONNECT_S = 10.0  # it listens before it gives its address
-# With -m, a lerobot/ or a random.py in the working folder would hide the real one.
-_MAIN = f"""
+# Only for a model that hangs: the arm is held long before a call has taken this long.
+_TIMEOUT_S = 120
+# A first call may compile the model.
+_FIRST_TIMEOUT_S = 3600
+# The server listens before it gives its address, so one that cannot be reached by then has died.
+_CONNECT_S = 10.0
+# What the other Python runs. With -m, a lerobot/ or a random.py in the working folder
+# would hide the real one.
+_MAIN = """
 import sys
 del sys.path[0]
 try:
-    from {child.__name__} import main
+    from vla_ros.policies.subprocess_main import main
 except ImportError as error:
     sys.exit(str(error))
 main()
 """
 
 
-class _Process:
-    """One server, and once `connect` has returned, the way to it."""
+class _ServerProcess:
+    """One server process. Once `connect` has returned, `client` is connected to it."""
 
     def __init__(self, python: str) -> None:
         self._python = python
@@ -58,16 +62,16 @@ class _Process:
         return self._popen.poll()
 
     def connect(self, config: Config) -> RemotePolicy:
-        """Wait until the model is loaded."""
-        key, orders, receipts = secrets.token_hex(), self._popen.stdin, self._popen.stdout
-        assert orders is not None
-        assert receipts is not None
-        wanted = config.model_dump(include=set(child.Order.model_fields))
+        """Tell the server what to load, wait until it has, and return a client of it."""
+        key, stdin, stdout = secrets.token_hex(), self._popen.stdin, self._popen.stdout
+        assert stdin is not None
+        assert stdout is not None
+        wanted = config.model_dump(include=set(StartRequest.model_fields))
         with suppress(OSError, ValueError):  # it has ended, or been ended
-            orders.write(child.Order(**wanted, api_key=key).model_dump_json().encode() + b"\n")
-            orders.flush()
-        with receipts:  # a wrapper script may have printed first
-            line = next((line for line in receipts if line.startswith(b'{"address"')), None)
+            stdin.write(StartRequest(**wanted, api_key=key).model_dump_json().encode() + b"\n")
+            stdin.flush()
+        with stdout:  # a wrapper script may have printed first
+            line = next((line for line in stdout if line.startswith(b'{"address"')), None)
         if line is None:
             status = self._popen.wait()
             why = (
@@ -77,11 +81,11 @@ class _Process:
                 "vla_ros: pip install it there."
             )
             raise ServerError(f"{self._python} ended with status {status} before it served. {why}")
-        receipt = child.Receipt.model_validate_json(line)
-        if receipt.error:
-            raise CheckpointError(f"In {self._python}: {receipt.error}")
+        reply = StartReply.model_validate_json(line)
+        if reply.error:
+            raise CheckpointError(f"In {self._python}: {reply.error}")
         options = RemoteOptions(api_key=key, timeout_s=_TIMEOUT_S, first_timeout_s=_FIRST_TIMEOUT_S)
-        self.client = RemotePolicy(receipt.address, "", options, _CONNECT_S)
+        self.client = RemotePolicy(reply.address, "", options, _CONNECT_S)
         return self.client
 
     def end(self) -> None:
@@ -94,16 +98,19 @@ class _Process:
             self._popen.stdin.close()
 
 
-class PolicyElsewhere(Policy):
-    """The server ends with this process, and on `release`. One that dies is started again."""
+class SubprocessPolicy(Policy):
+    """A policy that runs in `config.server_python`, behind a server that this process owns.
+
+    The server ends with this process, and on `release`. One that dies is started again.
+    """
 
     def __init__(self, config: Config) -> None:
         self._config = config
         self._lock = threading.RLock()  # held while a server is used or replaced
         self._released = False
-        self._served: Contract | None = None  # before any robot's joints
-        self._process: _Process | None = None
-        self._starting: list[_Process] = []
+        self._served: Contract | None = None  # as served, before a robot's joints are filled in
+        self._process: _ServerProcess | None = None
+        self._starting: list[_ServerProcess] = []
         self._start(config)
 
     def predict(self, observation: Observation) -> NDArray[np.float64]:
@@ -150,7 +157,7 @@ class PolicyElsewhere(Policy):
                 raise
 
     def _start(self, config: Config) -> None:
-        process = _Process(config.server_python)
+        process = _ServerProcess(config.server_python)
         self._starting.append(process)
         try:
             client = process.connect(config)
