@@ -12,9 +12,9 @@ from transformers import CLIPImageProcessorPil
 
 from vla_ros.config.planner import PlannerSettings
 from vla_ros.errors import CheckpointError, InputError
+from vla_ros.planner.cached_prompt import CachedPrompt
 from vla_ros.planner.decoding import free
 from vla_ros.planner.planner import load_planner
-from vla_ros.planner.reading import Reading
 from vla_ros.planner.senna.prompts import planning_question, prompt_ids
 
 VALUES = {"speed": "8.7", "command": "turn left"}
@@ -84,7 +84,7 @@ def test_every_stage_is_upstreams(planner, images, expected):
 
 
 def read(model, images):
-    return Reading(model.network, model.prompt(images, QUESTION))
+    return CachedPrompt(model.network, model.prompt(images, QUESTION))
 
 
 def test_cached_and_uncached_decoding_give_upstreams_tokens(planner, images, expected):

@@ -10,9 +10,9 @@ from transformers import AutoConfig, AutoModelForImageTextToText
 
 from vla_ros.config.planner import PlannerSettings
 from vla_ros.errors import CheckpointError, ConfigError, InputError
+from vla_ros.planner.cached_prompt import CachedPrompt
 from vla_ros.planner.decoding import free
 from vla_ros.planner.planner import load_planner
-from vla_ros.planner.reading import Reading
 
 from support.planners import TEXT, VISION, WORDS
 
@@ -124,9 +124,9 @@ def test_the_cache_gives_generates_logits_however_the_answer_is_fed(name):
     settings = {"do_sample": False, "output_logits": True, "return_dict_in_generate": True}
     plain = model.generate(**prompt, max_new_tokens=6, eos_token_id=None, **settings)
     tokens = plain.sequences[0, -6:].tolist()
-    assert free(Reading(model, prompt).logits_after, [], 6)[0] == tokens
+    assert free(CachedPrompt(model, prompt).logits_after, [], 6)[0] == tokens
     for lengths in ([0, 1, 2], [2, 5], [0, 3, 4], [5]):
-        reading = Reading(model, prompt)
+        reading = CachedPrompt(model, prompt)
         for n in lengths:
             torch.testing.assert_close(
                 reading.logits_after(tokens[:n]), plain.logits[n][0], atol=1e-3, rtol=0

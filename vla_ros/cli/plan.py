@@ -108,7 +108,7 @@ def _score(settings: "PlannerSettings", samples: list["Sample"], output: Output)
         ]
     truths, decisions = [each.truth for each in samples], [each.decision for each in answers]
     figures = score(settings.words, truths, decisions)
-    output.say(_described(figures))
+    output.say(_score_tables(figures))
     output.figures({**figures, "answers": list(map(asdict, answers))})
 
 
@@ -135,7 +135,7 @@ def _settings(
     return platform.planner_settings(), instruction
 
 
-def _described(figures: Mapping[str, Any]) -> str:
+def _score_tables(figures: Mapping[str, Any]) -> str:
     def accuracy(of: Mapping[str, float]) -> str:
         return f"accuracy {of['accuracy']:.1%}, majority answer {of['majority_accuracy']:.1%}"
 

@@ -14,6 +14,7 @@ from vla_ros.planner.questions import check_askable, question_for
 from vla_ros.planner.vocabulary import Decision, Vocabulary
 from vla_ros.schema import Schema, explain
 
+# The whole file is parsed in memory.
 MAX_FILE_BYTES = 512 * 2**20
 
 
@@ -30,27 +31,30 @@ class _OurSample(Schema):
     answer: str
 
 
-class _Ours(Schema):
+class _OurSet(Schema):
     version: Literal[1] = 1
     samples: list[_OurSample]
 
 
-class _Turn(BaseModel):
+class _SennaTurn(BaseModel):
     value: str
 
 
-class _Conversation(BaseModel):
+class _SennaConversation(BaseModel):
     images: list[str] = Field(min_length=1, max_length=32)
-    conversations: list[_Turn] = Field(min_length=2)
+    conversations: list[_SennaTurn] = Field(min_length=2)
 
 
 def read_labelled(
     path: Path, settings: PlannerSettings, values: dict[str, str], root: Path | None = None
 ) -> list[Sample]:
-    """Check every sample at once, since scoring them may take hours.
+    """Read and check every sample now, since scoring them may take hours.
 
-    `values` stand wherever a sample has none of its own. Images count from `root`, which is by
-    default the file's folder.
+    Args:
+        path: The JSON file.
+        settings: The planner that will be asked.
+        values: For the question's blanks, wherever a sample has none of its own.
+        root: The folder that the images' names are relative to. By default, the file's.
     """
     vocabulary, samples = Vocabulary(settings.words), []
     for index, sample, question in _entries(path):
@@ -80,15 +84,18 @@ def read_labelled(
 
 
 def _entries(path: Path) -> Iterator[tuple[int, _OurSample, str | None]]:
+    """Yield each sample's index, the sample, and its own question if it is one of Senna's."""
     if path.stat().st_size > MAX_FILE_BYTES:
         raise RecordingError(f"{path} is over {MAX_FILE_BYTES // 2**20} MiB. Split it.")
     try:
         document = from_json(path.read_text(encoding="utf-8-sig"))
         if not isinstance(document, list):
-            for index, sample in enumerate(_Ours.model_validate(document).samples):
+            for index, sample in enumerate(_OurSet.model_validate(document).samples):
                 yield index, sample, None
             return
-        for index, entry in enumerate(TypeAdapter(list[_Conversation]).validate_python(document)):
+        for index, entry in enumerate(
+            TypeAdapter(list[_SennaConversation]).validate_python(document)
+        ):
             question, answer = (turn.value for turn in entry.conversations[:2])
             if "SPEED plan" in question:  # the rest ask for descriptions
                 sample = _OurSample(images=entry.images, answer=answer)

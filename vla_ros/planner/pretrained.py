@@ -11,7 +11,14 @@ from vla_ros.policies.device import choose_device
 
 
 def pretrained(kind: Any, source: str | None, settings: PlannerSettings, **arguments: Any) -> Any:
-    """`source` is a folder or a hub name, or None with `config` and `state_dict`."""
+    """Return a model in evaluation mode, or raise CheckpointError.
+
+    Args:
+        kind: A transformers class with `from_pretrained`.
+        source: A folder or a hub name, or None if `arguments` has `config` and `state_dict`.
+        settings: For the device and the dtype.
+        **arguments: Passed on to `from_pretrained`.
+    """
     device, dtype = choose_device(settings.device), settings.dtype
     if dtype == "auto" and device.type == "cpu":
         dtype = "float32"

@@ -8,6 +8,7 @@ from vla_ros.planner.senna.prompts import planning_question
 
 
 def question_for(settings: PlannerSettings, values: Mapping[str, str]) -> str:
+    """Return the question, with `values` in its blanks."""
     for name in sorted(settings.blanks - values.keys()):
         raise InputError(f"the question needs a value for '{name}', such as --set {name}=...")
     if settings.kind == "senna":
@@ -18,6 +19,7 @@ def question_for(settings: PlannerSettings, values: Mapping[str, str]) -> str:
 
 
 def check_askable(settings: PlannerSettings, images: int, question: str) -> None:
+    """Raise InputError for the wrong number of images, or a question that is too long."""
     views = SENNA_VIEWS if settings.kind == "senna" else settings.views
     if views and images != len(views):
         raise InputError(f"the planner takes an image for each of {', '.join(views)}; not {images}")

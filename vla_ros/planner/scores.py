@@ -12,7 +12,13 @@ INVALID = "(invalid)"
 def score(
     words: Mapping[str, Sequence[str]], truths: Sequence[Decision], given: Sequence[Decision]
 ) -> dict[str, Any]:
-    """An empty decision is wrong in every part. docs/reference/command-line.md has the keys."""
+    """Return accuracies, F1 and confusion, under the keys in docs/reference/command-line.md.
+
+    Args:
+        words: The words of each part of an answer.
+        truths: Each sample's label.
+        given: Each sample's decision. An empty one is wrong in every part.
+    """
     whole = [
         (", ".join(truth.values()), ", ".join(decision.values()))
         for truth, decision in zip(truths, given, strict=True)
@@ -35,6 +41,6 @@ def _accuracies(pairs: Sequence[tuple[str, str]]) -> dict[str, float]:
 
 
 def _f1(confusion: Mapping[str, Mapping[str, int]], word: str) -> float | None:
-    """None for a word that was neither true nor said."""
+    """Return None for a word that was neither true nor said."""
     total = sum(confusion[word].values()) + sum(row[word] for row in confusion.values())
     return 2 * confusion[word][word] / total if total else None

@@ -11,6 +11,7 @@ _OFFER_PERIOD_S = 0.1
 
 
 def views_timeline(config: Platform, settings: PlannerSettings) -> Timeline:
+    """Return a timeline of the planner's cameras alone, with no joints or force."""
     contract = Contract(
         cameras=tuple(Camera(name=view) for view in settings.views),
         frame_period_ns=round(1e9 * _OFFER_PERIOD_S),

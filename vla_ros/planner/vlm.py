@@ -11,13 +11,15 @@ from transformers import AutoModelForImageTextToText, AutoProcessor
 from vla_ros.config.planner import PlannerSettings
 from vla_ros.errors import CheckpointError, ConfigError, InputError, suggest
 from vla_ros.planner.decoding import Tokens
-from vla_ros.planner.planner import Images
+from vla_ros.planner.model import Images
 from vla_ros.planner.pretrained import pretrained
 
 DEFAULT_CHECKPOINT = "HuggingFaceTB/SmolVLM-Instruct"
 
 
 class Vlm:
+    """A `Model` from a checkpoint that `AutoModelForImageTextToText` loads."""
+
     def __init__(self, settings: PlannerSettings) -> None:
         self._settings = settings
         name = str(Path(settings.checkpoint or DEFAULT_CHECKPOINT).expanduser())
@@ -62,6 +64,7 @@ class Vlm:
         return dict(inputs.to(self.network.device, dtype=self.network.dtype))
 
     def spellings(self, answer: str) -> list[Tokens]:
+        """Return the answer in three cases, each with and without a leading space."""
         cases = (answer, answer.capitalize(), answer.lower())
         texts = [space + case for space in ("", " ") for case in cases]
         spelled = self._tokenizer(texts, add_special_tokens=False).input_ids
@@ -72,6 +75,7 @@ class Vlm:
 
 
 def _processor(name: str, changes: dict[str, Any]) -> Any:
+    """Return the checkpoint's processor, with `changes` made to its image settings."""
     try:
         processor: Any = AutoProcessor.from_pretrained(name, trust_remote_code=False)  # type: ignore[no-untyped-call]
     except Exception as error:  # the library raises nothing narrower

@@ -7,6 +7,8 @@ Decision = dict[str, str]
 
 
 class Vocabulary:
+    """Every answer that can be made from `words`, which lists the words of each part."""
+
     def __init__(self, words: Mapping[str, Sequence[str]]) -> None:
         self.words = words
         self.answers = [", ".join(each) for each in product(*words.values())]

@@ -12,9 +12,12 @@ from vla_ros.contract import CONTRACT_FILE, SHIPPED_CHECKPOINTS, Contract
 from vla_ros.errors import CheckpointError, ConfigError, suggest
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
-# No code is ever fetched, and OFT's adapter is already merged into its shards.
-_WANTED, _UNWANTED = ["*.json", "*.safetensors", "*.pt"], ["*/*"]
-_WANTED_BELOW = ["*.json", "*.txt", "*.model", "*.jinja"]
+# What is downloaded by default. No code is ever fetched.
+_WANTED = ["*.json", "*.safetensors", "*.pt"]
+# Subfolders are skipped: OFT's holds an adapter that is already merged into its shards.
+_UNWANTED = ["*/*"]
+# From a subfolder that a back end asks for, only settings and tokenizers are downloaded.
+_WANTED_IN_SUBFOLDERS = ["*.json", "*.txt", "*.model", "*.jinja"]
 
 
 def find_checkpoint(
@@ -22,7 +25,10 @@ def find_checkpoint(
 ) -> Path:
     """Return the checkpoint's folder, downloading it first if it is on the hub.
 
-    Only what matches `files` is downloaded, and of the folders in it only `subfolders`.
+    Args:
+        name_or_path: A folder, a shipped checkpoint's name, or OWNER/NAME on the hub.
+        subfolders: The only subfolders to download from.
+        files: Patterns of the files to download from the top folder.
     """
     shipped = {folder.name: folder for folder in SHIPPED_CHECKPOINTS.iterdir()}
     name, path = str(name_or_path), Path(name_or_path).expanduser()
@@ -39,7 +45,9 @@ def find_checkpoint(
         )
     try:
         folder = Path(snapshot_download(name, allow_patterns=[*files], ignore_patterns=_UNWANTED))
-        if inner := [f"{each}/{pattern}" for each in subfolders for pattern in _WANTED_BELOW]:
+        if inner := [
+            f"{each}/{pattern}" for each in subfolders for pattern in _WANTED_IN_SUBFOLDERS
+        ]:
             snapshot_download(name, revision=folder.name, allow_patterns=inner)  # the same commit
         return folder
     except Exception as error:

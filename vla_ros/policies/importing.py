@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """The garbage collector would search all that has been imported so far, again and again."""
+    """Pause the garbage collector, which would keep searching all that has been imported."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

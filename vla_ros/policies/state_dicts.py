@@ -17,7 +17,7 @@ def shard_paths(folder: Path, single: str, family: str) -> list[Path]:
 
 
 def read_state_dict(path: Path, mmap: bool = False) -> dict[str, torch.Tensor]:
-    """With `mmap`, the tensors are mapped from the file and not yet read."""
+    """Return a torch file's tensors. With `mmap`, they are mapped from it and not yet read."""
     try:
         state = torch.load(path, map_location="cpu", weights_only=True, mmap=mmap)
     except (OSError, RuntimeError) as error:

@@ -15,12 +15,14 @@ from vla_ros.errors import CheckpointError, VlaRosError, suggest
 from vla_ros.policies.policy import Policy
 from vla_ros.timeline import Observation
 
+# What torch's FSDP adds to the names of a trainer's weights.
 _FSDP_WRAPPER = "_fsdp_wrapped_module."
+# New weights are staged on the GPU only while this much of it stays free for inference.
 _SPARE_GPU_BYTES = 2 << 30
 
 
 class TorchPolicy(Policy):
-    """One lock separates inference from every change to the model."""
+    """The base of a back end that runs in torch. One lock separates inference from any change."""
 
     def __init__(self, device: torch.device) -> None:
         self.device = device
@@ -28,14 +30,16 @@ class TorchPolicy(Policy):
         self._released = self._closed = False
 
     @abstractmethod
-    def _infer(self, observation: Observation) -> NDArray[np.float64]: ...
+    def _infer(self, observation: Observation) -> NDArray[np.float64]:
+        """Do the work of `predict`. The lock is held, and gradients are off."""
 
     @abstractmethod
     def _named_weights(self) -> Mapping[str, torch.Tensor]:
         """Return the tensors in use, under the names that an update gives them."""
 
     @abstractmethod
-    def _move(self, device: torch.device) -> None: ...
+    def _move(self, device: torch.device) -> None:
+        """Move every tensor of the model to `device`."""
 
     def _prepare(self) -> None:
         """Redo, after `resume` has moved the model back, whatever the move undid."""
@@ -55,7 +59,7 @@ class TorchPolicy(Policy):
     def release(self) -> None:
         with self._lock:
             if not self._released:
-                self._leave_for("cpu")
+                self._release_to("cpu")
 
     def resume(self) -> None:
         with self._lock:
@@ -68,15 +72,15 @@ class TorchPolicy(Policy):
                 self._prepare()
             except BaseException as error:
                 traceback.clear_frames(error.__traceback__)  # their variables hold GPU tensors
-                self._leave_for("cpu")
+                self._release_to("cpu")
                 raise
 
     def close(self) -> None:
         with self._lock:
             self._closed = True
-            self._leave_for("meta")  # which holds no values, so nothing is copied
+            self._release_to("meta")  # the meta device holds no values, so nothing is copied
 
-    def _leave_for(self, device: str) -> None:
+    def _release_to(self, device: str) -> None:
         self._released = True
         self._move(torch.device(device))
         gc.collect()  # the cache can give back only what no reference cycle still holds
@@ -93,20 +97,26 @@ class TorchPolicy(Policy):
 
     @torch.no_grad()
     def _update(
-        self, weights: Iterable[tuple[str, Any]], partial: bool, alongside: Callable[[], None]
+        self, weights: Iterable[tuple[str, Any]], partial: bool, on_swap: Callable[[], None]
     ) -> None:
-        """Check and stage everything while inference goes on, then copy it in under the lock."""
+        """Check and stage everything while inference goes on, then copy it in under the lock.
+
+        Args:
+            weights: Pairs of a name and a tensor.
+            partial: Whether some of the model's weights may be missing.
+            on_swap: Called under the same lock, to change what goes with the weights.
+        """
         staged: dict[str, torch.Tensor] = {}
         try:
             self._stage(weights, partial, staged)
             with self._lock:
                 self._check_open()
                 self._copy_in(staged)
-                alongside()
+                on_swap()
                 if self._on_gpu:  # the next inference may be on another stream
                     torch.cuda.synchronize(self.device)
         finally:
-            # Or the allocator would keep a second model's worth of the GPU from other processes.
+            # Otherwise torch would keep a second model's worth of the GPU from other processes.
             staged.clear()
             with self._lock:  # not during the capture of a graph, which it would break
                 torch.cuda.empty_cache()
@@ -118,18 +128,23 @@ class TorchPolicy(Policy):
     def _stage(
         self, weights: Iterable[tuple[str, Any]], partial: bool, staged: dict[str, torch.Tensor]
     ) -> None:
+        """Fill `staged` with checked copies. It is an argument so that a failure can free them."""
         with self._lock:
-            forms = {name: (t.shape, t.dtype) for name, t in self._named_weights().items()}
+            shapes_and_dtypes = {
+                name: (t.shape, t.dtype) for name, t in self._named_weights().items()
+            }
         for given, value in weights:
             name = given.replace(_FSDP_WRAPPER, "")
             if self._is_unused(name):
                 continue
-            if name not in forms:
-                raise CheckpointError(f"The model has no weight '{name}'. {suggest(name, forms)}")
+            if name not in shapes_and_dtypes:
+                raise CheckpointError(
+                    f"The model has no weight '{name}'. {suggest(name, shapes_and_dtypes)}"
+                )
             if name in staged:
                 raise CheckpointError(f"The weight '{name}' is given twice.")
-            staged[name] = self._staged(name, torch.as_tensor(value), *forms[name])
-        if not partial and (missing := forms.keys() - staged.keys()):
+            staged[name] = self._staged(name, torch.as_tensor(value), *shapes_and_dtypes[name])
+        if not partial and (missing := shapes_and_dtypes.keys() - staged.keys()):
             raise CheckpointError(
                 f"The update lacks {len(missing)} of the weights, among them '{min(missing)}'."
             )
@@ -143,6 +158,7 @@ class TorchPolicy(Policy):
     def _staged(
         self, name: str, tensor: torch.Tensor, shape: torch.Size, dtype: torch.dtype
     ) -> torch.Tensor:
+        """Return a checked copy of one tensor, in the model's dtype."""
         if tensor.shape != shape:
             raise CheckpointError(f"'{name}' has the shape {[*tensor.shape]}, not {[*shape]}.")
         # On the GPU while it has room, because a copy from the host pauses inference for longer.

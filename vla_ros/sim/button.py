@@ -2,8 +2,11 @@
 
 import mujoco
 
+# The height of the button's top at rest.
 TOP_M = 0.1
+# How long the click lasts: less than a camera frame, so one force sample a frame can miss it.
 CLICK_S = 0.02
+# What the click adds to the force along the tool, far above the 0.3 N of noise.
 CLICK_N = 12.0
 
 

@@ -6,8 +6,15 @@ from numpy.typing import NDArray
 
 from vla_ros.sim.scene import Scene
 
+# RGB, from 0 to 1, where a ray hits nothing.
 _BACKGROUND = (0.30, 0.32, 0.35)
-_AMBIENT, _DIFFUSE, _HEADLIGHT = 0.40, 0.45, 0.20
+# Shares of a surface's colour: what it shows in any case,
+_AMBIENT = 0.40
+# what it gains by facing the lamp,
+_DIFFUSE = 0.45
+# and what it gains by facing the camera.
+_HEADLIGHT = 0.20
+# Rays end here, well beyond the cell.
 _FAR_M = 5.0
 
 

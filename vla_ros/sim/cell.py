@@ -17,10 +17,14 @@ ARM_JOINTS = (
     "wrist_3_joint",
 )
 FINGER_JOINT = "finger_joint"
+# A finger's travel when the gripper is shut. It is 0 when open.
 FINGER_CLOSED_M = 0.0425
+# One step of the physics, and one control cycle: 500 Hz, as on a UR5e.
 STEP_NS = 2_000_000
 
+# The sensor's standard deviations: force in N, then torque in N m.
 _FORCE_NOISE = np.array([0.3, 0.3, 0.3, 0.01, 0.01, 0.01])
+# Joints in rad from which the start pose is solved, so that its elbow is up.
 _ELBOW_UP = np.array([-0.3, -1.6, 1.9, -1.87, -1.57, -0.3])
 # The tool's axes in the world when it points down and its fingers close along y.
 _TOOL_DOWN = np.array([[1.0, 0, 0], [0, -1, 0], [0, 0, -1]])
@@ -62,7 +66,12 @@ class Cell:
         mujoco.mj_forward(model, data)
 
     def step(self, arm_target: Vector, finger_target_m: float) -> None:
-        """Let the servos chase their targets for one control cycle."""
+        """Let the servos chase their targets for one control cycle.
+
+        Args:
+            arm_target: In rad, (6,).
+            finger_target_m: From 0, which is open, to `FINGER_CLOSED_M`.
+        """
         self.data.ctrl[:6] = arm_target
         self.data.ctrl[6] = finger_target_m
         mujoco.mj_step(self.model, self.data)
@@ -93,7 +102,11 @@ class Cell:
         return float(np.arctan2(y, x))
 
     def read_wrench(self) -> Vector:
-        """Return what the tool exerts on the flange, in the tool frame, with bias and noise."""
+        """Return what the tool exerts on the flange, with bias and noise.
+
+        Returns:
+            (6,) in the tool frame: force in N, then torque in N m.
+        """
         noise = _FORCE_NOISE * self._noise.standard_normal(6)
         wrench = np.asarray(self.scene.force_bias + noise - self.data.sensordata)
         if self.button:
@@ -101,7 +114,16 @@ class Cell:
         return wrench
 
     def joints_for(self, tool_m: Vector, near: Vector, yaw: float = 0.0) -> Vector:
-        """Return the arm's joints, closest to `near`, that point the tool down at `tool_m`."""
+        """Solve the inverse kinematics for a tool that points straight down.
+
+        Args:
+            tool_m: Where the point between the fingertips is to be, (3,).
+            near: The joints in rad, (6,), from which the search starts.
+            yaw: The tool's turn about the vertical, in rad.
+
+        Returns:
+            The arm's joints in rad, (6,).
+        """
         data, jacobian = self._scratch, np.zeros((6, self.model.nv))
         data.qpos[:6] = near
         cos, sin = np.cos(yaw), np.sin(yaw)

@@ -19,6 +19,7 @@ from vla_ros.sim.scene import Vector
 Variant = Literal["humble", "jazzy", "master"]
 """Kilted behaves as Jazzy does, and so does master without `allow_trajectory_replacement`."""
 
+# In rad/s. The real controller's test for a last point that is at rest.
 _END_VELOCITY_LIMIT = float(np.finfo(np.float32).eps)
 
 
@@ -72,7 +73,8 @@ def _monomials(share: float) -> NDArray[np.float64]:
     )
 
 
-# From what both ends of a segment give to the coefficients of a line, a cubic or a quintic.
+# Matrices from a segment's end values to its coefficients, by how many derivatives both ends
+# give: positions make a line, velocities a cubic, and accelerations a quintic.
 _FITS = {
     given: np.linalg.inv(np.vstack([_monomials(end)[:given, : 2 * given] for end in (0, 1)]))
     for given in (1, 2, 3)
@@ -156,7 +158,11 @@ class TrajectoryController:
         self._commanded_ns = self._trajectory_ns = 0
 
     def receive(self, message: Any, now_ns: int) -> str | None:
-        """Of two messages within a cycle the later wins. After a rejection the old one goes on."""
+        """Take a JointTrajectory for the next cycle. Of two within one cycle, the later wins.
+
+        Returns:
+            Why it is rejected, in which case the old trajectory goes on; or None.
+        """
         if reason := rejection(message, self.joints, now_ns, self._variant):
             self.rejections.append(reason)
         elif self.active:
@@ -170,7 +176,16 @@ class TrajectoryController:
             self.reference = self._commanded = _Knot(0, self._commanded[:1]).filled()
 
     def update(self, now_ns: int, position: Vector, velocity: Vector) -> Vector:
-        """Run the cycle that starts at `now_ns`, and return the position for the hardware."""
+        """Run one control cycle.
+
+        Args:
+            now_ns: When the cycle starts.
+            position: The measured positions in rad, (joints,).
+            velocity: The measured velocities in rad/s, (joints,).
+
+        Returns:
+            The positions for the hardware in rad, (joints,).
+        """
         self.took_up = self._pending is not None
         if self.took_up:
             before = self._start_of_blend(now_ns, position, velocity)
@@ -192,7 +207,11 @@ class TrajectoryController:
         return np.asarray(self._commanded[0])
 
     def _start_of_blend(self, now_ns: int, position: Vector, velocity: Vector) -> _Knot:
-        """The last command is misdated by a period: too early on Jazzy, too late on Humble."""
+        """Return the state from which the controller blends towards a new trajectory.
+
+        Like the real one, it dates its last command wrongly by a period: too early on Jazzy, and
+        too late on Humble.
+        """
         if not self._from_desired_state:
             return _Knot(now_ns, np.array([position, velocity, 0 * velocity]))
         undated = self._variant == "humble" or not self._commanded_ns
@@ -214,7 +233,10 @@ class TrajectoryController:
     def _spliced(
         self, old: _Trajectory, points: list[_Knot], start_ns: int, now_ns: int
     ) -> list[_Knot]:
-        """Master follows the old path until the stamp, and takes a past stamp for now."""
+        """Join new points to the old trajectory, as the master branch does.
+
+        It follows the old path until the new stamp, and treats a stamp in the past as now.
+        """
         cursor_ns = self._trajectory_ns
         join_ns = cursor_ns + round(max(start_ns - now_ns, 0) * self.scaling)
         new = [replace(point, time_ns=point.time_ns - start_ns + join_ns) for point in points]

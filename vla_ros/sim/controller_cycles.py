@@ -66,7 +66,7 @@ class CycleMeter(OutputMeter):
             return
         self._last, took_up = cycle, cycle.start_ns != last.start_ns
         played_ns = cycle.trajectory_ns - last.trajectory_ns
-        # Trajectory time stands in a pause, and may then give no measure.
+        # While the controller is paused its trajectory time stands still, so use the stamps.
         self.add(cycle.output, played_ns if played_ns > 0 else stamps_ns, took_up)
         self.by_stamps.add(cycle.output, stamps_ns, took_up)
         was_moving, self._moving = self._moving, bool((cycle.output != last.output).any())

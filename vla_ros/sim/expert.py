@@ -8,9 +8,16 @@ import numpy as np
 from vla_ros.sim.cell import FINGER_CLOSED_M, Cell
 from vla_ros.sim.scene import Vector
 
-_GAIN_PER_S, _ACCELERATION_M_S2, _TURN_RAD_S = 4.5, 1.4, 0.9
+# The tool's speed for each metre, or radian, that it is from its goal, so that it slows on arrival.
+_GAIN_PER_S = 4.5
+# The most by which the tool's velocity changes, so that it starts and turns smoothly.
+_ACCELERATION_M_S2 = 1.4
+# The fastest that the tool turns about the vertical.
+_TURN_RAD_S = 0.9
+# The noise's correlation time. It drifts, and so carries the arm off course.
 _NOISE_MEMORY_S = 0.4
-_NOISE = np.array([0.012, 0.012, 0.008, 0.015, 0.015, 0.03])  # x, y, z in m; wrist joints in rad
+# Its standard deviations: x, y and z in m, then the three wrist joints in rad.
+_NOISE = np.array([0.012, 0.012, 0.008, 0.015, 0.015, 0.03])
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +43,7 @@ class Intent:
 
 
 class Expert(ABC):
-    """Moves the tool smoothly after a task's `_intent`."""
+    """Moves the tool smoothly towards the point that a task's `_intent` gives."""
 
     _speed_m_s = 0.26
 
@@ -50,11 +57,12 @@ class Expert(ABC):
         self._noise_level = rng.uniform(0, 1.4)
 
     @abstractmethod
-    def _intent(self) -> Intent: ...
+    def _intent(self) -> Intent:
+        """Return where to head now. It is called once a period."""
 
     @abstractmethod
-    def _room(self) -> float:
-        """Return how much of the noise the tool has room for, up to 1."""
+    def _noise_share(self) -> float:
+        """Return how much of the noise to apply, up to 1: less near what the tool could hit."""
 
     def command(self) -> ExpertCommand:
         """Return the targets for one period from now."""
@@ -68,7 +76,7 @@ class Expert(ABC):
 
         kept = np.exp(-period_s / _NOISE_MEMORY_S)
         self._noise = kept * self._noise + np.sqrt(1 - kept**2) * self._rng.normal(0, _NOISE)
-        noise = self._noise * self._noise_level * self._room()
+        noise = self._noise * self._noise_level * self._noise_share()
 
         arm = self._cell.joints_for(self._point, self._cell.positions[:6], self._yaw)
         disturbed = self._cell.joints_for(self._point + noise[:3], arm, self._yaw)

@@ -7,8 +7,10 @@ from vla_ros.schema import Schema
 from vla_ros.sim.robot import Robot
 from vla_ros.sim.scene import BLOCK_HALF_SIDE_M
 
+# How long a new scene is left to come to rest before an attempt starts.
 SETTLE_NS = 500_000_000
-_DISTURBED_M = 0.03
+# Another block that rises this far has been lifted, and not just nudged.
+_WRONGLY_LIFTED_M = 0.03
 
 Result = Literal["success", "wrong_object", "wrong_target", "overtravel", "timeout", "fault"]
 
@@ -35,23 +37,23 @@ class Outcome(Schema):
 
 
 class Judge(ABC):
-    """Watches an attempt, from now. Ask for the verdict at least once a frame."""
+    """Watches an attempt, which starts on construction. Ask for the verdict once a frame."""
 
     timeout_ns: int
 
     def __init__(self, robot: Robot, instruction: str) -> None:
         self._robot, self._cell = robot, robot.cell
         self._instruction = instruction
-        self._start_ns = self._last_untrue_ns = robot.now_ns
+        self._start_ns = self._last_false_ns = robot.now_ns
 
     @abstractmethod
-    def _standing(self) -> tuple[Result, str]:
-        """Return how the attempt stands; while it is undecided, what its timeout would say."""
+    def _result_so_far(self) -> tuple[Result, str]:
+        """Return the result so far and a sentence about it. An undecided one is `timeout`."""
 
     def verdict(self, fault: str = "") -> Outcome | None:
         """Return the outcome, or None while the attempt goes on."""
         robot = self._robot
-        result, detail = self._standing()
+        result, detail = self._result_so_far()
         if fault and result in ("success", "timeout"):
             result, detail = "fault", fault
         if result == "timeout" and robot.now_ns - self._start_ns < self.timeout_ns:
@@ -66,15 +68,16 @@ class Judge(ABC):
         )
 
     def _has_lasted(self, true_now: bool, duration_ns: int) -> bool:
+        """Return whether a condition has been true at every call for `duration_ns`."""
         if not true_now:
-            self._last_untrue_ns = self._robot.now_ns
-        return self._robot.now_ns - self._last_untrue_ns >= duration_ns
+            self._last_false_ns = self._robot.now_ns
+        return self._robot.now_ns - self._last_false_ns >= duration_ns
 
     def _wrong_block(self) -> str:
         """Say which block other than the target has been raised, if one has."""
         colors, heights = self._cell.scene.colors, self._cell.blocks_m[:, 2].tolist()
         for color, height in zip(colors[1:], heights[1:], strict=True):
-            if height - BLOCK_HALF_SIDE_M > _DISTURBED_M:
+            if height - BLOCK_HALF_SIDE_M > _WRONGLY_LIFTED_M:
                 return f"lifted {color} and not {colors[0]}"
         return ""
 

@@ -9,7 +9,7 @@ _SEAM_CYCLES = 2
 
 
 class OutputMeter:
-    """Each figure is the largest of any joint.
+    """Each figure is the largest of any joint, in rad/s or rad/s².
 
     Attributes:
         peak_seam_acceleration: Over the cycles in which a new trajectory took over.
@@ -30,7 +30,13 @@ class OutputMeter:
         }
 
     def add(self, output: Vector, period_ns: int, took_up: bool) -> None:
-        """`period_ns` has passed since the last output. With `took_up`, a new message counted."""
+        """Measure one control cycle.
+
+        Args:
+            output: The positions given to the hardware in rad, (joints,).
+            period_ns: The time since the last output.
+            took_up: Whether the controller began a new trajectory in this cycle.
+        """
         period_s = period_ns / 1e9
         velocity = (output - self._position) / period_s
         between_s = (period_s + (self._period_s or period_s)) / 2

@@ -19,11 +19,13 @@ GRIPPER_COMMAND = "/gripper_controller/commands"
 CAMERAS = {"scene": "/scene/image_raw", "wrist": "/wrist/image_raw"}
 SENSOR_TYPES = {JOINT_STATES: JOINT_STATE, FORCE: WRENCH} | dict.fromkeys(CAMERAS.values(), IMAGE)
 
+# The cameras run at 15 Hz.
 FRAME_PERIOD_NS = 66_666_667
+# In pixels. Each costs a ray, cast on the CPU.
 IMAGE_SIDE = 96
 # Real cameras are not in step with each other.
 _PHASE_NS = {"scene": 16_000_000, "wrist": 26_000_000}
-# Nor does a real broadcaster list joints in kinematic order.
+# A real broadcaster does not list the joints in kinematic order.
 _PUBLISHED_NAMES = sorted((*ARM_JOINTS, FINGER_JOINT))
 _PUBLISHED_ORDER = [(*ARM_JOINTS, FINGER_JOINT).index(name) for name in _PUBLISHED_NAMES]
 
@@ -55,6 +57,7 @@ class Robot:
         return self.controller.receive(message, self.now_ns)
 
     def command_gripper(self, values: Sequence[float]) -> str | None:
+        """Take the finger's target in m, and return why it is rejected, if it is."""
         if len(values) != 1 or not isfinite(values[0]):
             return "a gripper command must be one finite number"
         self._finger_target_m = values[0]
@@ -72,7 +75,7 @@ class Robot:
         return self.follow(target)
 
     def follow(self, target: Vector) -> list[standard.Message]:
-        """The same, for a controller that runs elsewhere and has put out `target`."""
+        """As `tick`, for an outside controller that has put out `target`, (6,) in rad."""
         cell = self.cell
         cell.step(target, self._finger_target_m)
         self.now_ns = now_ns = self.now_ns + STEP_NS

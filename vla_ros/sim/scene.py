@@ -19,13 +19,22 @@ COLORS = {
 BLOCKS = 3
 BLOCK_HALF_SIDE_M = 0.02
 TARGETS = ("plate", "tray")
+# The lowest and highest (x, y) at which things are put on the table.
 _AREA_M = ((0.36, -0.17), (0.60, 0.17))
+# The same for `place`, which must also fit the plate and the tray.
 _CROWDED_AREA_M = ((0.34, -0.21), (0.62, 0.21))
-_BLOCK_ROOM_M, _PROP_ROOM_M = 0.05, 0.075  # what each keeps free around its centre
+# The radius that a block keeps free around its centre.
+_BLOCK_ROOM_M = 0.05
+# The same for a prop: the plate, the tray or the button.
+_PROP_ROOM_M = 0.075
+# How many props each task has.
 _PROPS = {"pick": 0, "place": len(TARGETS), "press": 1}
+# The range of depths at which the button clicks in an evaluation.
 _CLICK_M = (0.005, 0.045)
-# Or a policy would let go near the deepest click that it knows, sure that one is about to come.
+# Demonstrations go deeper. Otherwise a policy would let go near the deepest click that it knows,
+# sure that one is about to come.
 _DEMONSTRATED_CLICK_M = (0.005, 0.06)
+# The tool starts near this point, above the middle of the table.
 _HOME_M = (0.46, 0.0, 0.24)
 
 Vector = NDArray[np.float64]
@@ -72,7 +81,16 @@ def evaluation_scene(
     task: str = "pick",
     target: str = "",
 ) -> Scene:
-    """Return a layout from a random stream that demonstrations never draw from."""
+    """Return a layout from a random stream that demonstrations never draw from.
+
+    Args:
+        seed: With `episode`, it decides the layout.
+        episode: The episode's number.
+        color: The target block's. By default, a random one.
+        light: A factor on the lamp's brightness.
+        task: `pick`, `place` or `press`.
+        target: In `place`, `plate` or `tray`. By default, a random one.
+    """
     scene = _plain_scene(np.random.default_rng([1, seed, episode]), task, color)
     return replace(scene, light=scene.light * light, target=target or scene.target)
 
@@ -121,6 +139,7 @@ def _plain_scene(rng: np.random.Generator, task: str, target_color: str) -> Scen
 
 
 def _spread(rng: np.random.Generator, area_m: ArrayLike, rooms_m: list[float]) -> Vector:
+    """Return a random (x, y) in m for each radius in `rooms_m`, with no two circles overlapping."""
     low, high = np.asarray(area_m)
     while True:
         places = rng.uniform(low, high, size=(len(rooms_m), 2))

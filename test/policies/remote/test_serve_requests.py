@@ -19,7 +19,6 @@ from vla_ros.errors import InputError
 from vla_ros.policies.remote.codec import decode, encode
 from vla_ros.policies.remote.layouts import OPENPI_PRESETS
 from vla_ros.policies.remote.requests import read_request
-from vla_ros.timeline import Frame
 
 from support.peers import CONTRACT, observed, plain_request
 
@@ -84,8 +83,8 @@ def test_a_damaged_message_is_understood_or_refused(at, damage):
 )
 def test_one_image_of_any_size_and_a_plain_state_fill_every_slot(image):
     observation = read(with_scene(image) | {"state": [1, 2.5], "prompt": b"go"})
-    expected = Frame(IMAGE.copy).pixels(CONTRACT.cameras[0])
-    np.testing.assert_array_equal(observation.images["scene"], np.stack([expected] * 2))
+    means = IMAGE.reshape(12, 4, 16, 4, 3).mean(axis=(1, 3))  # of each square of 4 by 4 pixels
+    np.testing.assert_allclose(observation.images["scene"], np.stack([means] * 2), rtol=0, atol=0.5)
     assert observation.state.tolist() == [[1, 2.5]] * 2
     assert (observation.instruction, observation.mask.tolist()) == ("go", [True, True])
     np.testing.assert_array_equal(observation.force, np.zeros((2, 1, 6), np.float32), strict=True)

@@ -13,7 +13,7 @@ PATTERNS = ("*.json", "pytorch_model*.bin", "tokenizer.model")
 
 Tensors = dict[str, torch.Tensor]
 
-# Each may also be left out.
+# The values of config.json's keys that this code implements. A missing key counts as the first.
 _SUPPORTED = {
     "model_type": ("llava_llama", "llava"),
     "mm_projector_type": ("mlp2x_gelu",),

@@ -9,7 +9,7 @@ from transformers import LlamaConfig, LlamaForCausalLM
 from vla_ros.config.planner import PlannerSettings
 from vla_ros.errors import CheckpointError, InputError
 from vla_ros.planner.decoding import Tokens
-from vla_ros.planner.planner import Images
+from vla_ros.planner.model import Images
 from vla_ros.planner.pretrained import pretrained
 from vla_ros.planner.senna import files, prompts
 from vla_ros.planner.senna.vision import Vision
@@ -19,6 +19,8 @@ DEFAULT_CHECKPOINT = "rb93dett/Senna"
 
 
 class Senna:
+    """A `Model` from Senna's released checkpoint."""
+
     def __init__(self, settings: PlannerSettings) -> None:
         folder = find_checkpoint(settings.checkpoint or DEFAULT_CHECKPOINT, files=files.PATTERNS)
         config, tensors = files.read_config(folder), files.read_tensors(folder)

@@ -8,6 +8,7 @@ from sentencepiece import SentencePieceProcessor
 from vla_ros.config.planner import SENNA_VIEWS
 from vla_ros.errors import CheckpointError, InputError, suggest
 
+# LLaVA's placeholder for an image. It is no token of the vocabulary.
 IMAGE_TOKEN = -200
 COMMANDS = (
     "go straight",

@@ -13,18 +13,23 @@ from transformers import CLIPVisionConfig, CLIPVisionModel
 
 from vla_ros.config.planner import PlannerSettings
 from vla_ros.errors import CheckpointError
-from vla_ros.planner.planner import Images
+from vla_ros.planner.model import Images
 from vla_ros.planner.pretrained import pretrained
 from vla_ros.planner.senna.files import Tensors, take
 
-_CLIP, _CLIP_HEADS = "openai/clip-vit-large-patch14-336", 16
+# The vision tower, for a checkpoint whose shards hold no copy of it.
+_CLIP = "openai/clip-vit-large-patch14-336"
+# Its attention heads, which the tensors' shapes do not show.
+_CLIP_HEADS = 16
+# CLIP's normalisation of RGB values from 0 to 1.
 _MEAN = np.array([0.48145466, 0.4578275, 0.40821073], np.float32)
 _DEVIATION = np.array([0.26862954, 0.26130258, 0.27577711], np.float32)
+# The mean colour, in levels to 255, with which images are padded to a square.
 _PADDING = (122, 116, 104)
 
 
 class Vision:
-    """Takes the tower, the projector and the adapter out of `tensors`."""
+    """The vision tower, projector and adapter. It removes their weights from `tensors`."""
 
     def __init__(
         self, config: Mapping[str, Any], tensors: Tensors, settings: PlannerSettings
@@ -72,7 +77,10 @@ class Vision:
 
 
 def _tower(config: Mapping[str, Any], tensors: Tensors, settings: PlannerSettings) -> Any:
-    """The released config names a folder of its authors', so the shards' own copy comes first."""
+    """Return CLIP's vision model, from the shards if they hold a copy.
+
+    That copy comes first, because the released config names a folder on its authors' machine.
+    """
     weights = take(tensors, "model.vision_tower.vision_tower.vision_model.")
     if not weights:
         folder = Path(config.get("mm_vision_tower") or _CLIP)
@@ -96,6 +104,7 @@ def _tower(config: Mapping[str, Any], tensors: Tensors, settings: PlannerSetting
 
 
 def _perceptron(tensors: Tensors, prefix: str, depth: int, width: int) -> nn.Module:
+    """Return the `depth` linear layers under `prefix`, with GELUs between, for `width` inputs."""
     weights = take(tensors, prefix)
     layers: list[nn.Module] = []
     for index in range(0, 2 * depth, 2):

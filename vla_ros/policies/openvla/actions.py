@@ -12,6 +12,7 @@ Array = NDArray[np.float64]
 
 # The last 256 of Llama's 32000 tokens. The rows above them in the checkpoint are padding.
 ACTION_TOKENS = range(31744, 32000)
+# 256 bin edges have 255 centres between them, so the lowest two ids mean the same.
 _CENTRES = 255
 _BOUND_KEYS = {"quantile": ("q01", "q99"), "minmax": ("min", "max")}
 
@@ -29,7 +30,13 @@ def token_values(tokens: NDArray[np.int64]) -> Array:
 
 
 def choose_key(statistics: dict[str, Any], given: str, preferred: str) -> str:
-    """Return the dataset whose statistics apply. With several and no word on which, stop."""
+    """Return the name of the dataset whose statistics apply, or raise ConfigError if in doubt.
+
+    Args:
+        statistics: The checkpoint's, by dataset.
+        given: The option `unnorm_key`, or empty.
+        preferred: The preset's dataset, used if none is given.
+    """
     for key in (given, f"{given}_no_noops") if given else (preferred,):
         if key in statistics:
             return key
@@ -54,6 +61,14 @@ class Bounds:
 
     @classmethod
     def read(cls, statistics: dict[str, Any], key: str, part: str, kind: str) -> "Bounds":
+        """Read bounds from a checkpoint's statistics.
+
+        Args:
+            statistics: The checkpoint's, by dataset.
+            key: The dataset.
+            part: `action` or `proprio`.
+            kind: `quantile` or `minmax`.
+        """
         try:
             entry = statistics[key][part]
             low, high = np.array([entry[name] for name in _BOUND_KEYS[kind]], dtype=np.float64)

@@ -11,10 +11,12 @@ from vla_ros.policies.openvla.prompts import PAD_TOKEN
 
 # Room for an instruction of 48 tokens. A longer one takes the plain path, which compiles nothing.
 PROMPT_TOKENS = 64
+# The relative error allowed between the two paths' hidden states. Fewer bits round more.
 _TOLERANCE = {torch.float32: 1e-3, torch.float16: 0.05, torch.bfloat16: 0.1}
 
 
 def padded(given: StepInput) -> StepInput:
+    """Return the input with its prompt padded to `PROMPT_TOKENS`, so that shapes never change."""
     room = PROMPT_TOKENS - given.ids.shape[1]
     return given._replace(ids=functional.pad(given.ids, (0, room), value=PAD_TOKEN))
 

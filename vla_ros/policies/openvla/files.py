@@ -16,17 +16,19 @@ from vla_ros.policies.openvla.layout import DINO, HEAD, PROPRIO, SIGLIP, Layout,
 from vla_ros.policies.openvla.vision import Normalisation
 from vla_ros.policies.state_dicts import read_state_dict, shard_paths
 
+# The only values of these keys in config.json that this code implements.
 _SUPPORTED = {
     "model_type": "openvla",
     "vision_backbone_id": "dinosiglip-vit-so-224px",
     "image_resize_strategy": "resize-naive",
     "n_action_bins": 256,
 }
+# Upstream trains with a LoRA alpha equal to the rank, up to this.
 _MAX_LORA_ALPHA = 16
 
 
 @dataclass(frozen=True)
-class _Stored:
+class _LazyTensor:
     shape: tuple[int, ...]
     read: Callable[[], torch.Tensor]
 
@@ -65,13 +67,16 @@ class CheckpointFiles:
         return read_json(self.folder, name, "OpenVLA")
 
     def statistics(self) -> dict[str, Any]:
-        """A fine-tuned model's own statistics replace those of pre-training in its config."""
+        """Return the statistics by dataset. A fine-tuned model's own replace its config's."""
         if (self.folder / "dataset_statistics.json").exists():
             return self.read_json("dataset_statistics.json")
         return dict(self.config.get("norm_stats") or {})
 
     def normalisation(self) -> Normalisation:
-        """The file also has textbook means and deviations, but upstream uses these rounded ones."""
+        """Return the means and deviations with which upstream normalises pixels.
+
+        They are rounded. The file also has the textbook values, which upstream does not use.
+        """
         try:
             dino, siglip = self.read_json("preprocessor_config.json")["tvf_normalize_params"]
             return (*dino["mean"], *siglip["mean"]), (*dino["std"], *siglip["std"])
@@ -80,19 +85,20 @@ class CheckpointFiles:
                 f"{self.folder}/preprocessor_config.json lacks the towers' tvf_normalize_params."
             ) from error
 
-    def _shards(self) -> dict[str, _Stored]:
+    def _shards(self) -> dict[str, _LazyTensor]:
         stored = {}
         for path in shard_paths(self.folder, "model.safetensors", "OpenVLA"):
             try:
                 with safe_open(path, "pt") as shard:
                     for name in shard.keys():  # noqa: SIM118
                         shape = tuple(shard.get_slice(name).get_shape())
-                        stored[name] = _Stored(shape, partial(_read_tensor, path, name))
+                        stored[name] = _LazyTensor(shape, partial(_read_tensor, path, name))
             except (OSError, SafetensorError) as error:
                 raise CheckpointError(f"Cannot read the shard {path}: {error}") from error
         return stored
 
     def _side_file(self, component: str) -> Path | None:
+        """Return the file in which OFT keeps a component beside the shards, if there is one."""
         found = sorted(self.folder.glob(f"{component}*checkpoint*.pt"))
         if len(found) > 1:
             raise CheckpointError(
@@ -155,11 +161,11 @@ def _read_tensor(path: Path, name: str) -> torch.Tensor:
     return tensor
 
 
-def _in_memory(tensor: torch.Tensor) -> _Stored:
-    return _Stored(tuple(tensor.shape), lambda: tensor)
+def _in_memory(tensor: torch.Tensor) -> _LazyTensor:
+    return _LazyTensor(tuple(tensor.shape), lambda: tensor)
 
 
-def _merge_lora(state: dict[str, torch.Tensor]) -> dict[str, _Stored]:
+def _merge_lora(state: dict[str, torch.Tensor]) -> dict[str, _LazyTensor]:
     """Return FiLM's towers under the shards' names, each adapter added to its layer."""
 
     def merged(name: str) -> torch.Tensor:
@@ -174,7 +180,7 @@ def _merge_lora(state: dict[str, torch.Tensor]) -> dict[str, _Stored]:
     for name, tensor in state.items():
         plain = name.replace(".block.", ".").replace(".base_layer.", ".")
         if name.endswith("base_layer.weight"):
-            stored[plain] = _Stored(tuple(tensor.shape), partial(merged, name))
+            stored[plain] = _LazyTensor(tuple(tensor.shape), partial(merged, name))
         elif ".lora_" not in name:
             stored[plain] = _in_memory(tensor)
     return stored

@@ -19,8 +19,10 @@ from vla_ros.policies.openvla.layout import IMAGE_SIDE
 
 Pixels = NDArray[np.uint8]
 _SIZE = (IMAGE_SIDE, IMAGE_SIDE)
+# Of the Lanczos kernel: upstream resizes with TensorFlow's lanczos3.
 _LOBES = 3
-_VERL_CROP = slice(12, 213)  # 90% of the side, where the others keep 90% of the area
+# In pixels. verl keeps 90% of the side, where the other pipelines keep 90% of the area.
+_VERL_CROP = slice(12, 213)
 
 
 def _jpeg(pixels: Pixels, **settings: int) -> io.BytesIO:
@@ -30,7 +32,10 @@ def _jpeg(pixels: Pixels, **settings: int) -> io.BytesIO:
 
 
 def jpeg_round_trip(pixels: Pixels) -> Pixels:
-    """TensorFlow decodes with the fast integer DCT, up to 17 levels away from Pillow's."""
+    """Compress and decompress as TensorFlow does.
+
+    It decodes with the fast integer DCT, whose result is up to 17 levels away from Pillow's.
+    """
     data = _jpeg(pixels, quality=95, subsampling=2).getvalue()
     return np.asarray(simplejpeg.decode_jpeg(data, "RGB", fastdct=True, fastupsample=False))
 
@@ -45,7 +50,7 @@ def _lanczos_matrix(length: int) -> Any:
 
 
 def lanczos_resize(pixels: Pixels) -> Pixels:
-    """Unlike Pillow's, it does not round between its two passes."""
+    """Resize as TensorFlow does, which unlike Pillow does not round between its two passes."""
     x: Any = pixels
     for _ in range(2):
         x = (_lanczos_matrix(len(x)) @ x.reshape(len(x), -1)).reshape(IMAGE_SIDE, -1, 3)
@@ -91,7 +96,13 @@ PIPELINES: dict[str, Callable[[Pixels], Pixels]] = {
 
 
 def prepare(pixels: Pixels, pipeline: str, as_oft: bool) -> Pixels:
-    """OFT's own evaluation skips the JPEG and the resize for an image that has the right size."""
+    """Return an image as the model takes it: (224, 224, 3) RGB.
+
+    Args:
+        pixels: (height, width, 3) RGB.
+        pipeline: A key of `PIPELINES`.
+        as_oft: Skip the JPEG and the resize if the size is right, as OFT's evaluation does.
+    """
     if as_oft and pixels.shape[:2] == _SIZE and pipeline in ("resize", "crop"):
         return centre_crop(pixels) if pipeline == "crop" else pixels
     return PIPELINES[pipeline](pixels)

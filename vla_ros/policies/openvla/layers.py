@@ -11,6 +11,7 @@ from torch.nn import functional
 from vla_ros.policies.openvla.layout import TOWER_HEADS
 from vla_ros.policies.openvla.weights import Group
 
+# Of the towers' layer norms, as in timm's vision transformers.
 _TOWER_EPSILON = 1e-6
 
 
@@ -42,7 +43,16 @@ def _layer_scale(x: Tensor, weights: Group, name: str) -> Tensor:
 
 
 def tower_block(x: Tensor, weights: Group, condition: Tensor | None) -> Tensor:
-    """`x` is (N, tokens, width), and FiLM's `condition` (N, 1, Llama's width)."""
+    """One block of a vision transformer.
+
+    Args:
+        x: (N, tokens, width).
+        weights: This block's.
+        condition: FiLM's summary of the instruction, (N, 1, Llama's width), or None.
+
+    Returns:
+        (N, tokens, width).
+    """
     qkv = linear(layer_norm(x, weights, "norm1", _TOWER_EPSILON), weights, "attn.qkv")
     q, k, v = _split_heads(qkv, TOWER_HEADS)
     attended = functional.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2)
@@ -55,15 +65,15 @@ def tower_block(x: Tensor, weights: Group, condition: Tensor | None) -> Tensor:
     return x + _layer_scale(linear(inner, weights, "mlp.fc2"), weights, "ls2")
 
 
-def _rotate(x: Tensor, turn: tuple[Tensor, Tensor]) -> Tensor:
+def _rotate(x: Tensor, rope: tuple[Tensor, Tensor]) -> Tensor:
     first, second = x.chunk(2, dim=-1)
-    return x * turn[0] + torch.cat([-second, first], dim=-1) * turn[1]
+    return x * rope[0] + torch.cat([-second, first], dim=-1) * rope[1]
 
 
 def llama_layer(
     x: Tensor,
     weights: Group,
-    turn: tuple[Tensor, Tensor],
+    rope: tuple[Tensor, Tensor],
     mask: Tensor | None,
     cache: tuple[Tensor, Tensor] | None,
     positions: Tensor,
@@ -74,19 +84,19 @@ def llama_layer(
     Args:
         x: (B, T, width).
         weights: This layer's.
-        turn: RoPE's cosines and sines, each (B, 1, T, head width).
+        rope: RoPE's cosines and sines, each (B, 1, T, head width).
         mask: (B, 1, 1, keys), true where a key may be seen; None for causal attention within `x`.
         cache: Keys and values, (B, heads, slots, head width), which `x` is written into. With a
             mask, attention is over the cache.
         positions: (B, T), which are also the slots of the cache.
         epsilon: Of the norms.
     """
-    heads = x.shape[2] // turn[0].shape[3]
+    heads = x.shape[2] // rope[0].shape[3]
     qkv = linear(
         rms_norm(x, weights["input_layernorm.weight"], epsilon), weights, "self_attn.qkv_proj"
     )
     q, k, v = _split_heads(qkv, heads)
-    q, k = _rotate(q, turn), _rotate(k, turn)
+    q, k = _rotate(q, rope), _rotate(k, rope)
     if cache is not None:
         rows = torch.arange(len(x), device=x.device)[:, None]
         cache[0][rows, :, positions] = k.transpose(1, 2)

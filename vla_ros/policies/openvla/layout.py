@@ -5,13 +5,24 @@ from dataclasses import dataclass
 
 Shapes = dict[str, tuple[int, ...]]
 
-IMAGE_SIDE, PATCH_SIDE, PATCHES = 224, 14, 256
+# In pixels: both towers take square images of this side,
+IMAGE_SIDE = 224
+# and cut them into square patches of this side.
+PATCH_SIDE = 14
+# Patches in an image. Each becomes one of Llama's tokens.
+PATCHES = (IMAGE_SIDE // PATCH_SIDE) ** 2
+# Attention heads in either tower, which the tensors' shapes do not show.
 TOWER_HEADS = 16
-DINO, SIGLIP = "vision_backbone.featurizer.", "vision_backbone.fused_featurizer."
+# Residual blocks in OFT's L1 action head.
+HEAD_BLOCKS = 2
+
+# How the checkpoints' names for each part begin.
+DINO = "vision_backbone.featurizer."
+SIGLIP = "vision_backbone.fused_featurizer."
 LLAMA = "language_model.model."
 LM_HEAD = "language_model.lm_head.weight"
-HEAD, PROPRIO = "action_head.model.", "proprio_projector."
-HEAD_BLOCKS = 2
+HEAD = "action_head.model."
+PROPRIO = "proprio_projector."
 
 
 @dataclass(frozen=True)

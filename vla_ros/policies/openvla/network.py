@@ -19,6 +19,7 @@ from vla_ros.policies.openvla.prompts import END_TOKEN
 from vla_ros.policies.openvla.vision import Normalisation, Vision
 from vla_ros.policies.openvla.weights import Weights
 
+# Of the L1 head's layer norms: torch's default.
 _HEAD_EPSILON = 1e-5
 
 
@@ -60,6 +61,8 @@ class Blocks(NamedTuple):
 
 
 class Network:
+    """The towers, Llama and the action head, as functions of `weights`."""
+
     def __init__(
         self, layout: Layout, weights: Weights, normalisation: Normalisation, dtype: torch.dtype
     ) -> None:
@@ -74,6 +77,13 @@ class Network:
         self._frequencies = (1 / layout.llama.rope_theta**exponents).to(self._lm_head.device)
 
     def step(self, given: StepInput, decoding: Decoding, blocks: Blocks = Blocks()) -> StepOutput:  # noqa: B008
+        """Decide for a batch.
+
+        Args:
+            given: The batch, on the weights' device.
+            decoding: How many values to give, and how.
+            blocks: The plain or the compiled blocks.
+        """
         if decoding.kind == "autoregressive":
             return self._autoregressive(given, decoding, blocks)
         return self._parallel(given, decoding, blocks)
@@ -84,12 +94,16 @@ class Network:
         shape = (len(x), self._layout.llama.num_attention_heads, len(slots), self._head_width)
         caches = [(x.new_zeros(shape), x.new_zeros(shape)) for _ in self._layers]
         x = self._decoder(x, slots[None, : x.shape[1]].repeat(len(x), 1), None, caches, blocks)
-        hidden = self._read(x, last)
+        hidden = self._hidden_at(x, last)
 
         steps = []
         for index in range(decoding.values):
             noise = given.noise[:, index : index + 1]
-            steps.append(self._choose(hidden, noise, decoding, anywhere=not decoding.temperature))
+            steps.append(
+                self._choose_tokens(
+                    hidden, noise, decoding, whole_vocabulary=not decoding.temperature
+                )
+            )
             if index + 1 < decoding.values:
                 # Each token takes the next slot after its own prompt, over the padding.
                 position = last + 1 + index
@@ -119,15 +133,19 @@ class Network:
             mask = (positions <= last + count + 1)[:, None, None]
         x = self._decoder(x, positions, mask, None, blocks)
         # The read-out starts on the prompt's last token, one place before the first zero vector.
-        hidden = self._read(x, last + columns[:count])
+        hidden = self._hidden_at(x, last + columns[:count])
         if self._head:
-            return StepOutput(hidden, self._regress(hidden, decoding))
-        return self._choose(hidden, given.noise, decoding, anywhere=False)
+            return StepOutput(hidden, self._l1_head(hidden, decoding))
+        return self._choose_tokens(hidden, given.noise, decoding, whole_vocabulary=False)
 
     def _sequence(
         self, given: StepInput, text: Tensor, condition: Tensor | None, blocks: Blocks
     ) -> tuple[Tensor, Tensor]:
-        """Put patches and proprioception after the first token. Also return each prompt's end."""
+        """Insert the image patches and proprioception after the text's first token.
+
+        Returns:
+            Llama's input, (B, T, width), and the position of each prompt's last token, (B, 1).
+        """
         pixels = self.vision.pixel_values(given.images).to(self._dtype)
         inserted = [self.vision(pixels, condition, blocks.tower)]
         if self._proprio:
@@ -147,35 +165,39 @@ class Network:
         blocks: Blocks,
     ) -> Tensor:
         angles = (positions[:, None, :, None] * self._frequencies).repeat(1, 1, 1, 2)
-        turn = (angles.cos().to(x.dtype), angles.sin().to(x.dtype))
+        rope = (angles.cos().to(x.dtype), angles.sin().to(x.dtype))
         epsilon = self._layout.llama.rms_norm_eps
         for index, weights in enumerate(self._layers):
             cache = caches[index] if caches else None
-            x = blocks.llama(x, weights, turn, mask, cache, positions, epsilon)
+            x = blocks.llama(x, weights, rope, mask, cache, positions, epsilon)
         return x
 
     def _embed(self, ids: Tensor) -> Tensor:
         return functional.embedding(ids, self._llama["embed_tokens.weight"]).to(self._dtype)
 
-    def _read(self, x: Tensor, positions: Tensor) -> Tensor:
+    def _hidden_at(self, x: Tensor, positions: Tensor) -> Tensor:
         return self._final_norm(x.gather(1, positions[..., None].expand(-1, -1, x.shape[2])))
 
     def _final_norm(self, x: Tensor) -> Tensor:
         return layers.rms_norm(x, self._llama["norm.weight"], self._layout.llama.rms_norm_eps)
 
-    def _choose(
-        self, hidden: Tensor, noise: Tensor, decoding: Decoding, anywhere: bool
+    def _choose_tokens(
+        self, hidden: Tensor, noise: Tensor, decoding: Decoding, whole_vocabulary: bool
     ) -> StepOutput:
-        """Pick among the action tokens or, if `anywhere`, in the whole vocabulary."""
+        """Pick a token for each hidden state, by default among the action tokens only."""
         rows = (
-            self._lm_head if anywhere else self._lm_head[ACTION_TOKENS.start : ACTION_TOKENS.stop]
+            self._lm_head
+            if whole_vocabulary
+            else self._lm_head[ACTION_TOKENS.start : ACTION_TOKENS.stop]
         )
         logits = functional.linear(hidden, rows.to(hidden.dtype)).float()
         scores = logits / decoding.temperature + noise if decoding.temperature else logits
-        tokens = scores.argmax(dim=2) + (0 if anywhere else ACTION_TOKENS.start)
+        tokens = scores.argmax(dim=2) + (0 if whole_vocabulary else ACTION_TOKENS.start)
         return StepOutput(hidden, tokens, logits)
 
-    def _regress(self, hidden: Tensor, decoding: Decoding) -> Tensor:
+    def _l1_head(self, hidden: Tensor, decoding: Decoding) -> Tensor:
+        """Map hidden states, (B, values, width), to normalised actions, (B, values)."""
+
         def layer(x: Tensor, norm: str, name: str) -> Tensor:
             return layers.linear(
                 layers.layer_norm(x, self._head, norm, _HEAD_EPSILON), self._head, name

@@ -54,6 +54,8 @@ class Rollout:
 
 
 class OpenVlaPolicy(TorchPolicy):
+    """OpenVLA or OpenVLA-OFT. After `warm_up`, `predict` takes the fast path where it can."""
+
     def __init__(self, files: CheckpointFiles, settings: Settings, device: torch.device) -> None:
         super().__init__(device)
         self._layout, self._settings = files.layout, settings
@@ -65,7 +67,7 @@ class OpenVlaPolicy(TorchPolicy):
         self._weights = Weights(files.layout.shapes(), files.tensors(), device, stored_as)
         self._network = Network(self._layout, self._weights, self._normalisation, self._dtype)
         self._fast: FastStep | None = None
-        self._warm, self._compiles = False, True
+        self._warm, self._can_compile = False, True
 
     def warm_up(self) -> None:
         """Check the contract against the model, and on CUDA compile, capture and check the step."""
@@ -160,14 +162,14 @@ class OpenVlaPolicy(TorchPolicy):
         ]
 
     def _fast_step(self, examples: Sequence[StepInput]) -> FastStep:
-        if self._compiles:
+        if self._can_compile:
             try:
                 blocks = compiled_blocks(self.device)
                 return FastStep(self._network, self._decoding, blocks, examples, self.device)
             except torch.OutOfMemoryError:
                 raise
             except Exception as error:  # compilers fail in many ways
-                self._compiles = False
+                self._can_compile = False
                 _log.warning(
                     "The compiled blocks failed, so the fast path tries the slower plain ones. "
                     "Compiling needs gcc and Python.h (apt install build-essential python3-dev). "
@@ -177,7 +179,7 @@ class OpenVlaPolicy(TorchPolicy):
         return FastStep(self._network, self._decoding, Blocks(), examples, self.device)
 
     def _check_contract(self, folder: Path) -> None:
-        """A restart would obey the folder's own contract, so a swap may not ignore it."""
+        """Refuse new weights whose contract file differs, since a restart would obey that file."""
         running = self._settings.folder_contract
         if running is not None and (folder / CONTRACT_FILE).is_file():
             check_same_contract(Contract.load(folder), running, folder)
@@ -210,6 +212,7 @@ class OpenVlaPolicy(TorchPolicy):
         decoding: Decoding,
         generator: torch.Generator | None = None,
     ) -> StepInput:
+        """Check and preprocess `rollout`'s arguments into tensors on the host."""
         check_instructions(instructions)
         size = len(instructions)
         rows = checked_images(images, size, len(self.contract.cameras))
@@ -238,6 +241,7 @@ class OpenVlaPolicy(TorchPolicy):
             )
 
     def _actions(self, output: StepOutput) -> Array:
+        """Return the un-normalised actions, (B, steps, dimensions)."""
         choices = output.choices.cpu().numpy()
         if not output.hidden.isfinite().all():  # an argmax of NaN would still be a token
             raise CheckpointError("the model's output is NaN or infinite")

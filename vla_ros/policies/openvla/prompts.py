@@ -6,9 +6,13 @@ from tokenizers import Tokenizer
 
 from vla_ros.errors import CheckpointError, InputError
 
-END_TOKEN, PAD_TOKEN = 2, 32000
+# Llama's </s>.
+END_TOKEN = 2
+# The token that OpenVLA adds to Llama's vocabulary for padding.
+PAD_TOKEN = 32000
 # SentencePiece's lone space. In training it stood between "Out:" and the first action token.
 _SPACE_TOKEN = 29871
+# Far longer than any real instruction. It bounds the time and memory of one step.
 _MAX_CHARACTERS = 1000
 
 

@@ -16,6 +16,7 @@ from vla_ros.policies.presets import Preset
 from vla_ros.schema import Schema, explaining
 
 _DTYPE_NAMES = {"fp32": "float32", "bf16": "bfloat16", "fp16": "float16"}
+# Steps in a chunk of verl's discrete variant, assumed when no preset or option says.
 _VERL_CHUNK = 8
 
 
@@ -58,7 +59,14 @@ class Scaling:
 
 @dataclass(frozen=True)
 class Settings:
-    """`folder_contract` is set when the checkpoint's own contract file serves as the preset."""
+    """Everything but the files that decides how a checkpoint is run.
+
+    Attributes:
+        options: The user's, which come before the preset's.
+        preset: What the actions mean, if that is known.
+        parallel: True for `openvla-oft`, and false for `openvla`.
+        folder_contract: The checkpoint's own contract file, if that serves as the preset.
+    """
 
     options: OpenVlaOptions
     preset: Preset | None
@@ -70,6 +78,7 @@ class Settings:
         return self._setting("image_pipeline", "crop" if self.parallel else "plain")
 
     def scaling(self, statistics: dict[str, Any], layout: Layout) -> Scaling:
+        """Return the bounds of the chosen dataset, checked against the model's widths."""
         preferred = self.preset.options.get("unnorm_key", "") if self.preset else ""
         key = choose_key(statistics, self.options.unnorm_key, preferred)
         kind = self._setting("bounds", "quantile")
@@ -84,16 +93,15 @@ class Settings:
         return Scaling(action, proprio)
 
     def decoding(self, layout: Layout, dimensions: int) -> Decoding:
+        """Return how to decode steps of `dimensions` values, or raise if the files disagree."""
         options = self.options
         if not self.parallel:
             if layout.head_dimensions or layout.proprio_width or layout.film:
                 raise ConfigError(
                     "This checkpoint has OFT's extra files; use the policy openvla-oft."
                 )
-            if (options.chunk or 1, options.images or 1) != (
-                1,
-                1,
-            ) or options.attention == "bidirectional":
+            several = (options.chunk or 1) > 1 or (options.images or 1) > 1
+            if several or options.attention == "bidirectional":
                 raise ConfigError(
                     "openvla takes one image and gives one step, with causal attention. "
                     "For more, use the policy openvla-oft."

@@ -10,7 +10,8 @@ from vla_ros.policies.torch_policy import check_finite
 
 Group = dict[str, Tensor]
 
-# A part's ending: the ending of its stack, its place there, and the number of parts.
+# For the last words of a tensor's name: those of the stack that holds it, its index in that
+# stack, and how many tensors the stack holds.
 _STACKED = {
     "q_proj.weight": ("qkv_proj.weight", 0, 3),
     "k_proj.weight": ("qkv_proj.weight", 1, 3),
@@ -20,14 +21,21 @@ _STACKED = {
 }
 
 
-def _place(name: str) -> tuple[str, int, int]:
+def _stack_of(name: str) -> tuple[str, int, int]:
     *path, layer, kind = name.split(".")
     ending, index, count = _STACKED.get(f"{layer}.{kind}", (f"{layer}.{kind}", 0, 1))
     return ".".join([*path, ending]), index, count
 
 
 class Weights:
-    """With no `dtype`, each tensor keeps the one that it comes in."""
+    """A model's tensors on one device.
+
+    Args:
+        shapes: The name and shape of each.
+        tensors: Their values, which are copied one at a time.
+        device: Where to keep them.
+        dtype: What to keep them in. With None, each keeps the one that it comes in.
+    """
 
     def __init__(
         self,
@@ -39,7 +47,7 @@ class Weights:
         self._shapes = shapes
         self._stacks: dict[str, Tensor] = {}
         for name, tensor in tensors:
-            key, _, count = _place(name)
+            key, _, count = _stack_of(name)
             if key not in self._stacks:
                 shape = (count * len(tensor), *tensor.shape[1:])
                 self._stacks[key] = torch.empty(shape, device=device, dtype=dtype or tensor.dtype)
@@ -58,5 +66,5 @@ class Weights:
             self._stacks[key] = self._stacks[key].to(device)
 
     def _view(self, name: str) -> Tensor:
-        key, index, count = _place(name)
+        key, index, count = _stack_of(name)
         return self._stacks[key].chunk(count)[index]

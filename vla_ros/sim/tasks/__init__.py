@@ -21,7 +21,7 @@ def stage(config: Config, episode: int) -> tuple[Scene, str]:
 
 
 def unnamed_targets(config: Config) -> Iterator[str]:
-    """Warn of each thing that the judge will ask for, and the instruction cannot be naming."""
+    """Yield a warning if the judge expects a colour or target that the instruction cannot name."""
     default = TASKS[config.simulation.task].instruction
     for key in ("color", "target"):
         named = f"{{{key}}}" in (config.instruction or default) or getattr(config.simulation, key)

@@ -8,9 +8,19 @@ from vla_ros.sim.judging import Judge, Result
 from vla_ros.sim.scene import BLOCK_HALF_SIDE_M, Vector
 from vla_ros.sim.tasks.task import OPENINGS, Task
 
-_GRASP_M, _CLEAR_M, _HOVER_M, _CARRY_M = 0.022, 0.07, 0.11, 0.17  # heights of the tool
+# The tool's height when it grasps: level with the middle of a block.
+_GRASP_M = 0.022
+# Below this height the fingers could hit a block, so the tool rises before it moves far sideways.
+_CLEAR_M = 0.07
+# The height at which it travels to the block, or opens after a miss.
+_HOVER_M = 0.11
+# The height to which it lifts, well past what the judge asks for.
+_CARRY_M = 0.17
+# How long the fingers are given to close before the lift.
 _CLOSING_S = 0.3
+# A pick succeeds once the block has been this far above the table,
 _LIFTED_M = 0.08
+# for this long.
 _HELD_NS = 300_000_000
 
 _VERBS = ("pick up", "pick", "grab", "grasp", "lift", "lift up", "take", "get", "hold", "raise")
@@ -32,13 +42,13 @@ _ENDINGS = ("", "", "", ".", " please", " from the table", " for me", " and hold
 class PickExpert(Expert):
     """Sinks towards the target as it lines up, closes and lifts. After a miss it tries again."""
 
-    _closed_s: float | None = None
+    _closed_s: float | None = None  # the time since the fingers were told to close
 
     def _intent(self) -> Intent:
         point_m = self._goal()
         return Intent(point_m, closed=self._closed_s is not None)
 
-    def _room(self) -> float:
+    def _noise_share(self) -> float:
         return float(np.clip((self._point[2] - _GRASP_M) / 0.08, 0.3, 1.0))
 
     def _with_block(self) -> Vector:
@@ -46,9 +56,10 @@ class PickExpert(Expert):
         return np.array([*self._point[:2], _CARRY_M])
 
     def _goal(self) -> Vector:
+        """Return the point in m to head for, (3,), and decide when the fingers close or open."""
         tool, block = self._cell.tool_m, self._cell.blocks_m[0]
         finger = self._cell.positions[6] / FINGER_CLOSED_M
-        if self._closed_s is not None and finger > 0.85:
+        if self._closed_s is not None and finger > 0.85:  # shut on nothing, so try again
             self._closed_s = None
         if self._closed_s is not None:
             self._closed_s += self._period_s
@@ -72,7 +83,7 @@ class PickJudge(Judge):
 
     timeout_ns = 10_000_000_000
 
-    def _standing(self) -> tuple[Result, str]:
+    def _result_so_far(self) -> tuple[Result, str]:
         if wrong := self._wrong_block():
             return "wrong_object", wrong
         color, height_m = self._cell.scene.colors[0], self._cell.blocks_m[0, 2] - BLOCK_HALF_SIDE_M

@@ -11,10 +11,23 @@ from vla_ros.sim.scene import TARGETS, Vector
 from vla_ros.sim.tasks.pick import THINGS, PickExpert
 from vla_ros.sim.tasks.task import OPENINGS, Task
 
-_RELEASE_M, _CLEAR_M, _CARRY_M = 0.045, 0.075, 0.13  # heights of the tool
+# The tool's height when it lets go, with the block just above the target.
+_RELEASE_M = 0.045
+# Above this height the fingers are clear of a block that lies on the table.
+_CLEAR_M = 0.075
+# The height at which it carries the block over the others.
+_CARRY_M = 0.13
+# The range of factors on the expert's speed. Each pause draws a new one.
 _PACE = (0.65, 1.25)
-_PAUSES_PER_S, _PAUSE_S = 0.3, (0.15, 0.5)
-_WITHIN_M, _RESTING_M = 0.05, 0.03  # of the block's centre, from the target's and from the table
+# How often it pauses, on average.
+_PAUSES_PER_S = 0.3
+# The range of a pause's length.
+_PAUSE_S = (0.15, 0.5)
+# A block whose centre is within this distance of a target's is on that target.
+_WITHIN_M = 0.05
+# A block whose centre is below this height has been put down.
+_RESTING_M = 0.03
+# How long it must lie there, with the fingers clear, before it counts.
 _LEFT_NS = 200_000_000
 
 _VERBS = ("put", "place", "move", "set", "drop", "bring", "take", "carry")
@@ -64,7 +77,7 @@ class PlaceJudge(Judge):
 
     timeout_ns = 12_000_000_000
 
-    def _standing(self) -> tuple[Result, str]:
+    def _result_so_far(self) -> tuple[Result, str]:
         if wrong := self._wrong_block():
             return "wrong_object", wrong
         scene, (x, y, z) = self._cell.scene, self._cell.blocks_m[0].tolist()

@@ -10,10 +10,15 @@ from vla_ros.sim.expert import Expert, ExpertCommand, Intent
 from vla_ros.sim.judging import Judge, Result
 from vla_ros.sim.tasks.task import OPENINGS, Task
 
+# Pushing this far past the click fails the attempt.
 OVERTRAVEL_M = 0.012
-_TOUCH_M = TOP_M + 0.012  # the fingertips reach past the tool's point
+# The tool's height when it touches the button: the fingertips reach past the tool's point.
+_TOUCH_M = TOP_M + 0.012
+# Above this height it has let go.
 _CLEAR_M = _TOUCH_M + 0.01
+# The steady speed at which the expert pushes.
 _PRESS_M_S = 0.03
+# The most frames for which the robot pushes on after the expert retreats, to imitate latency.
 _MOST_LATE_PERIODS = 2
 
 _VERBS = ("press", "push", "click", "hit", "press down", "push in")
@@ -33,13 +38,13 @@ class PressExpert(Expert):
         super().__init__(cell, period_s, rng)
         assert cell.button is not None
         self._button = cell.button
-        self._felt = False
+        self._felt_click = False
         self._late_periods = int(rng.integers(_MOST_LATE_PERIODS + 1))
 
     def command(self) -> ExpertCommand:
-        before_m, retreating = self._point, self._felt
+        before_m, retreating = self._point, self._felt_click
         command = super().command()
-        self._felt = self._button.clicked
+        self._felt_click = self._button.clicked
         if not (retreating and self._late_periods):
             return command
         self._late_periods -= 1
@@ -49,14 +54,14 @@ class PressExpert(Expert):
 
     def _intent(self) -> Intent:
         button, height_m = self._cell.scene.props[0], float(self._point[2])
-        if self._felt:
+        if self._felt_click:
             return Intent(np.array([*button, _TOUCH_M + 0.1]), True)
         off_m = float(np.linalg.norm(self._cell.tool_m[:2] - button))
         if off_m > 0.015 and height_m > _TOUCH_M:
             return Intent(np.array([*button, _TOUCH_M + min(0.01 + off_m, 0.07)]), True)
         return Intent(np.array([*button, min(height_m - self._lead_m(_PRESS_M_S), _TOUCH_M)]), True)
 
-    def _room(self) -> float:
+    def _noise_share(self) -> float:
         return float(np.clip((self._point[2] - _TOUCH_M) / 0.06, 0.25, 1.0))
 
 
@@ -65,7 +70,7 @@ class PressJudge(Judge):
 
     timeout_ns = 10_000_000_000
 
-    def _standing(self) -> tuple[Result, str]:
+    def _result_so_far(self) -> tuple[Result, str]:
         button = self._cell.button
         assert button is not None
         if button.depth_m > button.click_m + OVERTRAVEL_M:

@@ -14,7 +14,14 @@ OPENINGS = ("", "", "", "please ", "robot, ", "now ", "can you ", "I want you to
 
 @dataclass(frozen=True)
 class Task:
-    """`instruction` is the default wording. Demonstrations join one of each of `wordings`."""
+    """One of the cell's tasks.
+
+    Attributes:
+        instruction: The default wording, in which {color} and {target} are filled in.
+        wordings: Lists of phrases. A demonstration's instruction joins one from each list.
+        expert: The script that demonstrates it.
+        judge: What decides whether an attempt succeeded.
+    """
 
     instruction: str
     wordings: Sequence[Sequence[str]]

@@ -1,4 +1,4 @@
-"""A transformers language model part-way through its answer."""
+"""Feeds a transformers model its prompt once, and then only the new tokens of its answer."""
 
 from collections.abc import Mapping, Sequence
 from inspect import signature
@@ -10,10 +10,12 @@ from torch import Tensor
 from vla_ros.errors import CheckpointError
 
 
-class Reading:
-    """One prompt, and the key-value cache of what has been read of it and of the answer.
+class CachedPrompt:
+    """One prompt, with the key-value cache of it and of the answer so far.
 
-    `prompt` is the model's arguments for a batch of one, with `input_ids` or `inputs_embeds`.
+    Args:
+        model: A transformers model that continues a prompt.
+        prompt: Its arguments for a batch of one, with `input_ids` or `inputs_embeds`.
 
     Attributes:
         passes: How often the model has run.
@@ -23,20 +25,23 @@ class Reading:
         self.passes = 0
         self._model, self._prompt = model, prompt
         self._cache: Any = None
-        self._read = 0
+        self._cached_tokens = 0
         self._settings: dict[str, Any] = {"use_cache": True}
         known = signature(model.forward).parameters
-        self._cache_name = "cache" if "cache" in known else "past_key_values"  # transformers 5.0's
+        # In transformers 5.0 some models call the argument `cache`.
+        self._cache_name = "cache" if "cache" in known else "past_key_values"
         if "logits_to_keep" in known:
             self._settings["logits_to_keep"] = 1
 
     @torch.inference_mode()
     def logits_after(self, answer: Sequence[int]) -> Tensor:
         """Return the next token's logits, (vocabulary,). `answer` must extend the last call's."""
-        ids = torch.tensor([answer[self._read :]], dtype=torch.long, device=self._model.device)
-        inputs = {"input_ids": ids} if self.passes else self._prompt_and(ids)
+        ids = torch.tensor(
+            [answer[self._cached_tokens :]], dtype=torch.long, device=self._model.device
+        )
+        inputs = {"input_ids": ids} if self.passes else self._prompt_followed_by(ids)
         output = self._model(**inputs, **{self._cache_name: self._cache}, **self._settings)
-        self._cache, self._read = output[self._cache_name], len(answer)
+        self._cache, self._cached_tokens = output[self._cache_name], len(answer)
         self.passes += 1
         logits: Tensor = output.logits[0, -1].float().cpu()
         if not logits.max().isfinite():
@@ -46,7 +51,7 @@ class Reading:
             )
         return logits
 
-    def _prompt_and(self, ids: Tensor) -> dict[str, Any]:
+    def _prompt_followed_by(self, ids: Tensor) -> dict[str, Any]:
         inputs = dict(self._prompt)
         tails = {
             "input_ids": ids,
