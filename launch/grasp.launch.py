@@ -1,13 +1,11 @@
 """Starts policy_node and motion_node, and the planner and simulated cell if the config asks."""
 
-from functools import partial
-
 from launch import LaunchContext, LaunchDescription
 from launch.action import Action
-from launch.actions import DeclareLaunchArgument, ExecuteProcess, LogInfo, OpaqueFunction, Shutdown
-from launch.events.process import ProcessExited
+from launch.actions import DeclareLaunchArgument, GroupAction, LogInfo, OpaqueFunction
 
-from vla_ros.launching.description import PLANNER, active_python, describe
+from vla_ros.launching.actions import ProcessGroup, namespace_in
+from vla_ros.launching.description import EXPLAINED_STATUS, PLANNER, POLICY, active_python, describe
 from vla_ros.launching.isolation import announcement
 from vla_ros.parameter_file import DEFAULT_CONFIG
 
@@ -25,41 +23,34 @@ OVERRIDES = {
     "controller": ("simulation.controller", "In simulation: imitation, or ros2_control's own"),
     "episodes": ("simulation.episodes", "In simulation, how many episodes to stage and then end"),
     "dry_run": ("dry_run", "true to do everything but command the arm"),
+    "use_sim_time": ("use_sim_time", "true to go by /clock, which a simulated cell then publishes"),
+    "real_time_factor": ("simulation.real_time_factor", "The simulated cell's pace on its /clock"),
 }
 
 
-def _after_exit(name: str, event: ProcessExited, context: LaunchContext) -> list[Action]:
-    # If a model's node crashes, motion_node stays to brake and say why. Status 2 is a bad setting.
-    if context.is_shutdown or (name in ("policy_node", PLANNER) and event.returncode != 2):
-        return []
-    return [Shutdown(reason=f"{name} ended")]
+def _dispensable(name: str, status: int) -> bool:
+    """If a model's node crashes, motion_node stays, to brake and to say why."""
+    return name in (POLICY, PLANNER) and status != EXPLAINED_STATUS
 
 
 def _nodes(context: LaunchContext) -> list[Action]:
     values = context.launch_configurations
-    overrides = {key: values[name] for name, (key, _) in OVERRIDES.items()}
     description = describe(
-        values["config"], overrides, values["domain_id"] or None, active_python()
+        values["config"],
+        {key: values[name] for name, (key, _) in OVERRIDES.items()},
+        values["domain_id"] or None,
+        active_python(),
+        namespace=namespace_in(context),
     )
     domain = description.isolated_domain
-    return [
-        *([] if domain is None else [LogInfo(msg=announcement(domain))]),
-        *(
-            ExecuteProcess(
-                cmd=command,
-                name=name,
-                env=description.environment,
-                output="screen",
-                on_exit=partial(_after_exit, name),
-            )
-            for name, command in description.commands.items()
-        ),
-    ]
+    notices = [] if domain is None else [LogInfo(msg=announcement(domain))]
+    return [*notices, *ProcessGroup(description, _dispensable).actions.values()]
 
 
 def generate_launch_description() -> LaunchDescription:
     arguments = {
         "config": (DEFAULT_CONFIG, "A robot's file, or the name of a shipped one"),
+        "namespace": ("", "For the nodes, and so for the config's relative topics"),
         "domain_id": ("", "The ROS domain; a simulation picks a free one by default"),
         **{name: ("", f"{text}. Default: the config's") for name, (_, text) in OVERRIDES.items()},
     }
@@ -67,4 +58,5 @@ def generate_launch_description() -> LaunchDescription:
         DeclareLaunchArgument(name, default_value=default, description=text)
         for name, (default, text) in arguments.items()
     ]
-    return LaunchDescription([*declarations, OpaqueFunction(function=_nodes)])
+    # The group keeps these defaults from a file that includes this one.
+    return LaunchDescription([GroupAction([*declarations, OpaqueFunction(function=_nodes)])])

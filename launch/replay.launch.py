@@ -1,14 +1,19 @@
 """Runs policy_node and motion_node on a bag, with `ros2 bag play`, away from any robot."""
 
-from functools import partial
 from pathlib import Path
 
 from launch import LaunchContext, LaunchDescription
 from launch.action import Action
-from launch.actions import DeclareLaunchArgument, ExecuteProcess, LogInfo, OpaqueFunction, Shutdown
+from launch.actions import (
+    DeclareLaunchArgument,
+    ExecuteProcess,
+    GroupAction,
+    LogInfo,
+    OpaqueFunction,
+)
 from launch.events.process import ProcessExited
 
-from vla_ros.errors import VlaRosError
+from vla_ros.launching.actions import ProcessGroup, fail_at_the_end, namespace_in
 from vla_ros.launching.description import active_python
 from vla_ros.launching.isolation import announcement
 from vla_ros.launching.replay import describe_replay
@@ -23,16 +28,6 @@ OVERRIDES = {
 }
 
 
-def _then(actions: list[Action], event: ProcessExited, context: LaunchContext) -> list[Action]:
-    if context.is_shutdown:
-        return []
-    if event.returncode != 0:  # only an exception makes `ros2 launch` itself fail
-        raise VlaRosError(
-            f"{event.process_name} ended with status {event.returncode}; its reason is above."
-        )
-    return actions
-
-
 def _processes(context: LaunchContext) -> list[Action]:
     values = context.launch_configurations
     replay = describe_replay(
@@ -43,42 +38,46 @@ def _processes(context: LaunchContext) -> list[Action]:
         values["domain_id"] or None,
         active_python(),
         rosbag2=True,
+        namespace=namespace_in(context),
     )
+    # The nodes start after the check, when an including file has moved on to other settings.
+    scope = dict(values)
+    restore = OpaqueFunction(function=lambda later: later.launch_configurations.update(scope))
+    nodes = GroupAction([restore, *ProcessGroup(replay.nodes).actions.values()], forwarding=False)
 
-    def process(name: str, command: list[str], after: list[Action]) -> Action:
-        environment, on_exit = replay.nodes.environment, partial(_then, after)
-        return ExecuteProcess(
-            cmd=command, name=name, env=environment, output="screen", on_exit=on_exit
-        )
+    def after_check(event: ProcessExited, context: LaunchContext) -> list[Action]:
+        if context.is_shutdown:
+            return []
+        return [fail_at_the_end("replay_check", event.returncode) if event.returncode else nodes]
 
-    nodes = [
-        process(name, command, [Shutdown(reason=f"{name} ended")])
-        for name, command in replay.nodes.commands.items()
-    ]
-    return [
-        LogInfo(msg=announcement(replay.domain, "Replay")),
-        process("replay_check", replay.check, nodes),
-    ]
+    check = ExecuteProcess(
+        cmd=replay.check,
+        name="replay_check",
+        env=replay.nodes.environment,
+        output="screen",
+        on_exit=after_check,
+    )
+    return [LogInfo(msg=announcement(replay.domain, "Replay")), check]
 
 
 def generate_launch_description() -> LaunchDescription:
     declare = DeclareLaunchArgument
-    return LaunchDescription(
-        [
-            declare("bag", description="A bag's folder or file"),
-            declare(
-                "loop",
-                default_value="false",
-                choices=["true", "True", "false", "False"],
-                description="true to play the bag again and again",
-            ),
-            declare(
-                "config",
-                default_value=DEFAULT_CONFIG,
-                description="The file of the robot that was recorded, or the name of a shipped one",
-            ),
-            declare("domain_id", default_value="", description="Default: a free ROS domain"),
-            *(declare(key, default_value="", description=text) for key, text in OVERRIDES.items()),
-            OpaqueFunction(function=_processes),
-        ]
-    )
+    declarations = [
+        declare("bag", description="A bag's folder or file"),
+        declare(
+            "loop",
+            default_value="false",
+            choices=["true", "True", "false", "False"],
+            description="true to play the bag again and again",
+        ),
+        declare(
+            "config",
+            default_value=DEFAULT_CONFIG,
+            description="The file of the robot that was recorded, or the name of a shipped one",
+        ),
+        declare("namespace", default_value="", description="The one that the bag was recorded in"),
+        declare("domain_id", default_value="", description="Default: a free ROS domain"),
+        *(declare(key, default_value="", description=text) for key, text in OVERRIDES.items()),
+    ]
+    # The group keeps these defaults from a file that includes this one.
+    return LaunchDescription([GroupAction([*declarations, OpaqueFunction(function=_processes)])])

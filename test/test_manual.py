@@ -24,6 +24,7 @@ from typer.testing import CliRunner
 from vla_ros import Contract, names
 from vla_ros.cli import app
 from vla_ros.config import load_config, load_platform
+from vla_ros.config.keys import keys_of
 from vla_ros.parameter_file import find_config
 from vla_ros.planner.labelled import read_labelled
 
@@ -38,7 +39,7 @@ ROBOT = Path("my_robot.yaml")
 # The first pattern that matches a command says why it is only checked.
 NOT_RUN = {
     r"vla-ros (demo|run|record|serve|doctor --)": "it runs in real time, as the live tests do",
-    r"python examples/call_service.py ": "it needs running nodes, which a live test gives it",
+    r"vla-ros call ": "it needs running nodes, which a live test gives it",
     r"vla-ros (plan|train .*--vision-encoder) ": "it downloads a large model",
     r"accelerate launch ": "it needs GPUs",
     r"(\w+=\S+ )*ros2 ": "it needs a ROS distribution",
@@ -96,6 +97,8 @@ def look_up(table, command):
 
 def check_verb(verb, *arguments):
     options = get_command(app).commands[verb].make_context(verb, list(arguments)).params
+    if verb == "call":
+        assert f"vla/{options['service']}" in vars(names).values()
     if options.get("config"):
         platform = load_platform(options["config"], {})
         if options.get("labelled"):
@@ -139,10 +142,14 @@ def check(words):
             load_config(given.get("config", "ur5e_sim"), overrides)
         case ["ros2", "service", "call", name, "std_srvs/srv/Trigger"]:
             assert name in ours
-        case ["ros2", "topic", "echo", name] | ["python", "examples/call_service.py", name]:
+        case ["ros2", "topic", "echo", name]:
             assert name in ours
         case ["ros2", "param", "set", "/policy_node", key, value]:
             load_config(overrides={key: value})
+        case ["ros2", "param", "describe", "/motion_node", key]:
+            assert key in {each.name for each in keys_of(load_config())}
+        case ["ros2", "param", "dump", node]:
+            assert (ROOT / f"vla_ros/nodes{node}.py").is_file()
         case ["make", "-C", _, *rest] | ["make", *rest]:
             check_make(rest)
         case [_, "install", wanted] if extras := re.search(r"\[(.+)\]", wanted):

@@ -1,12 +1,12 @@
 # The controller manager of the simulated cell, with simulation.controller: ros2_control.
 # sim_node gives it mock hardware, and loads and activates the controller.
-controller_manager:
+/**/controller_manager:
   ros__parameters:
     update_rate: 500
     joint_trajectory_controller:
       type: joint_trajectory_controller/JointTrajectoryController
 
-joint_trajectory_controller:
+/**/joint_trajectory_controller:
   ros__parameters:
     joints:
       - shoulder_pan_joint

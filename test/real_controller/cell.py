@@ -55,6 +55,7 @@ def may_run_in_real_time():
 def manager_parameters(rate_hz, from_desired_state):
     forward = "forward_command_controller/ForwardCommandController"
     shipped = yaml.safe_load(ros2_control.shipped_file("simulated_cell.yaml").read_text())
+    shipped = {node.removeprefix("/**/"): settings for node, settings in shipped.items()}
     shipped[MANAGER]["ros__parameters"] |= {
         "update_rate": rate_hz,
         BROADCASTER: {"type": "joint_state_broadcaster/JointStateBroadcaster"},

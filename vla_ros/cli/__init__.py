@@ -2,56 +2,58 @@
 
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Iterable
+from importlib import import_module
 
 import typer
 
-from vla_ros.cli import (
-    advise,
-    collect,
-    demo,
-    doctor,
-    evaluate,
-    export,
-    inspect,
-    plan,
-    predict,
-    record,
-    rollout,
-    run,
-    serve,
-    train,
-)
 from vla_ros.cli.output import remark
 from vla_ros.errors import VlaRosError, naming_missing_extras
 
-app = typer.Typer(
-    help="Vision-language-action policies on a robot arm, over ROS 2.",
-    epilog="`vla-ros VERB --help` lists a verb's options. Start with `vla-ros demo`.",
-    subcommand_metavar="VERB [ARGS]...",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
+# In the order of --help. Each is a function in a module of the same name.
+_VERBS = (
+    "demo",
+    "rollout",
+    "doctor",
+    "run",
+    "call",
+    "predict",
+    "serve",
+    "plan",
+    "record",
+    "inspect",
+    "eval",
+    "export",
+    "collect",
+    "advise",
+    "train",
 )
-_VERBS: dict[str, Callable[..., None]] = {
-    "demo": demo.demo,
-    "rollout": rollout.rollout,
-    "doctor": doctor.doctor,
-    "run": run.run,
-    "predict": predict.predict,
-    "serve": serve.serve,
-    "plan": plan.plan,
-    "record": record.record,
-    "inspect": inspect.inspect,
-    "eval": evaluate.evaluate,
-    "export": export.export,
-    "collect": collect.collect,
-    "advise": advise.advise,
-    "train": train.train,
-}
-for name, verb in _VERBS.items():
-    app.command(name)(verb)
+# Except where Python has taken that name.
+_PYTHON_NAMES = {"eval": "evaluate"}
+
+
+def _app_with(verbs: Iterable[str]) -> typer.Typer:
+    app = typer.Typer(
+        help="Vision-language-action policies on a robot arm, over ROS 2.",
+        epilog="`vla-ros VERB --help` lists a verb's options. Start with `vla-ros demo`.",
+        subcommand_metavar="VERB [ARGS]...",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        callback=lambda: None,  # or typer would take a single verb for the whole program
+    )
+    for verb in verbs:
+        name = _PYTHON_NAMES.get(verb, verb)
+        app.command(verb)(getattr(import_module(f"vla_ros.cli.{name}"), name))
+    return app
+
+
+def __getattr__(name: str) -> typer.Typer:
+    """Give `app`, with every verb. It is built on demand, because a stop waits for each import."""
+    if name != "app":
+        raise AttributeError(f"module 'vla_ros.cli' has no attribute {name!r}")
+    return _app_with(_VERBS)
 
 
 def main() -> None:
@@ -61,7 +63,7 @@ def main() -> None:
         signal.signal(number, signal.default_int_handler)
     try:
         with naming_missing_extras():
-            app()
+            _app_with([verb for verb in sys.argv[1:2] if verb in _VERBS] or _VERBS)()
     except (VlaRosError, OSError) as error:
         remark(f"vla-ros: {error}")
         sys.exit(2)

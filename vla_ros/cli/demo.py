@@ -74,7 +74,7 @@ def demo(
         output.say(f"{report.number + 1:>4}/{episodes} {report.outcome}")
 
     with running(description) as processes, ros_context():
-        seen = VideoRecorder(0 if no_video else _FILMED_EPISODES, on_episode)
+        seen = VideoRecorder(0 if no_video else _FILMED_EPISODES, on_episode, settings.use_sim_time)
         spin(
             seen,
             settings.executor,

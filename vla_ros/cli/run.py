@@ -9,7 +9,7 @@ from typer import BadParameter, Option
 
 from vla_ros.cli import options
 from vla_ros.cli.output import remark
-from vla_ros.launching.description import PLANNER, Overrides, describe, given
+from vla_ros.launching.description import EXPLAINED_STATUS, PLANNER, Overrides, describe, given
 from vla_ros.launching.isolation import announcement, isolate_this_process
 from vla_ros.launching.keyboard import TOGGLE_PAUSE, space_bar
 from vla_ros.launching.processes import any_finished, running
@@ -36,10 +36,18 @@ def run(
     ] = None,
     loop: Annotated[bool, Option("--loop", help="Play the bag again and again.")] = False,
     domain_id: options.DomainId = None,
+    namespace: options.Namespace = "/",
+    use_sim_time: Annotated[
+        bool, Option("--use-sim-time", help="Go by /clock, which a simulated cell then publishes.")
+    ] = False,
+    real_time_factor: Annotated[
+        float | None,
+        Option(metavar="X", help="With --use-sim-time, the simulated cell's pace. Default: 1."),
+    ] = None,
 ) -> None:
     """Start the nodes on a robot, a simulation or a bag.
 
-    It does what grasp.launch.py does. A real arm moves only after vla/start.
+    It does what grasp.launch.py does. A real arm moves only after `vla-ros call start`.
     """
     import vla_ros.nodes.common.runtime  # noqa: F401  (without ROS, fail here and not in each node)
     from vla_ros.config import load_platform
@@ -49,14 +57,16 @@ def run(
         "instruction": instruction,
         "dry_run": dry_run or None,
         "simulation.controller": controller,
+        "use_sim_time": use_sim_time or None,
+        "simulation.real_time_factor": real_time_factor,
     }
     if bag is not None:
-        _replay(config, overrides, bag.expanduser(), loop, domain_id)
+        _replay(config, overrides, bag.expanduser(), loop, domain_id, namespace)
         return
     if loop:
         raise BadParameter("there is no bag to play. Give one with --bag.", param_hint="--loop")
-    load_platform(config, given(overrides))
-    description = describe(config, overrides, domain_id)
+    load_platform(config, given(overrides), namespace)
+    description = describe(config, overrides, domain_id, namespace=namespace)
     if description.isolated_domain is not None:
         remark(announcement(description.isolated_domain))
     with running(description) as processes:
@@ -69,7 +79,7 @@ def _watch(processes: dict[str, "Popen[bytes]"]) -> None:
     while not any_finished(processes):
         time.sleep(0.1)
         if planner and (status := planner.poll()) is not None:
-            if status == 2:  # a bad setting
+            if status == EXPLAINED_STATUS:  # a bad setting
                 processes[PLANNER] = planner
             else:
                 remark(f"{PLANNER} ended with status {status}; the rest go on.")
@@ -77,17 +87,17 @@ def _watch(processes: dict[str, "Popen[bytes]"]) -> None:
 
 
 def _replay(
-    config: str, overrides: Overrides, bag: Path, loop: bool, domain_id: int | None
+    config: str, overrides: Overrides, bag: Path, loop: bool, domain_id: int | None, namespace: str
 ) -> None:
     from vla_ros.config import load_config
     from vla_ros.nodes.common.runtime import ros_context
     from vla_ros.nodes.replay.checks import check_replay
 
-    settings = load_config(config, given(overrides))
-    replay = describe_replay(config, overrides, bag, loop, domain_id)
+    settings = load_config(config, {**given(overrides), "sim": False}, namespace)
+    replay = describe_replay(config, overrides, bag, loop, domain_id, namespace=namespace)
     isolate_this_process(replay.domain)
     with ros_context(arguments=[]):  # the bag's name is not for ROS to parse
-        check_replay(settings, bag, listen=domain_id is not None)
+        check_replay(settings, bag, listen=domain_id is not None, namespace=namespace)
     remark(announcement(replay.domain, "Replay"))
     with running(replay.nodes) as processes, space_bar() as pressed:
         while not any_finished(processes):

@@ -17,38 +17,106 @@ Point = tuple[Number, Number, Number]
 
 _POSITIONS = ("min_position", "max_position")
 _RATES = ("max_velocity", "max_acceleration", "max_jerk")
+# A limit may lie this far beyond the robot's files, in rad or rad/s, for having been rounded.
 _ROUNDING = 0.01
-# Where nothing gives a limit, the one before it is reached in this time.
+# Where nothing gives an acceleration, top speed is reached in this time. Likewise, where nothing
+# gives a jerk, top acceleration.
 _RISE_S = {"max_acceleration": 0.25, "max_jerk": 0.08}
 
 
 class Arm(Schema):
     """Each limit is one number for all joints, or a list in the order of `joints`."""
 
-    joints: JointNames = Field(min_length=1)
-    command_topic: Topic
-    controller: Literal["trajectory", "forward"] = "trajectory"
-    command_rate_hz: Number = Field(default=100.0, ge=10, le=1000)
-    latency_s: Latency = 0.0
-    speed_scaling_topic: Topic | None = None
+    joints: JointNames = Field(
+        min_length=1,
+        description="Exactly the controller's joints; for a forward controller, in its order.",
+    )
+    command_topic: Topic = Field(description="The controller's joint_trajectory or commands topic.")
+    controller: Literal["trajectory", "forward"] = Field(
+        default="trajectory",
+        description="The kind of controller. A forward one is sent the plan's positions one by "
+        "one.",
+    )
+    command_rate_hz: Number = Field(
+        default=100.0,
+        ge=10,
+        le=1000,
+        description="The rate of commands to a forward controller that does not give its own.",
+    )
+    latency_s: Latency = Field(
+        default=0.0, description="How late the arm acts on a command, in seconds."
+    )
+    speed_scaling_topic: Topic | None = Field(
+        default=None, description="A UR's speed scaling: Float64, in per cent."
+    )
 
-    urdf: str = ""
-    base_link: str = ""
-    tool_link: str = ""
-    joint_limits: str = ""
-    limit_scale: Number = Field(default=0.25, gt=0, le=1)
-    min_position: PerJoint = ()
-    max_position: PerJoint = ()
-    max_velocity: PositivePerJoint = ()
-    max_acceleration: PositivePerJoint = ()
-    max_jerk: PositivePerJoint = ()
+    urdf: str = Field(
+        default="",
+        description="A path or package:// address. Without it, the kinematics come from "
+        "robot_description.",
+    )
+    base_link: str = Field(
+        default="",
+        description="The frame of the workspace and of Cartesian actions. Empty is the URDF's "
+        "root.",
+    )
+    tool_link: str = Field(
+        default="",
+        description="The link that Cartesian actions move, and that must stay in the workspace.",
+    )
+    joint_limits: str = Field(
+        default="", description="A MoveIt joint_limits.yaml, as a path or package:// address."
+    )
+    limit_scale: Number = Field(
+        default=0.25,
+        gt=0,
+        le=1,
+        description="The share of the files' velocity, acceleration and jerk that is used.",
+    )
+    min_position: PerJoint = Field(
+        default=(), description="Each joint's lowest position, in rad or m. Default: the files'."
+    )
+    max_position: PerJoint = Field(
+        default=(), description="Each joint's highest position, in rad or m. Default: the files'."
+    )
+    max_velocity: PositivePerJoint = Field(
+        default=(),
+        description="Each joint's top speed, in rad/s or m/s. Default: the files', scaled.",
+    )
+    max_acceleration: PositivePerJoint = Field(
+        default=(),
+        description="Each joint's top acceleration, in rad/s² or m/s². Default: the files', "
+        "scaled.",
+    )
+    max_jerk: PositivePerJoint = Field(
+        default=(),
+        description="Each joint's top jerk, in rad/s³ or m/s³. Default: the files', scaled.",
+    )
 
-    max_tracking_error: PositivePerJoint = Field(default=(0.15,), min_length=1)
-    max_first_step: PositivePerJoint = Field(default=(0.5,), min_length=1)
-    workspace_min_m: Point | None = None
-    workspace_max_m: Point | None = None
-    floor_m: Number | None = None
-    home: tuple[Number, ...] = ()
+    max_tracking_error: PositivePerJoint = Field(
+        default=(0.15,),
+        min_length=1,
+        description="How far a joint may be from its command, in rad or m.",
+    )
+    max_first_step: PositivePerJoint = Field(
+        default=(0.5,),
+        min_length=1,
+        description="How far a chunk's first target may be from the arm, in rad or m.",
+    )
+    workspace_min_m: Point | None = Field(
+        default=None,
+        description="The lowest x, y and z of the box that the tool stays in, in base_link.",
+    )
+    workspace_max_m: Point | None = Field(
+        default=None,
+        description="The highest x, y and z of the box that the tool stays in, in base_link.",
+    )
+    floor_m: Number | None = Field(
+        default=None, description="The height in base_link that the arm stays above."
+    )
+    home: tuple[Number, ...] = Field(
+        default=(), description="The joint positions that vla/home goes to."
+    )
 
     @property
     def has_workspace(self) -> bool:
@@ -82,14 +150,14 @@ class Arm(Schema):
         files = self._files() if self.joint_limits or not all(limits.values()) else []
         for file in files:
             self._check_within(file)
-        before = ""
+        previous_key = ""  # acceleration can be derived from velocity, and jerk from acceleration
         for key in limits:
             if not limits[key]:
                 limits[key] = tuple(
-                    self._from_files(key, joint, files, limits.get(before), index)
+                    self._from_files(key, joint, files, limits.get(previous_key), index)
                     for index, joint in enumerate(self.joints)
                 )
-            before = key
+            previous_key = key
         return limits
 
     def _files(self) -> list[Limits]:
@@ -102,6 +170,7 @@ class Arm(Schema):
         return files
 
     def _check_within(self, file: Limits) -> None:
+        """Refuse a position or velocity limit in the config that is wider than a file's."""
         for key, sign in (("min_position", -1), ("max_position", 1), ("max_velocity", 1)):
             for joint, ours in zip(self.joints, self.limit(key), strict=False):
                 theirs = file[joint].get(key)
@@ -116,9 +185,10 @@ class Arm(Schema):
         key: str,
         joint: str,
         files: list[Limits],
-        before: tuple[float, ...] | None,
+        previous_limit: tuple[float, ...] | None,
         index: int,
     ) -> float:
+        """Return one joint's limit: the files' tightest, or one derived from `previous_limit`."""
         values = [limits[joint][key] for limits in files if key in limits[joint]]
         # Exporters write 0 for a rate that they do not know.
         values = [value for value in values if isfinite(value) and (key in _POSITIONS or value > 0)]
@@ -126,8 +196,8 @@ class Arm(Schema):
             return max(values) if key == "min_position" else min(values)
         if values:
             return self.limit_scale * min(values)
-        if before and key in _RISE_S:
-            return before[index] / _RISE_S[key]
+        if previous_limit and key in _RISE_S:
+            return previous_limit[index] / _RISE_S[key]
         raise ValueError(
             f"nothing gives {key} for {joint}. Set it, or name a file that has it in urdf or "
             "joint_limits"
@@ -155,12 +225,26 @@ class Arm(Schema):
 class Gripper(GripperRange):
     """`open` and `closed` are positions of `joint`, in the driver's units."""
 
-    joint: str
-    command_topic: Topic | None = None
-    action: Topic | None = None
-    max_effort: Number = Field(default=0.0, ge=0)
-    binary: bool = False
-    latency_s: Latency = 0.0
+    joint: str = Field(description="The gripper's joint in the joint states.")
+    open: float = Field(description="The joint's position when open, in the driver's units.")
+    closed: float = Field(description="The joint's position when closed, in the driver's units.")
+    command_topic: Topic | None = Field(
+        default=None,
+        description="A topic that takes a Float64MultiArray of one position. Or give action.",
+    )
+    action: Topic | None = Field(
+        default=None,
+        description="A GripperCommand or ParallelGripperCommand action. Or give command_topic.",
+    )
+    max_effort: Number = Field(
+        default=0.0, ge=0, description="The effort that is sent with each goal of the action."
+    )
+    binary: bool = Field(
+        default=False, description="Command only open or closed, and nothing between."
+    )
+    latency_s: Latency = Field(
+        default=0.0, description="How late the gripper acts on a command, in seconds."
+    )
 
     @model_validator(mode="after")
     def _one_output(self) -> "Gripper":

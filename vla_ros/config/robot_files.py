@@ -15,6 +15,7 @@ from vla_ros.schema import Number, explain
 Limits = dict[str, dict[str, float]]
 """For each joint, those of the config's limit keys that the file gives."""
 
+# Far beyond any robot's files, so that a wrong path cannot fill the memory.
 _MAX_BYTES = {"urdf": 16 * 2**20, "joint_limits": 256 * 2**10}
 _URDF_KEYS = {"lower": "min_position", "upper": "max_position", "velocity": "max_velocity"}
 _MOVEIT_KEYS = ("min_position", "max_position", "max_velocity", "max_acceleration", "max_jerk")
@@ -31,6 +32,7 @@ def read_urdf(location: str) -> str:
 
 
 def urdf_limits(location: str) -> Limits:
+    """Read a URDF's position and velocity limits. A continuous joint has no position limits."""
     limits: Limits = {}
     try:
         for joint in ElementTree.fromstring(read_urdf(location)).findall("joint"):

@@ -1,31 +1,54 @@
 """The one description of the processes, for the launch file and the command line alike."""
 
-import json
 import os
 import sys
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from vla_ros.launching.isolation import checked_domain, claim_domain, isolated
-from vla_ros.launching.ros2_control import MANAGER, simulated_manager_command
-from vla_ros.parameter_file import find_config, has_section, planner_alone, read_parameters
+from vla_ros.launching.isolation import checked_domain, checked_namespace, claim_domain, isolated
+from vla_ros.launching.node_process import NodeProcess, Value
+from vla_ros.launching.ros2_control import MANAGER, simulated_manager
+from vla_ros.parameter_file import (
+    check_simulated_topics,
+    find_config,
+    has_section,
+    is_true,
+    planner_alone,
+    read_parameters,
+)
 
-Overrides = Mapping[str, str | bool | int | float | None]
+Overrides = Mapping[str, Value | None]
 TASK_NAMES = ("pick", "place", "press")
+POLICY = "policy_node"
 PLANNER = "planner_node"
+# A node's exit status for an error that it has explained, such as a bad setting.
+EXPLAINED_STATUS = 2
+# Above these the C library gives an image's memory back, and the next must fault it in again.
+_MMAP_THRESHOLD_BYTES = 32 << 20
+_TRIM_THRESHOLD_BYTES = 64 << 20
 
 
 @dataclass(frozen=True)
 class Description:
-    """A command for each node. `isolated_domain` is None on a real robot."""
+    """The processes of one robot.
+
+    Attributes:
+        commands: Each process's whole command line, by its name.
+        environment: For all of them.
+        isolated_domain: The ROS domain of a simulation or a replay, and None on a real robot.
+        namespace: That of the nodes, such as `/` or `/left`.
+        nodes: Those of the processes that take ROS's arguments, as launch_ros wants them.
+    """
 
     commands: dict[str, list[str]]
     environment: dict[str, str]
     isolated_domain: int | None
+    namespace: str = "/"
+    nodes: Mapping[str, NodeProcess] = field(default_factory=dict)
 
 
-def given(overrides: Overrides) -> dict[str, str | bool | int | float]:
+def given(overrides: Overrides) -> dict[str, Value]:
     """Return the overrides that are neither None nor empty."""
     return {key: value for key, value in overrides.items() if value is not None and value != ""}
 
@@ -45,61 +68,74 @@ def describe(
     domain_id: int | str | None = None,
     python: str = sys.executable,
     log_level: str = "info",
+    namespace: str = "/",
 ) -> Description:
-    """Describe the nodes for a config. Each node validates it, with `overrides` laid over it."""
-    path = find_config(config)
-    parameters = {"sim": False, **read_parameters(path), **given(overrides)}
-    sim = _is_true(parameters["sim"])
+    """Describe the nodes for a config. Each node validates the config itself.
+
+    Args:
+        config: A robot's file, or the name of a shipped one.
+        overrides: Laid over the file, by dotted name. None and "" count as not given.
+        domain_id: The ROS domain. Without it a simulation claims a free one.
+        python: The interpreter for our own nodes.
+        log_level: As ROS names it.
+        namespace: For the nodes, and so for the config's relative topics.
+    """
+    path, namespace = find_config(config), checked_namespace(namespace)
+    parameters = {**read_parameters(path), **given(overrides)}
+    check_simulated_topics(parameters, namespace)
+    sim = is_true(parameters.get("sim"))
     environment = node_environment()
-    nodes: dict[str, list[str]] = {name: [] for name in own_nodes(parameters)}
+    arguments: dict[str, list[str]] = {name: [] for name in own_nodes(parameters)}
     domain = None if domain_id is None else checked_domain(domain_id)
     if sim:
         domain = claim_domain() if domain is None else domain
         environment = isolated(environment, domain)
-        nodes["sim_node"] = ["--domain-id", str(domain)]
+        arguments["sim_node"] = ["--domain-id", str(domain)]
     elif domain is not None:
         environment["ROS_DOMAIN_ID"] = str(domain)
     settings = {**with_task_checkpoint(path, overrides), "config": str(path)}
-    commands = {
-        name: node_command(python, name, own, settings, log_level) for name, own in nodes.items()
+    nodes = {
+        name: node_process(python, name, own, settings, log_level)
+        for name, own in arguments.items()
     }
     if sim and parameters.get("simulation.controller") == "ros2_control":
-        from_desired = parameters.get("simulation.interpolate_from_desired_state")
-        from_desired = from_desired is None or _is_true(from_desired)
-        commands[MANAGER] = simulated_manager_command(from_desired, log_level)
-    return Description(commands, environment, domain if sim else None)
-
-
-def _is_true(value: object) -> bool:
-    """Read as the config's own validation will read it, so that no spelling of "true" escapes."""
-    return str(value).lower() in ("true", "t", "yes", "y", "on", "1", "1.0")
+        nodes[MANAGER] = simulated_manager(parameters, namespace, log_level)
+    commands = {name: node.command(namespace) for name, node in nodes.items()}
+    return Description(commands, environment, domain if sim else None, namespace, nodes)
 
 
 def own_nodes(parameters: Collection[str]) -> list[str]:
     """Return the nodes that a config with these keys asks for, apart from the simulator."""
-    control = [] if planner_alone(parameters) else ["policy_node", "motion_node"]
+    control = [] if planner_alone(parameters) else [POLICY, "motion_node"]
     return [*control, PLANNER] if has_section(parameters, "planner") else control
 
 
-def node_command(
+def node_process(
     python: str, name: str, own: Sequence[str], parameters: Overrides, log_level: str = "info"
-) -> list[str]:
-    """Return the command for a module of `vla_ros.nodes`, with its `own` arguments."""
-    command = [python, "-m", f"vla_ros.nodes.{name}", *own, "--ros-args", "--log-level", log_level]
-    for key, value in given(parameters).items():
-        # As JSON, text stays text when ROS parses it as YAML.
-        command += ["-p", f"{key}:={json.dumps(value, ensure_ascii=False)}"]
-    return command
+) -> NodeProcess:
+    """Return the process for a module of `vla_ros.nodes`, with its `own` arguments."""
+    program = [python, "-m", f"vla_ros.nodes.{name}", *own]
+    return NodeProcess(program, given(parameters), ["--log-level", log_level])
+
+
+def node_command(python: str, name: str, own: Sequence[str], parameters: Overrides) -> list[str]:
+    """As `node_process`, as a command line for the root namespace."""
+    return node_process(python, name, own, parameters).command()
 
 
 def node_environment() -> dict[str, str]:
+    """Return this process's environment, with our defaults for what the user has not set."""
     # A model on every core, or idle threads that spin, would keep a stop waiting for one.
-    threads = str(max(len(os.sched_getaffinity(0)) // 2, 1))
-    ours = {"OMP_NUM_THREADS": threads, "OMP_WAIT_POLICY": "PASSIVE", "OPENBLAS_NUM_THREADS": "1"}
-    ours["OPENCV_FOR_THREADS_NUM"] = threads
-    # Or the C library gives each image's memory back, and the next one must fault it in again.
-    ours |= {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(64 << 20)}
-    return {**ours, **os.environ}
+    half_the_cores = str(max(len(os.sched_getaffinity(0)) // 2, 1))
+    return {
+        "OMP_NUM_THREADS": half_the_cores,
+        "OPENCV_FOR_THREADS_NUM": half_the_cores,
+        "OPENBLAS_NUM_THREADS": "1",
+        "OMP_WAIT_POLICY": "PASSIVE",
+        "MALLOC_MMAP_THRESHOLD_": str(_MMAP_THRESHOLD_BYTES),
+        "MALLOC_TRIM_THRESHOLD_": str(_TRIM_THRESHOLD_BYTES),
+        **os.environ,
+    }
 
 
 def active_python() -> str:

@@ -4,7 +4,9 @@ import os
 import random
 import re
 import socket
+import zlib
 from collections.abc import Mapping
+from contextlib import suppress
 
 from vla_ros.errors import ConfigError
 from vla_ros.names import absolute
@@ -35,6 +37,7 @@ _ROUTES_OUT = (
     "ROS_SUPER_CLIENT",
     "ZENOH_",
 )
+# Sockets in Linux's abstract namespace, which vanish with the process, however it ends.
 _claims: list[socket.socket] = []
 
 
@@ -104,6 +107,25 @@ def isolate_this_process(domain_id: int) -> None:
     environment = isolated(os.environ, domain_id)
     os.environ.clear()
     os.environ.update(environment)
+
+
+def mark_isolated(domain_id: int, namespace: str) -> None:
+    """Tell this machine, while this process lives, that the robot there is not a real one."""
+    mark = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+    _claims.append(mark)
+    with suppress(OSError):  # another process has said so already
+        mark.bind(_mark_address(domain_id, namespace))
+
+
+def is_marked_isolated(domain_id: int, namespace: str) -> bool:
+    """Whether a simulation or a replay runs on this machine in that domain and namespace."""
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as probe:
+        return probe.connect_ex(_mark_address(domain_id, namespace)) == 0
+
+
+def _mark_address(domain_id: int, namespace: str) -> str:
+    # A checksum, because an address has room for only 107 bytes.
+    return f"\0vla_ros/isolated/{domain_id}/{zlib.crc32(namespace.encode())}"
 
 
 def on_loopback() -> bool:

@@ -12,7 +12,9 @@ from vla_ros.errors import VlaRosError
 from vla_ros.launching.description import Description
 from vla_ros.launching.keyboard import TOGGLE_PAUSE
 
+# Between SIGTERM and SIGKILL. motion_node may brake for two of the longest horizons.
 _GRACE_S = 4.0
+# prctl's option for the signal that a process gets when its parent dies.
 _PR_SET_PDEATHSIG = 1
 
 Processes = Mapping[str, "subprocess.Popen[bytes]"]

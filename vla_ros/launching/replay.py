@@ -2,7 +2,6 @@
 
 import sys
 from dataclasses import dataclass
-from fnmatch import fnmatch
 from pathlib import Path
 
 from vla_ros import names
@@ -10,28 +9,25 @@ from vla_ros.launching.description import (
     Description,
     Overrides,
     given,
-    node_command,
     node_environment,
+    node_process,
     own_nodes,
 )
-from vla_ros.launching.isolation import checked_domain, claim_domain, isolated
+from vla_ros.launching.isolation import checked_domain, checked_namespace, claim_domain, isolated
+from vla_ros.launching.node_process import NodeProcess
 from vla_ros.names import absolute
-from vla_ros.parameter_file import find_config, read_parameters
+from vla_ros.parameter_file import find_config, full_topics, read_parameters
 
 PLAYER = "player_node"
-PAUSE, RESUME = "/vla/replay/pause", "/vla/replay/resume"
+# Our player's services, as they are named in the root namespace.
+PAUSE = "/vla/replay/pause"
+RESUME = "/vla/replay/resume"
 CLOCK = "/clock"
+# A step of 4 ms is well under motion_node's update period.
 CLOCK_HZ = 250
 INSTRUCTION = f"/{names.INSTRUCTION}"
 
 _ROSBAG2 = "rosbag2_player"
-_INPUT_KEYS = (
-    "cameras.*.topic",
-    "joint_states.*.topic",
-    "force.topic",
-    "second_force.topic",
-    "planner.values.*.topic",
-)
 
 
 @dataclass(frozen=True)
@@ -51,46 +47,58 @@ def describe_replay(
     domain_id: int | str | None = None,
     python: str = sys.executable,
     rosbag2: bool = False,
+    namespace: str = "/",
 ) -> Replay:
-    """Describe a dry run on a bag's clock, isolated whatever the config and `overrides` say."""
-    path = find_config(config)
+    """Describe a dry run on a bag's clock, isolated whatever the config and `overrides` say.
+
+    Args:
+        config: The file of the robot that was recorded, or the name of a shipped one.
+        overrides: Laid over the file, by dotted name.
+        bag: Its topics are played under the names that they have.
+        loop: Whether to play it again and again.
+        domain_id: The ROS domain. Without it a free one is claimed.
+        python: The interpreter for our own nodes.
+        rosbag2: Whether `ros2 bag play` is the player, in place of our own.
+        namespace: For the nodes, and so the one that the bag was recorded in.
+    """
+    path, namespace = find_config(config), checked_namespace(namespace)
     settings: Overrides = {**overrides, "config": str(path), "sim": False, "dry_run": True}
+    on_bag_time = {**settings, "use_sim_time": True}
+    on_real_time = {**settings, "use_sim_time": False}
     domain = claim_domain() if domain_id is None else checked_domain(domain_id)
     in_domain = ["--domain-id", str(domain)]
     bag_path = str(bag.absolute())  # so that no name can pass for an option
     looping = ["--loop"] if loop else []
 
-    commands = {
-        name: node_command(python, name, [], {**settings, "use_sim_time": True})
+    nodes: dict[str, NodeProcess] = {
+        name: node_process(python, name, [], on_bag_time)
         for name in own_nodes([*read_parameters(path), *given(overrides)])
     }
+    others = {}
     if rosbag2:
-        topics = _input_topics(path) + ([] if "instruction" in given(overrides) else [INSTRUCTION])
+        topics = _input_topics(path, namespace)
+        if "instruction" not in given(overrides):
+            topics.append(absolute(names.INSTRUCTION, namespace))
         # Launch gives its processes no terminal.
-        flags = [
-            "--clock",
-            str(CLOCK_HZ),
-            "--disable-keyboard-controls",
-            "--start-paused",
-            *looping,
-        ]
-        commands[_ROSBAG2] = ["ros2", "bag", "play", bag_path, *flags, "--topics", *topics]
+        flags = ["--clock", str(CLOCK_HZ), "--disable-keyboard-controls", "--start-paused"]
+        others[_ROSBAG2] = ["ros2", "bag", "play", bag_path, *flags, *looping, "--topics", *topics]
+        resume = f"/{_ROSBAG2}/resume"
     else:
         own = [bag_path, *in_domain, "--supervised", *looping]
-        commands[PLAYER] = node_command(python, PLAYER, own, settings)
-    resume = ["--resume", f"/{_ROSBAG2}/resume" if rosbag2 else RESUME]
-    commands["replay_node"] = node_command(python, "replay_node", [*in_domain, *resume], settings)
+        nodes[PLAYER] = node_process(python, PLAYER, own, on_real_time)
+        resume = absolute(RESUME.lstrip("/"), namespace)
+    own = [*in_domain, "--resume", resume]
+    nodes["replay_node"] = node_process(python, "replay_node", own, on_real_time)
 
     listen = [] if domain_id is None else ["--listen"]
-    check = node_command(python, "replay_check", [bag_path, *in_domain, *listen], settings)
-    nodes = Description(commands, isolated(node_environment(), domain), domain)
-    return Replay(check, nodes, domain)
+    check = node_process(python, "replay_check", [bag_path, *in_domain, *listen], on_real_time)
+    commands = {name: node.command(namespace) for name, node in nodes.items()} | others
+    environment = isolated(node_environment(), domain)
+    description = Description(commands, environment, domain, namespace, nodes)
+    return Replay(check.command(namespace), description, domain)
 
 
-def _input_topics(config: Path) -> list[str]:
-    topics = (
-        absolute(str(value))
-        for key, value in read_parameters(config).items()
-        if any(fnmatch(key, pattern) for pattern in _INPUT_KEYS)
-    )
-    return list(dict.fromkeys(topics))
+def _input_topics(config: Path, namespace: str) -> list[str]:
+    """Every input's key is `topic`. Those of the outputs are `command_topic` and the like."""
+    topics = full_topics(read_parameters(config), namespace)
+    return list(dict.fromkeys(topic for key, topic in topics.items() if key.endswith(".topic")))

@@ -2,16 +2,22 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from vla_ros.errors import ConfigError
-from vla_ros.parameter_file import DEFAULT_CONFIG, find_config
+from vla_ros.launching.node_process import NodeProcess, scratch_file
+from vla_ros.names import absolute
+from vla_ros.parameter_file import DEFAULT_CONFIG, find_config, is_true
 
 MANAGER = "controller_manager"
 CONTROLLER = "joint_trajectory_controller"
-# Not /robot_description, so that no other controller manager can take mock hardware for its own.
-HARDWARE_TOPIC = "/sim_node/mock_hardware"
+# Not robot_description, so that no other controller manager can take mock hardware for its own.
+HARDWARE_TOPIC = "sim_node/mock_hardware"
 LATE_COMMANDS = "fastdds_late_commands.xml"
+# The age at which that profile has a controller drop a command.
+_LIFESPAN_NS = 10_000_000
 
 
 def package_prefix(package: str) -> Path | None:
@@ -48,23 +54,51 @@ def manager_command(parameters: Path, dds_profile: Path | None, log_level: str) 
         dds_profile: Fast DDS profiles for this process alone.
         log_level: As ROS names it.
     """
+    return _manager(parameters, dds_profile, log_level).command()
+
+
+def _manager(parameters: Path, dds_profile: Path | None, log_level: str) -> NodeProcess:
     program = f"{package_prefix(MANAGER)}/lib/{MANAGER}/ros2_control_node"
-    command = [program, "--ros-args", "--log-level", log_level, "--params-file", str(parameters)]
+    arguments = ["--log-level", log_level, "--params-file", str(parameters)]
     for topic in ("robot_description", "~/robot_description"):  # Humble's is the second
-        command += ["-r", f"{topic}:={HARDWARE_TOPIC}"]
-    if dds_profile is None:
-        return command
-    variables = [f"{name}_DEFAULT_PROFILES_FILE={dds_profile}" for name in ("FASTDDS", "FASTRTPS")]
-    return ["env", *variables, *command]
+        arguments += ["-r", f"{topic}:={HARDWARE_TOPIC}"]
+    prefixes = ("FASTDDS", "FASTRTPS") if dds_profile else ()
+    variables = {f"{prefix}_DEFAULT_PROFILES_FILE": str(dds_profile) for prefix in prefixes}
+    return NodeProcess([program], {}, arguments, variables)
 
 
-def simulated_manager_command(from_desired_state: bool, log_level: str) -> list[str]:
-    """Return the command for the simulated cell's manager. Raises ConfigError if there is none."""
+def simulated_manager(config: Mapping[str, Any], namespace: str, log_level: str) -> NodeProcess:
+    """Return the simulated cell's controller manager. Raises ConfigError if none is installed.
+
+    Args:
+        config: The robot's parameters by their dotted names, not yet validated.
+        namespace: The cell's.
+        log_level: As ROS names it.
+    """
     if problem := why_unavailable(CONTROLLER):
         raise ConfigError(f"{problem}, or leave simulation.controller at 'imitation'.")
-    parameters, profile = shipped_file("simulated_cell.yaml"), shipped_file(LATE_COMMANDS)
-    setting = f"{CONTROLLER}:{from_command_parameter()}:={str(from_desired_state).lower()}"
-    return [*manager_command(parameters, profile, log_level), "-p", setting]
+    from_desired_state = config.get("simulation.interpolate_from_desired_state")
+    parameters = {
+        from_command_parameter(): from_desired_state is None or is_true(from_desired_state),
+        "use_sim_time": is_true(config.get("use_sim_time")),
+    }
+    profile = _late_commands_profile(namespace, config.get("simulation.real_time_factor"))
+    manager = _manager(shipped_file("simulated_cell.yaml"), profile, log_level)
+    return replace(manager, parameters=parameters)
+
+
+def _late_commands_profile(namespace: str, real_time_factor: Any) -> Path:
+    """Adapt the shipped profile, which names topics in full and counts in real time."""
+    try:
+        lifespan_ns = round(_LIFESPAN_NS / float(real_time_factor or 1))
+    except (TypeError, ValueError, ArithmeticError):  # the nodes will say what is wrong with it
+        lifespan_ns = _LIFESPAN_NS
+    text = shipped_file(LATE_COMMANDS).read_text()
+    text = text.replace(f'"/{CONTROLLER}/', f'"{absolute(CONTROLLER, namespace)}/', 1)
+    text = text.replace(f">{_LIFESPAN_NS}<", f">{lifespan_ns}<")
+    # The shipped file has profiles for /left and /right too, and Fast DDS refuses a name twice.
+    first, end, _ = text.partition("</data_reader>")
+    return scratch_file(f"{first}{end}\n</profiles>\n", ".xml")
 
 
 def from_command_parameter() -> str:

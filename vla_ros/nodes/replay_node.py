@@ -2,7 +2,7 @@
 
 import argparse
 
-from vla_ros.launching.isolation import isolate_this_process
+from vla_ros.launching.isolation import isolate_this_process, mark_isolated
 from vla_ros.nodes.common.runtime import Stopped, own_arguments, run_node, spin
 from vla_ros.nodes.replay.node import ReplayNode
 
@@ -16,6 +16,7 @@ def main() -> None:
 
     def body(stopped: Stopped) -> None:
         node = ReplayNode(arguments.resume)
+        mark_isolated(arguments.domain_id, node.get_namespace())
         spin(node, node.config.executor, stopped)
         if summary := node.summary():
             print(summary, flush=True)

@@ -5,7 +5,12 @@ import sys
 
 from rclpy.utilities import remove_ros_args
 
-from vla_ros.launching.isolation import announcement, claim_domain, isolate_this_process
+from vla_ros.launching.isolation import (
+    announcement,
+    claim_domain,
+    isolate_this_process,
+    mark_isolated,
+)
 from vla_ros.nodes.common.runtime import Stopped, run_node, spin
 from vla_ros.nodes.sim.node import SimNode
 
@@ -22,6 +27,7 @@ def main() -> None:
 
     def body(stopped: Stopped) -> None:
         node = SimNode()
+        mark_isolated(domain, node.get_namespace())
         spin(node, node.config.executor, lambda: stopped() or node.finished)
 
     run_node("sim_node", body)

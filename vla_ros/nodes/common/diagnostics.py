@@ -11,13 +11,18 @@ from rclpy.node import Node
 from vla_ros import names
 from vla_ros.timeline.series import StreamReport
 
+# As is usual for /diagnostics.
 PERIOD_S = 1.0
 _STREAM_FIGURES = ("rate_hz", "received", "dropped", "lost_share", "age_s", "stamp_delay_s")
 
 
 class Diagnostics:
+    """All robots share /diagnostics. So in a namespace, each status begins with the full name."""
+
     def __init__(self, node: Node) -> None:
-        self._node = node
+        self._node, self._namespace = node, node.get_namespace()
+        at_root = self._namespace == "/"
+        self._node_name = node.get_name() if at_root else node.get_fully_qualified_name()
         self._publisher = node.create_publisher(DiagnosticArray, names.DIAGNOSTICS, 10)
 
     def publish(
@@ -63,7 +68,8 @@ class Diagnostics:
         level = DiagnosticStatus.WARN if problem else DiagnosticStatus.OK
         return DiagnosticStatus(
             level=DiagnosticStatus.ERROR if error else level,
-            name=f"{self._node.get_name()}: {name}",
+            name=f"{self._node_name}: {name}",
+            hardware_id=self._namespace.lstrip("/"),
             message=problem or "ok",
             values=[
                 KeyValue(key=key, value=str(round(value, 4))) for key, value in figures.items()

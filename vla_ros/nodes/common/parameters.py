@@ -1,29 +1,55 @@
-"""A node's config: the file named by its `config` parameter, with other parameters laid over it."""
+"""A node's config: the file named by its `config` parameter, with other parameters laid over it.
 
-from collections.abc import Callable, Iterator, Mapping
+Each key of the config is then declared as a ROS parameter, with what the schema says of it.
+"""
+
+import sys
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, TypeVar
 
-from rcl_interfaces.msg import SetParametersResult
+from rcl_interfaces.msg import (
+    FloatingPointRange,
+    IntegerRange,
+    ParameterDescriptor,
+    SetParametersResult,
+)
 from rclpy.node import Node
 from rclpy.parameter import Parameter
 
 from vla_ros.config import Config, Platform, file_parameters, parse_config, parse_platform
+from vla_ros.config.keys import Key, keys_of, may_be_unset
 from vla_ros.errors import ConfigError, VlaRosError
 from vla_ros.launching.isolation import on_loopback
-from vla_ros.parameter_file import DEFAULT_CONFIG, has_section
+from vla_ros.parameter_file import DEFAULT_CONFIG, has_section, is_true
 
 Setters = Mapping[str, Callable[[str], None]]
 """For each text parameter that may change, what applies it or raises VlaRosError."""
 
-_ROS_OWN = ("use_sim_time", "start_type_description_service", "qos_overrides.")
-
+_SIM_TIME = "use_sim_time"
+# rclpy declares these by itself.
+_ROS_OWN = (_SIM_TIME, "start_type_description_service", "qos_overrides.")
+# `ros2 param dump` writes this for a parameter with no value, and ROS reads it back as text.
+_DUMPED_UNSET = "null"
+# A range in a descriptor needs both ends, so an open one ends where the type does.
+_MAX_FLOAT = sys.float_info.max
+_MAX_INTEGER = 2**63 - 1
 
 P = TypeVar("P", bound=Platform)
 
 
 def read_config(node: Node, setters: Setters | None = None) -> Config:
-    """Needs a node made with `automatically_declare_parameters_from_overrides`."""
+    """Read and validate a node's config, and declare its keys as the node's parameters.
+
+    Call it before making any timer, because it may put the node on simulated time.
+
+    Args:
+        node: One made with `automatically_declare_parameters_from_overrides`.
+        setters: For the parameters that may change later. All others are read-only.
+
+    Returns:
+        The config, with its relative topics resolved in the node's namespace.
+    """
     return _read(node, parse_config, setters or {})
 
 
@@ -32,22 +58,19 @@ def read_platform(node: Node) -> Platform:
     return _read(node, parse_platform, {})
 
 
-def _read(node: Node, parse: Callable[[Mapping[str, Any], str], P], setters: Setters) -> P:
-    overrides = {
-        name: parameter.value
-        for name, parameter in node.get_parameters_by_prefix("").items()
-        if not name.startswith(_ROS_OWN)
-    }
-    overrides = {
-        name: list(value) if hasattr(value, "tolist") else value
-        for name, value in overrides.items()
-    }
+def _read(node: Node, parse: Callable[[Mapping[str, Any], str, str], P], setters: Setters) -> P:
+    overrides = _take_overrides(node)
+    file = overrides.pop("config", None)
     # A robot's file given with --params-file stands alone: nothing may show through from another.
     vehicle = "planner.kind" in overrides and has_section(overrides, "cameras")
-    if "config" not in overrides and ("arm.joints" in overrides or vehicle):
-        config = parse(overrides, f"Bad parameter for {node.get_name()}")
+    if file is None and ("arm.joints" in overrides or vehicle):
+        parameters, source = overrides, f"Bad parameter for {node.get_name()}"
     else:
-        config = parse(*file_parameters(str(overrides.pop("config", DEFAULT_CONFIG)), overrides))
+        parameters, source = file_parameters(
+            str(DEFAULT_CONFIG if file is None else file), overrides
+        )
+    _choose_clock(node, parameters)
+    config = parse(parameters, source, node.get_namespace())
 
     if config.sim and not on_loopback():
         raise ConfigError(
@@ -55,23 +78,73 @@ def _read(node: Node, parse: Callable[[Mapping[str, Any], str], P], setters: Set
             "with grasp.launch.py or `vla-ros run`, or give a robot's file: -p config:=FILE."
         )
 
-    for name, value in _dotted(config.model_dump(mode="json")):
-        if not node.has_parameter(name):
-            node.declare_parameter(name, value)
+    about_file = "A robot's file, or the name of a shipped one. The other parameters override it."
+    keys = [Key("config", file, about_file, "text", None, None), *keys_of(config)]
+    declarations = [
+        (key.name, key.value, _descriptor(key, read_only=key.name not in setters))
+        for key in keys
+        if key.name != _SIM_TIME
+    ]
+    node.declare_parameters("", declarations, ignore_override=True)
     node.add_on_set_parameters_callback(partial(_change, setters))
     return config
 
 
-def _dotted(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in tree.items():
-        if isinstance(value, dict):
-            yield from _dotted(value, f"{prefix}{key}.")
-        elif value is not None and value != []:
-            yield f"{prefix}{key}", value
+def _take_overrides(node: Node) -> dict[str, Any]:
+    """Return the values that the node was started with, and undeclare them.
+
+    ROS declared each with the type that it was typed in, such as an integer for `max_hold_s:=1`.
+    """
+    overrides = {}
+    for name, parameter in node.get_parameters_by_prefix("").items():
+        if name.startswith(_ROS_OWN):
+            continue
+        node.undeclare_parameter(name)
+        value = list(parameter.value) if hasattr(parameter.value, "tolist") else parameter.value
+        if value != _DUMPED_UNSET or not (name == "config" or may_be_unset(Config, name)):
+            overrides[name] = value
+    return overrides
+
+
+def _choose_clock(node: Node, parameters: dict[str, Any]) -> None:
+    """Put the node on the clock that the file asks for, unless it was started with another.
+
+    rclpy has already declared `use_sim_time`, before the file was read. Declared anew, it takes the
+    file's value as its default, and rclpy's time source follows.
+    """
+    in_file = is_true(parameters.get(_SIM_TIME))
+    description = Platform.model_fields[_SIM_TIME].description
+    node.undeclare_parameter(_SIM_TIME)
+    descriptor = ParameterDescriptor(description=description, read_only=True)
+    chosen = node.declare_parameter(_SIM_TIME, in_file, descriptor).value
+    if chosen != in_file:
+        parameters[_SIM_TIME] = chosen
+
+
+def _descriptor(key: Key, read_only: bool) -> ParameterDescriptor:
+    descriptor = ParameterDescriptor(
+        description=key.description,
+        additional_constraints=key.allowed,
+        read_only=read_only,
+        # With a fixed type and no value, rclpy would fail every request that names the parameter.
+        dynamic_typing=key.value is None,
+    )
+    if key.lowest is None and key.highest is None:
+        return descriptor
+    if isinstance(key.value, float):
+        low = -_MAX_FLOAT if key.lowest is None else float(key.lowest)
+        high = _MAX_FLOAT if key.highest is None else float(key.highest)
+        descriptor.floating_point_range = [FloatingPointRange(from_value=low, to_value=high)]
+    elif isinstance(key.value, int):
+        low = -_MAX_INTEGER if key.lowest is None else int(key.lowest)
+        high = _MAX_INTEGER if key.highest is None else int(key.highest)
+        descriptor.integer_range = [IntegerRange(from_value=low, to_value=high)]
+    return descriptor
 
 
 def _change(setters: Setters, parameters: list[Parameter]) -> SetParametersResult:
     try:
+        # rclpy refuses the read-only ones itself. This leaves those that it declares.
         if fixed := [parameter.name for parameter in parameters if parameter.name not in setters]:
             raise ConfigError(f"{fixed[0]} is read at start-up. Change the config and restart.")
         for parameter in parameters:

@@ -1,6 +1,7 @@
 """Reads fast topics in batches. Waking an executor costs far more than handling a sample."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 from rclpy.node import Node
@@ -21,11 +22,25 @@ class PollingNode(Node):
         events = [event for each in self.polled for event in each.event_handlers]
         return (each for each in super().waitables if each not in events)
 
+    @cached_property
+    def clock_subscriptions(self) -> tuple[Any, ...]:
+        """rclpy's subscription to /clock, on simulated time. Use it only after `read_config`."""
+        if not self.get_parameter("use_sim_time").value:
+            return ()
+        return tuple(each for each in super().subscriptions if each.topic == "/clock")
+
+    def poll_clock(self) -> None:
+        """Bring simulated time up to date. Otherwise it stands still while a callback runs."""
+        for subscription in self.clock_subscriptions:
+            for message, _ in self.waiting_in(subscription):
+                subscription.callback(message)
+
     def poll(self, everything: bool = False) -> None:
         """Pass every message that waits in a polled subscription to its callback.
 
         With `everything` the other subscriptions are read too, for a callback that must block.
         """
+        self.poll_clock()
         for subscription in (*self.polled, *(self.subscriptions if everything else ())):
             for message, _ in self.waiting_in(subscription):
                 subscription.callback(message)

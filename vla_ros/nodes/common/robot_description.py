@@ -9,7 +9,9 @@ from vla_ros.nodes.common.polling import PollingNode
 from vla_ros.nodes.common.runtime import latched
 
 TOPIC = "robot_description"
+# For robot_state_publisher to start, and to be discovered.
 _PATIENCE_S = 10.0
+_LOOK_PERIOD_S = 0.02
 
 
 def wait_for_robot_description(node: PollingNode, joint: str) -> str:
@@ -23,7 +25,7 @@ def wait_for_robot_description(node: PollingNode, joint: str) -> str:
     )
     deadline = time.monotonic() + _PATIENCE_S
     while not any(joint in text for text in texts) and time.monotonic() < deadline:
-        time.sleep(0.02)
+        time.sleep(_LOOK_PERIOD_S)
         node.poll(everything=True)
     node.destroy_subscription(subscription)
     if not texts:

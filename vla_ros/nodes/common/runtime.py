@@ -16,15 +16,22 @@ from rclpy.signals import SignalHandlerOptions
 from rclpy.timer import Timer
 
 from vla_ros.errors import VlaRosError, naming_missing_extras
+from vla_ros.launching.description import EXPLAINED_STATUS
 
+# How long a spin may wait before it looks for a signal.
 _TIMEOUT_S = 0.1
+# While simulated time stands still, the timers run this often in real time.
 _STANDSTILL_S = 0.2
+# A simulator may take this long to start, before a missing /clock is worth a warning.
+_CLOCK_PATIENCE_S = 15.0
+# A smaller change in the system clock's offset is not taken for a step.
 _LEAST_STEP_NS = 5_000_000
 
 Stopped = Callable[[], bool]
 
 
 def latched(depth: int = 1) -> QoSProfile:
+    """Return the QoS of a topic whose last messages also reach those who subscribe later."""
     return QoSProfile(depth=depth, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 
@@ -37,10 +44,15 @@ def clock_of(node: Node) -> Callable[[], int]:
 
 
 def every(node: Node, period_s: float, callback: Callable[[], None]) -> Timer:
-    """Make a timer. One on the system's clock would sleep for as long as that clock is set back."""
-    simulated = node.get_parameter("use_sim_time").value
-    clock = node.get_clock() if simulated else Clock(clock_type=ClockType.STEADY_TIME)
-    return node.create_timer(period_s, callback, clock=clock)
+    """Make a timer on the node's time: simulated time with `use_sim_time`, and else real time."""
+    if node.get_parameter("use_sim_time").value:
+        return node.create_timer(period_s, callback)
+    return every_real(node, period_s, callback)
+
+
+def every_real(node: Node, period_s: float, callback: Callable[[], None]) -> Timer:
+    """Make a timer on real time. One on the system's clock would sleep while that is set back."""
+    return node.create_timer(period_s, callback, clock=Clock(clock_type=ClockType.STEADY_TIME))
 
 
 class SteppedClock:
@@ -89,6 +101,7 @@ def ros_context(arguments: list[str] | None = None) -> Iterator[None]:
 
 
 def spin(node: Node, executor_kind: str, until: Callable[[], bool]) -> None:
+    """Run a node's callbacks until `until` returns true. `executor_kind` is the config's."""
     executor = make_executor(executor_kind)
     executor.add_node(node)
     standstill = _Standstill(node) if node.get_parameter("use_sim_time").value else None
@@ -111,16 +124,24 @@ class _Standstill:
     def __init__(self, node: Node) -> None:
         self._node, self._now_ns = node, clock_of(node)
         self._seen_ns, self._look_at_s = -1, 0.0
+        self._warn_at_s = time.monotonic() + _CLOCK_PATIENCE_S
 
     def serve_timers(self) -> None:
         if time.monotonic() < self._look_at_s:
             return
         self._look_at_s = time.monotonic() + _STANDSTILL_S
         before_ns, self._seen_ns = self._seen_ns, self._now_ns()
-        if before_ns == self._seen_ns:
-            for timer in list(self._node.timers):
-                if not timer.is_canceled():
-                    timer.callback()
+        if before_ns != self._seen_ns:
+            return
+        if self._seen_ns == 0 and time.monotonic() > self._warn_at_s:
+            self._warn_at_s = float("inf")
+            self._node.get_logger().warning(
+                "use_sim_time is true, but no time has come on /clock. Start the simulator, or set "
+                "it to false."
+            )
+        for timer in list(self._node.timers):
+            if timer.clock is self._node.get_clock() and not timer.is_canceled():
+                timer.callback()
 
 
 def own_arguments(parser: argparse.ArgumentParser) -> argparse.Namespace:
@@ -142,4 +163,4 @@ def run_node(name: str, body: Callable[[Stopped], None]) -> None:
             body(lambda: bool(signals))
     except VlaRosError as error:
         print(f"{name}: {error}", file=sys.stderr)
-        sys.exit(2)
+        sys.exit(EXPLAINED_STATUS)

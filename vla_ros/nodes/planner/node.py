@@ -20,7 +20,9 @@ from vla_ros.planner.planner import load_planner
 from vla_ros.planner.views import views_timeline
 from vla_ros.timeline import Snapshot
 
+# How often a finished decision is looked for, and the next one begun.
 _STEP_S = 0.02
+# Of the process, so that the control loop gets the CPU first.
 NICENESS = 10
 
 
@@ -33,12 +35,12 @@ class PlannerNode(PollingNode):
         self._settings = settings = _runnable(config.planner_settings())
         self._now_ns = clock_of(self)
         self._task = config.instruction
-        self._motions_task: str | None = None
+        self._task_from_motion: str | None = None
         self._newest: Snapshot | None = None
-        self._thinking: Future[PlanDetails] | None = None
+        self._inference: Future[PlanDetails] | None = None
         self._last: PlanDetails | None = None
         self._started_ns = self._decisions = self._latency_ns = 0
-        self._standing = self._waiting = self._failure = ""
+        self._published_plan = self._missing_input = self._failure = ""
 
         self._plans = self.create_publisher(String, names.PLAN, 10)
         self._details = self.create_publisher(String, names.PLAN_DETAILS, 10)
@@ -69,42 +71,43 @@ class PlannerNode(PollingNode):
     def _on_status(self, message: String) -> None:
         """motion_node knows of an instruction that this node came too late for, or missed."""
         instruction = MotionStatus.model_validate_json(message.data).instruction
-        if instruction is not None and instruction != self._motions_task:
-            self._task = self._motions_task = instruction
+        if instruction is not None and instruction != self._task_from_motion:
+            self._task = self._task_from_motion = instruction
 
     def _step(self) -> None:
         self._views.advance()
         now_ns = self._now_ns()
-        if self._thinking is not None and self._thinking.done():
-            thought, self._thinking = self._thinking, None
-            self._finish(thought, now_ns)
-        if self._standing and self._doubt(now_ns):
+        if self._inference is not None and self._inference.done():
+            finished, self._inference = self._inference, None
+            self._finish(finished, now_ns)
+        if self._published_plan and self._doubt(now_ns):
             self._announce("")
-        if self._thinking is None and abs(now_ns - self._started_ns) >= to_ns(
+        if self._inference is None and abs(now_ns - self._started_ns) >= to_ns(
             self._settings.period_s
         ):
             self._start(now_ns)
 
     def _start(self, now_ns: int) -> None:
         snapshot, self._newest = self._newest, None
-        self._waiting = self._views.timeline.problem(now_ns) or ""
-        if self._waiting:
+        self._missing_input = self._views.timeline.problem(now_ns) or ""
+        if self._missing_input:
             return
         try:
             values = self._read_values()
         except InputError as error:
-            self._waiting = str(error)
+            self._missing_input = str(error)
             return
         if snapshot is not None:
             self._started_ns = now_ns
-            self._thinking = self._worker.submit(self._decide, snapshot, values)
+            self._inference = self._worker.submit(self._decide, snapshot, values)
 
     def _read_values(self) -> dict[str, str]:
         values = {name: value.read() for name, value in self._values.items()}
         if INSTRUCTION in self._settings.blanks:
             values[INSTRUCTION] = self._task
             if not values[INSTRUCTION].strip():
-                raise InputError(f"no instruction yet; publish one on {names.INSTRUCTION}")
+                topic = self.resolve_topic_name(names.INSTRUCTION)
+                raise InputError(f"no instruction yet; publish one on {topic}")
         return values
 
     def _decide(self, snapshot: Snapshot, values: dict[str, str]) -> PlanDetails:
@@ -118,15 +121,15 @@ class PlannerNode(PollingNode):
             values=values,
         )
 
-    def _finish(self, thought: "Future[PlanDetails]", now_ns: int) -> None:
-        if (error := thought.exception()) is not None:
+    def _finish(self, finished: "Future[PlanDetails]", now_ns: int) -> None:
+        if (error := finished.exception()) is not None:
             known = isinstance(error, VlaRosError)
             failure = str(error) if known else f"the model failed: {error!r}"
             if failure != self._failure:
                 self.get_logger().error(failure)
             self._failure = failure
             return
-        self._last = details = thought.result()
+        self._last = details = finished.result()
         self._failure, self._latency_ns = "", now_ns - details.stamp_ns
         self._decisions += 1
         self._details.publish(String(data=details.model_dump_json()))
@@ -137,22 +140,24 @@ class PlannerNode(PollingNode):
 
     def _announce(self, text: str) -> None:
         self._plans.publish(String(data=text))
-        if text != self._standing:
+        if text != self._published_plan:
             self.get_logger().info(text or self._doubt(self._now_ns()))
-        self._standing = text
+        self._published_plan = text
 
     def _report(self) -> None:
         now_ns = self._now_ns()
         figures: dict[str, float] = {"decisions": self._decisions}
         if self._last is not None:
             figures |= {"latency_ms": self._latency_ns / 1e6, "probability": self._last.probability}
-        problem = self._failure or self._waiting or self._doubt(now_ns)
+        problem = self._failure or self._missing_input or self._doubt(now_ns)
         streams = self._views.timeline.reports(now_ns)
         self._diagnostics.publish(problem, figures, streams, bool(self._failure))
-        if not self._standing:
+        if not self._published_plan:
             self._announce("")
-        if self._waiting:
-            self.get_logger().warning(f"Not deciding: {self._waiting}", throttle_duration_sec=30)
+        if self._missing_input:
+            self.get_logger().warning(
+                f"Not deciding: {self._missing_input}", throttle_duration_sec=30
+            )
 
 
 def _runnable(settings: PlannerSettings) -> PlannerSettings:

@@ -12,6 +12,7 @@ from vla_ros.errors import InputError
 from vla_ros.nodes.common.runtime import clock_of, every
 from vla_ros.nodes.common.subscriptions import message_class, suiting
 
+# How often the graph is searched for the topic's publishers.
 _LOOK_PERIOD_S = 0.25
 
 
@@ -20,17 +21,17 @@ class Value:
 
     def __init__(self, node: Node, stream: ValueStream) -> None:
         self._node, self._stream, self._now_ns = node, stream, clock_of(node)
-        self._heard: tuple[int, Any] | None = None
+        self._newest: tuple[int, Any] | None = None
         self._subscribed: tuple[tuple[str, QoSProfile], Any] | None = None
-        self._silence = f"no message on {stream.topic}"
+        self._why_no_value = f"no message on {stream.topic}"
         every(node, _LOOK_PERIOD_S, self._match_publishers)
 
     def read(self) -> str:
         """Raises InputError if there is no value, or it is stale."""
         topic, field, stale_s = self._stream.topic, self._stream.field, self._stream.stale_s
-        if self._heard is None:
-            raise InputError(self._silence)
-        arrival_ns, message = self._heard
+        if self._newest is None:
+            raise InputError(self._why_no_value)
+        arrival_ns, message = self._newest
         if stale_s and abs(self._now_ns() - arrival_ns) > to_ns(stale_s):
             raise InputError(f"no message on {topic} for over {stale_s:g} s")
         try:
@@ -55,7 +56,7 @@ class Value:
         all_kept = all(publisher.qos_profile.durability == kept for publisher in found)
         was_volatile = self._subscribed and self._subscribed[0][1].durability != kept
         durability = (
-            kept if all_kept and not (was_volatile and self._heard) else DurabilityPolicy.VOLATILE
+            kept if all_kept and not (was_volatile and self._newest) else DurabilityPolicy.VOLATILE
         )
         wanted = (suited[0], QoSProfile(depth=1, reliability=suited[1], durability=durability))
         if self._subscribed is not None:
@@ -66,9 +67,9 @@ class Value:
         try:
             kind = message_class(wanted[0])
         except InputError as error:
-            self._silence = f"{topic} cannot be read: {error}"
+            self._why_no_value = f"{topic} cannot be read: {error}"
             return
         self._subscribed = (wanted, node.create_subscription(kind, topic, self._keep, wanted[1]))
 
     def _keep(self, message: Any) -> None:
-        self._heard = (self._now_ns(), message)
+        self._newest = (self._now_ns(), message)

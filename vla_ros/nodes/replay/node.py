@@ -21,13 +21,15 @@ from vla_ros.launching.replay import CLOCK
 from vla_ros.messages.inputs import nanoseconds
 from vla_ros.nodes.common.parameters import read_config
 from vla_ros.nodes.common.polling import PollingNode
-from vla_ros.nodes.common.runtime import latched
+from vla_ros.nodes.common.runtime import every_real, latched
 from vla_ros.nodes.replay.checks import input_types, refuse_drivers
 from vla_ros.timeline.force import TARE_NS
 
+# How often the operator looks at the nodes and the bag's clock.
 _STEP_S = 0.02
 # A node subscribes to its topics one by one, and the player must discover each subscription too.
 _SETTLE_S = 1.0
+# A request that has no reply by then is taken to be lost.
 _REPLY_S = 2.0
 
 
@@ -52,7 +54,7 @@ class ReplayNode(PollingNode):
         self.create_subscription(String, names.STATE, self._on_state, latched(100))
         self.create_subscription(String, names.HEARTBEAT, self._on_heartbeat, 1, raw=True)
         self._script = self._operate(resume_service)
-        self.create_timer(_STEP_S, self._step)
+        every_real(self, _STEP_S, self._step)
 
     def summary(self) -> str | None:
         """Return one line on what happened, or None if nothing was played."""
@@ -131,6 +133,7 @@ class ReplayNode(PollingNode):
                 for topic in input_types(self.config)
                 for subscriber in self.get_subscriptions_info_by_topic(topic)
                 if subscriber.node_name in nodes
+                and subscriber.node_namespace == self.get_namespace()
             }
             if now != seen or self._bag_ns is None:
                 seen, changed_s = now, time.monotonic()

@@ -10,7 +10,8 @@ from rclpy.qos import qos_profile_sensor_data
 from rosgraph_msgs.msg import Clock
 from std_srvs.srv import Trigger
 
-from vla_ros.launching.replay import CLOCK, CLOCK_HZ, INSTRUCTION, PAUSE, PLAYER, RESUME
+from vla_ros import names
+from vla_ros.launching.replay import CLOCK, CLOCK_HZ, PAUSE, PLAYER, RESUME
 from vla_ros.nodes.common.parameters import read_config
 from vla_ros.nodes.common.runtime import Stopped
 from vla_ros.nodes.common.subscriptions import message_class
@@ -25,6 +26,7 @@ from vla_ros.recordings.bags import Bag
 _TICK_NS = 1_000_000_000 // CLOCK_HZ
 # Further behind than this, the bag slows down: a burst would only starve the other nodes.
 _MAX_LAG_S = 0.05
+# How often the services and the space bar are looked at.
 _SERVING_PERIOD_S = 0.05
 # For the last messages to arrive, and their chunk to come out.
 _PARTING_S = 0.5
@@ -41,18 +43,19 @@ class PlayerNode(Node):
         instructed = self.has_parameter("instruction")
         self._config = read_config(self)
         self._bag, self._paused, self._begun = bag, supervised, not supervised
+        namespace = self.get_namespace()
         self._outputs = {
             topic: self.create_publisher(message_class(kind), topic, 100)
-            for topic, kind in playable_topics(self._config, bag).items()
-            if not (instructed and topic == INSTRUCTION)
+            for topic, kind in playable_topics(self._config, bag, namespace).items()
+            if not (instructed and topic == names.absolute(names.INSTRUCTION, namespace))
         }
         if not supervised:
             show_warnings(bag.warnings)
             listen_for_robot(self, self._config, players=1)
         self._clock_output = self.create_publisher(Clock, CLOCK, qos_profile_sensor_data)
         self._time = Clock()
-        self.create_service(Trigger, PAUSE, partial(self._serve, True))
-        self.create_service(Trigger, RESUME, partial(self._serve, False))
+        self.create_service(Trigger, PAUSE.lstrip("/"), partial(self._serve, True))
+        self.create_service(Trigger, RESUME.lstrip("/"), partial(self._serve, False))
 
     def play(self, loop: bool, stopped: Stopped, toggled: Callable[[], bool]) -> None:
         executor = SingleThreadedExecutor()

@@ -19,6 +19,7 @@ from vla_ros.launching.ros2_control import CONTROLLER, HARDWARE_TOPIC, MANAGER, 
 from vla_ros.messages import standard
 from vla_ros.messages.standard import Message
 from vla_ros.messages.trajectory import Trajectory
+from vla_ros.names import absolute
 from vla_ros.nodes.common.polling import PollingNode
 from vla_ros.nodes.common.runtime import latched
 from vla_ros.sim.cell import ARM_JOINTS, STEP_NS
@@ -49,24 +50,37 @@ _ERROR_LEVEL = 40
 class SimController:
     """The manager runs on mock hardware, and the cell's servos chase what it puts out.
 
+    Args:
+        node: Its `poll` delivers the controller's state. The manager is in its namespace.
+        robot: The cell.
+        arm: Has the limits for the way to a start pose.
+        now_ns: The clock that the manager goes by.
+        on_rejection: Is told why the controller has rejected a command.
+
     Attributes:
         active: Whether the controller has been started, and heard.
     """
 
     def __init__(
-        self, node: PollingNode, robot: Robot, arm: Arm, on_rejection: Callable[[str], None]
+        self,
+        node: PollingNode,
+        robot: Robot,
+        arm: Arm,
+        now_ns: Callable[[], int],
+        on_rejection: Callable[[str], None],
     ) -> None:
         self.active = False
         self._node, self._robot, self._arm = node, robot, arm
-        self._on_rejection = on_rejection
+        self._now_ns, self._on_rejection = now_ns, on_rejection
+        self._logger_name = absolute(CONTROLLER, node.get_namespace())[1:].replace("/", ".")
         self._cycles: deque[Cycle] = deque()  # from the last that the physics has passed
         self._meter: CycleMeter | None = None
         self._placing = False
         self._target = robot.cell.positions[:6]
         self._hardware = node.create_publisher(String, HARDWARE_TOPIC, latched())
-        self._commands = node.create_publisher(JointTrajectory, ARM_COMMAND, 10)
+        self._commands = node.create_publisher(JointTrajectory, ARM_COMMAND.lstrip("/"), 10)
         self._clients = {
-            kind: node.create_client(kind, f"/{MANAGER}/{verb}_controller")
+            kind: node.create_client(kind, f"{MANAGER}/{verb}_controller")
             for kind, verb in (
                 (LoadController, "load"),
                 (ConfigureController, "configure"),
@@ -74,7 +88,7 @@ class SimController:
             )
         }
         every_state = QoSProfile(depth=_STATE_DEPTH, reliability=ReliabilityPolicy.BEST_EFFORT)
-        topic, kind = f"/{CONTROLLER}/controller_state", JointTrajectoryControllerState
+        topic, kind = f"{CONTROLLER}/controller_state", JointTrajectoryControllerState
         node.polled += (node.create_subscription(kind, topic, self._on_state, every_state),)
         node.create_subscription(Log, "/rosout", self._on_log, 100)
         positions = dict(zip(ARM_JOINTS, self._target.tolist(), strict=True))
@@ -107,7 +121,7 @@ class SimController:
         robot.reset(scene)
         self._placing, self._target = True, robot.cell.positions[:6]
         while not self._is_at_target(self._cycles[-1]):
-            end_ns = time.time_ns() + self._send_to(self._target) + _LOST_AFTER_NS
+            end_ns = self._now_ns() + self._send_to(self._target) + _LOST_AFTER_NS
             while robot.now_ns < end_ns and not self._is_at_target(self._cycles[0]):
                 yield
         self._placing = False
@@ -137,7 +151,7 @@ class SimController:
 
     def _on_log(self, message: Log) -> None:
         """The log is the only place where the controller says that it has rejected a command."""
-        if message.name == CONTROLLER and message.level >= _ERROR_LEVEL:
+        if message.name == self._logger_name and message.level >= _ERROR_LEVEL:
             self._robot.controller.rejections.append(message.msg)
             self._on_rejection(message.msg)
 

@@ -19,9 +19,13 @@ from vla_ros.sim.robot import FRAME_PERIOD_NS, Robot
 from vla_ros.sim.scene import Scene
 from vla_ros.sim.tasks import TASKS, stage, unnamed_targets
 
+# Between two requests to start, so that the nodes have the time to get ready.
 _RETRY_NS = 200_000_000
-_LAST_STOP_NS = 150_000_000  # a stop may wait for the plan before it to be confirmed
+# A stop may wait this long for the plan before it to be confirmed.
+_LAST_STOP_NS = 150_000_000
+# A request that has no reply by then is taken to be lost.
 _REPLY_NS = 2_000_000_000
+# With a set number of episodes nobody is watching, so a start refused for this long is an error.
 _GIVE_UP_NS = 10_000_000_000
 
 
@@ -36,9 +40,9 @@ class EpisodeManager:
     ) -> None:
         self._lay_out = lay_out
         self._node, self._robot, self._config = node, robot, config
-        self._attended = config.simulation.episodes is None
+        self._endless = config.simulation.episodes is None
         self._state = ""
-        self._unheard = {names.HEARTBEAT, *([names.PLAN] if config.planner else [])}
+        self._awaited_topics = {names.HEARTBEAT, *([names.PLAN] if config.planner else [])}
         self._instructions = node.create_publisher(String, names.INSTRUCTION, 10)
         self._outcomes = node.create_publisher(String, names.OUTCOME, 10)
         self._reports = node.create_publisher(String, names.EPISODE, latched(10))
@@ -46,7 +50,7 @@ class EpisodeManager:
         self._reset = node.create_client(Trigger, names.RESET)
         self._stop = node.create_client(Trigger, names.STOP)
         node.create_subscription(String, names.STATE, self._on_state, latched())
-        for topic in self._unheard:
+        for topic in self._awaited_topics:
             node.create_subscription(String, topic, partial(self._on_heard, topic), 1, raw=True)
 
     def play(self) -> Iterator[None]:
@@ -61,11 +65,9 @@ class EpisodeManager:
             yield from self._begin(instruction)
             yield from self._judge(number, instruction)
             # A person's stop, and a fault, stand until that person starts the arm again.
-            while self._attended and not self._state.startswith(("running", "holding")):
+            while self._endless and not self._state.startswith(("running", "holding")):
                 yield
-            while not (
-                yield from self._call(self._stop if self._attended else self._reset)
-            ).success:
+            while not (yield from self._call(self._stop if self._endless else self._reset)).success:
                 yield
             # Until its last braking command has run out, motion would pull a reset arm back.
             yield from self._wait(_LAST_STOP_NS + to_ns(self._config.motion.horizon_s))
@@ -76,7 +78,7 @@ class EpisodeManager:
         self._state = message.data
 
     def _on_heard(self, topic: str, _: bytes) -> None:
-        self._unheard.discard(topic)
+        self._awaited_topics.discard(topic)
 
     def _begin(self, instruction: str) -> Iterator[None]:
         planner = self._config.planner
@@ -88,9 +90,9 @@ class EpisodeManager:
             if response.success:
                 self._state = response.message
                 return
-            if self._unheard:  # a model may take minutes to download and load
+            if self._awaited_topics:  # a model may take minutes to download and load
                 deadline_ns = self._robot.now_ns + patience_ns
-            if self._robot.now_ns > deadline_ns and not self._attended:
+            if self._robot.now_ns > deadline_ns and not self._endless:
                 raise VlaRosError(f"the arm cannot start: {response.message}.")
             yield from self._wait(_RETRY_NS)
 

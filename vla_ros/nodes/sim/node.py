@@ -1,4 +1,4 @@
-"""sim_node: the simulated cell in real time, behind a UR driver's topics."""
+"""sim_node: the simulated cell behind a UR driver's topics, on real or simulated time."""
 
 import time
 from collections.abc import Iterator
@@ -8,13 +8,16 @@ from rclpy.qos import QoSProfile, ReliabilityPolicy
 from std_msgs.msg import Float64MultiArray
 from trajectory_msgs.msg import JointTrajectory
 
-from vla_ros.errors import VlaRosError
-from vla_ros.launching.ros2_control import CONTROLLER, MANAGER, why_unavailable
+from vla_ros.errors import ConfigError, VlaRosError
+from vla_ros.launching.ros2_control import CONTROLLER, why_unavailable
 from vla_ros.nodes.common import diagnostics
 from vla_ros.nodes.common.parameters import read_config
 from vla_ros.nodes.common.polling import PollingNode
+from vla_ros.nodes.common.runtime import every_real
 from vla_ros.nodes.common.subscriptions import message_class
+from vla_ros.nodes.sim.clock import CellClock
 from vla_ros.nodes.sim.episode_manager import EpisodeManager
+from vla_ros.nodes.sim.neighbours import Neighbours
 from vla_ros.sim.cell import STEP_NS
 from vla_ros.sim.robot import ARM_COMMAND, GRIPPER_COMMAND, JOINT_STATES, SENSOR_TYPES, Robot
 from vla_ros.sim.scene import Scene
@@ -25,19 +28,32 @@ if TYPE_CHECKING:
 
 # Further behind than this, time is skipped: catching up would only starve the other nodes.
 _MAX_LAG_NS = 1_000_000_000
-_HELD_UP_NS, _DELIVERY_S = 100_000_000, 0.01
+# After this process was held up for longer, DDS's threads need time to deliver what came meanwhile.
+_HELD_UP_NS = 100_000_000
+_DELIVERY_S = 0.01
 # Time to discover a robot in a domain that the user chose, before anything is published there.
-_LISTEN_NS, _LOOK_PERIOD_S = 3_500_000_000, 0.1
+_LISTEN_S = 3.5
+_LOOK_PERIOD_S = 0.1
 
 
 class SimNode(PollingNode):
+    """With `use_sim_time` the cell is the clock. Otherwise it keeps up with the system's.
+
+    The cell names its topics as they are in the root namespace. Here they are made relative.
+
+    Attributes:
+        finished: Whether the last episode is over.
+    """
+
     def __init__(self) -> None:
         super().__init__("sim_node", automatically_declare_parameters_from_overrides=True)
         self.config = read_config(self)
         self.finished = False
         settings = self.config.simulation
+        self._cell_clock = self._own_clock()
+        self.polled = self.clock_subscriptions  # waking for each of its own ticks would be a waste
         scene, _ = stage(self.config, 0)
-        self._robot = Robot(scene, time.time_ns(), settings.interpolate_from_desired_state)
+        self._robot = Robot(scene, self._now_ns(), settings.interpolate_from_desired_state)
         self._rejected = 0
         self._real = self._real_controller() if settings.controller == "ros2_control" else None
         self._script = None
@@ -46,49 +62,71 @@ class SimNode(PollingNode):
             self._script = EpisodeManager(self, self._robot, self.config, lay_out).play()
 
         self._sensors = {
-            topic: self.create_publisher(message_class(type_name), topic, 100)
+            topic: self.create_publisher(message_class(type_name), topic.lstrip("/"), 100)
             for topic, type_name in SENSOR_TYPES.items()
         }
-        as_the_real_one = QoSProfile(depth=50, reliability=ReliabilityPolicy.BEST_EFFORT)
+        as_a_controller = QoSProfile(depth=50, reliability=ReliabilityPolicy.BEST_EFFORT)
         if self._real is None:
-            self._arm = self.create_subscription(
-                JointTrajectory, ARM_COMMAND, lambda _: None, as_the_real_one
+            self._arm_commands = self.create_subscription(
+                JointTrajectory, ARM_COMMAND.lstrip("/"), lambda _: None, as_a_controller
             )
-            self.polled = (self._arm,)
-        self.create_subscription(Float64MultiArray, GRIPPER_COMMAND, self._on_grip, as_the_real_one)
+            self.polled += (self._arm_commands,)
+        self.create_subscription(
+            Float64MultiArray, GRIPPER_COMMAND.lstrip("/"), self._on_grip, as_a_controller
+        )
         self._diagnostics = diagnostics.Diagnostics(self)
-        self._silent_until_ns = time.time_ns() + _LISTEN_NS
-        self.create_timer(_LOOK_PERIOD_S, self._refuse_company)
-        self.create_timer(STEP_NS / 1e9, self._catch_up)
-        self.create_timer(diagnostics.PERIOD_S, self._report)
+        joint_states = self._sensors[JOINT_STATES].topic_name
+        self._neighbours = Neighbours(self, joint_states, has_manager=self._real is not None)
+        self._listening, self._listen_until_s = True, time.monotonic() + _LISTEN_S
+        every_real(self, _LOOK_PERIOD_S, self._look_around)
+        step_s = self._cell_clock.step_s if self._cell_clock else STEP_NS / 1e9
+        every_real(self, step_s, self._advance)
+        every_real(self, diagnostics.PERIOD_S, self._report)
+
+    def _own_clock(self) -> CellClock | None:
+        factor = self.config.simulation.real_time_factor
+        if self.config.use_sim_time:
+            return CellClock(self, factor)
+        if factor != 1:
+            raise ConfigError(
+                f"simulation.real_time_factor is {factor:g}, but the nodes go by real time. Set "
+                "use_sim_time to true as well."
+            )
+        return None
+
+    def _now_ns(self) -> int:
+        return self._cell_clock.now_ns if self._cell_clock else time.time_ns()
 
     def _real_controller(self) -> "SimController":
         if problem := why_unavailable(CONTROLLER):
             raise VlaRosError(f"{problem}.")
         from vla_ros.nodes.sim.controller import SimController  # the wheels lack its messages
 
-        return SimController(self, self._robot, self.config.arm, self._count)
+        return SimController(self, self._robot, self.config.arm, self._now_ns, self._count)
 
     def _lay_out(self, scene: Scene) -> Iterator[None]:
         self._robot.reset(scene)
         yield from ()
 
-    def _refuse_company(self) -> None:
-        if self._real and self.get_node_names_and_namespaces().count((MANAGER, "/")) > 1:
-            raise VlaRosError(
-                f"there is another /{MANAGER} in this ROS domain, and it may be a real robot's. "
-                "Leave out the domain, and a free one is picked."
-            )
-        if self.count_publishers(JOINT_STATES) > 1:
-            raise VlaRosError(
-                f"something else publishes {JOINT_STATES} in this ROS domain, and it may be a "
-                "real robot. Leave out the domain, and a free one is picked."
-            )
+    def _look_around(self) -> None:
+        self._neighbours.refuse_robots()
+        if self._cell_clock:
+            self._neighbours.refuse_other_clocks(own_publishers=int(self._cell_clock.started))
+        if self._neighbours.all_named and time.monotonic() > self._listen_until_s:
+            self._listening = False
 
-    def _catch_up(self) -> None:
-        robot, now_ns = self._robot, time.time_ns()
-        if now_ns < self._silent_until_ns:
+    def _advance(self) -> None:
+        if self._listening:
             return
+        if self._cell_clock is None:
+            self._catch_up(time.time_ns())
+            return
+        for now_ns in self._cell_clock.steps_due():
+            self._catch_up(now_ns)
+
+    def _catch_up(self, now_ns: int) -> None:
+        """Take the commands that wait, and run the physics as near to `now_ns` as it may go."""
+        robot = self._robot
         if self._real and not self._real.active:
             self.poll()
             self._real.go_on_starting()
@@ -97,15 +135,16 @@ class SimNode(PollingNode):
         if abs(now_ns - robot.now_ns) > _MAX_LAG_NS:
             robot.skip_to(now_ns)
         elif now_ns - robot.now_ns > _HELD_UP_NS:
-            time.sleep(_DELIVERY_S)  # DDS's threads were held up too, and have yet to deliver
+            time.sleep(_DELIVERY_S)
         if self._real:
             self.poll()
             self._run_until(self._real.known_until_ns(now_ns))
             return
-        # A real controller is never late. So when this process is, a command still takes effect
-        # at the time it was sent.
-        for command, info in self.waiting_in(self._arm):
-            self._run_until(info["source_timestamp"])
+        for command, info in self.waiting_in(self._arm_commands):
+            # A real controller is never late. So when this process is, a command still takes effect
+            # at the time it was sent. The cell's own clock waits for the process instead.
+            if self._cell_clock is None:
+                self._run_until(info["source_timestamp"])
             self._count(robot.command_arm(command))
         self._run_until(now_ns)
 
@@ -126,5 +165,6 @@ class SimNode(PollingNode):
             self.get_logger().error(f"The controller rejected a command: {rejection}")
 
     def _report(self) -> None:
+        self.poll_clock()  # for the report's stamp
         figures = {"rejected": self._rejected, **self._robot.meter.figures()}
         self._diagnostics.publish("", figures, [])

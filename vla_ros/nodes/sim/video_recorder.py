@@ -1,12 +1,12 @@
 """Watches a simulated run from outside, through its topics, for `vla-ros demo`."""
 
-import time
 from collections import deque
 from collections.abc import Callable
 from functools import partial
 
 from geometry_msgs.msg import WrenchStamped
 from rclpy.node import Node
+from rclpy.parameter import Parameter
 from sensor_msgs.msg import Image
 from std_msgs.msg import String
 from trajectory_msgs.msg import JointTrajectory
@@ -16,11 +16,12 @@ from vla_ros.evaluation.simulated.video import Clip
 from vla_ros.messages import cdr
 from vla_ros.messages.images import decode_image
 from vla_ros.messages.inputs import nanoseconds
-from vla_ros.nodes.common.runtime import latched
+from vla_ros.nodes.common.runtime import clock_of, latched
 from vla_ros.sim.judging import EpisodeReport, Outcome
 from vla_ros.sim.robot import CAMERAS, FORCE
 from vla_ros.sim.tasks import TASKS
 
+# Twice the longest episode, so that none is cut short by the time between two.
 _KEPT_S = 2 * max(task.judge.timeout_ns for task in TASKS.values()) // 1_000_000_000
 
 
@@ -31,8 +32,13 @@ class VideoRecorder(Node):
         latencies_ms: For each chunk, the time from its camera frame until it was received.
     """
 
-    def __init__(self, clips: int, on_episode: Callable[[EpisodeReport], None]) -> None:
-        super().__init__("demo")
+    def __init__(
+        self, clips: int, on_episode: Callable[[EpisodeReport], None], use_sim_time: bool = False
+    ) -> None:
+        super().__init__(
+            "demo", parameter_overrides=[Parameter("use_sim_time", value=use_sim_time)]
+        )
+        self._now_ns = clock_of(self)
         self.outcomes: list[Outcome] = []
         self.clips: list[Clip] = []
         self.latencies_ms: list[float] = []
@@ -49,7 +55,7 @@ class VideoRecorder(Node):
         ]
 
     def _on_chunk(self, message: JointTrajectory) -> None:
-        self.latencies_ms.append((time.time_ns() - nanoseconds(message.header.stamp)) / 1e6)
+        self.latencies_ms.append((self._now_ns() - nanoseconds(message.header.stamp)) / 1e6)
 
     def _on_report(self, message: String) -> None:
         report = EpisodeReport.model_validate_json(message.data)
