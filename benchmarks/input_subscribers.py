@@ -40,7 +40,7 @@ def usual_node(node, used):
 def our_node(node, used):
     def on_snapshot(snapshot):
         snapshot.observation()
-        used.append((snapshot.stamp_ns, snapshot.force_windows[-1].samples))
+        used.append((snapshot.stamp_ns, snapshot.windows["force"][-1].samples))
 
     contract = Contract(
         cameras=[Camera(name=name, width=640, height=480) for name in ("scene", "wrist")],

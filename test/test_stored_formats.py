@@ -60,6 +60,7 @@ def test_a_config_keeps_every_value():
     config, stored = load_config(EVERY_KEY), read_parameters(EVERY_KEY)
     for key in ("arm.urdf", "arm.joint_limits", "motion.fault_dir"):
         stored[key] = str(EVERY_KEY.resolve().parent / stored[key])
+    stored["cameras.wrist.topic"] = "/wrist/image_raw"  # stored as a relative name
     for key, value in stored.items():
         read = config.model_dump()
         for part in key.split("."):

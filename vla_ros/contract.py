@@ -1,18 +1,24 @@
 """What a policy expects and emits. A checkpoint carries it, and deployment samples by it."""
 
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 
 from vla_ros.errors import CheckpointError
-from vla_ros.schema import JointNames, Number, Schema, explaining
+from vla_ros.schema import JointNames, Number, Schema, SensorName, explaining
 
 CONTRACT_FILE = "contract.json"
 SHIPPED_CHECKPOINTS = Path(__file__).with_name("checkpoints")
-MAX_IMAGE_SIDE = 8192
-MAX_CHUNK_LENGTH = 1000
+# These four bound the memory that a contract from elsewhere can ask for.
+MAX_IMAGE_SIDE = 8192  # pixels
+MAX_CHUNK_LENGTH = 1000  # steps
 MAX_HISTORY_NS = 30_000_000_000
+MAX_SENSOR_WIDTH = 1024  # values in a sample: a tactile pad of 32 by 32
+
+# The name of the first arm's force sensor, among all the sensors.
+FORCE = "force"
 FORCE_AXES = ("fx", "fy", "fz", "tx", "ty", "tz")
 
 ForceFeature = Literal["mean", "deviation", "minimum", "maximum", "last"]
@@ -47,6 +53,35 @@ class Force(Schema):
     )
 
 
+class Sensor(Force):
+    """A named stream of numbers, summarised over windows just as force is.
+
+    Attributes:
+        name: The config's name for it.
+        columns: What each value of a sample is, such as an axis or a joint.
+        tared: Whether it is an arm's force sensor, whose offset is taken off at each start.
+    """
+
+    name: SensorName
+    columns: tuple[str, ...] = Field(min_length=1, max_length=MAX_SENSOR_WIDTH)
+    tared: bool = False
+
+    @classmethod
+    def of_force(cls, name: str, force: Force) -> "Sensor":
+        """Return an arm's force sensor, with the window and features of `force`."""
+        return cls(name=name, columns=FORCE_AXES, tared=True, **dict(force))
+
+    @property
+    def key(self) -> str:
+        """Its entry in a contract's statistics, and in an export after `observation.`."""
+        return FORCE if self.name == FORCE else f"sensors.{self.name}"
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Of one window's summary: (features, columns)."""
+        return len(self.features), len(self.columns)
+
+
 class Gripper(Schema):
     """The values by which a model means open and closed."""
 
@@ -61,7 +96,7 @@ class Gripper(Schema):
 
 
 class SecondArm(Schema):
-    """What a second arm does not share with the first."""
+    """How a contract stores a second arm. Code uses `Action.arms` and `Action.with_arms`."""
 
     joints: JointNames = ()
     gripper: Gripper | None = None
@@ -96,19 +131,32 @@ class Action(Schema):
 
     @model_validator(mode="after")
     def _arms_apart(self) -> "Action":
-        if self.second_arm is not None:
-            if bool(self.joints) != bool(self.second_arm.joints):
+        first, *others = self.arms
+        for other in others:
+            if bool(first.joints) != bool(other.joints):
                 raise ValueError("name the joints of both arms, or of neither")
-            for name in (name for name in self.joints if name in self.second_arm.joints):
+            for name in (name for name in first.joints if name in other.joints):
                 raise ValueError(f"'{name}' is a joint of both arms")
         return self
 
-    def each_arm(self) -> list["Action"]:
-        """Return an action for each arm, as if it were the only one."""
+    @property
+    def arms(self) -> tuple["Action", ...]:
+        """An action for each arm, as if that arm were the only one."""
         if self.second_arm is None:
-            return [self]
+            return (self,)
         first = self.model_copy(update={"second_arm": None})
-        return [first, first.model_copy(update=dict(self.second_arm))]
+        return first, first.model_copy(update=dict(self.second_arm))
+
+    def with_arms(self, arms: Iterable[tuple[Sequence[str], Gripper | None]]) -> "Action":
+        """Return the same convention for other arms.
+
+        Args:
+            arms: For each of one or two arms, its joints (none, to leave them to the robot's
+                config) and the range of its gripper, if it has one.
+        """
+        first, *others = ({"joints": tuple(joints), "gripper": ends} for joints, ends in arms)
+        (other,) = others or [None]
+        return Action.model_validate({**dict(self), **first, "second_arm": other})
 
     @property
     def cartesian(self) -> bool:
@@ -116,8 +164,11 @@ class Action(Schema):
 
     @property
     def dimensions(self) -> int:
-        arms = self.each_arm()
-        return sum((6 if self.cartesian else len(a.joints)) + (a.gripper is not None) for a in arms)
+        """How many values a step has."""
+        return sum(
+            (6 if self.cartesian else len(arm.joints)) + (arm.gripper is not None)
+            for arm in self.arms
+        )
 
 
 class Statistics(Schema):
@@ -143,9 +194,12 @@ class Contract(Schema):
     `Config.bind` fills in the robot's. With `state_gripper`, the model is given each gripper's
     position on that scale, and not in the driver's units. With `temporal_ensemble`, each target is
     the mean of the chunks that cover its time, the i-th oldest weighted by exp(-coefficient * i).
+
+    `force` is the first arm's force sensor, and `sensors` are all other windowed streams. Only a
+    contract that has `sensors` is of version 2, so that older releases go on reading the rest.
     """
 
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 1
     cameras: tuple[Camera, ...] = Field(max_length=32)
     state_joints: JointNames = ()
     state: Literal["joints", "tool_pose"] = "joints"
@@ -157,16 +211,36 @@ class Contract(Schema):
     action_skip: Skip = 1
     frame_tolerance: float = Field(default=0.75, gt=0, le=10)
     force: Force | None = None
+    sensors: tuple[Sensor, ...] = Field(default=(), max_length=32)
     action: Action
     mode: Mode = "asynchronous"
     temporal_ensemble: Ensemble | None = None
     statistics: dict[str, Statistics] = Field(default_factory=dict)
     encoders: dict[str, Encoder] = Field(default_factory=dict)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _version_follows_sensors(cls, data: Any) -> Any:
+        if isinstance(data, dict) and data.get("version", 1) in (1, 2):
+            return {**data, "version": 2 if data.get("sensors") else 1}
+        return data
+
+    @model_serializer(mode="wrap")
+    def _in_oldest_version(self, serialise: SerializerFunctionWrapHandler) -> Any:
+        fields = serialise(self)
+        if "version" in fields:  # `model_copy` runs no validator
+            fields["version"] = 2 if self.sensors else 1
+        if not self.sensors:
+            fields.pop("sensors", None)
+        return fields
+
     @model_validator(mode="after")
     def _consistent(self) -> "Contract":
         if len({camera.name for camera in self.cameras}) < len(self.cameras):
             raise ValueError("two cameras have the same name")
+        names = [FORCE, *(sensor.name for sensor in self.sensors)]
+        if len(set(names)) < len(names):
+            raise ValueError(f"each of sensors needs a name of its own, other than '{FORCE}'")
         if self.history_span_ns > MAX_HISTORY_NS:
             raise ValueError(
                 f"the history reaches {self.history_span_ns / 1e9:g} s back; "
@@ -174,14 +248,31 @@ class Contract(Schema):
             )
         if self.state_gripper and self.state != "joints":
             raise ValueError(f"state_gripper is for a state of joints, but it is {self.state}")
-        moved = [name for arm in self.action.each_arm() for name in arm.joints]
+        moved = [name for arm in self.action.arms for name in arm.joints]
         unread = [name for name in moved if name not in self.state_joints]
         if self.action.space not in ("joint_absolute", "undeclared") and unread:
             raise ValueError(f"actions start from the state, but state_joints lacks {unread[0]}")
         return self
 
     @property
+    def all_sensors(self) -> tuple[Sensor, ...]:
+        """Every windowed stream that the policy reads: `force` if it is set, then `sensors`."""
+        if self.force is None:
+            return self.sensors
+        return Sensor.of_force(FORCE, self.force), *self.sensors
+
+    def with_sensors(self, sensors: Iterable[Sensor]) -> "Contract":
+        """Return a contract whose `all_sensors` are these."""
+        by_name = {sensor.name: sensor for sensor in sensors}
+        force = by_name.pop(FORCE, None)
+        stored = force.model_dump(include=set(Force.model_fields)) if force else None
+        return Contract.model_validate(
+            {**dict(self), "force": stored, "sensors": tuple(by_name.values())}
+        )
+
+    @property
     def history_span_ns(self) -> int:
+        """From the oldest slot's aim to the newest's."""
         return (self.history - 1) * self.history_skip * self.frame_period_ns
 
     @property
@@ -198,9 +289,15 @@ class Contract(Schema):
 
     @property
     def force_window_ns(self) -> int:
-        """By default two frames longer than the larger skip, so that windows overlap."""
-        if self.force is not None and self.force.window_ns is not None:
-            return self.force.window_ns
+        return self.window_ns(self.force)
+
+    def window_ns(self, sensor: Force | None) -> int:
+        """Return how far back a sensor's windows reach.
+
+        By default that is two frames more than the larger skip, so that windows overlap.
+        """
+        if sensor is not None and sensor.window_ns is not None:
+            return sensor.window_ns
         return (max(self.history_skip, self.decision_skip) + 2) * self.frame_period_ns
 
     def save(self, folder: Path | str) -> None:

@@ -59,12 +59,19 @@ def _valid_topic(name: str) -> str:
     return name
 
 
+def _valid_sensor_name(name: str) -> str:
+    if not (name.isascii() and name.isidentifier()):
+        raise ValueError(f"'{name}' cannot name a sensor: use letters, digits and _")
+    return name
+
+
 def _not_yes_or_no(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError(f"expected a number, but found {str(value).lower()}")
     return value
 
 
+SensorName = Annotated[str, AfterValidator(_valid_sensor_name)]
 Topic = Annotated[str, AfterValidator(_valid_topic)]
 Number = Annotated[float, BeforeValidator(_not_yes_or_no)]
 Positive = Annotated[Number, Field(gt=0)]

@@ -55,7 +55,7 @@ class PolicySide:
         self._take(self._timeline.add_joints, *message)
 
     def on_wrench(self, *message):
-        self._take(self._timeline.add_wrench, *message)
+        self._take(self._timeline.add_sample, "force", *message)
 
     def on_instruction(self, instruction):
         if not self._has("death"):

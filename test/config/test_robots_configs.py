@@ -27,7 +27,7 @@ def test_a_copy_elsewhere_loads_the_same_and_is_a_dry_run(name, tmp_path):
 
 @pytest.mark.parametrize("name", CELLS)
 def test_it_names_the_drivers_gripper_and_home_is_inside_the_workspace(name):
-    for one, driver in zip(load_config(name).each_arm(), CELLS[name][0], strict=True):
+    for one, driver in zip(load_config(name).robot, CELLS[name][0], strict=True):
         assert (one.gripper.action, one.gripper.joint) == (
             driver.hand.action,
             driver.hand.joints[0],

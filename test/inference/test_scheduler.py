@@ -61,8 +61,10 @@ def test_the_heartbeat_tells_of_a_slow_or_failing_model():
 
 def test_in_synchronous_mode_the_model_looks_only_after_the_arm_has_finished():
     scheduler, timeline, closed = prepare(motion={"mode": "synchronous"})
-    scheduler.on_status(MotionStatus(state="running", busy=True, tare=(1, 2, 3, 4, 5, 6)))
-    assert timeline.tare == (1, 2, 3, 4, 5, 6)
+    scheduler.on_status(
+        MotionStatus(state="running", busy=True, tares={"force": (1, 2, 3, 4, 5, 6)})
+    )
+    assert timeline.tares == {"force": (1, 2, 3, 4, 5, 6)}
     scheduler.offer(closed[0])
     assert scheduler.take(NOW) is None
     scheduler.on_status(MotionStatus(state="running", fresh_after_ns=closed[2].stamp_ns))

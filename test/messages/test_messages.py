@@ -84,7 +84,7 @@ def test_each_form_of_a_message_feeds_the_timeline_alike(form):
         }
         inputs[message.topic][message.type](forms[form], T0 + 2)
     assert timeline.joints.at(T0, 0) == [1, 2]
-    assert timeline.force.values == [(1, 2, 3, 4, 5, 6)]
+    assert timeline.forces["force"].values == [(1, 2, 3, 4, 5, 6)]
     assert "2 joint names but 1 positions" in timeline.joints.problem(T0 + 10**9)
 
 

@@ -88,7 +88,9 @@ def deliver(timeline, event, decoded=None):
 
     t = seconds(event.stamp_ns)
     if event.topic == "/force":
-        timeline.add_wrench(event.stamp_ns, event.value or (0, t, 0, 0, 0, 0), event.arrival_ns)
+        timeline.add_sample(
+            "force", event.stamp_ns, event.value or (0, t, 0, 0, 0, 0), event.arrival_ns
+        )
     elif event.topic in timeline.cameras:
         timeline.add_frame(event.topic, event.stamp_ns, Frame(pixels), event.arrival_ns)
     else:
@@ -100,7 +102,7 @@ def deliver(timeline, event, decoded=None):
 
 def make_timeline(contract=None, config=None):
     timeline = Timeline(contract or make_contract(), config or make_config())
-    timeline.tare = (0.0,) * 6
+    timeline.tares["force"] = (0.0,) * 6
     return timeline
 
 

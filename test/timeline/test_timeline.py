@@ -204,7 +204,7 @@ def test_buffers_do_not_grow():
     timeline = make_timeline()
     for event in stream("/force", 2 * MS, seconds=60):
         deliver(timeline, event)
-    assert len(timeline.force.times) < 1000
+    assert len(timeline.forces["force"].times) < 1000
 
 
 def test_a_lead_frame_that_arrives_stale_is_no_decision():

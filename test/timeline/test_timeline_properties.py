@@ -163,6 +163,6 @@ def test_time_that_no_window_covered_is_counted(contract, every):
             assert scheduler.take(snapshot.stamp_ns) is snapshot
             scheduler.finish()
             taken.append(snapshot.stamp_ns)
-            covered |= {round(sample[1] * 1000) for sample in snapshot.force_windows[-1].samples}
+            covered |= {round(sample[1] * 1000) for sample in snapshot.windows["force"][-1].samples}
     samples = range((taken[0] - T0) // MS + 2, (taken[-1] - T0) // MS + 1, 2)
     assert scheduler.uncovered_force_ns == 2 * MS * len(set(samples) - covered)

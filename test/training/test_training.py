@@ -34,7 +34,7 @@ def samples(bags):
 def test_training_sees_what_deployment_would_see(bags, samples):
     by_stamp = {sample.observation.stamp_ns: sample.observation for sample in samples}
     timeline = Timeline(CONTRACT, CONFIG)
-    timeline.instruction, timeline.tare = (
+    timeline.instruction, timeline.tares["force"] = (
         samples[0].observation.instruction,
         samples[0].observation.tare,
     )

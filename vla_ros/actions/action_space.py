@@ -8,7 +8,7 @@ import numpy as np
 
 from vla_ros.actions.arm_space import ArmSpace, convert, needs_urdf
 from vla_ros.arrays import Array
-from vla_ros.config import Config
+from vla_ros.config import ArmSetup, Config
 from vla_ros.contract import Contract
 from vla_ros.errors import CheckpointError, ConfigError, UnreachableError
 from vla_ros.messages.trajectory import Trajectory
@@ -23,16 +23,19 @@ _MAX_VALUE = 1e12
 class ActionSpace:
     """One bound contract's actions on one robot. It remembers its last chunk, so use one thread.
 
-    `urdf` is the text of the robot's description, for an arm whose config names no file.
+    Attributes:
+        joints: Those that a chunk moves: each arm's, and then its gripper's.
+        times_ns: (steps,), when each step is due after the observation, at the contract's speed.
     """
 
     def __init__(self, contract: Contract, config: Config, urdf: str | None = None) -> None:
+        """`urdf` is the text of the robot's description, for an arm whose config names no file."""
         self._contract, self._action = contract, contract.action
         self._grippers = [each for each in config.grippers if each.joint in contract.state_joints]
         self._arms: list[ArmSpace] = []
-        for action, one in zip(self._action.each_arm(), config.each_arm(), strict=True):
-            with _naming_the_arm(len(self._arms)):
-                self._arms.append(ArmSpace(contract, action, one, urdf))
+        for action, setup in zip(self._action.arms, config.robot, strict=True):
+            with _naming_the_arm(setup):
+                self._arms.append(ArmSpace(contract, action, setup, urdf))
         self.joints = tuple(name for arm in self._arms for name in arm.joints)
         self.times_ns = np.arange(1, self._action.chunk_length + 1) * contract.step_period_ns
 
@@ -57,10 +60,22 @@ class ActionSpace:
         running_since_ns: int | None = None,
         period_ns: int | None = None,
     ) -> Trajectory:
-        """Return absolute targets, stamped with the observation's time, or raise UnreachableError.
+        """Turn a model's actions into absolute joint targets.
 
-        `observation` is the timeline's, and `running_since_ns` the scheduler's. The steps are
-        `period_ns` apart, which is by default the contract's.
+        Args:
+            actions: (steps, dimensions), in the contract's action space.
+            observation: The timeline's, from before `observe`.
+            running_since_ns: Since when the arm has been following chunks, if it is. Only then may
+                deltas start from the last chunk's targets.
+            period_ns: The time between steps. By default it is the contract's.
+
+        Returns:
+            Positions of `joints` in the robot's units, (steps, joints), stamped with the
+            observation's time.
+
+        Raises:
+            CheckpointError: The actions have another shape than the contract says.
+            UnreachableError: A value is not finite, or a pose has no solution.
         """
         period_ns = period_ns or self._contract.step_period_ns
         targets: list[Array] = []
@@ -69,9 +84,9 @@ class ActionSpace:
             self._check(actions)
             for arm in self._arms:
                 own, actions = actions[:, : arm.dimensions], actions[:, arm.dimensions :]
-                with _naming_the_arm(len(targets)):
+                with _naming_the_arm(arm.setup):
                     targets.append(arm.to_targets(own, observation, running_since_ns, period_ns))
-        except Exception:  # neither arm gets its part
+        except Exception:  # no arm gets its part of a chunk that is dropped
             for arm in self._arms:
                 arm.forget()
             raise
@@ -79,10 +94,21 @@ class ActionSpace:
         return Trajectory(observation.stamp_ns, self.joints, times_ns, np.concatenate(targets, 1))
 
     def to_actions(self, targets: Array, observation: Observation) -> Array:
-        """Return the actions that `to_chunk` would turn into `targets`."""
-        targets, width = np.asarray(targets), len(self._arms[0].joints)
-        pairs = zip(self._arms, (targets[:, :width], targets[:, width:]), strict=False)
-        return np.concatenate([arm.to_actions(own, observation) for arm, own in pairs], axis=1)
+        """Return the actions that `to_chunk` would turn into `targets`, for training.
+
+        Args:
+            targets: Positions of `joints` in the robot's units, (steps, joints).
+            observation: The timeline's, which deltas start from.
+
+        Returns:
+            (steps, dimensions), in the contract's action space.
+        """
+        actions, start, targets = [], 0, np.asarray(targets)
+        for arm in self._arms:
+            end = start + len(arm.joints)
+            actions.append(arm.to_actions(targets[:, start:end], observation))
+            start = end
+        return np.concatenate(actions, axis=1)
 
     def _check(self, actions: Array) -> None:
         expected = (self._action.chunk_length, sum(arm.dimensions for arm in self._arms))
@@ -102,10 +128,11 @@ class ActionSpace:
 
 
 @contextmanager
-def _naming_the_arm(index: int) -> Iterator[None]:
+def _naming_the_arm(setup: ArmSetup) -> Iterator[None]:
+    """Begin an error with the arm's section in the config, unless that is plain `arm`."""
     try:
         yield
     except (ConfigError, UnreachableError) as error:
-        if not index:
+        if not setup.key_prefix:
             raise
-        raise type(error)(f"second_arm: {error}") from error
+        raise type(error)(f"{setup.key_prefix}arm: {error}") from error

@@ -6,7 +6,7 @@ import numpy as np
 
 from vla_ros.actions.waypoint import Waypoint
 from vla_ros.arrays import Array
-from vla_ros.config import Config
+from vla_ros.config import ArmSetup
 from vla_ros.config.robot_files import read_urdf
 from vla_ros.contract import Action, Contract, Gripper
 from vla_ros.errors import CheckpointError, ConfigError
@@ -16,21 +16,28 @@ _CLOSURE = Gripper(open=0, closed=1)
 
 
 def needs_urdf(contract: Contract) -> bool:
+    """Whether the contract's state or actions are poses, and so need the arm's kinematics."""
     return contract.action.cartesian or contract.state == "tool_pose"
 
 
 class ArmSpace:
-    """`action` is one of `Action.each_arm`, and `config` the same one of `Config.each_arm`."""
+    """Converts between one arm's columns of the actions and its joint targets.
+
+    Attributes:
+        joints: Those that it moves: the arm's, and then the gripper's if the model commands it.
+        dimensions: How many of the actions' columns are this arm's.
+    """
 
     def __init__(
-        self, contract: Contract, action: Action, config: Config, urdf: str | None
+        self, contract: Contract, action: Action, setup: ArmSetup, urdf: str | None
     ) -> None:
-        self._contract, self._action, self._config = contract, action, config
+        """`action` is one of the contract's `action.arms`, and `setup` the robot's arm for it."""
+        self._contract, self._action, self.setup = contract, action, setup
         self._grippers: tuple[Gripper, Gripper] | None = None  # the model's, the robot's
         self.joints, self.dimensions = action.joints, action.dimensions
-        if action.gripper and config.gripper:
-            self._grippers = (action.gripper, config.gripper)
-            self.joints += (config.gripper.joint,)
+        if action.gripper and setup.gripper:
+            self._grippers = (action.gripper, setup.gripper)
+            self.joints += (setup.gripper.joint,)
         # The last chunk's stamp, its steps' period, and its start and steps.
         self._previous: tuple[int, int, list[Waypoint]] | None = None
         self._check_state()
@@ -41,13 +48,13 @@ class ArmSpace:
             from vla_ros.actions.tool_state import ToolState
             from vla_ros.kinematics.chain import Chain
 
-            text = urdf if urdf and not config.arm.urdf else read_urdf(config.arm.urdf)
-            chain = Chain(text, config.arm, action.joints)
+            text = urdf if urdf and not setup.arm.urdf else read_urdf(setup.arm.urdf)
+            chain = Chain(text, setup.arm, action.joints)
             self._cartesian, self._tool_state = CartesianActions(action, chain), ToolState(chain)
 
     def tool_state(self, observation: Observation) -> Array:
-        """Return (H, 8)."""
-        gripper = self._config.gripper
+        """Return the tool's pose and the fingers in each slot, (H, 8), as `ToolState` gives."""
+        gripper = self.setup.gripper
         assert gripper is not None
         arm = self._state(observation, self._action.joints)
         closure = convert(self._state(observation, (gripper.joint,))[:, 0], gripper, _CLOSURE)
@@ -56,6 +63,7 @@ class ArmSpace:
     def to_targets(
         self, actions: Array, observation: Observation, running_since_ns: int | None, period_ns: int
     ) -> Array:
+        """Map (steps, dimensions) to (steps, joints). `ActionSpace.to_chunk` has the arguments."""
         values = actions[:, :-1] if self._action.gripper else actions
         if self._action.space == "joint_absolute":
             targets = values * self._action.scale
@@ -79,6 +87,7 @@ class ArmSpace:
         self._previous = None
 
     def to_actions(self, targets: Array, observation: Observation) -> Array:
+        """Map (steps, joints) to (steps, dimensions): the inverse of `to_targets`."""
         action, actions = self._action, np.array(targets, dtype=np.float64)
         arm = actions[:, : len(action.joints)]
         if action.space == "joint_delta" and action.delta_from == "observation":
@@ -116,7 +125,8 @@ class ArmSpace:
         return Waypoint(before + steps % 1 * (after - before))
 
     def _start(self, observation: Observation, previous: Waypoint | None) -> Waypoint:
-        action, arm = self._action, self._config.arm
+        """Return what the chunk's deltas count from: the last target, or else the measured pose."""
+        action, arm = self._action, self.setup.arm
         measured = self._state(observation, action.joints)[-1]
         if previous and action.delta_from == "previous_target" and "absolute" not in action.space:
             # Targets must not run away from an arm that is blocked or slow.
@@ -132,11 +142,11 @@ class ArmSpace:
         contract = self._contract
         needed = () if self._action.space == "joint_absolute" else self._action.joints
         if contract.state == "tool_pose":
-            if self._config.gripper is None:
+            if self.setup.gripper is None:
                 raise ConfigError(
                     "The checkpoint reads the fingers, but the config has no gripper."
                 )
-            needed = self._config.joints
+            needed = self.setup.joints
         for name in needed:
             if name not in contract.state_joints:
                 raise CheckpointError(
@@ -146,5 +156,6 @@ class ArmSpace:
 
 
 def convert(values: Array, source: Gripper, to: Gripper) -> Array:
+    """Map gripper positions linearly from one pair of open and closed values onto another."""
     closure = (values - source.open) / (source.closed - source.open)
     return to.open + closure * (to.closed - to.open)

@@ -11,18 +11,27 @@ from vla_ros.kinematics.chain import Chain
 from vla_ros.kinematics.inverse_kinematics import Solver
 from vla_ros.kinematics.pose import Pose
 
+# A target counts as unreachable if the nearest solution leaves the tool further from it than this,
 MAX_MISS_M = 0.005
+# or turned from it by more than this.
 MAX_MISS_RAD = 0.05
-# A joint that rests on its limit may be measured a little beyond it.
+# Radians or metres. A joint that rests on its limit may be measured a little beyond it.
 _LIMIT_SLACK = 0.02
 
 
 class CartesianActions:
+    """Solves one arm's Cartesian steps in turn, each from the solution of the step before."""
+
     def __init__(self, action: Action, chain: Chain) -> None:
         self._action, self._chain, self._solver = action, chain, Solver(chain)
 
     def waypoints(self, values: Array, start: Waypoint) -> list[Waypoint]:
-        """Return a waypoint for each row of `values`, which is (steps, 6) and not yet scaled."""
+        """Return a waypoint for each step, or raise UnreachableError.
+
+        Args:
+            values: (steps, 6), three of translation and three of rotation, not yet scaled.
+            start: What deltas count from, and where the search for the first solution begins.
+        """
         self._check_within_limits(start.joints)
         joints, waypoints = start.joints, []
         for step, pose in enumerate(self._poses(values, start.pose or self._chain.pose(joints))):
@@ -33,7 +42,7 @@ class CartesianActions:
                 raise UnreachableError(
                     f"step {step + 1} of {len(values)}, with the tool at ({place}) m, is "
                     f"unreachable: it is missed by {1e3 * solution.miss_m:.0f} mm and "
-                    f"{solution.miss_rad:.2f} rad, {self._obstacle(joints)}"
+                    f"{solution.miss_rad:.2f} rad, {self._why_unreachable(joints)}"
                 )
             waypoints.append(Waypoint(joints, pose))
         return waypoints
@@ -66,7 +75,7 @@ class CartesianActions:
                 f" to {chain.high[index]:g} that the URDF and the config allow"
             )
 
-    def _obstacle(self, joints: Array) -> str:
+    def _why_unreachable(self, joints: Array) -> str:
         chain = self._chain
         for index in np.flatnonzero(np.minimum(joints - chain.low, chain.high - joints) < 1e-6):
             return f"with {chain.joints[index]} at its limit"

@@ -69,6 +69,14 @@ def train(
             help="What the policy gets of force: windows (the default), last or none.",
         ),
     ] = None,
+    sensor: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME",
+            help="Another arm's force, or one of the config's sensors; repeatable. Give `force` "
+            "alone for none of them. Default: all.",
+        ),
+    ] = None,
     sample_skip: Annotated[
         int | None, Option(metavar="K", help="An epoch has every K-th step. Default: 2.")
     ] = None,
@@ -121,6 +129,7 @@ def train(
         "action_skip": action_skip,
         "chunk_length": chunk_length,
         "force": force,
+        "sensors": sensor or None,
         "sample_skip": sample_skip,
         "jitter": jitter,
         "keep": keep,

@@ -11,7 +11,7 @@ from vla_ros.config.loading import (
 )
 from vla_ros.config.robot import Config, Platform
 from vla_ros.config.sections import Sampling, to_ns
-from vla_ros.config.streams import CameraStream, ForceStream, JointStream, Stream
+from vla_ros.config.streams import CameraStream, ForceStream, JointStream, SensorStream, Stream
 
 __all__ = [
     "ArmSetup",
@@ -21,6 +21,7 @@ __all__ = [
     "JointStream",
     "Platform",
     "Sampling",
+    "SensorStream",
     "Stream",
     "file_parameters",
     "load_config",

@@ -1,18 +1,18 @@
 """The whole config: its sections together, and the rules that span them."""
 
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import Field, model_validator
 
 from vla_ros.config.arm import Arm, Gripper
 from vla_ros.config.arm_setup import ArmSetup
-from vla_ros.config.contradictions import contradictions
+from vla_ros.config.contradictions import of_arms, of_cameras, of_motion, of_sampling, of_sensors
 from vla_ros.config.planner import SENNA_VIEWS, PlannerSettings
 from vla_ros.config.sections import Motion, Sampling, Simulation
-from vla_ros.config.streams import CameraStream, ForceStream, JointStream
-from vla_ros.contract import Contract, Mode
+from vla_ros.config.streams import CameraStream, ForceStream, JointStream, SensorStream
+from vla_ros.contract import FORCE, Contract, Mode
 from vla_ros.errors import ConfigError, suggest
-from vla_ros.schema import Schema
+from vla_ros.schema import Schema, SensorName
 
 
 class Platform(Schema):
@@ -41,10 +41,25 @@ class Platform(Schema):
         default_factory=dict, description="The topics that give joint positions."
     )
     force: ForceStream | None = Field(default=None, description="The arm's force sensor.")
+    sensors: dict[SensorName, SensorStream] = Field(
+        default_factory=dict,
+        max_length=30,
+        description="Other numbers for the policy, such as joint efforts or a tactile pad.",
+    )
     sampling: Sampling = Field(default=Sampling(), description="How the streams are sampled.")
     planner: PlannerSettings | None = Field(
         default=None, description="A vision-language model that sets the speed or the instruction."
     )
+
+    @property
+    def all_sensors(self) -> dict[str, ForceStream | SensorStream]:
+        """Every stream that a policy can read in windows, by name: force first, then `sensors`."""
+        return {**self.force_sensors, **self.sensors}
+
+    @property
+    def force_sensors(self) -> dict[str, ForceStream]:
+        """The force sensors, each under the name of its section."""
+        return {FORCE: self.force} if self.force else {}
 
     def planner_settings(self) -> PlannerSettings:
         if self.planner is None:
@@ -56,15 +71,20 @@ class Platform(Schema):
 
     @model_validator(mode="after")
     def _topics_apart(self) -> "Platform":
-        topics = self._input_topics()
+        topics = [
+            *(stream.topic for stream in self.cameras.values()),
+            *{stream.topic for stream in self.joint_states.values()},
+            *(stream.topic for stream in self.force_sensors.values()),
+        ]
         for topic in topics:
             if topics.count(topic) > 1:
                 raise ValueError(f"the topic {topic} is given to two inputs")
+        for name, sensor in self.sensors.items():
+            if name in (FORCE, "second_force"):
+                raise ValueError(f"sensors.{name} has the name of an arm's force sensor. Rename it")
+            if any(sensor.topic == camera.topic for camera in self.cameras.values()):
+                raise ValueError(f"the topic {sensor.topic} is given to a camera and to a sensor")
         return self
-
-    def _input_topics(self) -> list[str]:
-        cameras = [stream.topic for stream in self.cameras.values()]
-        return [*cameras, *{stream.topic for stream in self.joint_states.values()}]
 
     @model_validator(mode="after")
     def _views_exist(self) -> "Platform":
@@ -135,15 +155,19 @@ class Config(Platform):
 
     @property
     def arms(self) -> tuple[Arm, ...]:
-        return tuple(filter(None, (self.arm, self.second_arm)))
+        return tuple(setup.arm for setup in self.robot)
 
     @property
     def grippers(self) -> tuple[Gripper, ...]:
-        return tuple(filter(None, (self.gripper, self.second_gripper)))
+        return tuple(setup.gripper for setup in self.robot if setup.gripper)
 
     @property
     def forces(self) -> tuple[ForceStream, ...]:
-        return tuple(filter(None, (self.force, self.second_force)))
+        return tuple(self.force_sensors.values())
+
+    @property
+    def force_sensors(self) -> dict[str, ForceStream]:
+        return {setup.force_name: setup.force for setup in self.robot if setup.force}
 
     @property
     def command_topics(self) -> list[str]:
@@ -155,27 +179,11 @@ class Config(Platform):
 
     @property
     def joints(self) -> tuple[str, ...]:
-        """The arm's joints, then its gripper's; then the same for a second arm."""
-        return tuple(
-            name
-            for one in self.each_arm()
-            for name in (*one.arm.joints, *(gripper.joint for gripper in one.grippers))
-        )
+        """Each arm's joints and then its gripper's, arm after arm."""
+        return tuple(name for setup in self.robot for name in setup.joints)
 
     def mode_for(self, contract: Contract) -> Mode:
         return self.motion.mode or contract.mode
-
-    def each_arm(self) -> list["Config"]:
-        """Return a config for each arm, as if it were the only one."""
-        if self.second_arm is None:
-            return [self]
-        first: dict[str, Any] = {"second_arm": None, "second_gripper": None, "second_force": None}
-        second = {
-            "arm": self.second_arm,
-            "gripper": self.second_gripper,
-            "force": self.second_force,
-        }
-        return [self.model_copy(update=first), self.model_copy(update=first | second)]
 
     @model_validator(mode="after")
     def _consistent(self) -> "Config":
@@ -200,11 +208,15 @@ class Config(Platform):
             )
         return self
 
-    def _input_topics(self) -> list[str]:
-        return [*super()._input_topics(), *(force.topic for force in self.forces)]
-
     def bind(self, contract: Contract) -> Contract:
-        """Return the contract with this robot's joints where it names none, and check it."""
+        """Fit a checkpoint's contract to this robot.
+
+        Returns:
+            The contract, with this robot's joints where it names none.
+
+        Raises:
+            ConfigError: The contract does not say what its actions mean, or contradicts the config.
+        """
         if contract.action.space == "undeclared":
             cure = "Give a preset: bridge, libero, aloha, or a contract file."
             if contract.action.joints:  # a dataset's columns
@@ -214,12 +226,10 @@ class Config(Platform):
             if self.policy == "remote":
                 cure = "Give `vla-ros serve` a preset, or the options that its warning names."
             raise ConfigError(f"The checkpoint does not say what its actions mean. {cure}")
-        if not contract.action.joints:
-            second = contract.action.second_arm
-            if second and self.second_arm:
-                second = second.model_copy(update={"joints": self.second_arm.joints})
-            named = {"joints": self.arm.joints, "second_arm": second}
-            action = contract.action.model_copy(update=named)
+        moved = contract.action.arms
+        if not contract.action.joints and len(moved) == len(self.robot):
+            pairs = zip(self.arms, moved, strict=True)
+            action = contract.action.with_arms((arm.joints, own.gripper) for arm, own in pairs)
             update = {"action": action, "state_joints": contract.state_joints or self.joints}
             contract = contract.model_copy(update=update)
         self.check_against(contract)
@@ -227,5 +237,12 @@ class Config(Platform):
 
     def check_against(self, contract: Contract) -> None:
         """Raise ConfigError, with both values, where this robot contradicts a checkpoint."""
-        if problems := list(contradictions(self, contract)):
+        problems = [
+            *of_sampling(self.sampling, contract),
+            *of_cameras(self.cameras, contract),
+            *of_arms(self.robot, contract),
+            *of_motion(self.motion, contract),
+            *of_sensors(self.all_sensors, contract),
+        ]
+        if problems:
             raise ConfigError("\n".join(problems))

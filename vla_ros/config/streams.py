@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from vla_ros.schema import JointNames, Latency, Positive, Schema, Seconds, Topic
 
@@ -40,6 +40,28 @@ class JointStream(Stream):
         description="Never wait for this stream, and read its last value this many seconds before "
         "the frame. Give a little over its period.",
     )
+
+
+class SensorStream(Stream):
+    """Numbers from a message of any type. One that has no header is timed by its arrival."""
+
+    field: str = Field(
+        default="data",
+        description="The number, array or part of the message to read, such as effort or "
+        "wrench.force.",
+    )
+    joints: JointNames = Field(
+        default=(),
+        description="For a JointState, the joints to read. Empty means those of the arms, or all "
+        "of the message's if it has none of them.",
+    )
+
+    @field_validator("field")
+    @classmethod
+    def _is_dotted_path(cls, field: str) -> str:
+        if not all(part.isidentifier() for part in field.split(".")):
+            raise ValueError(f"'{field}' is not a message's field: give names between dots")
+        return field
 
 
 class ForceStream(Stream):

@@ -11,9 +11,10 @@ import PIL.Image
 
 from vla_ros.errors import MessageError
 from vla_ros.messages import cdr
+from vla_ros.messages.definitions import typestore
 from vla_ros.messages.images import check_image
 from vla_ros.messages.inputs import COMPRESSED_IMAGE, IMAGE, JOINT_STATE, WRENCH
-from vla_ros.messages.standard import Message, typestore
+from vla_ros.messages.standard import Message
 
 _SAMPLES = 4096
 _MAX_VARIANTS = 16

@@ -5,14 +5,15 @@ from contextlib import suppress
 from functools import cached_property, partial
 from math import isfinite
 
-from vla_ros.config import Config, JointStream
+from vla_ros.config import ArmSetup, Config, JointStream
 from vla_ros.contract import Contract
 from vla_ros.diagnostics.topic_statistics import TopicStatistics
+from vla_ros.doctor.sensors import SensorCheck
 from vla_ros.doctor.watch import Input, Source, inputs_of
 from vla_ros.errors import MessageError
 from vla_ros.messages import cdr
 from vla_ros.messages.images import check_image, decode_image
-from vla_ros.messages.inputs import IMAGE, JOINT_STATE, WRENCH, timeline_inputs
+from vla_ros.messages.inputs import IMAGE, JOINT_STATE, WRENCH, accepts, timeline_inputs
 from vla_ros.messages.standard import Message
 from vla_ros.motion.sensors import ArmSensors
 from vla_ros.names import absolute
@@ -27,12 +28,11 @@ _MAX_SOURCES = 16
 class Force:
     """One sensor's values, whatever its stamps are like."""
 
-    def __init__(self, config: Config) -> None:
-        """`config` is one of `Config.each_arm`."""
+    def __init__(self, config: Config, setup: ArmSetup) -> None:
         self.samples: deque[Wrench] = deque(maxlen=_MAX_SAMPLES)
         self.varies, self.not_finite, self.no_reading = False, 0, 0
         self.noise: str | None = None  # empty once it has been quiet, for it may be in use
-        self._sensors = ArmSensors(config)
+        self._sensors = ArmSensors(config, setup)
         self._last: Wrench | None = None
 
     def add(self, wrench: Wrench, arrival_ns: int) -> None:
@@ -61,6 +61,7 @@ class Examination:
         poses: The joints' positions four times a second, and at the end.
         frames: The newest of each camera, by its name.
         snapshot: The last one that the nodes' timeline gave.
+        definitions: Those of a bag's message types. Fill it in before the first `add`.
         transport_loss: For a live topic, the share of what was sent that did not arrive.
     """
 
@@ -70,13 +71,28 @@ class Examination:
         self.statistics: dict[str, TopicStatistics] = {}
         self.sources: dict[tuple[str, frozenset[str]], Source] = {}
         self.poses: deque[dict[str, float]] = deque(maxlen=_MAX_SAMPLES)
-        self.forces = {absolute(x.force.topic): Force(x) for x in config.each_arm() if x.force}
+        self.forces = {
+            absolute(setup.force.topic): Force(config, setup)
+            for setup in config.robot
+            if setup.force
+        }
+        trained = {sensor.name: sensor.columns for sensor in (contract.sensors if contract else ())}
+        arm_joints = [name for arm in config.arms for name in arm.joints]
+        self.sensors = {
+            f"sensors.{name}": SensorCheck(
+                f"sensors.{name}", stream, trained.get(name, ()), arm_joints
+            )
+            for name, stream in config.sensors.items()
+        }
+        self.definitions: dict[str, str] = {}
         self.frames: dict[str, Frame] = {}
         self.snapshot: Snapshot | None = None
         self.transport_loss: dict[str, float] = {}
         self.start_ns = self.end_ns = self._sampled_ns = 0
         self.timeline = Timeline(contract, config) if contract else None
-        readers = timeline_inputs(self.timeline) if self.timeline else {}
+        readers = (
+            timeline_inputs(self.timeline, definitions=self.definitions) if self.timeline else {}
+        )
         self._readers = {absolute(topic): each for topic, each in readers.items()}
         self._by_topic: dict[str, list[Input]] = {}
         for entry in self.inputs:
@@ -101,15 +117,20 @@ class Examination:
 
     def add(self, message: Message) -> None:
         entries = self._by_topic.get(message.topic)
-        if not entries or message.type not in entries[0].types:
+        if not entries or not accepts(entries[0].types, message.type):
             return
         self.start_ns = self.start_ns if self.statistics else message.time_ns
         self.end_ns = now_ns = max(self.end_ns, message.time_ns)
         if message.topic not in self.statistics:
             self.statistics[message.topic] = TopicStatistics(message.topic, message.type)
         self.statistics[message.topic].add(message)
-        with suppress(MessageError):  # the statistics have counted it
-            self._read(entries, message)
+        if typed := [entry for entry in entries if entry.types]:
+            with suppress(MessageError):  # the statistics have counted it
+                self._read(typed, message)
+        for entry in entries[len(typed) :]:
+            stamp_ns = self.sensors[entry.key].add(message, self.definitions.get(message.type))
+            if stamp_ns is not None:
+                self._note(entry, (), message.time_ns, stamp_ns)
         if now_ns - self._sampled_ns >= _SAMPLE_NS:
             self._sample()
         if self.timeline is not None and message.topic in self._readers:

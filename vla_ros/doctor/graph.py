@@ -10,7 +10,6 @@ from vla_ros.config.arm import Arm, Gripper
 from vla_ros.diagnostics.findings import Finding
 from vla_ros.doctor.watch import inputs_of
 from vla_ros.errors import suggest
-from vla_ros.messages.inputs import JOINT_STATE
 from vla_ros.messages.standard import FLOAT_ARRAY, JOINT_TRAJECTORY
 from vla_ros.motion.controller.settings import (
     FROM_COMMAND,
@@ -70,9 +69,10 @@ class Graph:
 
 
 def connections(config: Config, graph: Graph) -> Iterator[Finding]:
+    joint_topics = {absolute(stream.topic) for stream in config.joint_states.values()}
     for entry in inputs_of(config):
         nodes = [end.node for end in graph.publishers.get(entry.topic, [])]
-        if len(nodes) > 1 and JOINT_STATE not in entry.types:
+        if len(nodes) > 1 and entry.topic not in joint_topics:
             text = f"{entry.topic} has {len(nodes)} publishers: {', '.join(nodes)}."
             yield Finding(
                 "topic", text, "Their messages would be mixed. Stop or remap all but one."
@@ -84,10 +84,11 @@ def connections(config: Config, graph: Graph) -> Iterator[Finding]:
                 "reliable" if topic.endswith(names.INSTRUCTION) else "reliable, transient local"
             )
             yield Finding("qos", f"{text} {end.mismatch}", f"Make that publisher {wanted}.")
-    for section, one in zip(("", "second_"), config.each_arm(), strict=False):
-        found = [*_arm(one.arm, f"{section}arm", graph)]
-        if one.gripper:
-            found += _gripper(one.gripper, f"{section}gripper", graph)
+    for setup in config.robot:
+        section = setup.key_prefix
+        found = [*_arm(setup.arm, f"{section}arm", graph)]
+        if setup.gripper:
+            found += _gripper(setup.gripper, f"{section}gripper", graph)
         yield from found
 
 

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from math import inf
 from statistics import median
 
 import numpy as np
@@ -106,7 +107,8 @@ def _run(
     trial.figures = {f"{key}_ms": 1e3 * value for key, value in figures.items()}
     if slow := timing.model_pace(latency_s, model_s, contract, config):
         yield slow
-    if contract.force and model_s > (window_s := contract.force_window_ns / 1e9):
+    window_s = min(map(contract.window_ns, contract.all_sensors), default=inf) / 1e9
+    if model_s > window_s:
         text = (
             f"The model takes {duration(model_s)}, and its force window is {duration(window_s)}, "
             "so it misses some contact."

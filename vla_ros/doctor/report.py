@@ -39,6 +39,7 @@ class Report:
 
 def read_bag(bag: Bag, exam: Examination) -> Surroundings:
     around = Surroundings()
+    exam.definitions.update(bag.definitions)
     for topic in (topic for topic in bag.topics if topic.count):
         around.offered.setdefault(topic.name, set()).add(topic.type)
     for message in bag.messages({_DESCRIPTION, *(entry.topic for entry in exam.inputs)}):
@@ -59,6 +60,7 @@ def diagnose(exam: Examination, policy: Policy | Finding, around: Surroundings) 
         *values.joint_names(exam),
         *streams.sources(exam),
         *values.forces(exam),
+        *filter(None, (sensor.finding() for sensor in exam.sensors.values())),
     ]
     if all(finding.note for finding in found):
         found += streams.synchronisation(exam)
@@ -78,6 +80,7 @@ def diagnose(exam: Examination, policy: Policy | Finding, around: Surroundings) 
 def _figures(exam: Examination, source: Source) -> dict[str, Any]:
     delays_s, intervals_s = source.timing.delays.seconds(), source.timing.intervals.seconds()
     return {
+        "key": source.input.key,
         "topic": source.input.topic,
         "joints": list(source.joints),
         "count": source.timing.count,

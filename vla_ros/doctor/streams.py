@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Set
 
-from vla_ros.config import CameraStream, ForceStream, JointStream
+from vla_ros.config import CameraStream, ForceStream, JointStream, SensorStream
 from vla_ros.diagnostics import timing
 from vla_ros.diagnostics.findings import Finding, duration, sentence
 from vla_ros.doctor.examination import Examination
@@ -24,7 +24,9 @@ _BY_ARRIVAL = "Have the driver stamp each message, or set 'stamp: arrival' for t
 
 
 def topics(exam: Examination, offered: Offered, live: bool) -> Iterator[Finding]:
-    entries = {entry.topic: entry for entry in exam.inputs}
+    # On a topic that a sensor shares, the entry that demands a type is the one to check.
+    entries = {entry.topic: entry for entry in exam.inputs if entry.types}
+    entries |= {entry.topic: entry for entry in exam.inputs if entry.topic not in entries}
     for topic, entry in entries.items():
         types, statistics = offered.get(topic, set()), exam.statistics.get(topic)
         if statistics and statistics.unusable:
@@ -34,13 +36,13 @@ def topics(exam: Examination, offered: Offered, live: bool) -> Iterator[Finding]
             yield Finding("message", f"{count} on {topic} cannot be used: {text}.", cure)
         elif statistics:
             continue
-        elif types & set(entry.types):
+        elif entry.accepts_any(types):
             cure = "Its driver has started, but sends nothing. Is the device connected and active?"
             if isinstance(entry.stream, CameraStream):
                 cure += f" If so, every image is lost. {timing.image_loss_cure()}"
             yield Finding("topic", f"{topic} has a publisher, but no message came.", cure)
         else:
-            spare = [t for t, kinds in offered.items() if kinds & set(entry.types)]
+            spare = [t for t, kinds in offered.items() if entry.accepts_any(kinds)]
             yield _absent(entry, types, [t for t in spare if t not in entries], live)
 
 
@@ -117,6 +119,9 @@ def _slow(exam: Examination, source: Source, rate_hz: float) -> Finding | None:
     if isinstance(stream, ForceStream):
         text += f", so the force stop can be {duration(1 / rate_hz)} late."
         return Finding("rate", text, "Raise its rate.", note=True)
+    if isinstance(stream, SensorStream):
+        text += f", so a decision can wait {duration(1 / rate_hz)} for it."
+        return Finding("rate", text, "Raise its rate.", note=True)
     if not isinstance(stream, JointStream):
         return None
     if any(name in arm.joints for arm in exam.config.arms for name in source.joints):
@@ -154,5 +159,7 @@ def _clock(source: Source) -> Finding | None:
 
 def _name(exam: Examination, source: Source) -> str:
     topic = source.input.topic
-    shared = sum(other.input.topic == topic for other in exam.sources.values()) > 1
+    if not source.input.types:
+        return f"{source.input.key} on {topic}"
+    shared = sum(s.input.topic == topic and bool(s.joints) for s in exam.sources.values()) > 1
     return f"{source.joints[0]} on {topic}" if shared and source.joints else topic

@@ -51,15 +51,15 @@ def _hint(missing: list[str], spare: list[str]) -> str:
 
 def arms(exam: Examination, urdfs: Sequence[str], live: bool) -> Iterator[Finding]:
     """`urdfs` are those that were published."""
-    sections = ("", "second_")
     sound = True
-    for section, one in zip(sections, exam.config.each_arm(), strict=False):
-        path = _path(exam, one.arm.joints)
-        found = [_limits(one.arm, section, path)] if len(path) else []
-        if len(path) and not found[0] and one.arm.has_workspace:
-            found.append(_workspace(one.arm, section, path, urdfs, live))
-        if one.gripper and len(grips := _path(exam, (one.gripper.joint,))):
-            found.append(_gripper(one.gripper, section, grips))
+    for setup in exam.config.robot:
+        section = setup.key_prefix
+        path = _path(exam, setup.arm.joints)
+        found = [_limits(setup.arm, section, path)] if len(path) else []
+        if len(path) and not found[0] and setup.arm.has_workspace:
+            found.append(_workspace(setup.arm, section, path, urdfs, live))
+        if setup.gripper and len(grips := _path(exam, (setup.gripper.joint,))):
+            found.append(_gripper(setup.gripper, section, grips))
         sound &= not any(each and each.check == "units" for each in found)
         yield from filter(None, found)
     if sound:

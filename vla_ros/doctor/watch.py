@@ -2,13 +2,13 @@
 
 from array import array
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
 from vla_ros.config import Config, Stream
 from vla_ros.diagnostics.topic_statistics import Timing
-from vla_ros.messages.inputs import COMPRESSED_IMAGE, IMAGE, JOINT_STATE, WRENCH
+from vla_ros.messages.inputs import COMPRESSED_IMAGE, IMAGE, JOINT_STATE, WRENCH, accepts
 from vla_ros.names import absolute
 
 _SPELL_NS = 500_000_000
@@ -16,7 +16,7 @@ _SPELL_NS = 500_000_000
 
 @dataclass(frozen=True)
 class Input:
-    """A topic that the config names: under `key`, with any of `types`."""
+    """A topic that the config names: under `key`, with any of `types`, or else any type."""
 
     key: str
     stream: Stream
@@ -26,14 +26,17 @@ class Input:
     def topic(self) -> str:
         return absolute(self.stream.topic)
 
+    def accepts_any(self, types: Iterable[str]) -> bool:
+        return any(accepts(self.types, kind) for kind in types)
+
 
 def inputs_of(config: Config) -> list[Input]:
-    """Entries of `joint_states` may share a topic, and are then listed one by one."""
-    forces = {"force": config.force, "second_force": config.second_force}
+    """Entries of `joint_states` and `sensors` may share a topic, and are then listed one by one."""
     return [
         *(Input(f"cameras.{k}", s, (IMAGE, COMPRESSED_IMAGE)) for k, s in config.cameras.items()),
         *(Input(f"joint_states.{k}", s, (JOINT_STATE,)) for k, s in config.joint_states.items()),
-        *(Input(key, stream, (WRENCH,)) for key, stream in forces.items() if stream),
+        *(Input(key, stream, (WRENCH,)) for key, stream in config.force_sensors.items()),
+        *(Input(f"sensors.{k}", s, ()) for k, s in config.sensors.items()),
     ]
 
 

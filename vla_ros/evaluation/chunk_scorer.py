@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from vla_ros.actions.action_space import ActionSpace
+from vla_ros.contract import Contract
 from vla_ros.errors import VlaRosError
 from vla_ros.evaluation.decoding import decode_now
 from vla_ros.evaluation.results import Array, Decisions, Moment, Rows
@@ -115,7 +116,7 @@ class ChunkScorer:
         self, model_input: Observation, observation: Observation, predicted: Array
     ) -> None:
         """Note how far the targets, (steps, joints), move when each input is withheld in turn."""
-        for name, lacking in _withheld(model_input):
+        for name, lacking in _withheld(model_input, self._policy.contract):
             self._seed_for(observation.stamp_ns)
             try:
                 other = self._space.to_chunk(self._policy.predict(lacking), observation)
@@ -138,9 +139,15 @@ class ChunkScorer:
         self._worst = sorted(apart, key=lambda kept: kept[:2], reverse=True)[:_MOMENTS]
 
 
-def _withheld(observation: Observation) -> Iterator[tuple[str, Observation]]:
-    if observation.force is not None:
-        yield "force", replace(observation, force=np.zeros_like(observation.force))
+def _withheld(observation: Observation, contract: Contract) -> Iterator[tuple[str, Observation]]:
+    """Yield each input's name, and the observation with that input saying nothing."""
+    for sensor in contract.all_sensors:
+        # A tared force says nothing at zero, and any other sensor at its mean in training.
+        summary = np.zeros_like(observation.all_sensors[sensor.name])
+        if not sensor.tared and sensor.key in contract.statistics:
+            summary[:] = np.reshape(contract.statistics[sensor.key].mean, sensor.shape)
+        name = sensor.name if sensor.tared else f"sensor {sensor.name}"
+        yield name, observation.with_sensors({sensor.name: summary})
     for camera, slots in observation.images.items():
         images = {**observation.images, camera: np.zeros_like(slots)}
         yield f"camera {camera}", replace(observation, images=images)

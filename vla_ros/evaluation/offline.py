@@ -58,10 +58,9 @@ def evaluate_bag(
     bytes(_HEAP_HINT_BYTES)
     with open_bag(path) as bag:
         recorded = {topic.name for topic in bag.topics if topic.count}
-        unread = {"second_force": config.second_force}
-        unread |= {} if policy.contract.force else {"force": config.force}
-        for key, force in unread.items():
-            if force and absolute(force.topic) not in recorded:
+        read = {sensor.name for sensor in policy.contract.all_sensors}
+        for key, force in config.force_sensors.items():
+            if key not in read and absolute(force.topic) not in recorded:
                 bag.warnings.append(f"no message on {force.topic}, so {key} is not checked")
                 config = config.model_copy(update={key: None})
         return _Run(bag, policy, config, conditions).run(on_progress)
@@ -91,9 +90,9 @@ class _BagLoop(ControlLoop):
 
     def _report(self, status: MotionStatus) -> None:
         # Live, motion tares and the timeline follows. Here the bag says what the tare was.
-        sensors = self.supervisor.sensors
-        sensors.tare = self.timeline.tare or sensors.tare
-        super()._report(status.model_copy(update={"tare": None}))
+        for arm in self.supervisor.arms:
+            arm.sensors.tare = self.timeline.tares.get(arm.setup.force_name, arm.sensors.tare)
+        super()._report(status.model_copy(update={"tares": {}}))
 
 
 class _Run:

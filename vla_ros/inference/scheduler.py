@@ -21,6 +21,8 @@ class Scheduler:
         self._mode = config.mode_for(timeline.contract)
         self._max_age_ns = to_ns(config.motion.max_observation_age_s)
         self._instruction_template = config.planner.instruction if config.planner else ""
+        contract = timeline.contract
+        self._window_ns = min(map(contract.window_ns, contract.all_sensors), default=None)
         self._status: MotionStatus | None = None
         self._newest: Snapshot | None = None
         self._running: tuple[Snapshot, int] | None = None
@@ -30,8 +32,7 @@ class Scheduler:
 
     def on_status(self, status: MotionStatus) -> None:
         self._status = status
-        if status.tare is not None:
-            self._timeline.tare = status.tare
+        self._timeline.tares.update(status.tares)
 
     @property
     def running_since_ns(self) -> int | None:
@@ -63,9 +64,8 @@ class Scheduler:
         if snapshot.instruction != self._timeline.instruction or not self.wants(snapshot.stamp_ns):
             self.skipped += 1
             return None
-        contract = snapshot.contract
-        if contract.force and self._last_seen_ns is not None:
-            gap_ns = snapshot.stamp_ns - self._last_seen_ns - contract.force_window_ns
+        if self._window_ns is not None and self._last_seen_ns is not None:
+            gap_ns = snapshot.stamp_ns - self._last_seen_ns - self._window_ns
             self.uncovered_force_ns += max(gap_ns, 0)
         self._last_seen_ns = snapshot.stamp_ns
         self._running = (snapshot, now_ns)

@@ -17,6 +17,7 @@ _HEADER = (struct.Struct(">iII"), struct.Struct("<iII"))
 _COUNT = (struct.Struct(">I"), struct.Struct("<I"))
 _WRENCH = (struct.Struct(">6d"), struct.Struct("<6d"))
 _DURATION = (struct.Struct(">iI"), struct.Struct("<iI"))
+# Three arrays of no elements, each of which is only its count.
 _THREE_EMPTY = bytes(12)
 _MALFORMED = (struct.error, IndexError, UnicodeDecodeError)
 
@@ -75,6 +76,7 @@ def read_wrench(data: bytes) -> tuple[int, Wrench]:
     """Return the stamp and the six values of a geometry_msgs/WrenchStamped."""
     try:
         seconds, nanoseconds, frame_id_length = _HEADER[data[1]].unpack_from(data, 4)
+        # After 12 bytes of header and the frame id, at a multiple of 8 from the preamble's end.
         offset = (frame_id_length + 19) // 8 * 8 + 4
         return seconds * 1_000_000_000 + nanoseconds, _WRENCH[data[1]].unpack_from(data, offset)
     except _MALFORMED as error:
@@ -105,10 +107,13 @@ def read_trajectory(data: bytes) -> tuple[int, tuple[str, ...], list[tuple[int, 
 def write_trajectory(
     stamp_ns: int, joints: Sequence[str], points: Sequence[tuple[int, bytes, bytes, bytes]]
 ) -> bytes:
-    """Return a trajectory_msgs/JointTrajectory. Every stop waits for this.
+    """Return a trajectory_msgs/JointTrajectory. It is on the path of every stop, so must be quick.
 
-    A point is its time, and then its positions, velocities and accelerations as little-endian
-    doubles.
+    Args:
+        stamp_ns: The time from which the points' times count.
+        joints: The names, in the order of each point's values.
+        points: For each, its time in nanoseconds, and then its positions, velocities and
+            accelerations as little-endian doubles.
     """
     data = _write_header(stamp_ns, "") + _write_names(tuple(joints)) + _COUNT[1].pack(len(points))
     for due_ns, *fields in points:
@@ -158,7 +163,8 @@ class JointStateReader:
     """Reads sensor_msgs/JointState. A publisher repeats its names, so they are parsed once."""
 
     def __init__(self) -> None:
-        # The bytes from the frame id up to the positions, the names in them, the positions' format
+        # For each recent publisher: its bytes from the frame id up to the positions, the names in
+        # those bytes, and the format that unpacks its positions.
         self._layouts: list[tuple[bytes, tuple[str, ...], struct.Struct]] = []
 
     def __call__(self, data: bytes) -> tuple[int, tuple[str, ...], tuple[float, ...]]:

@@ -1,38 +1,73 @@
 """Routes sensor messages, serialised or not, into a timeline or into motion."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache, lru_cache, partial
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from vla_ros.config import Platform, SensorStream
 from vla_ros.errors import MessageError
 from vla_ros.messages import cdr
+from vla_ros.messages.fields import FieldReader
 from vla_ros.messages.images import check_image, decode_image
 from vla_ros.timeline import Frame, Timeline
 from vla_ros.timeline.force import ForceHistory, Wrench
 from vla_ros.timeline.joints import JointHistory
+from vla_ros.timeline.sensors import WindowedSensor
 
 IMAGE = "sensor_msgs/msg/Image"
 COMPRESSED_IMAGE = "sensor_msgs/msg/CompressedImage"
 JOINT_STATE = "sensor_msgs/msg/JointState"
 WRENCH = "geometry_msgs/msg/WrenchStamped"
+# Those that `cdr` reads, with no need of a definition.
+OWN_INPUT_TYPES = (IMAGE, COMPRESSED_IMAGE, JOINT_STATE, WRENCH)
 
 Reader = Callable[[Any, int], None]
 """Takes a message (bytes or an object) and its arrival time in nanoseconds."""
 
 Inputs = Mapping[str, Mapping[str, Reader]]
-"""For each topic, the reader of each message type that it may have."""
+"""For each topic, the reader of each message type that it may have, or an `AnyType`."""
 
 ImageDecoder = Callable[[Any], NDArray[np.uint8]]
 
 
-class ArmSink(Protocol):
-    """Whatever listens to joints and force."""
+class AnyType(Mapping[str, Reader]):
+    """The readers of a topic that may have any type. It lists none, and makes each on request."""
+
+    def __init__(self, make: Callable[[str], Reader]) -> None:
+        self._make = cache(make)
+
+    def __getitem__(self, type_name: str) -> Reader:
+        return self._make(type_name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(())
+
+    def __len__(self) -> int:
+        return 0
+
+
+def accepts(types: Collection[str], type_name: str) -> bool:
+    """Whether a topic that may have `types` may have this one. To list none is to allow any."""
+    return not types or type_name in types
+
+
+def input_types(config: Platform) -> dict[str, tuple[str, ...]]:
+    """Return the types that each of the config's input topics may have, as `accepts` takes them."""
+    types: dict[str, tuple[str, ...]] = {
+        **{stream.topic: (IMAGE, COMPRESSED_IMAGE) for stream in config.cameras.values()},
+        **{stream.topic: (JOINT_STATE,) for stream in config.joint_states.values()},
+        **{stream.topic: (WRENCH,) for stream in config.force_sensors.values()},
+    }
+    return types | {s.topic: () for s in config.sensors.values() if s.topic not in types}
+
+
+class JointSink(Protocol):
+    """Whatever listens to joint states."""
 
     joints: JointHistory
-    force: ForceHistory | None
 
     def add_joints(
         self,
@@ -43,6 +78,12 @@ class ArmSink(Protocol):
         arrival_ns: int,
     ) -> None: ...
 
+
+class ArmSink(JointSink, Protocol):
+    """Whatever listens to one arm's joints and force."""
+
+    force: ForceHistory | None
+
     def add_wrench(self, stamp_ns: int, wrench: Wrench, arrival_ns: int) -> None: ...
 
 
@@ -51,16 +92,31 @@ def nanoseconds(time: Any) -> int:
     return int(time.sec * 1_000_000_000 + time.nanosec)
 
 
+def joint_inputs(sink: JointSink) -> Inputs:
+    """Return the readers of the joint topics. A bad message counts as dropped."""
+    return {topic: {JOINT_STATE: _joint_reader(sink, topic)} for topic in sink.joints.topics}
+
+
 def arm_inputs(sink: ArmSink) -> Inputs:
-    """Return the readers of the joint and force topics. A bad message counts as dropped."""
-    inputs = {topic: {JOINT_STATE: _joint_reader(sink, topic)} for topic in sink.joints.topics}
-    if sink.force is not None:
-        inputs[sink.force.name] = {WRENCH: _wrench_reader(sink, sink.force)}
-    return inputs
+    """Return the readers of one arm's joint and force topics. A bad message counts as dropped."""
+    if sink.force is None:
+        return joint_inputs(sink)
+    read = _wrench_reader(sink.add_wrench, sink.force)
+    return {**joint_inputs(sink), sink.force.name: {WRENCH: read}}
 
 
-def timeline_inputs(timeline: Timeline, decode: ImageDecoder = decode_image) -> Inputs:
-    """Return the readers of every topic that the timeline's contract needs."""
+def timeline_inputs(
+    timeline: Timeline,
+    decode: ImageDecoder = decode_image,
+    definitions: Mapping[str, str] | None = None,
+) -> Inputs:
+    """Return the readers of every topic that the timeline's contract needs.
+
+    Args:
+        timeline: Is given each sample. A bad message is counted as dropped from its stream.
+        decode: Turns an image message into (height, width, 3) RGB, once its pixels are needed.
+        definitions: A bag's own definitions of its message types, by their names.
+    """
     cameras = {
         topic: {
             IMAGE: _image_reader(timeline, topic, cdr.read_image, decode),
@@ -68,18 +124,44 @@ def timeline_inputs(timeline: Timeline, decode: ImageDecoder = decode_image) -> 
         }
         for topic in timeline.cameras
     }
-    return {**cameras, **arm_inputs(timeline)}
+    definitions = {} if definitions is None else definitions
+    several: list[Inputs] = [cameras, joint_inputs(timeline)]
+    for name, sensor in timeline.sensors.items():
+        readers: Mapping[str, Reader]
+        if name in timeline.forces:
+            add = partial(timeline.add_sample, name)
+            readers = {WRENCH: _wrench_reader(add, timeline.forces[name])}
+        else:
+            readers = AnyType(partial(_field_reader, timeline, sensor, definitions))
+        several.append({sensor.stream.topic: readers})
+    return merged(several)
 
 
 def merged(several: Iterable[Inputs]) -> Inputs:
     """Return readers that give each message to all of those in `several` that want it."""
-    inputs: dict[str, dict[str, Reader]] = {}
+    inputs: dict[str, Mapping[str, Reader]] = {}
     for each in several:
         for topic, readers in each.items():
-            known = inputs.setdefault(topic, {})
-            for kind, read in readers.items():
-                known[kind] = partial(_read_twice, known[kind], read) if kind in known else read
+            inputs[topic] = _both(inputs[topic], readers) if topic in inputs else readers
     return inputs
+
+
+def wrapped(
+    readers: Mapping[str, Reader], wrap: Callable[[str, Reader], Reader]
+) -> Mapping[str, Reader]:
+    """Return one topic's readers, each replaced by what `wrap` makes of its type and of it."""
+    if not readers:
+        return AnyType(lambda kind: wrap(kind, readers[kind]))
+    return {kind: wrap(kind, read) for kind, read in readers.items()}
+
+
+def _both(first: Mapping[str, Reader], second: Mapping[str, Reader]) -> Mapping[str, Reader]:
+    def reader(kind: str) -> Reader:
+        found = [readers[kind] for readers in (first, second) if accepts(readers, kind)]
+        return found[0] if len(found) == 1 else partial(_read_twice, *found)
+
+    kinds = [*first, *second]
+    return {kind: reader(kind) for kind in kinds} if kinds else AnyType(reader)
 
 
 def _read_twice(first: Reader, second: Reader, message: Any, arrival_ns: int) -> None:
@@ -96,7 +178,7 @@ def _joint_parser(topic: str) -> Callable[[bytes], tuple[int, tuple[str, ...], t
     return lru_cache(1)(cdr.JointStateReader())
 
 
-def _joint_reader(sink: ArmSink, topic: str) -> Reader:
+def _joint_reader(sink: JointSink, topic: str) -> Reader:
     parse = _joint_parser(topic)
 
     def read(message: Any, arrival_ns: int) -> None:
@@ -114,7 +196,7 @@ def _joint_reader(sink: ArmSink, topic: str) -> Reader:
     return read
 
 
-def _wrench_reader(sink: ArmSink, history: ForceHistory) -> Reader:
+def _wrench_reader(add: Callable[[int, Wrench, int], None], history: ForceHistory) -> Reader:
     def read(message: Any, arrival_ns: int) -> None:
         if isinstance(message, bytes):
             try:
@@ -128,7 +210,32 @@ def _wrench_reader(sink: ArmSink, history: ForceHistory) -> Reader:
             wrench = (force.x, force.y, force.z, torque.x, torque.y, torque.z)
         # Against the tare, a zero that stands for no reading would look like a load.
         if history.screen(wrench):
-            sink.add_wrench(stamp_ns, wrench, arrival_ns)
+            add(stamp_ns, wrench, arrival_ns)
+
+    return read
+
+
+def _field_reader(
+    timeline: Timeline, sensor: WindowedSensor, definitions: Mapping[str, str], type_name: str
+) -> Reader:
+    name, columns, history = sensor.wanted.name, sensor.wanted.columns, sensor.history
+    assert isinstance(sensor.stream, SensorStream)
+    try:
+        field = FieldReader(sensor.stream, type_name, definitions.get(type_name))
+    except MessageError as error:
+        why = str(error)
+        return lambda message, arrival_ns: history.drop(why)
+
+    def read(message: Any, arrival_ns: int) -> None:
+        try:
+            stamp_ns, reading = field.read(message, columns)
+        except MessageError as error:
+            history.drop(str(error))
+            return
+        if reading is not None:
+            timeline.add_sample(
+                name, arrival_ns if stamp_ns is None else stamp_ns, reading, arrival_ns
+            )
 
     return read
 

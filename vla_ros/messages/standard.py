@@ -2,16 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 from itertools import repeat
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from rosbags.typesys import Stores, get_typestore
-from rosbags.typesys.store import Typestore
 
 from vla_ros.messages import cdr
+from vla_ros.messages.definitions import typestore as typestore
 from vla_ros.messages.inputs import IMAGE, JOINT_STATE, WRENCH
 from vla_ros.messages.trajectory import Trajectory
 
@@ -31,11 +29,6 @@ class Message:
 
     def deserialise(self) -> Any:
         return typestore().deserialize_cdr(self.data, self.type)
-
-
-@cache
-def typestore() -> Typestore:
-    return get_typestore(Stores.ROS2_HUMBLE)
 
 
 def _new(type_name: str, *fields: Any) -> Any:
@@ -79,6 +72,7 @@ def rgb_image(topic: str, time_ns: int, frame_id: str, pixels: NDArray[np.uint8]
 
 
 def joint_trajectory(topic: str, time_ns: int, trajectory: Trajectory) -> Message:
+    """Serialise a trajectory. Velocities or accelerations that it lacks are left empty."""
     fields = [
         repeat(b"") if values is None else map(np.ndarray.tobytes, np.asarray(values, "<f8"))
         for values in (trajectory.positions, trajectory.velocities, trajectory.accelerations)

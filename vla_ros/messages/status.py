@@ -52,7 +52,6 @@ class MotionStatus(Schema):
         since_ns: When the state or the instruction last changed.
         fresh_after_ns: Chunks observed before this are dropped.
         busy: In synchronous mode, whether a chunk is still being executed.
-        tare: The wrench offset of this episode, which the policy's force features share.
         tares: The offset of each force sensor that has been tared, by `ArmSetup.force_name`.
             The policy's force features share them.
         instruction: The last one published, for a policy_node that has restarted since.
@@ -66,7 +65,6 @@ class MotionStatus(Schema):
     since_ns: int = 0
     fresh_after_ns: int = 0
     busy: bool = False
-    tare: Wrench | None = None
     tares: dict[str, Wrench] = Field(default_factory=dict)
     instruction: str | None = None
     speed: float = 1.0

@@ -41,13 +41,14 @@ class Trajectory:
     def from_points(
         cls, stamp_ns: int, joints: tuple[str, ...], points: Sequence[tuple[int, Sequence[float]]]
     ) -> "Trajectory":
+        """`points` are each one's time from the stamp in nanoseconds, and its positions."""
         if not points or any(len(positions) != len(joints) for _, positions in points):
             raise MessageError("it has no points, or one without a position for each joint name")
         times_ns, rows = zip(*points, strict=True)
         return cls(stamp_ns, joints, np.array(times_ns), np.array(rows, dtype=np.float64))
 
     def columns(self, joints: tuple[str, ...]) -> NDArray[np.float64]:
-        """Return the positions of `joints`, in that order."""
+        """Return (points, joints) in the order of `joints`. Raises MessageError if it lacks one."""
         return self.positions.take(_places(joints, self.joints), axis=1)
 
 

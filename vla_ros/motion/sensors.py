@@ -42,8 +42,7 @@ class ArmSensors:
         overload: The first excess of force or torque since it was last cleared.
     """
 
-    def __init__(self, config: Config, setup: ArmSetup | None = None) -> None:
-        setup = setup or config.robot[0]
+    def __init__(self, config: Config, setup: ArmSetup) -> None:
         self.joints = JointHistory(config, setup.arm.joints, TARE_NS)
         self.force = None
         self._streams: list[Series[Any]] = [*self.joints.series.values()]

@@ -110,7 +110,6 @@ class Supervisor:
             ),
             fresh_after_ns=activity.fresh_after_ns if activity else self._stopped_ns,
             busy=activity is not None and activity.busy,
-            tare=self.sensors.tare,
             tares={
                 arm.setup.force_name: arm.sensors.tare
                 for arm in self.arms

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from vla_ros.contract import Action, Camera, Contract, Gripper, SecondArm
+from vla_ros.contract import Action, Camera, Contract, Gripper
 from vla_ros.errors import ConfigError, suggest
 
 
@@ -18,8 +18,9 @@ class Preset:
 
 _OPEN_IS_ONE = Gripper(open=1, closed=0)
 
-# LIBERO and ALOHA finish each chunk in their own evaluations. Bridge's single step does not wait
-# there, but on all but the fastest GPUs it would be overdue before it came.
+# All three are synchronous. LIBERO's and ALOHA's own evaluations finish each chunk before they look
+# again. Bridge's does not wait, but its chunk is a single step, which on all but the fastest GPUs
+# would be overdue before the model had given it.
 PRESETS = {
     "bridge": Preset(
         Contract(
@@ -63,11 +64,8 @@ PRESETS = {
             ),
             state_gripper=_OPEN_IS_ONE,
             frame_period_ns=40_000_000,
-            action=Action(
-                space="joint_absolute",
-                gripper=_OPEN_IS_ONE,
-                second_arm=SecondArm(gripper=_OPEN_IS_ONE),
-                chunk_length=25,
+            action=Action(space="joint_absolute", chunk_length=25).with_arms(
+                [((), _OPEN_IS_ONE)] * 2
             ),
             mode="synchronous",
         ),

@@ -36,6 +36,7 @@ class Bag:
     """An open bag. `start_ns` and `end_ns` are log times, and both 0 if it has no messages.
 
     Damage becomes one of the `warnings` as soon as it is met, and the rest is still read.
+    `definitions` has the text of each message type that the bag itself defines.
     """
 
     def __init__(self, path: Path) -> None:
@@ -55,6 +56,7 @@ class Bag:
             if orphans := sum(file.counts[n] for n in file.counts.keys() - file.channels.keys()):
                 file.warn(f"has {orphans} messages whose topic is lost, which are left out")
         self.topics = [Topic(*names, count) for names, count in sorted(counts.items())]
+        self.definitions = {k: text for file in self._files for k, text in file.definitions.items()}
         spans = [file.span_ns for file in self._files if file.span_ns]
         self.start_ns = min((start_ns for start_ns, _ in spans), default=0)
         self.end_ns = max((end_ns for _, end_ns in spans), default=0)

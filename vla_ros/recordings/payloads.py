@@ -6,8 +6,9 @@ from functools import partial
 
 from rosbags.serde import SerdeError
 
+from vla_ros.messages.definitions import typestore
 from vla_ros.messages.inputs import COMPRESSED_IMAGE, IMAGE, JOINT_STATE, WRENCH
-from vla_ros.messages.standard import FLOAT_ARRAY, JOINT_TRAJECTORY, STRING, typestore
+from vla_ros.messages.standard import FLOAT_ARRAY, JOINT_TRAJECTORY, STRING
 from vla_ros.recordings.storage.base import Channel, DamageError
 from vla_ros.recordings.storage.compression import ZSTD_MAGIC, unpack_message
 

@@ -9,7 +9,8 @@ from vla_ros import names
 from vla_ros.config import Config
 from vla_ros.errors import InputError, RecordingError, suggest
 from vla_ros.messages import cdr, standard
-from vla_ros.messages.inputs import WRENCH, Inputs, Reader, arm_inputs, timeline_inputs
+from vla_ros.messages.inputs import WRENCH, Inputs, Reader, accepts, joint_inputs, timeline_inputs
+from vla_ros.messages.status import offset_topic
 from vla_ros.names import absolute
 from vla_ros.recordings.bags import Bag
 from vla_ros.recordings.targets import COMMAND_TYPES, Targets
@@ -37,9 +38,9 @@ class Playback:
                 self._types[topic.name].add(topic.type)
         self._readers: dict[tuple[str, str], list[Reader]] = defaultdict(list)
         self.targets = Targets(timeline, config, joints)
-        self.listen(timeline_inputs(timeline))
+        self.listen(timeline_inputs(timeline, definitions=bag.definitions))
         if self.targets.joints is not timeline.joints:
-            self.listen(arm_inputs(self.targets))
+            self.listen(joint_inputs(self.targets))
 
         controllers = {arm.command_topic: arm.joints for arm in config.arms}
         controllers |= {g.command_topic: (g.joint,) for g in config.grippers if g.command_topic}
@@ -51,7 +52,11 @@ class Playback:
         timeline.instruction = instruction or config.instruction
         if not instruction:
             self._listen_if_there(names.INSTRUCTION, standard.STRING, self._on_instruction)
-        self._tare_recorded = self._listen_if_there(names.FORCE_OFFSET, WRENCH, self._on_offset)
+        self._recorded_tares = {
+            name
+            for name in config.force_sensors
+            if self._listen_if_there(offset_topic(name), WRENCH, partial(self._on_offset, name))
+        }
         marked = self._listen_if_there(names.STATE, standard.STRING, self._on_state)
         found = self._find_episodes() if marked else []
         self.marked, self.episodes = bool(found), found or [(bag.start_ns, bag.end_ns)]
@@ -64,12 +69,17 @@ class Playback:
         """Feed these readers too. Raises RecordingError if the bag lacks one of their topics."""
         for topic, readers in inputs.items():
             found = self._types.get(absolute(topic), set())
-            if found and not found & readers.keys():
+            usable = {kind for kind in found if accepts(readers, kind)}
+            if found and not usable:
                 raise RecordingError(
                     f"{topic} has the type {', '.join(found)}; it must be {' or '.join(readers)}."
                 )
             if not found:
-                alike = [name for name, kinds in self._types.items() if kinds & readers.keys()]
+                alike = [
+                    name
+                    for name, kinds in self._types.items()
+                    if any(accepts(readers, kind) for kind in kinds)
+                ]
                 if not alike:
                     raise RecordingError(
                         f"no message on {topic}. No topic is a {' or '.join(readers)}, so use a "
@@ -79,7 +89,7 @@ class Playback:
                     f"no message on {topic}. {suggest(topic, alike)} "
                     "`vla-ros inspect --draft-config` writes a config for a bag."
                 )
-            for kind in found & readers.keys():
+            for kind in usable:
                 self._readers[absolute(topic), kind].append(readers[kind])
 
     def messages(self) -> Iterator[standard.Message]:
@@ -120,13 +130,14 @@ class Playback:
         message = standard.Message(names.INSTRUCTION, standard.STRING, now_ns, data)
         self.timeline.instruction = message.deserialise().data
 
-    def _on_offset(self, data: bytes, now_ns: int) -> None:
-        self.timeline.tare = cdr.read_wrench(data)[1]
+    def _on_offset(self, name: str, data: bytes, now_ns: int) -> None:
+        self.timeline.tares[name] = cdr.read_wrench(data)[1]
 
     def _on_state(self, data: bytes, now_ns: int) -> None:
-        force = self.timeline.force
-        if force is not None and not self._tare_recorded and now_ns in self._starts:
+        if now_ns not in self._starts:
+            return
+        for name in self.timeline.forces.keys() - self._recorded_tares:
             try:
-                self.timeline.tare = force.tare_before(now_ns)
+                self.timeline.tares[name] = self.timeline.forces[name].tare_before(now_ns)
             except InputError:  # the timeline then measures it before the next decision
-                self.timeline.tare = None
+                self.timeline.tares.pop(name, None)

@@ -12,7 +12,6 @@ from vla_ros.errors import InputError, MessageError
 from vla_ros.messages import cdr, standard
 from vla_ros.messages.trajectory import Trajectory
 from vla_ros.timeline import Timeline
-from vla_ros.timeline.force import ForceHistory, Wrench
 from vla_ros.timeline.joints import JointHistory
 
 Array = NDArray[np.float64]
@@ -31,8 +30,6 @@ class Targets:
     A joint follows its last command, with trajectories interpolated linearly. One that has had no
     command is where it was measured.
     """
-
-    force: ForceHistory | None = None
 
     def __init__(self, timeline: Timeline, config: Config, joints: Sequence[str]) -> None:
         """Reads the timeline's joint history. If that lacks a joint, this one needs feeding."""
@@ -59,9 +56,6 @@ class Targets:
         arrival_ns: int,
     ) -> None:
         self.joints.add(topic, stamp_ns, names, positions, arrival_ns)
-
-    def add_wrench(self, stamp_ns: int, wrench: Wrench, arrival_ns: int) -> None:
-        """Force is no target."""
 
     def add_command(self, message: standard.Message, unnamed: Sequence[str]) -> None:
         """`unnamed` are the joints that a message without names is for, in its order."""

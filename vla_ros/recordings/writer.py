@@ -1,6 +1,7 @@
 """Writes ROS 2 bags without ROS."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -14,14 +15,18 @@ from mcap.writer import CompressionType, Writer
 
 from vla_ros import names
 from vla_ros.errors import RecordingError
-from vla_ros.messages.standard import Message, typestore
+from vla_ros.messages.definitions import definition_of, standard_definition
+from vla_ros.messages.inputs import OWN_INPUT_TYPES
+from vla_ros.messages.standard import FLOAT_ARRAY, JOINT_TRAJECTORY, STRING, Message
 from vla_ros.recordings.bag_folders import METADATA
 from vla_ros.recordings.storage.mcap import FORMAT_KEY, FORMAT_VERSION, OUR_RECORD
 
 _OUR_FORMAT = {FORMAT_KEY: str(FORMAT_VERSION)}
 # The first with custom data. Humble cannot read the QoS of version 9, and later releases read all.
 _ROSBAG2_VERSION = 6
-_LATCHED = (f"/{names.STATE}", f"/{names.FORCE_OFFSET}")
+_LATCHED = re.compile(rf"/({names.STATE}|vla/\w*force_offset)$")
+# These are the same in every distribution, so writing them need not import one.
+_STANDARD_TYPES = (*OWN_INPUT_TYPES, JOINT_TRAJECTORY, FLOAT_ARRAY, STRING)
 _KEEP_LAST = _RELIABLE = _TRANSIENT_LOCAL = _AUTOMATIC = 1
 _VOLATILE = 2
 
@@ -78,7 +83,8 @@ class BagWriter:
 
     def _add_channel(self, topic: str, type_name: str) -> int:
         if type_name not in self._schemas:
-            definition, _ = typestore().generate_msgdef(type_name, ros_version=2)
+            define = standard_definition if type_name in _STANDARD_TYPES else definition_of
+            definition = define(type_name)
             schema = self._mcap.register_schema(type_name, "ros2msg", definition.encode())
             self._schemas[type_name] = schema
         qos = {"offered_qos_profiles": _offered_qos(topic)}
@@ -146,7 +152,7 @@ class BagWriter:
 @lru_cache(maxsize=256)
 def _offered_qos(topic: str) -> str:
     """Return what a player is to offer. A reliable publisher suits every subscriber."""
-    latched = topic.endswith(_LATCHED)
+    latched = bool(_LATCHED.search(topic))
     unlimited = ("deadline", "lifespan", "liveliness_lease_duration")
     profile = {
         "history": _KEEP_LAST,

@@ -35,7 +35,7 @@ class Frame:
 def _averaged(image: NDArray[np.uint8], size: tuple[int, int]) -> NDArray[np.uint8]:
     """Resize by area, in steps of at most a half where possible, which is many times faster.
 
-    Such a step can be a linear interpolation, because that passes over no pixel.
+    Halving by linear interpolation averages each pair of pixels, so it equals resizing by area.
     """
     sides = list(zip(image.shape[1::-1], size, strict=True))
     halved = tuple(side if side % 2 or side < 4 * goal else side // 2 for side, goal in sides)

@@ -4,8 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+# Fewer intervals than this show no period.
 _LEAST_INTERVALS = 3
-_ON_THE_GRID = 0.12  # in periods; intervals that have nothing to do with one average 0.25
+# In periods: how near to a whole number of them the long intervals must be on average, to count as
+# lost samples. Intervals that have nothing to do with the period average 0.25.
+_ON_THE_GRID = 0.12
+# A longer interval means that the stream was stopped, and not that samples were lost.
 _PAUSE_NS = 2_000_000_000
 
 

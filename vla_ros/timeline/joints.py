@@ -8,6 +8,7 @@ from vla_ros.config import Platform, to_ns
 from vla_ros.errors import ConfigError, InputError, suggest
 from vla_ros.timeline.series import Series
 
+# Names that nobody asked for are kept to suggest in an error, up to this many for a topic.
 _MAX_REMEMBERED_NAMES = 256
 
 
@@ -15,6 +16,13 @@ class JointHistory:
     """A series for each joint, because publishers split, shuffle and interleave them."""
 
     def __init__(self, config: Platform, names: Sequence[str], span_ns: int) -> None:
+        """Raises ConfigError if no stream, or no one kind of stream, supplies a joint.
+
+        Args:
+            config: Its `joint_states` say which topic supplies which joint.
+            names: The joints to keep, in the order in which `at` returns them.
+            span_ns: How far before the newest sample a position may be asked for.
+        """
         self.series: dict[str, Series[float]] = {}
         self._slow_lag_ns: dict[str, int] = {}
         self._topics: dict[str, list[str]] = {}
@@ -83,6 +91,14 @@ class JointHistory:
         return [self.position(name, time_ns, tolerance_ns) for name in self.series]
 
     def position(self, name: str, time_ns: int, tolerance_ns: int) -> float:
+        """Return one joint's position at `time_ns`, in radians or metres.
+
+        It is interpolated between the samples on either side, or failing that is the nearest one
+        within `tolerance_ns`. A slow stream gives its last sample from `slow_lag_s` earlier.
+
+        Raises:
+            InputError: There is no such sample.
+        """
         series = self.series[name]
         times, values = series.times, series.values
         if name in self._slow_lag_ns:

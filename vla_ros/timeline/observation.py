@@ -1,13 +1,15 @@
 """What a policy sees, before and after its frames are decoded."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vla_ros.contract import Camera, Contract
-from vla_ros.timeline.force import Window, Wrench
+from vla_ros.contract import FORCE, Camera, Contract
+from vla_ros.timeline.force import Wrench
 from vla_ros.timeline.frames import Frame
+from vla_ros.timeline.windows import Window
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,10 +36,12 @@ class Observation:
         instruction: The task, as the user gave it.
         images: For each camera, (H, height, width, 3) RGB.
         state: (H, joints), in the order of the contract's `state_joints`.
-        mask: (H,), false where a slot lacked frames or force, and repeats the next newer one's.
+        mask: (H,), false where a slot lacked frames or a window, and repeats the next newer one's.
         force: (H, features, 6) after tare, or None if the contract has no force.
         tare: The sensor's offset, in its driver's sign, that was taken off `force`.
         underway: For real-time chunking; None from rest, in synchronous mode and offline.
+        sensors: For each of the contract's `sensors`, (H, features, columns) in its driver's
+            units. Another arm's force is among them, after its own tare.
     """
 
     stamp_ns: int
@@ -48,6 +52,17 @@ class Observation:
     force: NDArray[np.float32] | None = None
     tare: Wrench | None = None
     underway: Underway | None = None
+    sensors: dict[str, NDArray[np.float32]] = field(default_factory=dict)
+
+    @property
+    def all_sensors(self) -> dict[str, NDArray[np.float32]]:
+        """`force` and `sensors` together, under the names of the contract's `all_sensors`."""
+        return dict(self.sensors) if self.force is None else {FORCE: self.force, **self.sensors}
+
+    def with_sensors(self, summaries: Mapping[str, NDArray[np.float32]]) -> "Observation":
+        """Return a copy in which these entries of `all_sensors` are set."""
+        sensors = {**self.all_sensors, **summaries}
+        return replace(self, force=sensors.pop(FORCE, None), sensors=sensors)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,24 +75,27 @@ class Slot:
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
-    """The samples chosen for one observation. Cheap to make, and safe to hand to a thread."""
+    """The samples chosen for one observation. Cheap to make, and safe to hand to a thread.
+
+    Attributes:
+        windows: For each sensor, the window behind each slot.
+        tares: The offset of each force sensor.
+    """
 
     contract: Contract
     stamp_ns: int
     instruction: str
     slots: list[Slot]
     mask: list[bool]
-    force_windows: list[Window]
-    tare: Wrench | None
+    windows: dict[str, list[Window]]
+    tares: dict[str, Wrench]
 
     def observation(self) -> Observation:
-        """Decode the frames and summarise the force. Raises MessageError for a bad image."""
-        force = None
-        if self.contract.force is not None and self.tare is not None:
-            features = self.contract.force.features
-            force = np.array(
-                [window.features(self.tare, features) for window in self.force_windows]
-            )
+        """Decode the frames and summarise the windows. Raises MessageError for a bad image."""
+        sensors = {
+            name: np.array([window.summary(self.tares.get(name)) for window in windows])
+            for name, windows in self.windows.items()
+        }
         return Observation(
             stamp_ns=self.stamp_ns,
             instruction=self.instruction,
@@ -87,8 +105,9 @@ class Snapshot:
             },
             state=np.array([slot.state for slot in self.slots], dtype=np.float64),
             mask=np.array(self.mask),
-            force=force,
-            tare=self.tare,
+            force=sensors.pop(FORCE, None),
+            tare=self.tares.get(FORCE),
+            sensors=sensors,
         )
 
 
@@ -99,13 +118,11 @@ class Draft:
     contract: Contract
     stamp_ns: int
     frames: list[tuple[Frame, Camera]]
-    force_windows: list[Window]
-    tare: Wrench | None
+    windows: list[tuple[Window, Wrench | None]]  # each with its sensor's tare
 
     def prepare(self) -> None:
         """Spend the wait on work that `Snapshot.observation` then finds done."""
         for frame, camera in self.frames:
             frame.pixels(camera)
-        if self.contract.force is not None and self.tare is not None:
-            for window in self.force_windows:
-                window.features(self.tare, self.contract.force.features)
+        for window, tare in self.windows:
+            window.summary(tare)

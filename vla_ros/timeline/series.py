@@ -14,14 +14,20 @@ T = TypeVar("T")
 # A stamp further ahead of its arrival than this is from another clock. Kept, it would make every
 # true sample after it look old.
 MAX_STAMP_LEAD_NS = 500_000_000
+# Reasons may quote a message's values, so there is a limit to how many are counted apart.
 _MAX_REASONS = 16
 
 
 @dataclass(frozen=True)
 class StreamReport:
-    """`age_s` is that of the newest sample; `dropped` counts late, repeated and invalid ones.
+    """The health of one stream, for /diagnostics.
 
-    `lost_share` is of recent samples; `stamp_delay_s` is the last one's arrival less its stamp.
+    Attributes:
+        age_s: Of the newest sample, or None if there is none.
+        dropped: How many samples were late, repeated or invalid.
+        problem: Why the stream holds the arm; empty if it does not.
+        lost_share: From 0 to 1, of the recent samples, going by gaps in their stamps.
+        stamp_delay_s: The last sample's arrival time less its stamp.
     """
 
     name: str
@@ -57,7 +63,16 @@ class Series(Generic[T]):
         self._last_drop = ""
 
     def add(self, stamp_ns: int, value: T, arrival_ns: int) -> int | None:
-        """Store a sample and return its time, or count it as dropped and return None."""
+        """Store a sample, or count it as dropped.
+
+        Args:
+            stamp_ns: The time in the message's header.
+            value: The sample.
+            arrival_ns: The driver's clock when the message came.
+
+        Returns:
+            The time at which it was taken, allowing for `latency_s`; None if it was dropped.
+        """
         time_ns = (arrival_ns if self._by_arrival else stamp_ns) - self.latency_ns
         times, self._delay_ns = self.times, arrival_ns - stamp_ns
         if time_ns > arrival_ns and time_ns - arrival_ns > MAX_STAMP_LEAD_NS:

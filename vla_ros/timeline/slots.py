@@ -1,7 +1,7 @@
 """Which instants make the history of an observation. Every source of samples chooses by these."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
 from vla_ros.contract import Contract
@@ -12,7 +12,10 @@ W = TypeVar("W")
 
 
 def nearest(times_ns: Sequence[int], time_ns: int, tolerance_ns: int) -> int | None:
-    """Return the index of the sorted time nearest to `time_ns`, the earlier on a tie."""
+    """Return the index of the sorted time nearest to `time_ns`, the earlier on a tie.
+
+    Returns None if that time is further away than `tolerance_ns`.
+    """
     index = bisect_left(times_ns, time_ns)
     if index == len(times_ns) or (
         index and time_ns - times_ns[index - 1] <= times_ns[index] - time_ns
@@ -30,18 +33,29 @@ def history_aims(contract: Contract, time_ns: int) -> list[int]:
 def choose_slots(
     aims_ns: Sequence[int],
     slot_at: Callable[[int], S],
-    window_at: Callable[[int], W] | None = None,
-) -> tuple[list[S], list[W], list[bool]]:
-    """Return the slots, their force windows and the mask, each oldest first.
+    window_readers: Iterable[Callable[[int], W]] = (),
+) -> tuple[list[S], list[list[W]], list[bool]]:
+    """Fill a history. An older slot that has nothing repeats its successor, and is masked.
 
-    `slot_at` and `window_at` take an aim, and raise InputError where they have nothing for it.
-    The newest slot must exist. An older one that does not repeats its successor, and is masked.
+    Args:
+        aims_ns: The time that each of the H slots aims at, oldest first.
+        slot_at: Gives the frames and state for an aim, or raises InputError.
+        window_readers: For each sensor, what gives its window for an aim, or raises InputError.
+
+    Returns:
+        The H slots; for each sensor its H windows; and the mask, (H,), which is true where the
+        slot and every window are the aim's own.
+
+    Raises:
+        InputError: The newest slot, or one of its windows, does not exist.
     """
     slots, mask = _or_successor(aims_ns, slot_at)
-    if window_at is None:
-        return slots, [], mask
-    windows, found = _or_successor(aims_ns, window_at)
-    return slots, windows, [a and b for a, b in zip(mask, found, strict=True)]
+    windows = []
+    for window_at in window_readers:
+        own, found = _or_successor(aims_ns, window_at)
+        windows.append(own)
+        mask = [a and b for a, b in zip(mask, found, strict=True)]
+    return slots, windows, mask
 
 
 def _or_successor(aims_ns: Sequence[int], read: Callable[[int], S]) -> tuple[list[S], list[bool]]:

@@ -9,33 +9,46 @@ from vla_ros.config import Config, Platform, to_ns
 from vla_ros.contract import Contract
 from vla_ros.errors import InputError
 from vla_ros.timeline.decisions import DecisionGrid
-from vla_ros.timeline.force import TARE_NS, ForceHistory, Window, Wrench
+from vla_ros.timeline.force import ForceHistory, Wrench
 from vla_ros.timeline.frames import Frame
 from vla_ros.timeline.joints import JointHistory
 from vla_ros.timeline.observation import Draft, Slot, Snapshot
+from vla_ros.timeline.sensors import WindowedSensor
 from vla_ros.timeline.series import Series, StreamReport
 from vla_ros.timeline.slots import choose_slots, history_aims
+from vla_ros.timeline.windows import Reading
 
 
 class Timeline:
     """Takes samples in any order, and gives a snapshot for each decision from `advance`.
 
     The driver (a node, a bag reader or the simulator) supplies arrival times and the clock.
-    With `every_frame`, as in training, each lead frame is a decision.
 
     Attributes:
         instruction: Applies to every decision that closes after it is set.
-        tare: Subtracted from the force. If unset, it is measured before the first decision.
+        cameras: Each camera's recent frames, by topic. The first is the lead.
+        joints: The recent positions of the contract's `state_joints`.
+        sensors: The contract's `all_sensors`, by name.
+        forces: The histories of those that are force sensors, by name.
+        tares: What is subtracted from each of `forces`. One that the driver has not set is
+            measured before the next decision.
         decisions: How many decisions have closed.
         refusals: How many of those gave no snapshot, for each reason.
     """
 
     def __init__(self, contract: Contract, config: Platform, every_frame: bool = False) -> None:
+        """Raises ConfigError if the config contradicts the contract.
+
+        Args:
+            contract: What to sample, and at which times.
+            config: The streams that supply it.
+            every_frame: Make each lead frame a decision, as training does.
+        """
         if isinstance(config, Config):
             config.check_against(contract)
         self.contract = contract
         self.instruction = ""
-        self.tare: Wrench | None = None
+        self.tares: dict[str, Wrench] = {}
         self.decisions = 0
         self.refusals: Counter[str] = Counter()
 
@@ -45,8 +58,8 @@ class Timeline:
             period_ns = contract.decision_period_ns
             self._grid = DecisionGrid(period_ns, sampling.decision_jitter, sampling.jitter_seed)
         self._tolerance_ns = contract.frame_tolerance_ns
-        self._lookahead_ns = contract.force.lookahead_ns if contract.force else 0
-        self._max_wait_ns = to_ns(sampling.max_wait_s) + self._lookahead_ns
+        lookahead_ns = max((sensor.lookahead_ns for sensor in contract.all_sensors), default=0)
+        self._max_wait_ns = to_ns(sampling.max_wait_s) + lookahead_ns
 
         streams = [config.cameras[camera.name] for camera in contract.cameras]
         lateness_ns = to_ns(streams[0].stale_s + streams[0].latency_s) + self._max_wait_ns
@@ -54,20 +67,33 @@ class Timeline:
         self.cameras = {s.topic: Series[Frame](s.topic, s, span_ns) for s in streams}
         self._lead, *self._followers = self.cameras.values()
         self.joints = JointHistory(config, contract.state_joints, span_ns)
-        self.force, self._negate_force = None, False
-        if contract.force and config.force:
-            force_span_ns = span_ns + max(contract.force_window_ns, TARE_NS)
-            self.force = ForceHistory(config.force.topic, config.force, force_span_ns)
-            self._negate_force = bool(contract.force.acts_on) and not config.force.acts_on_robot
+        self.sensors = {
+            wanted.name: WindowedSensor(
+                wanted, config.all_sensors[wanted.name], contract.window_ns(wanted), span_ns
+            )
+            for wanted in contract.all_sensors
+        }
+        self.forces = {
+            name: sensor.history
+            for name, sensor in self.sensors.items()
+            if isinstance(sensor.history, ForceHistory)
+        }
 
         self._now_ns = 0
         self._pending: dict[int, tuple[int, int]] = {}  # decision: its frame's time, its deadline
         self._last_closed: int | None = None
         self._drafted_ns: int | None = None
-        self._drafted_windows: dict[int, Window] = {}
         self._refusal: tuple[int, str] | None = None  # since when none succeeded, and why
 
     def add_frame(self, topic: str, stamp_ns: int, frame: Frame, arrival_ns: int) -> None:
+        """Take a camera's frame. One of the lead camera's may open a decision.
+
+        Args:
+            topic: A key of `cameras`.
+            stamp_ns: The time in the message's header.
+            frame: The image, as yet undecoded.
+            arrival_ns: The driver's clock when the message came.
+        """
         self._tick(arrival_ns)
         series = self.cameras[topic]
         time_ns = series.add(stamp_ns, frame, arrival_ns)
@@ -89,17 +115,26 @@ class Timeline:
         positions: Sequence[float],
         arrival_ns: int,
     ) -> None:
+        """Take a joint state: `positions` in radians or metres, one for each of `names`."""
         self._tick(arrival_ns)
         self.joints.add(topic, stamp_ns, names, positions, arrival_ns)
 
-    def add_wrench(self, stamp_ns: int, wrench: Wrench, arrival_ns: int) -> None:
+    def add_sample(self, name: str, stamp_ns: int, reading: Reading, arrival_ns: int) -> None:
+        """Take a sample of a windowed sensor. One that the contract does not read is ignored.
+
+        Args:
+            name: The sensor's name in the config.
+            stamp_ns: The time in the message's header, or `arrival_ns` if it has none.
+            reading: A value for each of the sensor's columns.
+            arrival_ns: The driver's clock when the message came.
+        """
         self._tick(arrival_ns)
-        if self.force is not None:
-            self.force.add_wrench(stamp_ns, wrench, arrival_ns)
+        if sensor := self.sensors.get(name):
+            sensor.history.add_reading(stamp_ns, reading, arrival_ns)
 
     @property
     def has_frames(self) -> bool:
-        """Whether the next decision has its frames. It may still wait for joints or force."""
+        """Whether the next decision has its frames. It may still wait for joints or a sensor."""
         return bool(self._pending) and self._has_frames(self._next_ns)
 
     @property
@@ -111,8 +146,8 @@ class Timeline:
         """Return what the decision that waits has so far, once. It changes no observation."""
         if not self._pending or (time_ns := self._next_ns) == self._drafted_ns:
             return None
-        frames, windows = [], {}
-        for aim_ns in history_aims(self.contract, time_ns):
+        frames, aims_ns = [], history_aims(self.contract, time_ns)
+        for aim_ns in aims_ns:
             with suppress(InputError):
                 slot_ns = self._lead.times[self._nearest_frame(self._lead, aim_ns)]
                 for series, camera in zip(
@@ -120,13 +155,20 @@ class Timeline:
                 ):
                     if series.reached(slot_ns):
                         frames.append((series.values[self._nearest_frame(series, slot_ns)], camera))
-                if self.force is not None and self.force.reached(aim_ns + self._lookahead_ns):
-                    windows[aim_ns] = self._window(aim_ns)
-        self._drafted_ns, self._drafted_windows = time_ns, windows
-        return Draft(self.contract, time_ns, frames, list(windows.values()), self.tare)
+        windows = []
+        for name, sensor in self.sensors.items():
+            tare = self.tares.get(name) if name in self.forces else None
+            if tare is not None or name not in self.forces:
+                windows += [(window, tare) for window in sensor.draft(aims_ns)]
+        self._drafted_ns = time_ns
+        return Draft(self.contract, time_ns, frames, windows)
 
     def advance(self, now_ns: int) -> list[Snapshot]:
-        """Close the decisions that have all they need or have waited long enough, oldest first."""
+        """Close the decisions that have all they need or have waited long enough.
+
+        Returns:
+            Their snapshots, oldest first. A decision that has none is counted in `refusals`.
+        """
         self._tick(now_ns)
         snapshots = []
         while self._pending:
@@ -155,8 +197,9 @@ class Timeline:
                 return problem
         if problem := self.joints.problem(now_ns):
             return problem
-        if self.force is not None and (problem := self.force.problem(now_ns)):
-            return problem
+        for sensor in self.sensors.values():
+            if problem := sensor.history.problem(now_ns):
+                return problem
         if self._refusal and now_ns - self._refusal[0] > self._lead.stale_ns:
             return self._refusal[1]
         return None
@@ -167,10 +210,10 @@ class Timeline:
     def _all_series(self) -> Iterator[Series[Any]]:
         yield from self.cameras.values()
         yield from self.joints.series.values()
-        if self.force is not None:
-            yield self.force
+        yield from (sensor.history for sensor in self.sensors.values())
 
     def _tick(self, now_ns: int) -> None:
+        """Note the time. If the clock has gone back, as when a bag loops, forget every sample."""
         if now_ns < self._now_ns:
             for series in self._all_series():
                 series.clear()
@@ -186,28 +229,23 @@ class Timeline:
         return all(camera.reached(time_ns) for camera in self._followers)
 
     def _complete(self, time_ns: int) -> bool:
-        return (
-            self._has_frames(time_ns)
-            and (self.force is None or self.force.reached(time_ns + self._lookahead_ns))
-            and self.joints.reached(time_ns)
-        )
+        if not self._has_frames(time_ns):
+            return False
+        for sensor in self.sensors.values():  # a plain loop, since this runs for every sample
+            if not sensor.reached(time_ns):
+                return False
+        return self.joints.reached(time_ns)
 
     def _snapshot(self, time_ns: int) -> Snapshot:
-        aims_ns, force = history_aims(self.contract, time_ns), self.force
-        window_at = None if force is None else self._window
-        slots, windows, mask = choose_slots(aims_ns, self._slot, window_at)
-        if force is not None and self.tare is None:
-            self.tare = force.tare_before(time_ns)
-        tare = self.tare if windows else None
-        return Snapshot(self.contract, time_ns, self.instruction, slots, mask, windows, tare)
-
-    def _window(self, aim_ns: int) -> Window:
-        assert self.force is not None
-        samples = self.force.window(aim_ns + self._lookahead_ns, self.contract.force_window_ns)
-        drafted = self._drafted_windows.get(aim_ns)
-        if drafted and drafted.samples == samples:
-            return drafted
-        return Window(samples, self._negate_force)
+        readers = [sensor.window for sensor in self.sensors.values()]
+        aims_ns = history_aims(self.contract, time_ns)
+        slots, windows, mask = choose_slots(aims_ns, self._slot, readers)
+        for name, force in self.forces.items():
+            if name not in self.tares:
+                self.tares[name] = force.tare_before(time_ns)
+        tares = {name: self.tares[name] for name in self.forces}
+        by_name = dict(zip(self.sensors, windows, strict=True))
+        return Snapshot(self.contract, time_ns, self.instruction, slots, mask, by_name, tares)
 
     def _slot(self, aim_ns: int) -> Slot:
         lead = self._nearest_frame(self._lead, aim_ns)

@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import groupby, islice, starmap
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,20 +13,25 @@ import numpy as np
 
 from vla_ros import names
 from vla_ros.config import Config, Sampling, Stream, to_ns
-from vla_ros.contract import FORCE_AXES, Action, Camera, Contract, Force, Gripper, SecondArm
+from vla_ros.contract import Action, Camera, Contract, Gripper, Sensor
 from vla_ros.errors import ConfigError, MessageError, RecordingError
 from vla_ros.messages import cdr
 from vla_ros.messages.inputs import COMPRESSED_IMAGE, IMAGE
 from vla_ros.messages.standard import STRING
 from vla_ros.recordings.bags import open_bag, read_bag
+from vla_ros.recordings.datasets.lerobot_features import sensor_feature, sensor_value_names
 from vla_ros.recordings.lerobot_writer import DatasetWriter, Row
 from vla_ros.recordings.playback import Playback
 from vla_ros.recordings.recorder.reach import force_window_ns
+from vla_ros.recordings.sensor_columns import sensor_columns
 from vla_ros.schema import explaining
 from vla_ros.timeline import Timeline
 from vla_ros.training.loader.samples import Sample, read_samples
+from vla_ros.training.loader.settings import Settings
 
-_STATE, _ACTION, _FORCE, _REPEATED = "observation.state", "action", "observation.force", "repeated"
+_STATE = "observation.state"
+_ACTION = "action"
+_REPEATED = "repeated"
 _IMAGE_READERS = {IMAGE: cdr.read_image, COMPRESSED_IMAGE: cdr.read_compressed_image}
 _FRAMES_FOR_RATE = 100
 
@@ -50,7 +56,7 @@ def export(
 ) -> ExportResult:
     """Write the new folder `out`, which appears whole or not at all."""
     result = ExportResult(lead_rate_hz(bags, config))
-    contract = _contract(config, result.fps)
+    contract = _contract(config, result.fps, sensor_columns(bags, config, config.all_sensors))
     # Skips and history are for whoever trains on the dataset, and would contradict this contract.
     waiting = Sampling(max_wait_s=config.sampling.max_wait_s)
     config = config.model_copy(update={"sampling": waiting})
@@ -96,10 +102,11 @@ def _episodes(
             for message in bag.messages({names.OUTCOME})
             if message.type == STRING
         }
+    features = {sensor.name: sensor_feature(sensor) for sensor in contract.all_sensors}
     samples = read_samples(path, contract, config)
     for number, own in groupby(samples, lambda s: bisect_right(starts_ns, s.observation.stamp_ns)):
         even = _on_even_times(own, contract, to_ns(config.motion.max_hold_s))
-        yield outcomes.get(number, "unknown"), starmap(_row, even)
+        yield outcomes.get(number, "unknown"), starmap(partial(_row, features), even)
 
 
 def _on_even_times(
@@ -132,11 +139,10 @@ def _on_even_times(
         given, aim_ns = chosen, aim_ns + period_ns
 
 
-def _row(sample: Sample, repeated: bool) -> Row:
+def _row(features: Mapping[str, str], sample: Sample, repeated: bool) -> Row:
     seen = sample.observation
     vectors = {_STATE: seen.state[0], _ACTION: sample.actions[0]}
-    if seen.force is not None:
-        vectors[_FORCE] = seen.force[0].ravel()
+    vectors |= {features[name]: slots[0].ravel() for name, slots in seen.all_sensors.items()}
     values = {key: vector.astype(np.float32) for key, vector in vectors.items()}
     for key, vector in values.items():
         if not np.isfinite(vector).all():
@@ -146,33 +152,28 @@ def _row(sample: Sample, repeated: bool) -> Row:
 
 
 def _names(contract: Contract, config: Config) -> dict[str, Sequence[str]]:
-    features = contract.force.features if contract.force else ()
-    force = [f"{feature}.{axis}" for feature in features for axis in FORCE_AXES]
-    return {_STATE: config.joints, _ACTION: config.joints, _FORCE: force}
+    sensors = {sensor_feature(each): sensor_value_names(each) for each in contract.all_sensors}
+    return {_STATE: config.joints, _ACTION: config.joints, **sensors}
 
 
-def _contract(config: Config, fps: int) -> Contract:
+def _contract(config: Config, fps: int, columns: Mapping[str, Sequence[str]]) -> Contract:
     for name in config.cameras:
         if "/" in name or not name.isprintable():
             raise ConfigError(f"The camera name {name!r} cannot name a folder. Rename it.")
-    period_ns, second = to_ns(1 / fps), None
-    if config.second_arm:
-        second = SecondArm(joints=config.second_arm.joints, gripper=_range(config.second_gripper))
-    window_ns = force_window_ns(config.sampling, period_ns)
+    period_ns = to_ns(1 / fps)
+    window = {"window_ns": force_window_ns(config.sampling, period_ns)}
+    arms = [(setup.arm.joints, _range(setup.gripper)) for setup in config.robot]
     with explaining("The sampling settings make no contract"):
+        sensors = (
+            Settings().contract_sensor(name, own, name in config.force_sensors, config.sampling)
+            for name, own in columns.items()
+        )
         return Contract(
             cameras=tuple(Camera(name=name) for name in config.cameras),
             state_joints=config.joints,
             frame_period_ns=period_ns,
-            force=Force(acts_on="robot", window_ns=window_ns) if config.force else None,
-            action=Action(
-                space="joint_absolute",
-                joints=config.arm.joints,
-                gripper=_range(config.gripper),
-                second_arm=second,
-                chunk_length=1,
-            ),
-        )
+            action=Action(space="joint_absolute", chunk_length=1).with_arms(arms),
+        ).with_sensors(Sensor.model_validate(dict(sensor) | window) for sensor in sensors)
 
 
 def _range(gripper: Gripper | None) -> Gripper | None:

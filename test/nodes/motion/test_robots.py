@@ -105,7 +105,7 @@ class Lab:
 
     def reach_and_grasp(self):
         """Aim each arm's first joint aside, a second arm's the other way, and close."""
-        for sign, one in zip((1, -1), self.config.each_arm(), strict=False):
+        for sign, one in zip((1, -1), self.config.robot, strict=False):
             self.targets |= dict(zip(one.arm.joints, one.arm.home, strict=True))
             self.targets[one.arm.joints[0]] += sign * TURN
             self.targets[one.gripper.joint] = one.gripper.closed

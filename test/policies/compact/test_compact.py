@@ -14,8 +14,7 @@ from vla_ros.evaluation.simulated.lockstep import LockStep, run_episode
 from vla_ros.policies.checkpoints import find_checkpoint
 from vla_ros.policies.compact.cameras import FilmEncoder
 from vla_ros.policies.compact.network import Architecture, Batch, CompactNetwork
-from vla_ros.policies.compact.policy import flat_force
-from vla_ros.policies.policy import blank_observation
+from vla_ros.policies.policy import blank_observation, flat_sensors
 from vla_ros.sim.scene import evaluation_scene
 
 
@@ -149,7 +148,7 @@ def showing(policy, frames, instruction="pick the red block"):
 def uncached(policy, seen):
     """Return the answer as training computes it."""
     slots = torch.arange(len(seen.mask))
-    arrays = (seen.state, flat_force(seen), seen.mask)
+    arrays = (seen.state, flat_sensors(seen, policy.contract), seen.mask)
     batch = Batch(
         [torch.tensor(seen.images[camera.name].copy()) for camera in policy.contract.cameras],
         torch.zeros_like(slots),

@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from vla_ros.timeline.force import summarise
+from vla_ros.timeline.windows import summarise
 from vla_ros.training.loader.events import (
     feature_changes,
     force_changes,

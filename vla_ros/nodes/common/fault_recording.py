@@ -1,7 +1,7 @@
 """Keeps each node's last seconds, and writes them to a bag after a fault.
 
-motion_node writes the bag and announces its name. policy_node, which has the cameras, then adds its
-frames. So a fault is recorded even if policy_node is dead.
+motion_node writes the bag and announces its name. policy_node then adds what only it reads: the
+cameras and the other sensors. So a fault is recorded even if policy_node is dead.
 """
 
 import queue
@@ -22,14 +22,15 @@ from vla_ros import names
 from vla_ros.config import Config
 from vla_ros.errors import VlaRosError
 from vla_ros.messages import standard
-from vla_ros.messages.inputs import Inputs, Reader
+from vla_ros.messages.inputs import Inputs, Reader, wrapped
 from vla_ros.messages.standard import Message
+from vla_ros.messages.status import offset_topic
 from vla_ros.names import absolute
 from vla_ros.recordings.recorder import fault_bags
 from vla_ros.recordings.recorder.ring import Ring
+from vla_ros.timeline.joints import JointHistory
 
 _MOTION_BYTES, _FRAME_BYTES = 32 << 20, 256 << 20
-_LASTING = [absolute(name) for name in (names.INSTRUCTION, names.STATE, names.FORCE_OFFSET)]
 _SETTLING_S = 0.25
 _MAX_WAITING = 2
 _BATCH, _PAUSE_S = 16, 0.002
@@ -58,10 +59,7 @@ class _Recorder:
     def tap(self, inputs: Inputs, topics: Iterable[str]) -> Inputs:
         """Return readers that also keep the messages on `topics`."""
         tapped = {
-            topic: {
-                kind: partial(self._read, absolute(topic), kind, read)
-                for kind, read in inputs[topic].items()
-            }
+            topic: wrapped(inputs[topic], partial(self._keeping, absolute(topic)))
             for topic in topics
         }
         return {**inputs, **tapped} if self._folder else inputs
@@ -71,6 +69,9 @@ class _Recorder:
         if self._folder:
             self._jobs.put(None)
             self._thread.join(_PARTING_S)
+
+    def _keeping(self, topic: str, kind: str, read: Reader) -> Reader:
+        return partial(self._read, topic, kind, read)
 
     def _read(self, topic: str, kind: str, read: Reader, message: Any, arrival_ns: int) -> None:
         data = message if isinstance(message, bytes) else serialize_message(message)
@@ -108,7 +109,8 @@ class FaultRecorder(_Recorder):
     """motion_node's side. Nothing is written until the braking is over."""
 
     def __init__(self, node: Node, config: Config) -> None:
-        super().__init__(node, config, Ring(_MOTION_BYTES, _LASTING))
+        lasting = [names.INSTRUCTION, names.STATE, *map(offset_topic, config.force_sensors)]
+        super().__init__(node, config, Ring(_MOTION_BYTES, list(map(absolute, lasting))))
         self._names = node.create_publisher(String, names.FAULT_BAG, 10)
         self._braking_s = config.motion.horizon_s + _SETTLING_S
         self._due: deque[tuple[float, str]] = deque()
@@ -147,6 +149,13 @@ class FaultFrames(_Recorder):
         super().__init__(node, config, Ring(_FRAME_BYTES))
         if self._folder:
             node.create_subscription(String, names.FAULT_BAG, self._on_name, 10)
+        arm_joints = [name for arm in config.arms for name in arm.joints]
+        read_by_motion = JointHistory(config, arm_joints, 0).topics
+        read_by_motion += [force.topic for force in config.forces]
+        self._in_motions_bag = set(map(absolute, read_by_motion))
+
+    def tap(self, inputs: Inputs, topics: Iterable[str]) -> Inputs:
+        return super().tap(inputs, [t for t in topics if absolute(t) not in self._in_motions_bag])
 
     def _on_name(self, message: String) -> None:
         if fault_bags.is_name(message.data):

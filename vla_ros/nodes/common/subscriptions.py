@@ -2,14 +2,15 @@
 
 import time
 from collections.abc import Callable, Collection, Mapping
-from importlib import import_module
 from typing import Any
 
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 
 from vla_ros.config import Stream
-from vla_ros.errors import ConfigError, InputError, suggest
-from vla_ros.messages.inputs import COMPRESSED_IMAGE, IMAGE, JOINT_STATE, WRENCH, Inputs
+from vla_ros.errors import ConfigError, InputError, MessageError, suggest
+from vla_ros.messages.definitions import installed_class
+from vla_ros.messages.fields import has_header
+from vla_ros.messages.inputs import COMPRESSED_IMAGE, IMAGE, OWN_INPUT_TYPES, Inputs, accepts
 from vla_ros.nodes.common.polling import PollingNode
 from vla_ros.nodes.common.runtime import clock_of, every
 
@@ -21,29 +22,43 @@ except ImportError:  # the rclpy wheels come without it
 Filters = Mapping[str, Callable[[Any], Any]]
 """For a topic, a function that takes its message_filters.Subscriber and returns a filter on it."""
 
-# Deep enough that no force sample is lost while the process is held up for a second.
-_DEPTHS = {IMAGE: 10, COMPRESSED_IMAGE: 10, JOINT_STATE: 1000, WRENCH: 1000}
-_LOOK_PERIOD_S, _LOOK_CLOSELY_S = 0.25, 2.0
+# Deep enough that no sample at 1 kHz is lost while the process is held up for a second.
+_SAMPLES_DEPTH = 1000
+# Images are large, and an old one is of no use.
+_IMAGES_DEPTH = 10
+# How often the publishers are counted, and how often they are described even if their count stays.
+_LOOK_PERIOD_S = 0.25
+_LOOK_CLOSELY_S = 2.0
+# How long a topic may lack a publisher before that is logged.
 _PATIENCE_S = 5.0
 
 
 def message_class(type_name: str) -> Any:
     """Return the class for a name such as nav_msgs/msg/Odometry."""
-    package, _, name = type_name.partition("/msg/")
-    try:
-        return getattr(import_module(f"{package}.msg"), name)
-    except (ImportError, AttributeError) as error:
-        raise InputError(f"{type_name} is not installed; source its workspace") from error
+    if (kind := installed_class(type_name)) is None:
+        raise InputError(f"{type_name} is not installed; source its workspace")
+    return kind
 
 
 def suiting(publishers: list[Any], types: Collection[str]) -> tuple[str, ReliabilityPolicy] | None:
     """Return the type and reliability to subscribe with, if a publisher has one of `types`."""
-    usable = [publisher for publisher in publishers if publisher.topic_type in types]
+    usable = [publisher for publisher in publishers if accepts(types, publisher.topic_type)]
     if not usable:
         return None
     reliable = all(each.qos_profile.reliability == ReliabilityPolicy.RELIABLE for each in usable)
     reliability = ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT
     return usable[0].topic_type, reliability
+
+
+def _is_readable(type_name: str) -> bool:
+    """A sensor's topic may have any type, and so one that is not installed here."""
+    if type_name in OWN_INPUT_TYPES:
+        return True
+    try:
+        has_header(type_name)
+    except MessageError:
+        return False
+    return installed_class(type_name) is not None
 
 
 class Subscriptions:
@@ -53,7 +68,7 @@ class Subscriptions:
     publisher, and a best-effort one loses most large images.
 
     The streams in `batched` wait for the node's `poll`, and do not call `after`. One that is timed
-    by its arrival cannot wait, and is read at once like the rest.
+    by its arrival, or has no header, cannot wait, and is read at once like the rest.
     """
 
     def __init__(
@@ -102,15 +117,18 @@ class Subscriptions:
             self._seen[topic] = seen
             found = self._node.get_publishers_info_by_topic(name)
             wanted = suiting(found, readers)
-            if wanted is None:
+            if wanted is None or not _is_readable(wanted[0]):
                 self._complain(topic, [publisher.topic_type for publisher in found])
                 continue
             if topic in self._current and self._current[topic][0] != wanted:
                 self._unsubscribe(topic)
             if topic not in self._current:
                 self._current[topic] = (wanted, self._subscribe(topic, *wanted))
-                if topic in self._batched:
+                if self._waits(topic, wanted[0]):
                     self._node.polled += (self._current[topic][1],)
+
+    def _waits(self, topic: str, type_name: str) -> bool:
+        return topic in self._batched and (bool(self._inputs[topic]) or has_header(type_name))
 
     def _unsubscribe(self, topic: str) -> None:
         _, subscription = self._current.pop(topic)
@@ -119,7 +137,7 @@ class Subscriptions:
 
     def _subscribe(self, topic: str, type_name: str, reliability: ReliabilityPolicy) -> Any:
         read, now_ns = self._inputs[topic][type_name], self._now_ns
-        after = None if topic in self._batched else self._after
+        after = None if self._waits(topic, type_name) else self._after
 
         def on_message(message: Any) -> None:
             if self._closed:
@@ -129,7 +147,8 @@ class Subscriptions:
                 after()
 
         kind = message_class(type_name)
-        qos = QoSProfile(depth=_DEPTHS[type_name], reliability=reliability)
+        depth = _IMAGES_DEPTH if type_name in (IMAGE, COMPRESSED_IMAGE) else _SAMPLES_DEPTH
+        qos = QoSProfile(depth=depth, reliability=reliability)
         if message_filters is None:
             return self._node.create_subscription(kind, topic, on_message, qos, raw=True)
         subscriber = message_filters.Subscriber(self._node, kind, topic, qos_profile=qos)
@@ -148,6 +167,8 @@ class Subscriptions:
         self._complain_at[topic] = time.monotonic() + _PATIENCE_S
         wanted = self._inputs[topic].keys()
         text = f"{topic} has the type {', '.join(types)}; it must be {' or '.join(wanted)}."
+        if types and not wanted:
+            text = f"{topic} has the type {types[0]}, which cannot be read. Source its workspace."
         if not types:
             graph = self._node.get_topic_names_and_types()
             others = [(name, kinds) for name, kinds in graph if "/vla/" not in name]

@@ -23,7 +23,7 @@ class Synchronizer(_Base):
     """Subscribes to the timeline's inputs, and gives each snapshot to `callback`.
 
     Where message_filters is installed this is one of its filters, and `registerCallback` adds
-    further listeners. `tap` may wrap the readers of the cameras, whose topics it is given.
+    further listeners. `tap` may wrap the readers, whose topics it is given.
     `on_draft` hears of a decision that has to wait.
     """
 
@@ -34,7 +34,7 @@ class Synchronizer(_Base):
         config: Platform,
         callback: Callable[[Snapshot], None],
         filters: Filters | None = None,
-        tap: Callable[[Inputs, Iterable[str]], Inputs] = lambda inputs, cameras: inputs,
+        tap: Callable[[Inputs, Iterable[str]], Inputs] = lambda inputs, topics: inputs,
         on_draft: Callable[[Draft], None] | None = None,
     ) -> None:
         super().__init__()
@@ -44,8 +44,9 @@ class Synchronizer(_Base):
             self.registerCallback(callback)
             self._emit = self.signalMessage
         decode = _cv_bridge_decoder() if config.image_decoder == "cv_bridge" else decode_image
-        inputs = tap(timeline_inputs(timeline, decode), timeline.cameras)
-        fast = [*config.joint_states.values(), *([config.force] if config.force else [])]
+        inputs = timeline_inputs(timeline, decode)
+        inputs = tap(inputs, inputs.keys())
+        fast = [*config.joint_states.values(), *(each.stream for each in timeline.sensors.values())]
         self._subscriptions = Subscriptions(node, inputs, fast, self._after_image, filters)
         self._slow = any(stream.slow_lag_s for stream in config.joint_states.values())
         self._node, self._now_ns = node, clock_of(node)

@@ -12,12 +12,14 @@ from std_msgs.msg import Float64, String
 from vla_ros.diagnostics.findings import Finding
 from vla_ros.doctor.examination import Examination
 from vla_ros.doctor.report import Surroundings
+from vla_ros.messages.definitions import installed_class
+from vla_ros.messages.inputs import input_types
 from vla_ros.messages.standard import Message
 from vla_ros.names import absolute
 from vla_ros.nodes.common import robot_description
 from vla_ros.nodes.common.polling import PollingNode
 from vla_ros.nodes.common.runtime import latched
-from vla_ros.nodes.common.subscriptions import message_class, suiting
+from vla_ros.nodes.common.subscriptions import suiting
 from vla_ros.nodes.doctor import graph_survey
 
 # How long discovery, and then a driver's first message, may take.
@@ -61,7 +63,7 @@ class LiveProbe(PollingNode):
         super().__init__("vla_ros_doctor", enable_rosout=False, start_parameter_services=False)
         self._exam, self._around = exam, Surroundings()
         self._feeds: dict[str, _Feed] = {}
-        self._types = {entry.topic: entry.types for entry in exam.inputs}
+        self._types = {absolute(topic): kinds for topic, kinds in input_types(exam.config).items()}
         self._scaling: dict[str, float] = {}
         self._polled_ns = 0
         self._states = graph_survey.ControllerStates(self, exam.config)
@@ -111,10 +113,12 @@ class LiveProbe(PollingNode):
         """Choose the type and reliability that the nodes would, so as to lose what they would."""
         for topic in self._types.keys() - self._feeds.keys():
             if wanted := suiting(self.get_publishers_info_by_topic(topic), self._types[topic]):
-                kind, qos = (
-                    message_class(wanted[0]),
-                    QoSProfile(depth=_DEPTH, reliability=wanted[1]),
-                )
+                if (kind := installed_class(wanted[0])) is None:
+                    text = f"{topic} has the type {wanted[0]}, which is not installed."
+                    self._around.findings.append(Finding("topic", text, "Source its workspace."))
+                    del self._types[topic]
+                    continue
+                qos = QoSProfile(depth=_DEPTH, reliability=wanted[1])
                 subscription = self.create_subscription(kind, topic, _ignore, qos, raw=True)
                 self._feeds[topic] = _Feed(topic, wanted[0], subscription)
 

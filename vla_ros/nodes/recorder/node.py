@@ -1,6 +1,7 @@
 """The subscriptions of `vla-ros record`. Every message reaches the splitter still serialised."""
 
 import time
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -9,9 +10,9 @@ from std_msgs.msg import String
 
 from vla_ros import names
 from vla_ros.config import Config
-from vla_ros.messages.inputs import COMPRESSED_IMAGE, IMAGE, JOINT_STATE, WRENCH
+from vla_ros.messages.inputs import WRENCH, AnyType, Reader, input_types
 from vla_ros.messages.standard import FLOAT_ARRAY, JOINT_TRAJECTORY, STRING, Message, string
-from vla_ros.messages.status import MotionStatus
+from vla_ros.messages.status import MotionStatus, offset_topic
 from vla_ros.names import absolute
 from vla_ros.nodes.common.polling import PollingNode
 from vla_ros.nodes.common.runtime import every, latched
@@ -30,15 +31,7 @@ class Recorder(PollingNode):
         super().__init__("recorder")
         self._splitter = splitter
         self._instructed = self._state_heard = False
-        types: dict[str, tuple[str, ...]] = {
-            **{stream.topic: (IMAGE, COMPRESSED_IMAGE) for stream in config.cameras.values()},
-            **{stream.topic: (JOINT_STATE,) for stream in config.joint_states.values()},
-            **{stream.topic: (WRENCH,) for stream in config.forces},
-        }
-        inputs = {
-            topic: {kind: partial(self._add, absolute(topic), kind) for kind in kinds}
-            for topic, kinds in types.items()
-        }
+        inputs = {topic: self._readers(topic, own) for topic, own in input_types(config).items()}
         Subscriptions(self, inputs, batched=(), after=lambda: None)
 
         self._commands: dict[str, tuple[tuple[str, ReliabilityPolicy], Any] | None]
@@ -53,7 +46,8 @@ class Recorder(PollingNode):
             self._listen(names.OUTCOME, STRING, _DEPTH),
         )
         if not manual:
-            self.polled += (self._listen(names.FORCE_OFFSET, WRENCH, latched(_DEPTH)),)
+            for name in config.force_sensors:
+                self.polled += (self._listen(offset_topic(name), WRENCH, latched(_DEPTH)),)
             self.create_subscription(String, names.MOTION_STATUS, self._on_status, 1)
             # Last, so that a state shows that motion_node has discovered all of the above.
             self._listen(names.STATE, STRING, latched(_DEPTH))
@@ -64,6 +58,12 @@ class Recorder(PollingNode):
     def awaits_motion_node(self) -> bool:
         """Whether there is a motion_node that has yet to discover this node."""
         return not self._state_heard and self.count_publishers(names.MOTION_STATUS) > 0
+
+    def _readers(self, topic: str, types: tuple[str, ...]) -> Mapping[str, Reader]:
+        def reader(type_name: str) -> Reader:
+            return partial(self._add, absolute(topic), type_name)
+
+        return {kind: reader(kind) for kind in types} if types else AnyType(reader)
 
     def _add(self, topic: str, type_name: str, data: bytes, arrival_ns: int) -> None:
         self._splitter.add(Message(topic, type_name, arrival_ns, data))

@@ -1,21 +1,17 @@
 """What must hold for a replay: the bag has the config's inputs, and no robot is in the domain."""
 
-import argparse
 import sys
 import time
 from pathlib import Path
 
 from rclpy.node import Node
 
+from vla_ros import names
 from vla_ros.config import Config
 from vla_ros.errors import RecordingError, VlaRosError, suggest
-from vla_ros.launching.isolation import isolate_this_process
-from vla_ros.launching.replay import INSTRUCTION
-from vla_ros.messages.inputs import COMPRESSED_IMAGE, IMAGE, JOINT_STATE, WRENCH
+from vla_ros.messages.inputs import accepts, input_types
 from vla_ros.messages.standard import STRING
 from vla_ros.names import absolute
-from vla_ros.nodes.common.parameters import read_config
-from vla_ros.nodes.common.runtime import Stopped, own_arguments, run_node
 from vla_ros.nodes.motion.gripper import served_types
 from vla_ros.recordings.bags import Bag, open_bag
 
@@ -23,26 +19,17 @@ from vla_ros.recordings.bags import Bag, open_bag
 _LISTEN_S, _LOOK_PERIOD_S = 3.5, 0.1
 
 
-def input_types(config: Config) -> dict[str, tuple[str, ...]]:
-    """Return the message types that each input topic may have."""
-    types: dict[str, tuple[str, ...]] = {
-        **{stream.topic: (IMAGE, COMPRESSED_IMAGE) for stream in config.cameras.values()},
-        **{stream.topic: (JOINT_STATE,) for stream in config.joint_states.values()},
-        **{stream.topic: (WRENCH,) for stream in config.forces},
-    }
-    return {absolute(topic): kinds for topic, kinds in types.items()}
-
-
-def playable_topics(config: Config, bag: Bag) -> dict[str, str]:
+def playable_topics(config: Config, bag: Bag, namespace: str = "/") -> dict[str, str]:
     """Return the type of each input, and of the instruction if the bag has one."""
     held = {topic.name: topic.type for topic in bag.topics if topic.count}
     wanted, problems = input_types(config), []
     for name, kinds in wanted.items():
         if name not in held:
-            alike = [other for other, kind in held.items() if kind in kinds and other not in wanted]
-            hint = suggest(name, alike) if alike else f"It has no spare {' or '.join(kinds)} topic."
+            alike = [t for t, kind in held.items() if accepts(kinds, kind) and t not in wanted]
+            lack = f"It has no spare {' or '.join(kinds) or 'sensor'} topic."
+            hint = suggest(name, alike) if alike else lack
             problems.append(f"The bag has no message on {name}. {hint}")
-        elif held[name] not in kinds:
+        elif not accepts(kinds, held[name]):
             problems.append(f"{name} has the type {held[name]}; it must be {' or '.join(kinds)}.")
     values = [absolute(s.topic) for s in config.planner.values.values()] if config.planner else []
     problems += [
@@ -53,7 +40,8 @@ def playable_topics(config: Config, bag: Bag) -> dict[str, str]:
     if problems:
         cure = "Give a config that names the bag's topics; `vla-ros inspect` lists them."
         raise RecordingError("\n".join([*problems, cure]))
-    instruction = [INSTRUCTION] if held.get(INSTRUCTION) == STRING else []
+    told = absolute(names.INSTRUCTION, namespace)
+    instruction = [told] if held.get(told) == STRING else []
     return {name: held[name] for name in [*wanted, *values, *instruction]}
 
 
@@ -83,13 +71,14 @@ def listen_for_robot(node: Node, config: Config, players: int) -> None:
             raise _company(f"something listens to {topic}")
 
 
-def check_replay(config: Config, path: Path, listen: bool) -> None:
+def check_replay(config: Config, path: Path, listen: bool, namespace: str = "/") -> None:
     """Show the bag's warnings, and raise if it cannot be replayed. Needs an isolated context."""
     with open_bag(path) as bag:
         show_warnings(bag.warnings)
-        if INSTRUCTION not in playable_topics(config, bag) and not config.instruction.strip():
+        told = absolute(names.INSTRUCTION, namespace)
+        if told not in playable_topics(config, bag, namespace) and not config.instruction.strip():
             raise RecordingError(
-                f"The bag has no message on {INSTRUCTION}, and the policy needs an instruction. "
+                f"The bag has no message on {told}, and the policy needs an instruction. "
                 "Give one with --instruction, or instruction:= in a launch."
             )
     if listen:
@@ -107,23 +96,3 @@ def _company(sign: str) -> VlaRosError:
         f"{sign} in this ROS domain, and it may be a real robot. Leave out the domain, and a free "
         "one is picked."
     )
-
-
-def main() -> None:
-    """For the launch file, whose own Python cannot read bags."""
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("bag", type=Path)
-    parser.add_argument("--domain-id", type=int, required=True)
-    parser.add_argument("--listen", action="store_true", help="look for a robot in the domain")
-    arguments = own_arguments(parser)
-    isolate_this_process(arguments.domain_id)
-
-    def body(_: Stopped) -> None:
-        node = Node("replay_check", automatically_declare_parameters_from_overrides=True)
-        check_replay(read_config(node), arguments.bag, arguments.listen)
-
-    run_node("replay_check", body)
-
-
-if __name__ == "__main__":
-    main()

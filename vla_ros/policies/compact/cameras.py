@@ -9,9 +9,17 @@ from torch.nn import functional
 
 from vla_ros.policies.compact.keypoints import keypoints
 
+# Pixels on a side of the patches that the first convolution cuts an image into.
 PATCH_SIDE = 4
+# Multiplies the logits of each spatial softmax, so that it picks a place and not a blur.
 _SHARPNESS = 4
-_POINTERS, _KEYPOINTS, _QUERY_WIDTH = 2, 8, 16
+# The sizes below fix the shapes of stored weights, so they cannot change within a version.
+# Places that the instruction points at, such as an object and where it is to go.
+_POINTERS = 2
+# Places that the convolutions find for themselves.
+_KEYPOINTS = 8
+# Width of the layer between the task and each pointer's query.
+_QUERY_WIDTH = 16
 
 
 class Look(NamedTuple):
@@ -56,6 +64,12 @@ class PointingEncoder(nn.Module):
         return self.look(images, task).view
 
     def look(self, images: Tensor, task: Tensor) -> Look:
+        """Encode frames, and keep what `grounding_loss` needs.
+
+        Args:
+            images: (N, height, width, 3) uint8, or (N, rows, columns, vision_width).
+            task: (N, task_width), the instruction of each frame.
+        """
         x = images if self._pretrained else _against_background(images)
         patches = self.patches(x.permute(0, 3, 1, 2)).relu_().permute(0, 2, 3, 1)
         queries = self.query(task)
@@ -76,10 +90,15 @@ class PointingEncoder(nn.Module):
 
 
 def grounding_loss(look: Look, frames: Tensor) -> Tensor:
-    """Return how poorly the pointers tell each of `frames`' own instruction from the others'.
+    """Return how poorly the pointers tell each frame's own instruction from the others'.
 
-    Actions depend on the instruction only in the few frames before the arm has set off, and from
-    those a few hundred demonstrations do not teach which object a word means. Every frame shows it.
+    The actions depend on the instruction only in the few frames before the arm has set off, which
+    in a few hundred demonstrations is too little to learn which object a word means. But the named
+    object is in view in every frame, so this loss can teach it from all of them.
+
+    Args:
+        look: N encoded frames.
+        frames: (B,), the indices among them of one frame for each observation.
     """
     patches, queries = (part.index_select(0, frames) for part in look[1:])
     asked = queries.flatten(0, 1)

@@ -23,9 +23,12 @@ class FrameCache:
         encode: Callable[[NDArray[np.uint8]], Iterable[Tensor]],
         context: Hashable = None,
     ) -> Tensor:
-        """Return the frames' encodings, stacked. `encode` is given only those that are new.
+        """Return the frames' encodings, stacked.
 
-        `context` is whatever else an encoding depends on.
+        Args:
+            frames: (N, height, width, 3).
+            encode: Is given only the frames that are new, and gives an encoding for each.
+            context: Whatever else an encoding depends on, such as the instruction.
         """
         frames = np.ascontiguousarray(frames)
         keys = [(context, frame.shape, hashlib.blake2b(frame.data).digest()) for frame in frames]

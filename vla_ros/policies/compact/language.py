@@ -14,7 +14,9 @@ DEFAULT_ENCODER = Encoder(
     revision="1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
 )
 _FILES = ("config.json", "tokenizer.json", "model.safetensors")
+# A longer instruction is cut, which bounds the time that embedding it takes.
 _MAX_TOKENS = 128
+# Sentences in one pass, which bounds the memory for a dataset that has thousands.
 _BATCH_SIZE = 64
 
 

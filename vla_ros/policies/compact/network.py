@@ -1,5 +1,6 @@
 """The network: the instruction steers each camera's convolutions, and an MLP gives the chunk."""
 
+import math
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
@@ -12,14 +13,25 @@ from vla_ros.policies.compact.cameras import FilmEncoder, PointingEncoder, groun
 from vla_ros.policies.policy import state_width
 from vla_ros.schema import Schema
 
-# Each of these observations is matched with each one's instruction, so the cost is their square.
-_COMPARED = 32
+# How many of a batch's observations the grounding loss compares. Each is matched against the
+# instruction of every other, so the cost grows with the square of this.
+_GROUNDED_OBSERVATIONS = 32
 
 
 class Architecture(Schema):
-    """The sizes of the layers; stored beside the weights. Version 2 has pointers."""
+    """The sizes of the layers; stored beside the weights.
 
-    version: Literal[1, 2] = 1
+    Attributes:
+        version: 1 has the `FilmEncoder`, and 2 the `PointingEncoder`. 3 is 2 with the contract's
+            `sensors` as further inputs.
+        sentence_width: Of the text encoder's embedding.
+        task_width: Of what the instruction is reduced to before it steers the cameras.
+        channels: Of each camera's convolutions.
+        hidden_width: Of the MLP that gives the chunk.
+        vision_width: Of a pretrained vision encoder's patches, if the cameras go through one.
+    """
+
+    version: Literal[1, 2, 3] = 1
     sentence_width: int = Field(ge=1, le=8192)
     task_width: int = Field(default=32, ge=1, le=1024)
     channels: int = Field(default=32, ge=2, le=512)
@@ -35,7 +47,7 @@ class Batch(NamedTuple):
     frame_of_slot: Tensor  # (B, H)
     sentence: Tensor  # (B, sentence_width)
     state: Tensor  # (B, H, joints)
-    force: Tensor  # (B, H, features * 6); the last size is 0 without force
+    sensors: Tensor  # (B, H, values), as `flat_sensors` lays them out; there may be none
     mask: Tensor  # (B, H)
 
 
@@ -65,9 +77,19 @@ class CompactNetwork(nn.Module):
         self.architecture = architecture
         self._chunk_shape = (contract.action.chunk_length, contract.action.dimensions)
         joints = state_width(contract)
-        force_width = 6 * len(contract.force.features) if contract.force else 0
+        if bool(contract.sensors) != (architecture.version == 3):
+            raise ValueError(
+                f"its network has version {architecture.version}, and its contract "
+                f"{len(contract.sensors)} sensors. Version 3, and no other, reads sensors"
+            )
+        sensors_width = sum(math.prod(sensor.shape) for sensor in contract.all_sensors)
+        of_sensors = [contract.statistics[sensor.key] for sensor in contract.all_sensors]
+        joined = Statistics(
+            mean=tuple(value for each in of_sensors for value in each.mean),
+            scale=tuple(value for each in of_sensors for value in each.scale),
+        )
         self.state = Standardise(contract.statistics["state"], joints)
-        self.force = Standardise(contract.statistics["force"], force_width)
+        self.sensors = Standardise(joined, sensors_width)
         self.action = Standardise(contract.statistics["action"], contract.action.dimensions)
         self.register_buffer("sentence_mean", torch.zeros(architecture.sentence_width))
         self.register_buffer("sentence_scale", torch.ones(()))
@@ -81,7 +103,7 @@ class CompactNetwork(nn.Module):
             for _ in contract.cameras
         ]
         self.cameras = nn.ModuleList(encoders)
-        slot_width = sum(encoder.width for encoder in encoders) + joints + force_width + 1
+        slot_width = sum(encoder.width for encoder in encoders) + joints + sensors_width + 1
         self.head = nn.Sequential(
             nn.Linear(contract.history * slot_width, hidden),
             nn.GELU(),
@@ -100,22 +122,34 @@ class CompactNetwork(nn.Module):
             if isinstance(encoder, PointingEncoder):
                 look = encoder.look(images, task)
                 views.append(look.view)
-                grounding = grounding + grounding_loss(look, batch.frame_of_slot[:_COMPARED, -1])
+                grounding = grounding + grounding_loss(
+                    look, batch.frame_of_slot[:_GROUNDED_OBSERVATIONS, -1]
+                )
             else:
                 views.append(encoder(images, task))
         slots = torch.cat(views, dim=1).index_select(0, batch.frame_of_slot.flatten())
-        actions = self.act(slots.view(*batch.mask.shape, -1), batch.state, batch.force, batch.mask)
-        return actions, grounding
+        slots = slots.view(*batch.mask.shape, -1)
+        return self.act(slots, batch.state, batch.sensors, batch.mask), grounding
 
     def task_of(self, sentence: Tensor) -> Tensor:
         """Return what steers the cameras, (B, task_width)."""
         task: Tensor = self.task((sentence - self.sentence_mean) / self.sentence_scale)
         return task.tanh()
 
-    def act(self, views: Tensor, state: Tensor, force: Tensor, mask: Tensor) -> Tensor:
-        """As `forward`, given every camera's encoding of each slot side by side: (B, H, width)."""
+    def act(self, views: Tensor, state: Tensor, sensors: Tensor, mask: Tensor) -> Tensor:
+        """Give the chunk for frames that are encoded already.
+
+        Args:
+            views: (B, H, width), every camera's encoding of each slot side by side.
+            state: (B, H, joints), in radians or metres.
+            sensors: (B, H, values), in their own units.
+            mask: (B, H), 1 where a slot is its own and 0 where it repeats another.
+
+        Returns:
+            (B, steps, dimensions), un-normalised.
+        """
         # A collision is many deviations out; asinh keeps it from drowning the other inputs.
-        force = self.force(force).asinh()
-        features = torch.cat([views, self.state(state), force, mask[..., None]], dim=2)
+        sensors = self.sensors(sensors).asinh()
+        features = torch.cat([views, self.state(state), sensors, mask[..., None]], dim=2)
         actions: Tensor = self.head(features.flatten(1)).view(len(mask), *self._chunk_shape)
         return actions * self.action.scale + self.action.mean

@@ -19,16 +19,20 @@ from vla_ros.policies.compact.network import Architecture, CompactNetwork
 from vla_ros.policies.compact.vision import VisionEncoder
 from vla_ros.policies.device import choose_device, upload
 from vla_ros.policies.loading import Options
+from vla_ros.policies.policy import flat_sensors
 from vla_ros.policies.torch_policy import TorchPolicy, check_finite
 from vla_ros.schema import explaining
 from vla_ros.timeline import Observation
 
 _ARCHITECTURE_FILE = "network.json"
 _WEIGHTS_FILE = "model.safetensors"
+# For each camera. It bounds the memory that a contract with a very long history would take.
 _MAX_REMEMBERED_FRAMES = 4096
 
 
 class CompactPolicy(TorchPolicy):
+    """Encodes each instruction and each frame once, however many observations they are in."""
+
     def __init__(self, contract: Contract, network: CompactNetwork, device: torch.device) -> None:
         super().__init__(device)
         self.contract = contract
@@ -66,11 +70,12 @@ class CompactPolicy(TorchPolicy):
         for index, camera in enumerate(self.contract.cameras):
             look, context = partial(self._look, index, task), (index, observation.instruction)
             views.append(self._views.get(observation.images[camera.name], look, context))
-        state, force, mask = (
+        flat = flat_sensors(observation, self.contract)
+        state, sensors, mask = (
             upload(array.astype(np.float32), self.device)[None]
-            for array in (observation.state, flat_force(observation), observation.mask)
+            for array in (observation.state, flat, observation.mask)
         )
-        actions = self._network.act(torch.cat(views, dim=1)[None], state, force, mask)
+        actions = self._network.act(torch.cat(views, dim=1)[None], state, sensors, mask)
         return np.asarray(actions[0].cpu(), dtype=np.float64)
 
     def _look(self, camera: int, task: torch.Tensor, frames: NDArray[np.uint8]) -> torch.Tensor:
@@ -94,14 +99,6 @@ class CompactPolicy(TorchPolicy):
         if self._vision is not None:
             self._vision.move(device)
         self._network.to(device)
-
-
-def flat_force(observation: Observation) -> NDArray[np.float32]:
-    """Return (H, features * 6), or (H, 0) without force."""
-    slots = len(observation.mask)
-    if observation.force is None:
-        return np.zeros((slots, 0), np.float32)
-    return observation.force.reshape(slots, -1)
 
 
 def load(checkpoint: str, *, device: str, preset: str, options: Options) -> CompactPolicy:
@@ -133,6 +130,7 @@ def _read(folder: Path) -> tuple[Contract, CompactNetwork]:
 
 
 def write_checkpoint(folder: Path, contract: Contract, network: CompactNetwork) -> None:
+    """Write the three files into `folder`, which must exist."""
     contract.save(folder)
     architecture = network.architecture.model_dump_json(indent=1, exclude_none=True) + "\n"
     (folder / _ARCHITECTURE_FILE).write_text(architecture, encoding="utf-8")

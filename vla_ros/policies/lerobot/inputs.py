@@ -116,7 +116,10 @@ def _check_cap(key: str, width: int, setting: str, cap: int | None) -> None:
 def _is_force(files: CheckpointFiles, dataset: Dataset | None, width: int) -> bool:
     if files.sources.get(ENVIRONMENT) == FORCE:
         return True
-    names = dataset.names(files.sources.get(ENVIRONMENT, ENVIRONMENT), width) if dataset else None
+    source = files.sources.get(ENVIRONMENT, ENVIRONMENT)
+    if source.startswith("observation.sensors."):  # another arm's force has the same axes
+        return False
+    names = dataset.names(source, width) if dataset else None
     return bool(names and names[0].endswith(".fx"))
 
 

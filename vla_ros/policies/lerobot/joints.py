@@ -1,14 +1,10 @@
 """Which of the robot's joints each column of a checkpoint's state and actions is."""
 
-import re
 from collections.abc import Mapping, Sequence
 
-from vla_ros.contract import Action, Contract, Gripper, SecondArm
+from vla_ros.contract import Action, Contract, Gripper
 from vla_ros.errors import ConfigError
-from vla_ros.joint_names import plain
-
-_GRIPPER = re.compile("gripper|finger|jaw", re.IGNORECASE)
-_NUMBERED = re.compile(r"(motor|joint|j|state|action)?_?\d+")
+from vla_ros.joint_names import is_gripper, match_columns, only_numbered
 
 
 def name_columns(
@@ -20,43 +16,41 @@ def name_columns(
     """
     if columns is not None and not joints:
         return [name.removesuffix(".pos") for name in columns]
-    alike = {plain(theirs): ours for theirs, ours in joints.items()}
-    found = [joints.get(name) or alike.get(plain(name)) for name in columns or ()]
-    arm = [name for name in columns or () if not _GRIPPER.search(name)]
-    unmatched = not any(joint and not _GRIPPER.search(joint) for joint in found)
-    if unmatched and all(_NUMBERED.fullmatch(plain(name)) for name in arm):
-        if len(joints) != width:
-            raise ConfigError(
-                f"The checkpoint's {key} has {width} values for joints, but {len(joints)} joints "
-                f"are named: {', '.join(joints.values())}. List one for each, in the dataset's "
-                "order, in the option joints. If the rest is force, give append_force."
-            )
-        return list(joints.values())
-
-    spare = [joint for joint in joints.values() if joint not in found]
-    names: list[str] = []
-    for column, joint in zip(columns or (), found, strict=True):
-        # Drivers and datasets seldom give a gripper the same name.
-        if joint is None and _GRIPPER.search(column) and len(spare) == found.count(None) == 1:
-            joint = spare[0]
-        if joint is None or joint in names:
-            raise ConfigError(
-                f"The column '{column}' of the checkpoint's {key} has no joint of its own among "
-                f"{', '.join(joints.values())}. Pair it with one in the option joints, as "
-                f"{column}:JOINT. If it is force, give append_force."
-            )
-        names.append(joint)
-    return names
+    ours = list(joints.values())
+    grippers = [index for index, name in enumerate(columns or ()) if is_gripper(name)]
+    aliases = {joint: theirs for theirs, joint in joints.items()}
+    found = match_columns(columns or (), ours, column_grippers=grippers, aliases=aliases)
+    by_column = {column: joint for joint, column in found.items()}
+    if len(by_column) == width:
+        return [by_column[column] for column in range(width)]
+    if only_numbered(columns or (), grippers) and len(ours) != width:
+        raise ConfigError(
+            f"The checkpoint's {key} has {width} values for joints, but {len(ours)} joints "
+            f"are named: {', '.join(ours)}. List one for each, in the dataset's "
+            "order, in the option joints. If the rest is force, give append_force."
+        )
+    if columns is None:
+        return ours
+    column = next(name for index, name in enumerate(columns) if index not in by_column)
+    raise ConfigError(
+        f"The column '{column}' of the checkpoint's {key} has no joint of its own among "
+        f"{', '.join(ours)}. Pair it with one in the option joints, as "
+        f"{column}:JOINT. If it is force, give append_force."
+    )
 
 
 def moved_by(contract: Contract) -> list[str]:
     """Return the joint of each column of a contract's actions. Only its state names grippers."""
-    arms = contract.action.each_arm()
+    arms = contract.action.arms
     joints = {name for arm in arms for name in arm.joints}
     grippers = [name for name in contract.state_joints if name not in joints]
     if len(grippers) != (count := sum(arm.gripper is not None for arm in arms)):
-        grippers = [name for name in grippers if _GRIPPER.search(name)]
-    names = iter(grippers if len(grippers) == count else ("gripper", "second_gripper"))
+        grippers = [name for name in grippers if is_gripper(name)]
+    names = iter(
+        grippers
+        if len(grippers) == count
+        else (f"gripper {n}" if n > 1 else "gripper" for n in (1, 2))
+    )
     return [name for arm in arms for name in (*arm.joints, *([next(names)] if arm.gripper else []))]
 
 
@@ -67,7 +61,7 @@ def lay_out(
 
     `columns` has the checkpoint's name for each joint. With two grippers, the first ends an arm.
     """
-    grippers = [name for name in order if _GRIPPER.search(f"{name} {columns.get(name)}")]
+    grippers = [name for name in order if is_gripper(f"{name} {columns.get(name)}")]
     grippers = (grippers or [order[-1]]) if gripper else []
     if len(grippers) > 2:
         raise ConfigError(f"There are more than two grippers: {', '.join(grippers)}.")
@@ -78,6 +72,5 @@ def lay_out(
             f"Cannot tell the arms in {', '.join(order)}. In the option joints, list an arm's "
             "joints and then its gripper, and then the same for a second arm."
         )
-    other = SecondArm(joints=tuple(second), gripper=gripper) if second else None
-    update = {"joints": tuple(first), "gripper": gripper, "second_arm": other}
-    return action.model_copy(update=update), [*first, *grippers[:1], *second, *grippers[1:]]
+    arms = [(joints, gripper) for joints in (first, second) if joints]
+    return action.with_arms(arms), [*first, *grippers[:1], *second, *grippers[1:]]

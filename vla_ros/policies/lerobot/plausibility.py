@@ -26,7 +26,7 @@ def check_statistics(
     """Refuse units, a gripper's range or an action space that the training data contradict."""
     seen = files.inputs.span(STATE, files.inputs.width(STATE) or 0)
     moved = None if files.relative else files.outputs.span(ACTION, files.action_width)
-    arms = contract.action.each_arm()
+    arms = contract.action.arms
     grippers: dict[int, Gripper] = {}
     for count, arm in enumerate(reversed(arms)):
         if arm.gripper:

@@ -15,7 +15,7 @@ from vla_ros.policies.lerobot.force import choose_force
 from vla_ros.policies.lerobot.inputs import Inputs, choose_inputs
 from vla_ros.policies.lerobot.joints import moved_by
 from vla_ros.policies.lerobot.options import LeRobotOptions
-from vla_ros.policies.lerobot.timing import step_period_ns, with_timing
+from vla_ros.policies.lerobot.timing import is_for_a_dataset, step_period_ns, with_timing
 from vla_ros.policies.lerobot.vectors import Vector, map_vectors
 from vla_ros.schema import explaining
 
@@ -70,7 +70,14 @@ def _settle(files: CheckpointFiles, preset: Contract | None, options: LeRobotOpt
         scale = contract.state_gripper or contract.action.gripper
         contract = contract.model_copy(update={"state_gripper": scale})
     cameras = choose_cameras(given, inputs, files, dataset, options)
-    contract = contract.model_copy(update={"cameras": cameras, "force": force, "encoders": {}})
+    if contract.sensors and not is_for_a_dataset(contract):
+        raise ConfigError(
+            f"The contract asks for the sensor {contract.sensors[0].name}, but a LeRobot policy can "
+            "be given only the first arm's force. Remove its sensors."
+        )
+    # An export's other sensors are columns that the policy never read: see `choose_inputs`.
+    update = {"cameras": cameras, "force": force, "sensors": (), "encoders": {}}
+    contract = contract.model_copy(update=update)
 
     columns = Columns.unchanged(state.width), Columns.unchanged(action.width)
     if contract.action.space != "undeclared":
@@ -146,8 +153,7 @@ def _with_gripper(contract: Contract, option: Gripper | str, recorded: bool) -> 
         )
     if recorded:
         return contract
-    second = action.second_arm and action.second_arm.model_copy(update={"gripper": gripper})
-    action = action.model_copy(update={"gripper": gripper, "second_arm": second})
+    action = action.with_arms((arm.joints, gripper) for arm in action.arms)
     of_state = gripper if contract.state == "joints" else None
     return contract.model_copy(update={"action": action, "state_gripper": of_state})
 

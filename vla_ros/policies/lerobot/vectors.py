@@ -64,7 +64,7 @@ def map_vectors(
         raise ConfigError(f"Only joints that the policy moves can be converted, not {others[0]}.")
     if options.offsets and contract.action.space != "joint_absolute":
         raise ConfigError(f"offsets is for joint_absolute actions, not {contract.action.space}.")
-    arms = [arm.joints for arm in contract.action.each_arm()]
+    arms = [arm.joints for arm in contract.action.arms]
     conversions = units.conversions(options, arms, columns)
     return contract, _columns(seen, read, conversions), _columns(moved, order, conversions)
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from vla_ros.contract import Action, Camera, Contract, Gripper, SecondArm
+from vla_ros.contract import Action, Camera, Contract, Gripper
 from vla_ros.errors import ConfigError
 from vla_ros.timeline import Observation
 
@@ -37,6 +37,11 @@ class Layout:
         self, observation: Observation, images: dict[str, NDArray[np.uint8]]
     ) -> dict[str, Any]:
         """Lay out the newest slot, with `images` in place of the observation's own."""
+        for name in observation.sensors:
+            raise ConfigError(
+                f"The preset asks for the sensor {name}, but an openpi server takes none. Remove "
+                "it from the contract."
+            )
         request: dict[str, Any] = {"prompt": observation.instruction}
         for camera, (*maps, key) in self.images.items():
             image = images[camera][-1]
@@ -120,11 +125,8 @@ OPENPI_PRESETS = {
             state_gripper=_OPEN_IS_ONE,
             frame_period_ns=20_000_000,
             frame_tolerance=2.0,  # cameras are often slower than the arms' 50 Hz
-            action=Action(
-                space="joint_absolute",
-                gripper=_OPEN_IS_ONE,
-                second_arm=SecondArm(gripper=_OPEN_IS_ONE),
-                chunk_length=25,
+            action=Action(space="joint_absolute", chunk_length=25).with_arms(
+                [((), _OPEN_IS_ONE)] * 2
             ),
             mode="synchronous",
         ),

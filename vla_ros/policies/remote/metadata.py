@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from vla_ros.contract import Contract
+from vla_ros.contract import FORCE, Contract
 from vla_ros.errors import ServerError
 from vla_ros.policies.policy import state_width
 from vla_ros.schema import differences, explain
@@ -18,7 +18,7 @@ def describe(contract: Contract) -> dict[str, Any]:
     slots, action = contract.history, contract.action
     names = "tool_pose" if contract.state == "tool_pose" else ", ".join(contract.state_joints)
     width = state_width(contract) or "values"
-    request = {
+    request: dict[str, Any] = {
         "images": {
             camera.name: f"uint8 RGB (height, width, 3), or ({slots}, height, width, 3)"
             for camera in contract.cameras
@@ -26,9 +26,12 @@ def describe(contract: Contract) -> dict[str, Any]:
         "state": f"({width},), or ({slots}, {width}): {names or 'as the model was trained'}",
         "prompt": "the task in words",
     }
-    if contract.force:
-        features = contract.force.features
-        request["force"] = f"({slots}, {len(features)}, 6): {', '.join(features)}; zero if absent"
+    for sensor in contract.all_sensors:
+        form = f"{(slots, *sensor.shape)}: {', '.join(sensor.features)}"
+        if sensor.name == FORCE:
+            request["force"] = form + "; zero if absent" * (not contract.sensors)
+        else:
+            request.setdefault("sensors", {})[sensor.name] = form
     step_s = contract.step_period_ns / 1e9
     return {
         "vla_ros": {"version": PROTOCOL_VERSION, "contract": contract.model_dump(mode="json")},

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vla_ros.contract import MAX_CHUNK_LENGTH, Contract
+from vla_ros.contract import FORCE, MAX_CHUNK_LENGTH, Contract
 from vla_ros.errors import InputError
 from vla_ros.policies.policy import state_width
 from vla_ros.policies.remote.codec import numbers
@@ -28,6 +28,7 @@ def write_request(observation: Observation, images: dict[str, Pixels]) -> dict[s
         "mask": observation.mask,
         "force": observation.force,
         "tare": observation.tare,
+        **({"sensors": observation.sensors} if observation.sensors else {}),
         "underway": underway and {"actions": underway.actions, "delay_steps": underway.delay_steps},
     }
 
@@ -35,13 +36,9 @@ def write_request(observation: Observation, images: dict[str, Pixels]) -> dict[s
 def read_request(request: dict[Any, Any], contract: Contract, max_bytes: int) -> Observation:
     """Raise InputError for one that does not fit. Where one slot is given, all show the same."""
     slots = contract.history
-    force, tare, mask = None, None, request.get("mask")
+    tare, mask = None, request.get("mask")
     mask = _slots(True if mask is None else mask, "mask", slots, ()).astype(np.bool_)
-    if contract.force:
-        shape = (len(contract.force.features), 6)
-        given = np.zeros(shape) if request.get("force") is None else request["force"]
-        with np.errstate(over="ignore"):
-            force = numbers(_slots(given, "force", slots, shape).astype(np.float32), "force")
+    sensors = _sensors(request, contract)
     if request.get("tare") is not None:
         tare = tuple(map(float, _slots(request["tare"], "tare", 1, (6,))[0]))
     return Observation(
@@ -50,9 +47,10 @@ def read_request(request: dict[Any, Any], contract: Contract, max_bytes: int) ->
         images=read_images(request, contract, max_bytes),
         state=_state(request, contract),
         mask=mask,
-        force=force,
+        force=sensors.pop(FORCE, None),
         tare=tare,
         underway=_underway(request.get("underway"), contract),
+        sensors=sensors,
     )
 
 
@@ -70,6 +68,23 @@ def _slots(value: Any, name: str, slots: int, shape: tuple[int, ...]) -> NDArray
     if array.shape != (slots, *shape):
         raise InputError(f"'{name}' has the shape {array.shape}, not {shape} or {(slots, *shape)}")
     return array
+
+
+def _sensors(request: dict[Any, Any], contract: Contract) -> dict[str, NDArray[np.float32]]:
+    """Return (H, features, columns) for each of the contract's `all_sensors`."""
+    others = request.get("sensors") if contract.sensors else {}
+    given = {**(others if isinstance(others, dict) else {}), FORCE: request.get("force")}
+    summaries = {}
+    for sensor in contract.all_sensors:
+        value = given.get(sensor.name)
+        if value is None and contract.sensors:
+            raise InputError(f"it has no '{sensor.key}', which the policy was trained on")
+        if value is None:  # the protocol lets openpi's clients, which know no force, leave it out
+            value = np.zeros(sensor.shape)
+        with np.errstate(over="ignore"):
+            slots = _slots(value, sensor.key, contract.history, sensor.shape).astype(np.float32)
+        summaries[sensor.name] = numbers(slots, sensor.key)
+    return summaries
 
 
 def _state(request: dict[Any, Any], contract: Contract) -> NDArray[np.float64]:

@@ -52,6 +52,8 @@ def read_lerobot(root: Path) -> Table:
     lists = [inside(root, path.relative_to(root)) for path in lists]
     contract_path = inside(root, f"meta/{CONTRACT_FILE}")
     contract, notes = _exported_contract(contract_path, state_names, action_names)
+    described_sensors = contract.sensors if contract else ()
+    sensors = tuple(each for each in described_sensors if features.has_sensor(described, each))
     layout = Layout(
         root=root,
         fps=fps,
@@ -80,6 +82,7 @@ def read_lerobot(root: Path) -> Table:
         action_grippers=grippers_among(action_names) if grippers is None else grippers,
         has_force=bool(force),
         force_features=force_features,
+        sensors=sensors,
         action=contract.action if contract else None,
         contract=contract,
         version=version,

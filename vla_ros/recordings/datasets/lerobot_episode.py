@@ -1,5 +1,6 @@
 """One episode of a LeRobot dataset."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -7,9 +8,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from vla_ros.contract import FORCE, Sensor
 from vla_ros.errors import RecordingError, suggest
 from vla_ros.recordings.datasets.image_files import decode_file
-from vla_ros.recordings.datasets.lerobot_features import View
+from vla_ros.recordings.datasets.lerobot_features import View, sensor_feature
 from vla_ros.recordings.datasets.parquet_rows import ParquetRows
 from vla_ros.recordings.datasets.paths import inside
 from vla_ros.recordings.datasets.table import Episode, Pixels, Values, reading
@@ -74,6 +76,12 @@ class LeRobotEpisode(Episode):
             return None
         with reading(self.data, _ROWS):
             return self._columns(self.layout.force).reshape(self.length, -1, 6)
+
+    def readings(self, sensor: Sensor) -> Values:
+        if sensor.name == FORCE:
+            return super().readings(sensor)
+        values = self._columns([sensor_feature(sensor)], math.prod(sensor.shape))
+        return values.reshape(self.length, *sensor.shape)
 
     @property
     def times_s(self) -> Values | None:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, get_args
 
-from vla_ros.contract import FORCE_AXES, ForceFeature
+from vla_ros.contract import FORCE, FORCE_AXES, ForceFeature, Sensor
 from vla_ros.recordings.datasets.table import numbered
 
 Features = Mapping[str, Mapping[str, Any]]
@@ -14,7 +14,9 @@ Features = Mapping[str, Mapping[str, Any]]
 _STATES = ("observation.state", "state", "observation.states", "observation.qpos")
 _ACTIONS = ("action", "actions")
 _FORCE = re.compile(r"force|wrench|(?<![a-z])ft(?![a-z])", re.IGNORECASE)
-_NOT_MEASURED = re.compile(r"^action|joint|grip|finger|target|command", re.IGNORECASE)
+_NOT_THE_WRENCH = re.compile(
+    r"^action|^observation\.sensors\.|joint|grip|finger|target|command", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ def action_keys(features: Features) -> list[str]:
 
 def force_keys(features: Features) -> list[str]:
     """Return the feature with six values a sample, or those of three forces and three torques."""
-    keys = [k for k in _numeric(features) if _FORCE.search(k) and not _NOT_MEASURED.search(k)]
+    keys = [k for k in _numeric(features) if _FORCE.search(k) and not _NOT_THE_WRENCH.search(k)]
     for key in keys:
         if list(features[key]["shape"][-1:]) == [6] or force_features(features, key):
             return [key]
@@ -67,6 +69,22 @@ def force_features(features: Features, key: str) -> tuple[ForceFeature, ...]:
     kinds: Any = tuple(name.partition(".")[0] for name in names[::6])
     ours = names == tuple(f"{kind}.{axis}" for kind in kinds for axis in FORCE_AXES)
     return kinds if ours and set(kinds) <= set(get_args(ForceFeature)) else ()
+
+
+def sensor_feature(sensor: Sensor) -> str:
+    """Return the feature in which `vla-ros export` writes a sensor's summaries."""
+    return f"observation.{sensor.key}"
+
+
+def sensor_value_names(sensor: Sensor) -> list[str]:
+    """Return that feature's names. Only the first arm's force goes without its own, as mean.fx."""
+    prefix = "" if sensor.name == FORCE else f"{sensor.name}."
+    return [f"{prefix}{kind}.{column}" for kind in sensor.features for column in sensor.columns]
+
+
+def has_sensor(features: Features, sensor: Sensor) -> bool:
+    names = features.get(sensor_feature(sensor), {}).get("names")
+    return _flatten(names) == sensor_value_names(sensor)
 
 
 def column_names(features: Features, keys: Sequence[str], stem: str) -> tuple[str, ...]:

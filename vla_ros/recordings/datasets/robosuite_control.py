@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from vla_ros.contract import Action, Gripper, SecondArm
+from vla_ros.contract import Action, Gripper
 
 _GRIPPER = Gripper(open=-1, closed=1)
 # By the width of an action: whether each arm has a gripper.
@@ -25,14 +25,9 @@ def action_of(settings: Mapping[str, Any], width: int) -> Action | None:
         return None
     if controller.get("impedance_mode", "fixed") != "fixed":
         return None
-    first, *second = (_GRIPPER if has_gripper else None for has_gripper in _ARMS[width])
-    arms: dict[str, Any] = {
-        "gripper": first,
-        "second_arm": SecondArm(gripper=second[0]) if second else None,
-        "chunk_length": 1,
-    }
+    arms = [((), _GRIPPER if has_gripper else None) for has_gripper in _ARMS[width]]
     if not controller.get("control_delta", True) or controller.get("input_type") == "absolute":
-        return Action(space="cartesian_absolute", **arms)
+        return Action(space="cartesian_absolute", chunk_length=1).with_arms(arms)
     scales = np.divide(controller.get("output_max", 0), controller.get("input_max", 1))
     moves, turns = np.broadcast_to(scales, 6).reshape(2, 3)
     if np.ptp(moves) or np.ptp(turns) or not (moves[0] > 0 and turns[0] > 0):
@@ -42,5 +37,5 @@ def action_of(settings: Mapping[str, Any], width: int) -> Action | None:
         delta_from="measured",
         scale=moves[0],
         rotation_scale=turns[0],
-        **arms,
-    )
+        chunk_length=1,
+    ).with_arms(arms)

@@ -75,6 +75,7 @@ def summarise(table: Table, episodes: Iterable[Episode]) -> dict[str, Any]:
         "action": actions.figures(),
         "action_space": table.action.space if table.action else None,
         "force": (list(table.force_features) or ["samples"]) if table.has_force else [],
+        "sensors": {sensor.name: list(sensor.columns) for sensor in table.sensors},
         "instructions": [text for text, _ in told.most_common()],
         "warnings": warnings,
     }

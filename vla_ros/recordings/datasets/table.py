@@ -1,6 +1,5 @@
 """What every dataset format is read as. Opening reads metadata; an episode reads its own rows."""
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -11,8 +10,9 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from vla_ros.contract import Action, Contract, ForceFeature
+from vla_ros.contract import Action, Contract, ForceFeature, Sensor
 from vla_ros.errors import RecordingError
+from vla_ros.joint_names import is_gripper
 
 MAX_ROWS = 1_000_000
 MAX_COLUMNS = 4096
@@ -53,6 +53,12 @@ class Episode(ABC):
     def force(self) -> Values | None:
         """(T, k, 6): the table's `force_features`, or else k samples that end at each row."""
 
+    def readings(self, sensor: Sensor) -> Values:
+        """(T, k, columns): as `force`, for it or for one of the table's `sensors`."""
+        force = self.force
+        assert force is not None
+        return force
+
     @property
     def times_s(self) -> Values | None:
         """(T,), increasing, where the files give each row a time."""
@@ -74,6 +80,7 @@ class Table:
 
     `cameras` gives (width, height), and leaves out those whose files are absent. `action` is the
     convention of the action columns, and `contract` is what `vla-ros export` wrote beside them.
+    `sensors` are those of its contract that it has summaries of.
     """
 
     path: Path
@@ -87,6 +94,7 @@ class Table:
     action_grippers: tuple[int, ...] = ()
     has_force: bool = False
     force_features: tuple[ForceFeature, ...] = ()
+    sensors: tuple[Sensor, ...] = ()
     action: Action | None = None
     contract: Contract | None = None
     version: str | None = None
@@ -106,13 +114,12 @@ def numbered(stem: str, count: int) -> tuple[str, ...]:
 
 
 def grippers_among(names: Sequence[str]) -> tuple[int, ...]:
-    pattern = re.compile("grip|finger|jaw|claw", re.IGNORECASE)
-    return tuple(number for number, name in enumerate(names) if pattern.search(name))
+    return tuple(number for number, name in enumerate(names) if is_gripper(name))
 
 
 def gripper_columns(action: Action) -> tuple[int, ...]:
     columns, end = [], 0
-    for arm in action.each_arm():
+    for arm in action.arms:
         end += arm.dimensions
         columns += [end - 1] * (arm.gripper is not None)
     return tuple(columns)

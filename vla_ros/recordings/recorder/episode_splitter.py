@@ -5,10 +5,11 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from vla_ros import names
-from vla_ros.config import Config, Stream, to_ns
+from vla_ros.config import Config, ForceStream, Stream, to_ns
 from vla_ros.errors import InputError, MessageError
 from vla_ros.messages import cdr, standard
 from vla_ros.messages.standard import Message
+from vla_ros.messages.status import offset_topic
 from vla_ros.names import absolute
 from vla_ros.recordings.recorder.reach import pre_roll_ns
 from vla_ros.recordings.recorder.spool import EpisodeFile, Spool
@@ -60,7 +61,13 @@ class EpisodeSplitter:
     ) -> None:
         self._config, self._spool, self._say = config, spool, say
         self._limit, self._manual = limit, manual
-        streams = [*config.cameras.values(), *config.joint_states.values(), *config.forces]
+        streams = [
+            *config.sensors.values(),  # first, so that a stream whose topic it shares counts
+            *config.cameras.values(),
+            *config.joint_states.values(),
+            *config.forces,
+        ]
+        self._offsets = {absolute(offset_topic(n)): s for n, s in config.force_sensors.items()}
         self._inputs: dict[str, Stream] = {absolute(s.topic): s for s in streams}
         self._pre_roll_ns = pre_roll_ns(config)
         # Longer, so that even the slowest stream has a sample from before the pre-roll.
@@ -68,7 +75,7 @@ class EpisodeSplitter:
         self._recent: deque[Message] = deque()
         self._first_heard_ns: dict[str, int] = {}
         # What still holds, however long ago it was said. Teleoperation grips once, and lets it be.
-        self._standing: dict[str, Message | None] = dict.fromkeys((INSTRUCTION, FORCE_OFFSET))
+        self._standing: dict[str, Message | None] = dict.fromkeys((INSTRUCTION, *self._offsets))
         for gripper in config.grippers:
             if manual and gripper.command_topic:
                 self._standing[absolute(gripper.command_topic)] = None
@@ -179,7 +186,8 @@ class EpisodeSplitter:
         self._episode = _Episode(self._now_ns, self._now_ns - self._pre_roll_ns, self._inputs)
         take = self._episode.take
         if self._manual:
-            self._standing[FORCE_OFFSET] = self._measure_offset()
+            for topic, stream in self._offsets.items():
+                self._standing[topic] = self._measure_offset(topic, stream)
         if self._standing[INSTRUCTION] is None:
             take.warnings.append(f"no instruction: give --instruction, or publish {INSTRUCTION}")
         first_ns = self._recent[0].time_ns if self._recent else self._now_ns
@@ -193,16 +201,14 @@ class EpisodeSplitter:
             self._episode.hear(message.topic, message.time_ns)
         self._spool.begin(take, opening)
 
-    def _measure_offset(self) -> Message | None:
+    def _measure_offset(self, topic: str, stream: ForceStream) -> Message | None:
         """Tare as motion_node would have done."""
-        if (stream := self._config.force) is None:
-            return None
         force = ForceHistory(absolute(stream.topic), stream, self._kept_ns)
         try:
             for message in self._recent:
                 if message.topic == force.name:
-                    force.add_wrench(*cdr.read_wrench(message.data), message.time_ns)
-            return standard.wrench(FORCE_OFFSET, self._now_ns, "", force.tare_before(self._now_ns))
+                    force.add_reading(*cdr.read_wrench(message.data), message.time_ns)
+            return standard.wrench(topic, self._now_ns, "", force.tare_before(self._now_ns))
         except (InputError, MessageError) as error:
             self._say(f"This episode has no force offset: {error}.")
             return None

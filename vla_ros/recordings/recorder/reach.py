@@ -24,7 +24,8 @@ def pre_roll_ns(config: Config) -> int:
     reaches_ns: list[int] = [(frames + 1) * period_ns + force_window_ns(sampling, period_ns)]
     for contract in map(Contract.load, _contract_files(config)):
         span_ns = contract.history_span_ns + contract.frame_tolerance_ns
-        reaches_ns.append(span_ns + contract.force_window_ns)
+        windows_ns = map(contract.window_ns, (contract.force, *contract.sensors))
+        reaches_ns.append(span_ns + max(windows_ns))
     # The first decision of an episode may be about a frame from before it.
     lateness_ns = to_ns(max(c.latency_s + c.stale_s for c in config.cameras.values()))
     return max(_LEAST_PRE_ROLL_NS, max(reaches_ns) + lateness_ns)

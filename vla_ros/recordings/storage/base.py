@@ -61,6 +61,7 @@ class Storage(ABC):
         self.path, self.warn = path, warn
         self.size = path.stat().st_size
         self.channels: dict[int, Channel] = {}
+        self.definitions: dict[str, str] = {}  # of its ROS 2 types, where it holds them as .msg
         self.clear()
 
     def clear(self) -> None:

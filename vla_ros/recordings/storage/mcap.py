@@ -124,6 +124,10 @@ class McapFile(RecordFile):
     def _define(self, opcode: int, body: bytes) -> None:
         if opcode == _SCHEMA:
             self._types[struct.unpack_from("<H", body)[0]] = _texts(body, 2, 1)[0]
+            with suppress(struct.error):  # most topics can be read without it
+                name, encoding, definition = _texts(body, 2, 3)
+                if encoding == "ros2msg" and definition:
+                    self.definitions[name] = definition
         elif opcode == _CHANNEL:
             number, schema = struct.unpack_from("<HH", body)
             topic, encoding = _texts(body, 4, 2)

@@ -38,7 +38,7 @@ def open_sqlite(path: Path, scratch: Path, warn: Warn) -> Storage:
     except _UNREADABLE as error:
         storage = SqlitePages(path, warn)
         warn(f"was cut short or is damaged ({error}); the messages that are whole are read")
-    storage.channels = channels
+    storage.channels, storage.definitions = channels, _read_definitions(path)
     return storage
 
 
@@ -74,6 +74,17 @@ def _read_channels(path: Path) -> dict[int, Channel]:
             f"in it ({error})"
         ) from error
     return channels
+
+
+def _read_definitions(path: Path) -> dict[str, str]:
+    """Only bags from Iron on have this table."""
+    query = (
+        "SELECT topic_type, encoded_message_definition FROM message_definitions "
+        "WHERE encoding = 'ros2msg'"
+    )
+    with suppress(*_UNREADABLE), _connect(path) as database:
+        return {str(name): str(text) for name, text in database.execute(query) if text}
+    return {}
 
 
 class SqliteFile(Storage):

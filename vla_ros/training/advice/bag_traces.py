@@ -30,10 +30,9 @@ class _Tap(Timeline):
             self.frames_ns[topic].append(time_ns)
             self.delays_ns[topic].append(arrival_ns - time_ns)
 
-    def add_wrench(self, stamp_ns: int, wrench: Wrench, arrival_ns: int) -> None:
-        assert self.force is not None
-        if (time_ns := self.force.add(stamp_ns, wrench, arrival_ns)) is not None:
-            self.forces_n[time_ns] = wrench[:3]
+    def add_sample(self, name: str, stamp_ns: int, reading: Wrench, arrival_ns: int) -> None:
+        if (time_ns := self.forces[name].add(stamp_ns, reading, arrival_ns)) is not None:
+            self.forces_n[time_ns] = reading[:3]
 
 
 def bag_traces(bag: Bag, contract: Contract, config: Config) -> tuple[list[Trace], bool]:

@@ -47,7 +47,7 @@ def table_trace(table: Table, episode: Episode, rate_hz: float) -> Trace:
 
 def gripper_travel(table: Table, traces: Sequence[Trace]) -> list[float]:
     """Return the declared travel, or else the range that was used."""
-    declared = [arm.gripper for arm in table.action.each_arm()] if table.action else []
+    declared = [arm.gripper for arm in table.action.arms] if table.action else []
     if any(declared):
         return [abs(gripper.closed - gripper.open) for gripper in declared if gripper]
     values = np.concatenate([trace.grippers for trace in traces])

@@ -1,5 +1,6 @@
 """A bag as rows, made by the timeline that the live node runs."""
 
+import json
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -26,19 +27,6 @@ from vla_ros.training.loader.settings import Settings
 
 # Playback remembers commands for this long after a chunk.
 _MAX_LOOK_BACK_NS = 2_000_000_000
-_ARM, _GRIPPER = {"joints", "command_topic"}, {"joint", "command_topic", "open", "closed"}
-_STREAM = {"topic", "stamp", "latency_s", "stale_s"}
-_READ_FROM_CONFIG: dict[str, Any] = {
-    "instruction": True,
-    "cameras": True,
-    "joint_states": True,
-    "sampling": {"max_wait_s"},
-    "arm": _ARM,
-    "second_arm": _ARM,
-    "gripper": _GRIPPER,
-    "second_gripper": _GRIPPER,
-    "force": _STREAM | {"acts_on", "zero_is_invalid"},
-}
 
 
 def bag_source(path: Path, contract: Contract, config: Config, settings: Settings) -> Source:
@@ -51,8 +39,23 @@ def bag_source(path: Path, contract: Contract, config: Config, settings: Setting
     config = config.model_copy(update={"sampling": Sampling(max_wait_s=config.sampling.max_wait_s)})
     # Asking the metadata which files count would take longer than opening the entry.
     files = sorted(filter(Path.is_file, path.glob("*"))) if path.is_dir() else [path]
-    key = fingerprint(files) + config.model_dump_json(include=_READ_FROM_CONFIG)
+    key = fingerprint(files) + _config_key(config, contract)
     return Source(path, key, partial(_episodes, path, contract, config, settings))
+
+
+def _config_key(config: Config, contract: Contract) -> str:
+    """Return what the rows depend on in a config, so that a changed limit rebuilds no cache."""
+    inputs = {"instruction": True, "cameras": True, "joint_states": True}
+    fields: Any = {**inputs, "sampling": {"max_wait_s"}}
+    parts = [config.model_dump(include=fields)]
+    for setup in config.robot:
+        parts.append(setup.arm.model_dump(include={"joints", "command_topic"}))
+        if gripper := setup.gripper:
+            parts.append(gripper.model_dump(include={"joint", "command_topic", "open", "closed"}))
+    for sensor in contract.all_sensors:
+        stream = config.all_sensors[sensor.name]
+        parts.append(stream.model_dump(exclude={"max_force_n", "max_torque_nm"}))
+    return json.dumps(parts)
 
 
 def _episodes(
@@ -83,7 +86,7 @@ def _with_pre_roll(moments: Iterator[Moment], contract: Contract) -> Iterator[Mo
             episode, unused = moment.episode, np.zeros_like(moment.valid)
             for earlier in recent:
                 # The step's own history is tared as the step is.
-                snapshot = replace(earlier.snapshot, tare=moment.snapshot.tare)
+                snapshot = replace(earlier.snapshot, tares=moment.snapshot.tares)
                 yield replace(earlier, snapshot=snapshot, episode=episode, valid=unused)
         if episode is not None and moment.episode == episode:
             yield moment
@@ -98,9 +101,9 @@ class _Rows:
         self._space = ActionSpace(contract, config)
         self._numbers: WeakKeyDictionary[Frame, int] = WeakKeyDictionary()
         self._grippers = {
-            self._space.joints.index(one.gripper.joint): (one.gripper, action.gripper)
-            for one, action in zip(config.each_arm(), contract.action.each_arm(), strict=True)
-            if one.gripper and action.gripper
+            self._space.joints.index(setup.gripper.joint): (setup.gripper, action.gripper)
+            for setup, action in zip(config.robot, contract.action.arms, strict=True)
+            if setup.gripper and action.gripper
         }
 
     def episode(self, name: str, moments: Iterator[Moment]) -> Episode:
@@ -110,11 +113,19 @@ class _Rows:
             with suppress(*() if moment.valid[0] else (MessageError,)):
                 rows.append(self._row(moment))
         texts = [row.pop("instruction") for row in rows]
+        summaries = [row.pop("sensors") for row in rows]
+        sensors = {name: np.array([each[name] for each in summaries]) for name in summaries[0]}
         columns = {key: np.array([row[key] for row in rows]) for key in rows[0]}
         commands = columns["commands"]
         for column, ranges in self._grippers.items():
             commands[:, column] = convert(commands[:, column], *ranges)
-        return Episode(name=name, instructions=texts, grippers=tuple(self._grippers), **columns)
+        return Episode(
+            name=name,
+            instructions=texts,
+            sensors=sensors,
+            grippers=tuple(self._grippers),
+            **columns,
+        )
 
     def _row(self, moment: Moment) -> dict[str, Any]:
         seen, cameras = moment.snapshot.observation(), self._contract.cameras
@@ -123,7 +134,7 @@ class _Rows:
             "instruction": seen.instruction,
             "frames": [list(map(self._number, s.frames, cameras)) for s in moment.snapshot.slots],
             "state": self._space.observe(seen).state,
-            "force": np.zeros((len(seen.mask), 0, 6)) if seen.force is None else seen.force,
+            "sensors": seen.all_sensors,
             "mask": seen.mask,
             "actions": self._space.to_actions(moment.targets, seen),
             "valid": moment.valid,

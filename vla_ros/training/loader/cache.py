@@ -64,8 +64,8 @@ def load_cached(
 
 
 def _sampling_key(contract: Contract) -> str:
-    """The decision skip changes a row only through the default force window."""
-    window_ns = contract.force_window_ns if contract.force else None
+    """The decision skip changes a row only through the sensors' default windows."""
+    window_ns = ",".join(str(contract.window_ns(sensor)) for sensor in contract.all_sensors)
     fields = contract.model_dump_json(exclude={"decision_skip", "mode", "statistics", "encoders"})
     return f"{fields}{window_ns}"
 

@@ -38,6 +38,7 @@ class FrameSkipDataset(Dataset[dict[str, Any]]):
         images       for each camera, uint8 (H, height, width, 3) RGB
         state        float32 (H, joints)
         force        float32 (H, features, 6), with no features if there is no force
+        sensors      for each of the contract's `sensors`, float32 (H, features, columns)
         mask         bool (H,), false where a slot repeats the next newer one
         actions      float32 (L, dimensions), not normalised
         valid        bool (L,), false past the episode's end
@@ -65,6 +66,7 @@ class FrameSkipDataset(Dataset[dict[str, Any]]):
         action_skip: int | None = None,
         chunk_length: int | None = None,
         force: Literal["windows", "last", "none"] = "windows",
+        sensors: Sequence[str] | None = None,
         relative_actions: bool = True,
         action_offset: int = 0,
         action_space: str | None = None,
@@ -80,6 +82,7 @@ class FrameSkipDataset(Dataset[dict[str, Any]]):
     ) -> None:
         size: Any = image_size if isinstance(image_size, Iterable) else (image_size, image_size)
         names: Any = [cameras] if isinstance(cameras, str) else cameras
+        chosen: Any = [sensors] if isinstance(sensors, str) else sensors
         with explaining("Bad setting for the dataset"):
             strategies = Strategies(sample_skip=sample_skip, jitter=jitter, keep=keep, seed=seed)
             settings = Settings(
@@ -92,6 +95,7 @@ class FrameSkipDataset(Dataset[dict[str, Any]]):
                 action_skip=action_skip,
                 chunk_length=chunk_length,
                 force=force,
+                sensors=chosen,
                 relative_actions=relative_actions,
                 action_offset=action_offset,
                 action_space=action_space,
@@ -120,7 +124,7 @@ class FrameSkipDataset(Dataset[dict[str, Any]]):
                 f"No episode in {several[0]} is long enough for one step of "
                 f"{contract.action_skip} frames. Lower action_skip, or check action_offset."
             )
-        statistics = pooled([episode.moments for episode in episodes])
+        statistics = pooled([episode.moments for episode in episodes], contract)
         self.contract = contract.model_copy(update={"statistics": statistics})
         self._reader = SampleReader(contract)
         self._hold(episodes, strategies)
@@ -160,7 +164,7 @@ class FrameSkipDataset(Dataset[dict[str, Any]]):
         first, second = copy.copy(self), copy.copy(self)
         first._hold([e for n, e in enumerate(self._stored) if n not in held_out], self._strategies)
         second._hold([self._stored[n] for n in sorted(held_out)], Strategies(seed=seed))
-        statistics = pooled([episode.moments for episode in first._stored])
+        statistics = pooled([episode.moments for episode in first._stored], self.contract)
         first.contract = second.contract = self.contract.model_copy(
             update={"statistics": statistics}
         )

@@ -67,14 +67,13 @@ class StoredEpisode:
 
 def row_type(contract: Contract) -> np.dtype[np.void]:
     slots, steps = contract.history, contract.action.chunk_length
-    features = len(contract.force.features) if contract.force else 0
     return np.dtype(
         [
             ("stamp_ns", "<i8"),
             ("instruction", "<i8"),
             ("frames", "<i8", (slots, len(contract.cameras))),
             ("state", "<f4", (slots, len(contract.state_joints))),
-            ("force", "<f4", (slots, features, 6)),
+            *((sensor.key, "<f4", (slots, *sensor.shape)) for sensor in contract.all_sensors),
             ("actions", "<f4", (steps, contract.action.dimensions)),
             ("mask", "?", (slots,)),
             ("valid", "?", (steps,)),
@@ -116,7 +115,7 @@ def write_entry(file: IO[bytes], source: Source, contract: Contract) -> None:
                 "instructions": texts,
                 "grippers": list(map(int, episode.grippers)),
                 "offsets": offsets,
-                "moments": {name: each.tolist() for name, each in moments_of(episode).items()},
+                "moments": {k: each.tolist() for k, each in moments_of(episode, contract).items()},
             }
         )
     about = {"source": str(source.path), "warnings": warnings, "episodes": index}
@@ -154,9 +153,13 @@ def _arrays(
     numbers = {text: number for number, text in enumerate(texts)}
     rows["stamp_ns"] = episode.stamps_ns
     rows["instruction"] = [numbers.get(text, -1) for text in episode.instructions]
+    fields = {
+        name: getattr(episode, name) for name in ("frames", "state", "actions", "mask", "valid")
+    }
+    fields |= {sensor.key: episode.sensors[sensor.name] for sensor in contract.all_sensors}
     with np.errstate(over="ignore"):
-        for name in ("frames", "state", "force", "actions", "mask", "valid"):
-            rows[name] = getattr(episode, name)
+        for name, values in fields.items():
+            rows[name] = values
             if not np.isfinite(rows[name]).all():
                 raise RecordingError(
                     f"Cannot use {path}: episode {episode.name} has values in its {name} that are "
@@ -165,7 +168,9 @@ def _arrays(
     cues["command"] = episode.commands
     if episode.force_change_n is not None:
         cues["force_change_n"] = episode.force_change_n
-    elif contract.force:
-        cues["force_change_n"] = feature_changes(episode.force[:, -1], contract.force.features)
+    else:
+        for force in (sensor for sensor in contract.all_sensors if sensor.tared):
+            changes_n = feature_changes(episode.sensors[force.name][:, -1], force.features)
+            cues["force_change_n"] = np.maximum(cues["force_change_n"], changes_n)
     steps = np.flatnonzero(episode.valid[:, 0]).astype("<i8")
     return {"rows": rows, "cues": cues, "steps": steps, "stamps": rows["stamp_ns"]}

@@ -1,6 +1,6 @@
 """The rows that a source of demonstrations yields, be it a bag or a table."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,14 +27,14 @@ class Episode:
         instructions: The text of each row.
         frames: (R, H, cameras), the numbers that `AddFrame` gave.
         state: (R, H, joints).
-        force: (R, H, features, 6), with no features if the contract has no force.
+        sensors: For each of the contract's `all_sensors`, by name, (R, H, features, columns).
         mask: (R, H).
         actions: (R, L, D), finite also where they are not valid.
         valid: (R, L).
         commands: (R, D), each frame's own action row, before any skip or offset from the state.
         grippers: The columns of `commands` that are grippers.
         force_change_n: (R,), `events.force_changes` of a source that has samples between its
-            frames. If None, it is worked out from `force`.
+            frames. If None, it is worked out from the force sensors' summaries.
     """
 
     name: str
@@ -42,7 +42,7 @@ class Episode:
     instructions: list[str]
     frames: NDArray[np.int64]
     state: NDArray[np.floating]
-    force: NDArray[np.floating]
+    sensors: Mapping[str, NDArray[np.floating]]
     mask: NDArray[np.bool_]
     actions: NDArray[np.floating]
     valid: NDArray[np.bool_]

@@ -48,7 +48,7 @@ def importances(episodes: Sequence[StoredEpisode], contract: Contract) -> list[I
         cues, steps = _read(episode, contract)
         commands = cues["command"][steps]
         low, high = np.minimum(low, commands.min(axis=0)), np.maximum(high, commands.max(axis=0))
-    ranges, arms = high - low, contract.action.each_arm()
+    ranges, arms = high - low, contract.action.arms
     # A gripper that is never used has only its noise for a range.
     for arm, end in zip(arms, accumulate(arm.dimensions for arm in arms), strict=True):
         if arm.gripper:

@@ -6,12 +6,11 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from vla_ros.contract import Contract
+from vla_ros.contract import FORCE, FORCE_AXES, Contract
 from vla_ros.training.loader.entry import StoredEpisode, row_type
 from vla_ros.training.loader.jitter import jittered_rows, reach_ns
 
-_OF_A_SLOT = ("frames", "state", "force")
-_TENSORS = ("state", "force", "mask", "actions", "valid")
+_TENSORS = ("state", "mask", "actions", "valid")
 
 
 class SampleReader:
@@ -19,6 +18,7 @@ class SampleReader:
 
     def __init__(self, contract: Contract) -> None:
         self._contract, self._row_type = contract, row_type(contract)
+        self._sensor_keys = {sensor.name: sensor.key for sensor in contract.all_sensors}
 
     def read(
         self, episode: StoredEpisode, step: int, jitter: float, seed: list[int]
@@ -35,8 +35,12 @@ class SampleReader:
                 for pixels, frame in zip(slots, frames.tolist(), strict=True):
                     episode.read_into(file, pixels, frame * pixels.nbytes)
                 images[camera.name] = torch.from_numpy(slots)
+        sensors = {name: torch.from_numpy(row[k].copy()) for name, k in self._sensor_keys.items()}
+        force = sensors.pop(FORCE, None)
         return {
             "images": images,
+            "force": torch.zeros(len(row["mask"]), 0, len(FORCE_AXES)) if force is None else force,
+            "sensors": sensors,
             **{name: torch.from_numpy(row[name].copy()) for name in _TENSORS},
             "instruction": episode.instructions[row["instruction"]],
             "stamp_ns": int(row["stamp_ns"]),
@@ -59,7 +63,7 @@ class SampleReader:
         chosen, row["mask"] = jittered_rows(stamps_ns.tolist(), self._contract, jitter, rng)
         for slot, index in enumerate(chosen[:-1]):
             other = self._row(episode, file, number + 1 - len(stamps_ns) + index)
-            for name in _OF_A_SLOT:
+            for name in ("frames", "state", *self._sensor_keys.values()):
                 row[name][slot] = other[name][-1]
 
     def _stamps_up_to(self, episode: StoredEpisode, file: int, number: int) -> NDArray[np.int64]:

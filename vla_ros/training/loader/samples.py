@@ -123,8 +123,11 @@ def _with_known_targets(
 
 
 def _force_change_n(timeline: Timeline, last_ns: int, time_ns: int) -> float:
-    if (force := timeline.force) is None:
-        return 0.0
-    span = force.between(last_ns - FORCE_INTERVAL_NS, time_ns)
-    span = slice(max(span.start - 1, 0), span.stop)
-    return float(force_changes(force.times[span], force.values[span], [last_ns, time_ns])[1])
+    """Return the largest change that any arm's force sensor shows between two frames."""
+    largest_n = 0.0
+    for force in timeline.forces.values():
+        span = force.between(last_ns - FORCE_INTERVAL_NS, time_ns)
+        span = slice(max(span.start - 1, 0), span.stop)
+        changes_n = force_changes(force.times[span], force.values[span], [last_ns, time_ns])
+        largest_n = max(largest_n, float(changes_n[1]))
+    return largest_n

@@ -1,12 +1,14 @@
 """The loader's settings, validated, and the contract that they make."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from vla_ros.config import Config, Sampling, to_ns
 from vla_ros.contract import (
+    FORCE,
+    FORCE_AXES,
     MAX_IMAGE_SIDE,
     Action,
     Camera,
@@ -15,7 +17,7 @@ from vla_ros.contract import (
     Force,
     Gripper,
     History,
-    SecondArm,
+    Sensor,
     Skip,
 )
 from vla_ros.errors import ConfigError, suggest
@@ -38,6 +40,7 @@ class Settings(Schema):
     action_skip: Skip | None = None
     chunk_length: ChunkLength | None = None
     force: Literal["windows", "last", "none"] = "windows"
+    sensors: tuple[str, ...] | None = None
     relative_actions: bool = True
 
     action_offset: int = Field(default=0, ge=-100, le=100)
@@ -61,13 +64,34 @@ class Settings(Schema):
         names = available if self.cameras is None else self.cameras
         return tuple(Camera(name=name, width=width, height=height) for name in names)
 
-    def contract_force(self, sampling: Sampling) -> Force | None:
-        """Return the contract's `force`, for a source that has force."""
-        if self.force == "none":
-            return None
+    def chosen_sensors(self, available: Iterable[str], forces: Iterable[str]) -> list[str]:
+        """Return the names of the sensors that a new policy is to read.
+
+        Args:
+            available: All that there are, with `force` among them if there is one.
+            forces: Those that are an arm's force sensor, which `force="none"` leaves out.
+        """
+        available = list(available)
+        for name in self.sensors or ():
+            if name not in (FORCE, *available):
+                hint = suggest(name, available) if available else "There are none."
+                raise ConfigError(f"There is no sensor '{name}'. {hint}")
+        unwanted = set(forces) if self.force == "none" else set()
+        return [
+            name
+            for name in available
+            if name not in unwanted and (self.sensors is None or name in (FORCE, *self.sensors))
+        ]
+
+    def contract_sensor(
+        self, name: str, columns: Sequence[str], is_force: bool, sampling: Sampling
+    ) -> Sensor:
+        """Return what a new contract asks of a sensor."""
         window_ns = to_ns(sampling.force_window_s) if sampling.force_window_s else None
         features: dict[str, Any] = {"features": ("last",)} if self.force == "last" else {}
-        return Force(acts_on="robot", window_ns=window_ns, **features)
+        if is_force:
+            return Sensor.of_force(name, Force(acts_on="robot", window_ns=window_ns, **features))
+        return Sensor(name=name, columns=tuple(columns), window_ns=window_ns, **features)
 
 
 class Strategies(Schema):
@@ -83,13 +107,24 @@ def chunk_length(sampling: Sampling) -> int:
     return sampling.chunk_length or _CHUNK_LENGTH
 
 
-def contract_for(config: Config, settings: Settings | None = None) -> Contract:
-    """Return the contract of a new policy for this robot's bags, as yet without statistics."""
+def contract_for(
+    config: Config,
+    settings: Settings | None = None,
+    columns: Mapping[str, Sequence[str]] | None = None,
+) -> Contract:
+    """Return the contract of a new policy for this robot's bags, as yet without statistics.
+
+    Args:
+        config: The robot.
+        settings: What overrules the config's sampling.
+        columns: The sensors to read, as `sensor_columns` finds them in the bags. By default only
+            the first arm's force is read.
+    """
     settings = settings or Settings()
-    sampling, second = settings.sampling(config), None
-    if config.second_arm:
-        gripper = CLOSURE if config.second_gripper else None
-        second = SecondArm(joints=config.second_arm.joints, gripper=gripper)
+    sampling, forces = settings.sampling(config), config.force_sensors
+    if columns is None:
+        wanted = settings.chosen_sensors(config.all_sensors, forces)
+        columns = {FORCE: FORCE_AXES} if FORCE in wanted else {}
     if settings.cameras == ():
         raise ConfigError("cameras is empty, but a bag is sampled at a camera's frames. Name one.")
     with explaining("The sampling settings make no contract"):
@@ -97,12 +132,16 @@ def contract_for(config: Config, settings: Settings | None = None) -> Contract:
             cameras=settings.contract_cameras(list(config.cameras)),
             state_joints=config.joints,
             **sampling.for_new_contract(),
-            force=settings.contract_force(sampling) if config.force else None,
             action=Action(
                 space="joint_delta" if settings.relative_actions else "joint_absolute",
-                joints=config.arm.joints,
-                gripper=CLOSURE if config.gripper else None,
-                second_arm=second,
                 chunk_length=chunk_length(sampling),
-            ),
+            ).with_arms(arms_of(config)),
+        ).with_sensors(
+            settings.contract_sensor(name, own, name in forces, sampling)
+            for name, own in columns.items()
         )
+
+
+def arms_of(config: Config) -> list[tuple[tuple[str, ...], Gripper | None]]:
+    """Return a robot's arms for `Action.with_arms`, with grippers from 0, open, to 1."""
+    return [(setup.arm.joints, CLOSURE if setup.gripper else None) for setup in config.robot]

@@ -8,6 +8,7 @@ from vla_ros.config import Config, load_config
 from vla_ros.contract import Contract
 from vla_ros.errors import ConfigError, RecordingError
 from vla_ros.recordings.datasets import find_recordings, is_dataset, open_dataset
+from vla_ros.recordings.sensor_columns import sensor_columns
 from vla_ros.training.loader.bag_episodes import bag_source
 from vla_ros.training.loader.episode import Source
 from vla_ros.training.loader.settings import Settings, contract_for
@@ -31,7 +32,8 @@ def find_sources(
         if not tables:
             _refuse_table_settings(settings, bags[0])
         config = config or load_config()
-        contract = contract_for(config, settings)
+        wanted = settings.chosen_sensors(config.all_sensors, config.force_sensors)
+        contract = contract_for(config, settings, sensor_columns(bags, config, wanted))
         sources = [bag_source(bag, contract, config, settings) for bag in bags]
     for path in tables:
         period_ns = contract.frame_period_ns if contract else None
@@ -41,8 +43,8 @@ def find_sources(
         if contract and own != contract:
             raise RecordingError(
                 f"{path} and {sources[0].path} cannot be served together: "
-                f"{_difference(own.model_dump(), contract.model_dump())}. Choose what they share "
-                "with a config, `cameras` or `force`, or leave one out."
+                f"{_difference(_dumped(own), _dumped(contract))}. Choose what they share "
+                "with a config, `cameras`, `force` or `sensors`, or leave one out."
             )
         contract = own
         sources += more
@@ -59,10 +61,17 @@ def _refuse_table_settings(settings: Settings, bag: Path) -> None:
             )
 
 
+def _dumped(contract: Contract) -> dict[str, Any]:
+    sensors = {sensor.name: sensor.model_dump() for sensor in contract.sensors}
+    return contract.model_dump(exclude={"version"}) | {"sensors": sensors}
+
+
 def _difference(first: Any, second: Any, name: str = "") -> str:
     """Name the first field in which two dumped contracts differ, with both values."""
     if name == "cameras":
         first, second = ([camera["name"] for camera in each] for each in (first, second))
+    if name == "sensors" and list(first) != list(second):
+        first, second = list(first), list(second)
     if not (isinstance(first, dict) and isinstance(second, dict)):
         return f"{name} is {first} for one, and {second} for the other"
     key = next(key for key in first if first[key] != second[key])

@@ -19,7 +19,7 @@ from vla_ros.training.trainer.distributed import TrainingGroup
 
 # In units of the embeddings' spread. Without it a wording can identify its episode.
 _SENTENCE_NOISE = 0.7
-# Hiding history and force now and then keeps the network from just continuing its own motion.
+# Hiding history and sensors now and then keeps the network from just continuing its own motion.
 _HIDE_SHARE = 0.25
 _SIDES_PER_SHIFT = 48
 _REMEMBERED_PATCH_BYTES = 2 << 30
@@ -75,22 +75,35 @@ class TrainingBatches(Dataset[TrainingBatch]):
         """With `shift`, augmentation also moves the images a little."""
         self._dataset, self._sentences, self._spread = dataset, sentences, spread
         self._shift = shift
+        # What says nothing: no load for a tared force, and its usual value for any other sensor.
+        statistics = dataset.contract.statistics
+        self._hidden_sensors = [
+            0.0 if sensor.tared else mean
+            for sensor in dataset.contract.all_sensors
+            for mean in statistics[sensor.key].mean
+        ]
+
+    def _flat_sensors(self, sample: Mapping[str, Any]) -> Tensor:
+        """Return (H, values): each sensor's summary side by side, as the network takes them."""
+        parts = [sample["force"], *sample["sensors"].values()]
+        return torch.cat([part.flatten(1) for part in parts], dim=1)
 
     def __getitem__(self, order: BatchIndices) -> TrainingBatch:
         seed, indices = order
         samples = [self._dataset[index] for index in indices]
-        state, force, mask, actions, valid = (
+        state, mask, actions, valid = (
             torch.stack([sample[key] for sample in samples]).float().numpy()
-            for key in ("state", "force", "mask", "actions", "valid")
+            for key in ("state", "mask", "actions", "valid")
         )
+        sensors = torch.stack([self._flat_sensors(sample) for sample in samples]).numpy()
         sentence = np.stack([self._sentences[sample["instruction"]] for sample in samples])
         shown = np.ones(mask.shape, np.bool_)
         if seed is not None:
             rng = np.random.default_rng(seed)
-            no_history, no_force = rng.random((2, len(samples))) < _HIDE_SHARE
+            no_history, no_sensors = rng.random((2, len(samples))) < _HIDE_SHARE
             shown[no_history, :-1] = False
             state[no_history] = state[no_history, -1:]
-            force[no_force] = 0
+            sensors[no_sensors] = self._hidden_sensors
             noise = rng.standard_normal(sentence.shape, np.float32)
             sentence += _SENTENCE_NOISE * self._spread * noise
 
@@ -111,7 +124,7 @@ class TrainingBatches(Dataset[TrainingBatch]):
             frame_of_slot=tensor(np.where(shown, numbers, numbers[:, -1:])),
             sentence=tensor(sentence),
             state=tensor(state),
-            force=tensor(force).flatten(2),
+            sensors=tensor(sensors),
             mask=tensor(mask * shown),
         )
         return TrainingBatch(batch, tensor(actions), tensor(valid))

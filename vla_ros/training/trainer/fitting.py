@@ -75,7 +75,7 @@ class Fitting:
         self._spread = max(float((sentences[: len(taught)] - mean).std()), 0.01)
 
         architecture = Architecture(
-            version=2,
+            version=3 if contract.sensors else 2,
             sentence_width=len(mean),
             vision_width=vision.width if vision else None,
         )

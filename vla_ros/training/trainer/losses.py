@@ -26,7 +26,7 @@ def hold_still(lesson: TrainingBatch, contract: Contract) -> Tensor | None:
     A gripper keeps the command of the chunk's first step: its state may be in other units.
     """
     still, column = lesson.actions[:, :1].clone(), 0
-    for arm in contract.action.each_arm():
+    for arm in contract.action.arms:
         values = still[:, 0, column : column + arm.dimensions - (arm.gripper is not None)]
         if arm.space == "joint_absolute" and set(arm.joints) <= set(contract.state_joints):
             joints = [contract.state_joints.index(name) for name in arm.joints]

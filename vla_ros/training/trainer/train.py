@@ -12,7 +12,7 @@ import numpy as np
 from rich.progress import Progress
 
 from vla_ros.config import Config, load_config
-from vla_ros.contract import Contract
+from vla_ros.contract import FORCE, Contract
 from vla_ros.errors import ConfigError, RecordingError
 from vla_ros.policies.compact.cameras import PATCH_SIDE
 from vla_ros.policies.compact.language import DEFAULT_ENCODER
@@ -116,6 +116,9 @@ def train(
     with RunFolder(Path(out).expanduser()) as folder:
         if earlier := group.on_main(folder.read):  # before the recordings, which are slow to read
             folder.check_same("settings", earlier.record.settings, settings)
+            if "sensors" not in options and not earlier.record.data["contract"].get("sensors"):
+                options["sensors"] = ()
+                _warn_of_unread_sensors(config)
         fitting, contract, data = group.in_turn(prepare)
         record = Record(settings=settings, data=data)
         _check_agreement(group.gather(record))
@@ -125,6 +128,16 @@ def train(
     del figures["learning_rate"]
     counts = {key: data[key] for key in ("episodes", "samples", "validation_episodes")}
     return TrainingResult(steps=steps, **counts, **figures)
+
+
+def _warn_of_unread_sensors(config: Config | None) -> None:
+    """Release 0.1.0 read only the first arm's force, and a run keeps the inputs that it began with."""
+    if names := [name for name in (config.all_sensors if config else ()) if name != FORCE]:
+        _log.warning(
+            "This run began without %s, and goes on so. To train with every sensor, give a new "
+            "folder as --out.",
+            ", ".join(names),
+        )
 
 
 def _split(

@@ -1,5 +1,6 @@
 """What a table's columns mean, and how they become a contract's state and actions."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, get_args
 
@@ -7,13 +8,13 @@ import numpy as np
 
 from vla_ros.actions.arm_space import convert
 from vla_ros.config import Config
-from vla_ros.contract import Action, Gripper, SecondArm
+from vla_ros.contract import Action, Gripper
 from vla_ros.errors import ConfigError, RecordingError, suggest
+from vla_ros.joint_names import match_columns, only_numbered
 from vla_ros.recordings.datasets import Table
 from vla_ros.recordings.datasets.table import Values, gripper_columns
 from vla_ros.schema import explaining
-from vla_ros.training.loader.settings import CLOSURE, Settings
-from vla_ros.training.loader.tables.matching import match_columns, only_numbered
+from vla_ros.training.loader.settings import CLOSURE, Settings, arms_of
 
 _SPACES = [s for s in get_args(Action.model_fields["space"].annotation) if s != "undeclared"]
 _MAX_NAMES = 64
@@ -106,13 +107,8 @@ def _for_config(table: Table, config: Config, action: Action, given: Gripper | N
     joints, fingers = config.joints, [gripper.joint for gripper in config.grippers]
     places = tuple(map(joints.index, fingers))
     of_state = f"The state of {table.path}"
-    state = match_columns(table.state_names, table.state_grippers, joints, fingers, of_state)
-    arms = [
-        {"joints": one.arm.joints, "gripper": CLOSURE if one.gripper else None}
-        for one in config.each_arm()
-    ]
-    second = SecondArm.model_validate(arms[1]) if config.second_arm else None
-    served = action.model_copy(update={**arms[0], "second_arm": second})
+    state = _columns_of(config, table.state_names, table.state_grippers, of_state)
+    served = action.with_arms(arms_of(config))
 
     names, of_action = table.action_names, f"The action of {table.path}"
     if action.cartesian:
@@ -125,7 +121,7 @@ def _for_config(table: Table, config: Config, action: Action, given: Gripper | N
     elif len(names) == len(table.state_names) and only_numbered(names, table.action_grippers):
         actions = state
     else:
-        actions = match_columns(names, table.action_grippers, joints, fingers, of_action)
+        actions = _columns_of(config, names, table.action_grippers, of_action)
 
     # An export's ranges go for its state too. robomimic's are those of the command alone.
     stated = dict(zip(table.action_grippers, _grippers(action), strict=False))
@@ -144,13 +140,34 @@ def _for_config(table: Table, config: Config, action: Action, given: Gripper | N
     )
 
 
+def _columns_of(
+    config: Config, names: Sequence[str], grippers: Sequence[int], what: str
+) -> list[int]:
+    """Return the column of each of the robot's joints, or raise ConfigError about `what`."""
+    joints, fingers = config.joints, [gripper.joint for gripper in config.grippers]
+    found = match_columns(names, joints, column_grippers=grippers, joint_grippers=fingers)
+    if len(found) == len(joints):
+        return [found[joint] for joint in joints]
+    lacking = next(joint for joint in joints if joint not in found)
+    places = [joints.index(finger) for finger in fingers]
+    problem = f"has no column for the joint '{lacking}'; it has {list(names)}"
+    if only_numbered(names, grippers) and len(names) != len(joints):
+        problem = (
+            f"has {len(names)} columns with no joint names, but the config has {len(joints)} "
+            f"joints ({', '.join(joints)})"
+        )
+    elif only_numbered(names, grippers) and grippers and list(grippers) != places:
+        problem = (
+            f"has grippers in the columns {list(grippers)}, but the config has them in {places}, "
+            "counting from 0"
+        )
+    raise ConfigError(f"{what} {problem}. Give the config of the robot that recorded it, or none.")
+
+
 def _of_export(table: Table, action: Action, given: Gripper | None) -> Columns:
     names, places, drivers = table.state_names, gripper_columns(action), _grippers(action)
     state = Part(names, tuple(range(len(names))), places, tuple((given or d, d) for d in drivers))
-    second = action.second_arm
-    if second and second.gripper:
-        second = second.model_copy(update={"gripper": CLOSURE})
-    served = action.model_copy(update={"gripper": action.gripper and CLOSURE, "second_arm": second})
+    served = action.with_arms((arm.joints, arm.gripper and CLOSURE) for arm in action.arms)
     actions = replace(state, ranges=tuple((given or driver, CLOSURE) for driver in drivers))
     return Columns(state, actions, served, robot_known=True)
 
@@ -185,7 +202,7 @@ def _as_stored(table: Table, action: Action, given: Gripper | None) -> Columns:
 
 
 def _grippers(action: Action) -> list[Gripper]:
-    return [arm.gripper for arm in action.each_arm() if arm.gripper]
+    return [arm.gripper for arm in action.arms if arm.gripper]
 
 
 def _not_grippers(part: Part) -> tuple[int, ...]:

@@ -17,8 +17,8 @@ from vla_ros.timeline.slots import choose_slots, history_aims, nearest
 from vla_ros.training.loader.episode import AddFrame, Episode
 from vla_ros.training.loader.tables.chunks import Places, aligned_chunks
 from vla_ros.training.loader.tables.columns import Columns
-from vla_ros.training.loader.tables.force import window_reader
 from vla_ros.training.loader.tables.plausibility import Limits, check_values
+from vla_ros.training.loader.tables.sensors import window_reader
 
 # Beyond this a value overflows the float32 in which it is served.
 _MAX_VALUE = 1e30
@@ -44,8 +44,8 @@ class TableRows:
         contract, columns = self.contract, self.columns
         state, commands = episode.state, episode.actions
         state, commands = columns.state.served(state), columns.actions.served(commands)
-        force = episode.force if contract.force else None
-        seen = _finite(state) & (True if force is None else _finite(force))
+        readings = [episode.readings(sensor) for sensor in contract.all_sensors]
+        seen = np.all([_finite(values) for values in (state, *readings)], axis=0)
         commanded, fresh = _finite(commands), ~episode.repeated
         if faulty := np.count_nonzero(~(seen & commanded)):
             warn(f"{faulty} rows of {episode.name} are not finite, and count as lost")
@@ -59,7 +59,7 @@ class TableRows:
         stamps_ns = [self._stamp_ns(place) for place in places[seen].tolist()]
         state, commands = state[seen], commands[commanded]
         actions, valid, own = self._chunks(commands, places[commanded], places[seen], state)
-        slots, windows, mask = self._history(stamps_ns, None if force is None else force[seen])
+        slots, windows, mask = self._history(stamps_ns, [values[seen] for values in readings])
         frames = np.zeros((len(stamps_ns), len(contract.cameras)), np.int64)
         for number, camera in enumerate(contract.cameras if valid[:, 0].any() else ()):
             frames[:, number] = _add_frames(episode, camera, seen, add_frame)
@@ -71,7 +71,7 @@ class TableRows:
             instructions=[override or text or fallback for text, used in texts if used],
             frames=frames[slots],
             state=state[slots],
-            force=windows,
+            sensors=windows,
             mask=mask,
             actions=actions,
             valid=valid,
@@ -112,20 +112,26 @@ class TableRows:
         own = np.maximum(np.searchsorted(commanded, starts, "right") - 1, 0)
         return actions, valid, commands[own]
 
-    def _history(self, stamps_ns: list[int], force: Values | None) -> tuple[Any, Any, Any]:
-        """Return for each row and slot: the row that it shows, its force, and the mask."""
-        contract, window_at = self.contract, None
+    def _history(self, stamps_ns: list[int], readings: list[Values]) -> tuple[Any, Any, Any]:
+        """Return for each row and slot: the row that it shows, each sensor's summary, and the mask."""
+        contract, sensors = self.contract, self.contract.all_sensors
 
         def row_at(aim_ns: int) -> int:
             if (row := nearest(stamps_ns, aim_ns, contract.frame_tolerance_ns)) is None:
                 raise InputError("no row is near the aim")
             return row
 
-        if force is not None:
-            window_at = window_reader(force, stamps_ns, self._stamp_ns(1), self.table, contract)
-        chosen = [choose_slots(history_aims(contract, t), row_at, window_at) for t in stamps_ns]
-        slots, windows, mask = map(np.array, zip(*chosen, strict=True))
-        return slots, np.zeros((*slots.shape, 0, 6)) if force is None else windows, mask
+        readers = [
+            window_reader(sensor, values, stamps_ns, self._stamp_ns(1), self.table, contract)
+            for sensor, values in zip(sensors, readings, strict=True)
+        ]
+        chosen = [choose_slots(history_aims(contract, t), row_at, readers) for t in stamps_ns]
+        slots, windows, mask = zip(*chosen, strict=True)
+        summaries = {
+            sensor.name: np.array([row[number] for row in windows])
+            for number, sensor in enumerate(sensors)
+        }
+        return np.array(slots), summaries, np.array(mask)
 
 
 def _finite(values: Values) -> NDArray[np.bool_]:

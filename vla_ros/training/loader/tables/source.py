@@ -13,9 +13,9 @@ from vla_ros.training.loader.cache import fingerprint
 from vla_ros.training.loader.episode import Source
 from vla_ros.training.loader.settings import Settings, chunk_length
 from vla_ros.training.loader.tables.columns import Columns, plan_columns
-from vla_ros.training.loader.tables.force import with_exported_window, with_stored_sign
 from vla_ros.training.loader.tables.plausibility import joint_limits
 from vla_ros.training.loader.tables.rows import TableRows
+from vla_ros.training.loader.tables.sensors import with_table_sensors
 
 _log = logging.getLogger(__name__)
 _ALOHA_HZ = 50.0
@@ -35,16 +35,14 @@ def table_sources(
     timing = sampling.for_new_contract()
     if not sampling.frame_rate_hz:
         timing["frame_period_ns"] = period_ns or to_ns(1 / fps)
-    has_force = table.has_force and (config is None or config.force is not None)
     with explaining("The sampling settings make no contract"):
         contract = Contract(
             cameras=_cameras(table, config, settings),
             state_joints=columns.state.names,
             **timing,
-            force=settings.contract_force(sampling) if has_force else None,
             action=_served(columns, settings.relative_actions, chunk_length(sampling)),
         )
-    contract = with_exported_window(with_stored_sign(contract, table, config), table, sampling)
+    contract = with_table_sensors(contract, table, config, settings)
     rows = TableRows(
         table=table,
         contract=contract,
