@@ -84,6 +84,8 @@ def test_a_policy_trained_on_three_sensors_sees_the_same_live_from_a_bag_and_in_
         try:
             Drivers(probe.node)
             probe.wait_for(lambda: any_finished(processes) or probe.chunks)
+            # The policy's oldest window reaches 0.32 s back, to before its node had subscribed.
+            probe.wait(1.0)
             probe.wait_for(lambda: "Ready" in (tmp_path / "log").read_text())
             probe.wait_for(lambda: probe.call(names.START).success)
             since_ns = time.time_ns()
