@@ -191,7 +191,12 @@ def test_keys_that_cannot_be_meant_are_refused(options, message):
         remote(address, "libero", **options)
 
 
-def test_inputs_that_an_openpi_server_would_never_see_are_refused(tmp_path):
-    CONTRACT.save(tmp_path)
-    with scripted(list) as address, pytest.raises(ConfigError, match="history or force"):
+@pytest.mark.parametrize(
+    "inputs",
+    [{"history": 2}, {"force": {}}, {"sensors": [{"name": "pad", "columns": ["data"]}]}],
+    ids=["history", "force", "sensors"],
+)
+def test_inputs_that_an_openpi_server_would_never_see_are_refused(inputs, tmp_path):
+    Contract(**dict(CONTRACT) | {"history": 1, "force": None} | inputs).save(tmp_path)
+    with scripted(list) as address, pytest.raises(ConfigError, match="history, force or sensors"):
         remote(address, str(tmp_path))

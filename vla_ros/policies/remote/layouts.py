@@ -37,11 +37,6 @@ class Layout:
         self, observation: Observation, images: dict[str, NDArray[np.uint8]]
     ) -> dict[str, Any]:
         """Lay out the newest slot, with `images` in place of the observation's own."""
-        for name in observation.sensors:
-            raise ConfigError(
-                f"The preset asks for the sensor {name}, but an openpi server takes none. Remove "
-                "it from the contract."
-            )
         request: dict[str, Any] = {"prompt": observation.instruction}
         for camera, (*maps, key) in self.images.items():
             image = images[camera][-1]

@@ -50,10 +50,10 @@ class RemoteOptions(Schema):
 
     def openpi_preset(self, preset: str, contract: Contract) -> OpenpiPreset:
         """Return how to lay out requests to an openpi server, with the options' keys applied."""
-        if contract.history > 1 or contract.force:
+        if contract.history > 1 or contract.all_sensors:
             raise ConfigError(
-                f"The preset {preset} has a history or force, but an openpi server is sent only "
-                "the newest images and state. Remove them from the file."
+                f"The preset {preset} has a history, force or sensors, but an openpi server is "
+                "sent only the newest images and state. Remove them from the file."
             )
         cameras = [camera.name for camera in contract.cameras]
         # openpi's guide to fine-tuning starts from LIBERO's keys.
