@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+from openpi_client import msgpack_numpy
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
@@ -23,15 +24,22 @@ from support.kept import (
     BAG,
     FAULT_BAG,
     FIRST,
+    KEPT,
     NARROW,
     ROBOT,
     RUN,
+    SECOND,
+    SENSED_BAG,
+    SENSED_ROBOT,
     as_samples,
     bag_contents,
     fixed_observation,
+    sensed_observation,
 )
+from support.peers import PATIENCE_S, greeted, remote, scripted, served
 
 EXPECTED = json.loads((FIRST / "expected.json").read_text())
+EXPECTED_SECOND = json.loads((SECOND / "expected.json").read_text())
 EVERY_KEY = FIRST / "config/every_key.yaml"
 NEWER = "has version 9, but this release reads only up to [1-8]. Upgrade vla_ros"
 
@@ -40,12 +48,16 @@ def labelled(path):
     return read_labelled(path, load_config(EVERY_KEY).planner, {"instruction": "sort"})
 
 
-@pytest.mark.parametrize("folder", ["contract", "checkpoint", "exported/meta"])
-def test_a_contract_keeps_every_value(folder):
-    stored = json.loads((FIRST / folder / "contract.json").read_text())
-    read = Contract.load(FIRST / folder).model_dump(mode="json")
-    for document in (stored, read):  # so that a later release may add a key to a camera, too
-        document["cameras"] = dict(enumerate(document["cameras"]))
+def short(path):
+    return str(path.relative_to(KEPT))
+
+
+@pytest.mark.parametrize("path", sorted(KEPT.rglob("contract.json")), ids=short)
+def test_a_contract_keeps_every_value(path):
+    stored, read = json.loads(path.read_text()), Contract.load(path).model_dump(mode="json")
+    for document in (stored, read):  # so that a later release may add a key to each entry, too
+        for key in ("cameras", "sensors"):
+            document[key] = dict(enumerate(document.get(key, ())))
     assert not [change for change in differences(stored, read) if change[1] is not None]
 
 
@@ -54,6 +66,15 @@ def test_a_contract_keeps_its_meaning():
     assert (contract.history_span_ns, contract.decision_period_ns) == (160_000_000, 160_000_000)
     assert (contract.step_period_ns, contract.frame_tolerance_ns) == (200_000_000, 60_000_000)
     assert (contract.force_window_ns, contract.action.dimensions) == (300_000_000, 14)
+
+
+def test_a_contract_without_sensors_is_still_written_as_version_1(tmp_path):
+    Contract.load(FIRST / "checkpoint").save(tmp_path)
+    written, stored = (
+        json.loads((folder / "contract.json").read_text())
+        for folder in (tmp_path, FIRST / "checkpoint")
+    )
+    assert (written["version"], written.keys()) == (1, stored.keys())
 
 
 def test_a_config_keeps_every_value():
@@ -70,6 +91,20 @@ def test_a_config_keeps_every_value():
     assert config.arm.max_jerk == pytest.approx((125, 250))
 
 
+def test_a_config_keeps_its_sensors_its_clock_and_its_relative_topics():
+    config = load_config(SENSED_ROBOT, namespace="/cell")
+    assert [(name, stream.topic) for name, stream in config.all_sensors.items()] == [
+        ("force", "/cell/left/wrench"),
+        ("second_force", "/cell/right/wrench"),
+        ("efforts", "/cell/joint_states"),
+        ("pad", "/pad"),
+    ]
+    efforts, pad = config.sensors.values()
+    assert (efforts.field, efforts.joints) == ("effort", ("slide", "shoulder"))
+    assert (pad.field, pad.stamp, pad.latency_s, pad.stale_s) == ("data", "arrival", 0.02, 0.5)
+    assert (config.use_sim_time, config.simulation.real_time_factor) == (True, 0.5)
+
+
 def test_a_checkpoint_gives_the_same_actions():
     policy = load_policy("compact", FIRST / "checkpoint", device="cpu")
     load_config(ROBOT).bind(policy.contract)
@@ -77,9 +112,47 @@ def test_a_checkpoint_gives_the_same_actions():
     np.testing.assert_allclose(actions, EXPECTED["prediction"], rtol=0, atol=1e-5)
 
 
-@pytest.mark.parametrize("bag", [BAG, FAULT_BAG], ids=["recorded", "fault"])
+def assert_sensed_actions(actions):
+    # Reversing the columns of any one sensor moves an action by over 1.6e-5.
+    np.testing.assert_allclose(actions, EXPECTED_SECOND["prediction"], rtol=0, atol=2e-6)
+
+
+def test_a_checkpoint_with_sensors_gives_the_same_actions():
+    policy = load_policy("compact", SECOND / "checkpoint", device="cpu")
+    load_config(SENSED_ROBOT).bind(policy.contract)
+    assert_sensed_actions(policy.predict(sensed_observation()))
+
+
+def test_our_server_answers_a_kept_request():
+    policy = load_policy("compact", SECOND / "checkpoint", device="cpu")
+    with served(policy) as server, greeted(server) as connection:
+        connection.send((SECOND / "server/request.msgpack").read_bytes())
+        assert_sensed_actions(msgpack_numpy.unpackb(connection.recv(PATIENCE_S))["actions"])
+
+
+def kept_message(name):
+    return msgpack_numpy.unpackb((SECOND / f"server/{name}.msgpack").read_bytes())
+
+
+def test_our_client_asks_a_kept_server_as_it_expects():
+    requests = []
+
+    def answer(connection):
+        for request in connection:
+            requests.append(msgpack_numpy.unpackb(request))
+            connection.send(msgpack_numpy.packb({"actions": np.zeros((3, 3))}))
+
+    with scripted(answer, kept_message("metadata")) as address, remote(address) as policy:
+        assert policy.contract == Contract.load(SECOND / "checkpoint")
+        policy.predict(sensed_observation())
+    kept = kept_message("request")
+    np.testing.assert_equal({key: requests[0][key] for key in kept}, kept)
+
+
+@pytest.mark.parametrize("bag", [BAG, FAULT_BAG, SENSED_BAG], ids=short)
 def test_a_bag_gives_every_message(bag):
-    assert bag_contents(bag) == EXPECTED["bags"][bag.name]
+    expected = EXPECTED_SECOND if bag == SENSED_BAG else EXPECTED
+    assert bag_contents(bag) == expected["bags"][bag.name]
 
 
 @pytest.mark.parametrize("path", [BAG, FAULT_BAG, FIRST / "exported"], ids=lambda path: path.name)
@@ -93,23 +166,58 @@ def test_a_recording_gives_the_same_samples(path, tmp_path):
         np.testing.assert_allclose(read[key], kept[key], rtol=0, atol=1e-6, err_msg=key)
 
 
-def test_an_unfinished_run_goes_on_from_its_step(tmp_path, monkeypatch):
-    out, lessons, learn = (
-        shutil.copytree(FIRST / "unfinished_run", tmp_path / "run"),
-        [],
-        Learner.learn,
-    )
+def window_of(columns, end_s):
+    """Return the five features of the samples in (end - 0.5 s, end], which came at 50 Hz."""
+    samples = np.array([columns(end_s - 0.02 * age) for age in range(25)])
+    return [samples.mean(0), samples.std(0), samples.min(0), samples.max(0), samples[0]]
+
+
+@pytest.mark.parametrize("path", [SENSED_BAG, SECOND / "exported"], ids=short)
+def test_a_recording_gives_each_sensor_as_it_was_published(path, tmp_path):
+    """test/kept/README.md has what was published."""
+    dataset = FrameSkipDataset(path, SENSED_ROBOT, image_size=16, cache_dir=tmp_path)
+    sample = dataset[6]  # at 2.8 s, with its older slot at 2.5 s
+    expected = {
+        "force": lambda t: [2 * t, 0, 0, 0, 0, 0],
+        "second_force": lambda t: [0, 0, 3 * t, 0, 0, 0],  # negated, by its acts_on
+        "efforts": lambda t: [3 - t, 12 + t],
+        "pad": lambda t: [1, t + 0.02, 3],  # it is taken to be 0.02 s late
+    }
+    read = {"force": sample["force"], **sample["sensors"]}
+    assert list(read) == list(expected)
+    for name, columns in expected.items():
+        slots = [window_of(columns, 2.5), window_of(columns, 2.8)]
+        np.testing.assert_allclose(read[name], slots, rtol=0, atol=1e-5, err_msg=name)
+    speeds = [0.1, -0.2, 0.05]
+    np.testing.assert_allclose(sample["state"], np.outer([2.5, 2.8], speeds), atol=1e-6)
+    np.testing.assert_allclose(sample["actions"], np.outer([0.2, 0.4, 0.6], speeds), atol=1e-6)
+
+
+def resumed(kept, bag, robot, tmp_path, monkeypatch):
+    """Finish a kept run, check its weights against the unbroken one's, and return its folder."""
+    out = shutil.copytree(kept / "unfinished_run", tmp_path / "run")
+    steps, learn = [], Learner.learn
     # Real widths would make a file of 5 MB. test_public_surface.py pins them.
     monkeypatch.setattr(fitting, "Architecture", partial(fitting.Architecture, **NARROW))
-    monkeypatch.setattr(Learner, "learn", lambda self, one: lessons.append(learn(self, one)))
-    train(BAG, out, ROBOT, cache_dir=tmp_path / "cache", **RUN)
-    assert len(lessons) == 2
+    monkeypatch.setattr(Learner, "learn", lambda self, one: steps.append(learn(self, one)))
+    train(bag, out, robot, cache_dir=tmp_path / "cache", **RUN)
+    assert len(steps) == 2
+    unbroken = load_file(kept / "checkpoint/model.safetensors")
+    for name, tensor in load_file(out / "model.safetensors").items():
+        np.testing.assert_allclose(tensor, unbroken[name], rtol=0, atol=0.01, err_msg=name)
+    return out
+
+
+def test_an_unfinished_run_goes_on_from_its_step(tmp_path, monkeypatch):
+    out = resumed(FIRST, BAG, ROBOT, tmp_path, monkeypatch)
     stored = Contract.load(FIRST / "checkpoint")
     signed = stored.force.model_copy(update={"acts_on": "robot"})
     assert Contract.load(out) == stored.model_copy(update={"force": signed})
-    unbroken = load_file(FIRST / "checkpoint/model.safetensors")
-    for name, tensor in load_file(out / "model.safetensors").items():
-        np.testing.assert_allclose(tensor, unbroken[name], rtol=0, atol=0.01, err_msg=name)
+
+
+def test_an_unfinished_run_goes_on_with_its_sensors(tmp_path, monkeypatch):
+    out = resumed(SECOND, SENSED_BAG, SENSED_ROBOT, tmp_path, monkeypatch)
+    assert Contract.load(out) == Contract.load(SECOND / "checkpoint")
 
 
 def test_a_labelled_set_gives_its_questions_and_answers():
@@ -138,6 +246,13 @@ def test_a_later_json_file_is_refused_for_its_version_and_not_its_keys(name, rea
     path.write_text(json.dumps({"novelty": 1, **document, "version": 9}))
     with pytest.raises(VlaRosError, match=NEWER):
         read(path)
+
+
+def test_a_server_with_a_later_contract_is_refused():
+    metadata = kept_message("metadata")
+    metadata["vla_ros"]["contract"] |= {"novelty": 1, "version": 9}
+    with scripted(list, metadata) as address, pytest.raises(VlaRosError, match=NEWER):
+        remote(address)
 
 
 def test_a_later_config_is_refused(tmp_path):
