@@ -195,8 +195,8 @@ class Contract(Schema):
     position on that scale, and not in the driver's units. With `temporal_ensemble`, each target is
     the mean of the chunks that cover its time, the i-th oldest weighted by exp(-coefficient * i).
 
-    `force` is the first arm's force sensor, and `sensors` are all other windowed streams. Only a
-    contract that has `sensors` is of version 2, so that older releases go on reading the rest.
+    `force` is the first arm's force sensor, and `sensors` are all other windowed streams. A
+    contract is of version 2 if it has `sensors`, and else of version 1.
     """
 
     version: Literal[1, 2] = 1
