@@ -11,6 +11,7 @@ from trajectory_msgs.msg import JointTrajectory
 
 from vla_ros.errors import MessageError
 from vla_ros.messages import cdr, standard
+from vla_ros.messages.definitions import typestore
 from vla_ros.messages.inputs import nanoseconds, timeline_inputs
 from vla_ros.messages.trajectory import Trajectory
 
@@ -23,9 +24,7 @@ stamps = st.integers(0, 2 * 10**18)
 
 def serialisations(message, kind):
     """Return a message as rosbags writes it in both byte orders, and as rclpy does."""
-    swapped = standard.typestore().serialize_cdr(
-        message.deserialise(), message.type, little_endian=False
-    )
+    swapped = typestore().serialize_cdr(message.deserialise(), message.type, little_endian=False)
     return [
         message.data,
         bytes(swapped),
@@ -93,7 +92,7 @@ def test_a_trajectory_is_written_and_read_as_rosbags_and_ros_expect(stamp, names
     values = np.random.default_rng(0).normal(size=(len(names), count, orders)).T
     times_ns = np.arange(count) * 700_000_001
     message = standard.joint_trajectory("", 0, Trajectory(stamp, tuple(names), times_ns, *values))
-    assert message.data == standard.typestore().serialize_cdr(message.deserialise(), message.type)
+    assert message.data == typestore().serialize_cdr(message.deserialise(), message.type)
     points = list(zip(times_ns.tolist(), map(tuple, values[0]), strict=True))
     for data in serialisations(message, JointTrajectory):
         assert cdr.read_trajectory(data) == (stamp, tuple(names), points)

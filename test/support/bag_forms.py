@@ -10,6 +10,7 @@ from rosbags import rosbag1
 from rosbags.typesys import Stores, get_typestore
 
 from vla_ros.messages import standard
+from vla_ros.messages.definitions import typestore
 from vla_ros.messages.trajectory import Trajectory
 from vla_ros.recordings.bags import open_bag
 
@@ -34,7 +35,7 @@ def episode(ticks=60, side=40):
 
 
 def as_ros1(message):
-    return bytes(standard.typestore().cdr_to_ros1(message.data, message.type))
+    return bytes(typestore().cdr_to_ros1(message.data, message.type))
 
 
 def write_mcap(path, messages, encoding="cdr", compression="NONE", **options):

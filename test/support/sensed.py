@@ -5,6 +5,7 @@ from itertools import groupby
 import numpy as np
 
 from vla_ros.messages import cdr, standard
+from vla_ros.messages.definitions import typestore
 from vla_ros.messages.standard import Message
 
 from support.recorded import write
@@ -40,13 +41,13 @@ def loads(time_ns):
 
 
 def serialised(topic, type_name, time_ns, **fields):
-    store = standard.typestore()
+    store = typestore()
     data = store.serialize_cdr(store.types[type_name](**fields), type_name)
     return Message(topic, type_name, time_ns, bytes(data))
 
 
 def header(time_ns):
-    types = standard.typestore().types
+    types = typestore().types
     stamp = types["builtin_interfaces/msg/Time"](*divmod(time_ns, 10**9))
     return types["std_msgs/msg/Header"](stamp, "")
 
@@ -66,7 +67,7 @@ def joint_efforts(time_ns, efforts, names=None):
 
 
 def pad(time_ns, values):
-    layout = standard.typestore().types["std_msgs/msg/MultiArrayLayout"]([], 0)
+    layout = typestore().types["std_msgs/msg/MultiArrayLayout"]([], 0)
     return serialised("/pad", FLOAT32_ARRAY, time_ns, layout=layout, data=np.float32(values))
 
 

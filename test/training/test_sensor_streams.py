@@ -282,9 +282,10 @@ def test_a_run_that_began_without_sensors_goes_on_without(bag, tmp_path, monkeyp
             raise KeyboardInterrupt
         steps.append(learn(self, batch))
 
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+    with monkeypatch.context() as patch:
         patch.setattr(Learner, "learn", learn_thrice)
-        train(bag, tmp_path / "run", unaware, **run)
+        with pytest.raises(KeyboardInterrupt):
+            train(bag, tmp_path / "run", unaware, **run)
     train(bag, tmp_path / "run", CONFIG, **run)
     assert Contract.load(tmp_path / "run").sensors == ()
     assert "began without second_force, efforts, pad" in caplog.text

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from vla_ros.messages import cdr
-from vla_ros.messages.definitions import typestore as typestore
+from vla_ros.messages.definitions import typestore
 from vla_ros.messages.inputs import IMAGE, JOINT_STATE, WRENCH
 from vla_ros.messages.trajectory import Trajectory
 

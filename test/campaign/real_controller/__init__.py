@@ -13,6 +13,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from vla_ros.messages import standard
+from vla_ros.messages.definitions import typestore
 
 _BUILD = TemporaryDirectory(prefix="vla_ros_stepped_controller_")
 
@@ -50,7 +51,7 @@ class RealController:
 
     def receive(self, message, now_ns):
         self._now_ns = now_ns
-        data = bytes(standard.typestore().serialize_cdr(message, standard.JOINT_TRAJECTORY))
+        data = bytes(typestore().serialize_cdr(message, standard.JOINT_TRAJECTORY))
         accepted = self._request(b"m", struct.pack("<I", len(data)) + data, answer_bytes=1)
         return None if accepted[0] else "the controller refused it"
 
