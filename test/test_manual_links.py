@@ -13,11 +13,12 @@ from vla_ros import names
 from vla_ros.cli import app
 from vla_ros.config import Config
 from vla_ros.launching.replay import PAUSE, RESUME
+from vla_ros.messages.status import offset_topic
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 SOURCES = ("vla_ros", "config", "launch", "benchmarks", "examples", "test")
-ROS_NAMES = {PAUSE, RESUME} | {
+ROS_NAMES = {PAUSE, RESUME, f"/{offset_topic('second_force')}"} | {
     f"/{value}"
     for key, value in vars(names).items()
     if key.isupper() and value.startswith("vla/") and "/internal/" not in value

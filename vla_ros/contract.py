@@ -155,7 +155,7 @@ class Action(Schema):
                 config) and the range of its gripper, if it has one.
         """
         first, *others = ({"joints": tuple(joints), "gripper": ends} for joints, ends in arms)
-        (other,) = others or [None]
+        (other,) = others if others else (None,)
         return Action.model_validate({**dict(self), **first, "second_arm": other})
 
     @property

@@ -110,7 +110,7 @@ def test_a_contract_is_stored_with_its_version_and_comes_back_whole(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2}, "version"),
+        ({"version": 3}, "has version 3, but this release reads only up to 2"),
         ({"histroy": 2}, "Did you mean 'history'"),
         ({"history": 64, "history_skip": 1000}, "the limit is 30 s"),
         ({"cameras": [{"name": "c", "width": 10**6, "height": 8}]}, "width.*8192"),

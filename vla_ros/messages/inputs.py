@@ -157,8 +157,8 @@ def wrapped(
 
 def _both(first: Mapping[str, Reader], second: Mapping[str, Reader]) -> Mapping[str, Reader]:
     def reader(kind: str) -> Reader:
-        found = [readers[kind] for readers in (first, second) if accepts(readers, kind)]
-        return found[0] if len(found) == 1 else partial(_read_twice, *found)
+        one, *other = (readers[kind] for readers in (first, second) if accepts(readers, kind))
+        return partial(_read_twice, one, other[0]) if other else one
 
     kinds = [*first, *second]
     return {kind: reader(kind) for kind in kinds} if kinds else AnyType(reader)
