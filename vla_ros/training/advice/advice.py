@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from vla_ros.training.advice.alignment import Alignment, judge
+from vla_ros.training.advice.alignment import Alignment, check_alignment
 from vla_ros.training.advice.cautions import Caution, find_cautions
 from vla_ros.training.advice.changes import changes, scaled_paths
 from vla_ros.training.advice.key_events import KeyEvents, find_key_events, missed_share
@@ -21,13 +21,20 @@ LABELS = {
     "force_window_s": "Force window, s",
     "action_offset": "action_offset",
 }
-_VERSION = 1
-_LEAST_SKIPS_SHOWN = 6
+_JSON_VERSION = 1
+# Tables and plots go up to a skip of a third of a second, but at least to this many frames.
+_MIN_SKIPS_SHOWN = 6
 
 
 @dataclass(frozen=True, eq=False)
 class Advice:
-    """`paths` are from `changes.scaled_paths`, and `choices` has the keys of `LABELS`."""
+    """The recommended sampling settings, with the measurements behind them.
+
+    Attributes:
+        paths: Each episode's targets, from `changes.scaled_paths`.
+        response: How the state follows the actions, or None if that could not be measured.
+        choices: The recommendation for each key of `LABELS`.
+    """
 
     demonstrations: Demonstrations
     paths: list[Array]
@@ -40,12 +47,12 @@ class Advice:
     @property
     def skips(self) -> list[int]:
         """The values of K that are worth showing."""
-        most = max(_LEAST_SKIPS_SHOWN, self.demonstrations.rate_hz / 3)
+        most = max(_MIN_SKIPS_SHOWN, self.demonstrations.rate_hz / 3)
         return sorted({round(k) for k in np.linspace(1, round(most), min(round(most), 10))})
 
     @property
     def flags(self) -> list[str]:
-        """For `vla-ros train`. The force window follows from the skips."""
+        """The advice as flags of `vla-ros train`. The force window follows from the skips."""
         flags = ["--frame-rate-hz", f"{self.demonstrations.rate_hz:g}"]
         for name, choice in self.choices.items():
             if name != "force_window_s":
@@ -53,10 +60,11 @@ class Advice:
         return flags + ["--force", self.demonstrations.force] * self.demonstrations.has_force
 
     def figures(self) -> dict[str, Any]:
+        """Return the advice as the object that `vla-ros advise --json` prints."""
         read, steps = self.demonstrations, changes(self.paths)
         levels = {"median": 0.5, "p90": 0.9, "p99": 0.99}
         return {
-            "version": _VERSION,
+            "version": _JSON_VERSION,
             "episodes": len(read.traces),
             "frames": read.frames,
             "frame_rate_hz": read.rate_hz,
@@ -85,8 +93,15 @@ def advise(
     arm_lag_ms: float | None = None,
     configured_window_s: float | None = None,
 ) -> Advice:
+    """Measure the demonstrations, and recommend skips, a force window and an action offset.
+
+    Args:
+        demonstrations: The episodes, without their images.
+        arm_lag_ms: The arm's own lag behind its commands, if it is known.
+        configured_window_s: The config's force window, so that the advice can say if it differs.
+    """
     response, events = measure_response(demonstrations), find_key_events(demonstrations)
-    alignment = judge(demonstrations, response, arm_lag_ms)
+    alignment = check_alignment(demonstrations, response, arm_lag_ms)
     paths = scaled_paths(demonstrations, response.meaning if response else demonstrations.meaning)
     cautions = list(find_cautions(demonstrations, events))
     choices = choose_skips(demonstrations.rate_hz, paths, events, cautions)

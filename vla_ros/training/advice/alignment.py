@@ -1,6 +1,7 @@
-"""Whether the actions are in the right rows.
+"""Checks whether each action is stored in the same row as the observation that it answers.
 
-A shift and a lag look alike, so a verdict needs something that no lag explains, or a known lag.
+Actions that are shifted by a row look just like an arm that lags. So a verdict needs either the
+arm's known lag, or evidence that no lag can explain.
 """
 
 import math
@@ -8,15 +9,22 @@ import re
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from vla_ros.training.advice.response import Response, moves
+from vla_ros.training.advice.response import Response, state_moves
 from vla_ros.training.advice.trace import Demonstrations
 
 Verdict = Literal["aligned", "plausible", "late", "early", "suspect", "unknown"]
 
-_LEAST_ARRIVAL = 0.75
-_MOST_ERROR = 0.25
-# A slow controller arrives late, but starts at once. Servos on a serial bus may do neither.
-_USUAL_IDLE_MS, _MOST_IDLE_MS = 30, 55
+# An arm without lag reaches its target one frame after the action's row. Clearly sooner is
+# impossible, so the actions are then stored late.
+_MIN_ARRIVAL_FRAMES = 0.75
+# With a larger standard error, two errors either way span more than a frame.
+_MAX_ERROR_FRAMES = 0.25
+# A slow controller arrives late, but starts to move at once. An arm that does not react for longer
+# than this has slow servos, as on a serial bus, or its actions are stored early.
+_USUAL_IDLE_MS = 30
+# An industrial arm is taken to react within this, so any more is put down to early actions.
+_MAX_INDUSTRIAL_IDLE_MS = 55
+# Recognises such an arm by the recording's robot type or joint names.
 _INDUSTRIAL = re.compile(
     r"wrist_3_joint|(?<![a-z])(ur\d+e?|panda|franka|fr3|kuka|iiwa|xarm|kinova)(?![a-z])", re.I
 )
@@ -24,7 +32,13 @@ _INDUSTRIAL = re.compile(
 
 @dataclass(frozen=True)
 class Alignment:
-    """`lag_ms` is how long after its target's time, a period past its row, the arm is there."""
+    """Whether the actions are in the right rows, and how to correct them.
+
+    Attributes:
+        action_offset: The loader's setting that corrects them, in rows.
+        reason: One sentence for the user.
+        lag_ms: How late the arm reaches a target, which is due one period after its row.
+    """
 
     verdict: Verdict
     action_offset: int
@@ -32,24 +46,29 @@ class Alignment:
     lag_ms: float | None = None
 
 
-def judge(
+def check_alignment(
     demonstrations: Demonstrations, response: Response | None, arm_lag_ms: float | None = None
 ) -> Alignment:
+    """Decide from the measured `response` whether the actions are shifted against the state.
+
+    An offset is recommended only if one is still needed two standard errors either side of the
+    measured lag. `arm_lag_ms` is the arm's own lag, if it is known.
+    """
     if not demonstrations.commanded:
         return Alignment("unknown", 0, "A bag has no commands; its later states stand in.")
-    if not moves(demonstrations):
+    if not state_moves(demonstrations):
         return Alignment("unknown", 0, "The state shows too little motion to check the actions by.")
     if response is None:
         return Alignment("unknown", 0, "Too few rows show the state following the actions.")
-    if response.error > _MOST_ERROR or not (
+    if response.error > _MAX_ERROR_FRAMES or not (
         response.shifts[0] < response.arrival < response.shifts[-1] - 0.5
     ):
         return Alignment("unknown", 0, "The motion does not fix the lag to within a frame.")
     period_ms = 1000 / demonstrations.rate_hz
     lag_ms = round((response.arrival - 1) * period_ms, 1)
     verdict, offset, why = _verdict(demonstrations, response, arm_lag_ms)
-    for doubt in (-2 * response.error, 2 * response.error):
-        other = replace(response, arrival=response.arrival + doubt)
+    for error_frames in (-2 * response.error, 2 * response.error):
+        other = replace(response, arrival=response.arrival + error_frames)
         if offset and not _verdict(demonstrations, other, arm_lag_ms)[1]:
             verdict, offset, why = "unknown", 0, ", but too roughly to tell a shift"
     side = "lags" if lag_ms >= 0 else "leads"
@@ -60,24 +79,25 @@ def judge(
 def _verdict(
     demonstrations: Demonstrations, response: Response, arm_lag_ms: float | None
 ) -> tuple[Verdict, int, str]:
+    """Return the verdict, the offset in rows, and the end of the sentence that explains them."""
     period_ms, lag = 1000 / demonstrations.rate_hz, response.arrival - 1
     if response.copied:
         return _off_by(-round(lag), ", and they are copied from it")
     if arm_lag_ms is not None:
-        own = arm_lag_ms / period_ms
+        arm_lag = arm_lag_ms / period_ms
         # A delta from the measured state spans the lag, and so shows only half of it.
-        least = own / 2 if response.meaning == "change" else own
-        offset = round(min(max(lag, least), own) - lag)
+        min_lag = arm_lag / 2 if response.meaning == "change" else arm_lag
+        offset = round(min(max(lag, min_lag), arm_lag) - lag)
         return _off_by(offset, f", and the arm's own lag is {arm_lag_ms:g} ms")
-    if response.arrival < _LEAST_ARRIVAL:
-        return _off_by(math.ceil(_LEAST_ARRIVAL - response.arrival), ", which no arm can")
+    if response.arrival < _MIN_ARRIVAL_FRAMES:
+        return _off_by(math.ceil(_MIN_ARRIVAL_FRAMES - response.arrival), ", which no arm can")
 
-    if (idle_ms := response.idle * period_ms) > _USUAL_IDLE_MS and lag > _LEAST_ARRIVAL:
+    if (idle_ms := response.idle * period_ms) > _USUAL_IDLE_MS and lag > _MIN_ARRIVAL_FRAMES:
         idle = f", and does not react for {idle_ms:.0f} ms"
         # In deltas from the measured state, a soft arm's lag looks like idling too.
         industrial = response.meaning == "position" and _INDUSTRIAL.search(demonstrations.robot)
-        if industrial and idle_ms > _MOST_IDLE_MS:
-            rows = math.ceil((idle_ms - _MOST_IDLE_MS) / period_ms)
+        if industrial and idle_ms > _MAX_INDUSTRIAL_IDLE_MS:
+            rows = math.ceil((idle_ms - _MAX_INDUSTRIAL_IDLE_MS) / period_ms)
             return _off_by(-rows, f"{idle}, too long for an industrial arm")
         return "suspect", 0, f"{idle}: a slow arm, or early actions. Give --arm-lag-ms"
     return "plausible", 0, ", as an arm may. Only --arm-lag-ms can rule out a shift"

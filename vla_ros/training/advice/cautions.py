@@ -9,16 +9,26 @@ from vla_ros.contract import Contract
 from vla_ros.training.advice.key_events import KeyEvents
 from vla_ros.training.advice.trace import Demonstrations
 
-_CONTACT_SHARE, _PULSES_PER_S = 0.4, 2.0
-_SHORT_S, _SHORT_FRAMES = 2.0, 20
-_FEW_EPISODES, _FEW_FRAMES = 20, 1000
-_UNMATCHED_SHARE, _SKEW_S = 0.1, 0.1
+# A task is contact-rich above this share of the time in contact, or this rate of force pulses.
+_MAX_CONTACT_SHARE = 0.4
+_MAX_PULSES_PER_S = 2.0
+# If the median episode is shorter than either, much of a skipped history would lie outside it.
+_MIN_EPISODE_S = 2.0
+_MIN_EPISODE_FRAMES = 20
+# With fewer episodes, or fewer frames in all, no sample can be spared.
+_MIN_EPISODES = 20
+_MIN_FRAMES = 1000
+# A camera is out of step if it has no frame near more than this share of the lead camera's.
+_MAX_UNMATCHED_SHARE = 0.1
+# It is also out of step if its latency differs from the lead camera's by more than this, and by
+# more than a frame.
+_MAX_SKEW_S = 0.1
 _EVERY_SKIP = ("history_skip", "decision_skip", "action_skip", "sample_skip")
 
 
 @dataclass(frozen=True)
 class Caution:
-    """`forbids` names the skips that are to stay at 1."""
+    """A reason not to skip frames. `forbids` names the skips that are to stay at 1."""
 
     kind: str
     reason: str
@@ -31,27 +41,32 @@ def find_cautions(demonstrations: Demonstrations, events: KeyEvents) -> Iterator
         demonstrations.frames,
         len(demonstrations.traces),
     )
-    felt_s = sum(len(t.times_s) for t in demonstrations.traces if len(t.force_n)) / rate_hz or 1
-    touching, pulses = min(events.contacts.sum() / felt_s, 1), len(events.force_pulses) / felt_s
-    if touching > _CONTACT_SHARE or pulses > _PULSES_PER_S:
+    with_force_s = (
+        sum(len(t.times_s) for t in demonstrations.traces if len(t.force_n)) / rate_hz or 1
+    )
+    contact_share, pulses_per_s = (
+        min(events.contacts.sum() / with_force_s, 1),
+        len(events.force_pulses) / with_force_s,
+    )
+    if contact_share > _MAX_CONTACT_SHARE or pulses_per_s > _MAX_PULSES_PER_S:
         reason = (
-            f"The arm is in contact {touching:.0%} of the time, with {pulses:.1f} force pulses a "
-            "second. A policy must see and answer these at once."
+            f"The arm is in contact {contact_share:.0%} of the time, with {pulses_per_s:.1f} "
+            "force pulses a second. A policy must see and answer these at once."
         )
         yield Caution("contact_rich", reason, _EVERY_SKIP)
 
     length = float(np.median([len(trace.times_s) for trace in demonstrations.traces]))
-    if length < max(_SHORT_FRAMES, _SHORT_S * rate_hz):
+    if length < max(_MIN_EPISODE_FRAMES, _MIN_EPISODE_S * rate_hz):
         reason = (
             f"The median episode has {length:g} frames, {length / rate_hz:.1f} s. Much of a "
             "skipped history or chunk would lie outside it."
         )
         yield Caution("short_episodes", reason, _EVERY_SKIP)
 
-    if count < _FEW_EPISODES or frames < _FEW_FRAMES:
+    if count < _MIN_EPISODES or frames < _MIN_FRAMES:
         reason = (
             f"With {frames} frames in {count} episode{'s' * (count > 1)}, there are none to spare. "
-            f"Thinning wants {_FEW_FRAMES} in {_FEW_EPISODES} at least."
+            f"Thinning wants {_MIN_FRAMES} in {_MIN_EPISODES} at least."
         )
         yield Caution("little_data", reason, ("sample_skip",))
 
@@ -66,12 +81,12 @@ def _camera_faults(demonstrations: Demonstrations) -> Iterator[str]:
     for name in traces[0].camera_gaps_s:
         unmatched = np.mean(np.concatenate([t.camera_gaps_s[name] for t in traces]) > tolerance_s)
         skew_s = np.median([trace.camera_delays_s[name] for trace in traces])
-        if unmatched > _UNMATCHED_SHARE:
+        if unmatched > _MAX_UNMATCHED_SHARE:
             yield (
                 f"The camera '{name}' has no frame within {1000 * tolerance_s:.0f} ms of "
                 f"{unmatched:.0%} of the lead camera's, and the loader drops those steps."
             )
-        elif abs(skew_s) > max(_SKEW_S, period_s):
+        elif abs(skew_s) > max(_MAX_SKEW_S, period_s):
             yield (
                 f"On arrival, the frames of the camera '{name}' are {1000 * abs(skew_s):.0f} ms "
                 f"{'older' if skew_s > 0 else 'newer'} than the lead camera's."

@@ -6,8 +6,9 @@ import numpy as np
 
 from vla_ros.training.advice.trace import Array, Demonstrations, Meaning
 
-# The least range, against the largest, keeps a joint that only trembles from counting in full.
-_LEAST_RANGE = 0.1
+# A column's range counts as at least this share of the largest. Otherwise a joint that shows only
+# noise would weigh as much as one that moves.
+_MIN_RANGE_SHARE = 0.1
 
 
 def scaled_paths(demonstrations: Demonstrations, meaning: Meaning | None) -> list[Array]:
@@ -16,7 +17,7 @@ def scaled_paths(demonstrations: Demonstrations, meaning: Meaning | None) -> lis
     if meaning == "change":
         paths = [path.cumsum(axis=0) for path in paths]
     ranges = np.ptp(np.concatenate(paths), axis=0)
-    ranges = np.maximum(ranges, _LEAST_RANGE * ranges.max(initial=0))
+    ranges = np.maximum(ranges, _MIN_RANGE_SHARE * ranges.max(initial=0))
     return [path / np.where(ranges > 0, ranges, 1) for path in paths]
 
 
@@ -26,7 +27,10 @@ def changes(paths: Sequence[Array], skip: int = 1) -> Array:
 
 
 def corner_cut(paths: Sequence[Array], skip: int) -> float:
-    """Return how far straight steps of `skip` frames stray in their middle: the 95th percentile."""
+    """Return how far straight steps of `skip` frames stray from the recorded paths.
+
+    It is the 95th percentile of the error at a step's middle, as a share of the column's range.
+    """
     half = skip // 2
     errors = _largest(
         [

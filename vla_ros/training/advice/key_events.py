@@ -9,10 +9,14 @@ from scipy.ndimage import median_filter
 from vla_ros.training.advice.trace import Array, Demonstrations, Trace
 from vla_ros.training.loader.events import force_events, gripper_transitions
 
-# Marks that are closer than this belong to one event.
-_SAME_TRANSITION_S, _SAME_PULSE_S = 0.2, 0.01
-# A running median follows steps and ramps, and leaves out what lasts under half its length.
-_MEDIAN_S = 0.2
+# Gripper movements in one direction that are closer than this are one opening or closing.
+_SAME_TRANSITION_S = 0.2
+# Force samples that stand out, and are closer than this, are one pulse.
+_SAME_PULSE_S = 0.01
+# The running median that separates pulses from the steady force. It follows steps and ramps, and
+# leaves out what lasts under half its length.
+_MEDIAN_WINDOW_S = 0.2
+# A steady force this far from the episode's first counts as contact.
 _CONTACT_N = 5.0
 
 
@@ -50,25 +54,27 @@ def missed_share(durations_s: Array, spacing_s: float) -> float | None:
 
 
 def _gripper(trace: Trace, demonstrations: Demonstrations) -> tuple[list[float], list[float]]:
+    """Return how long each of an episode's gripper transitions and holds lasts, in seconds."""
     rate_hz, transitions, holds = demonstrations.rate_hz, [], []
     for values, travel in zip(trace.grippers.T, demonstrations.gripper_travel, strict=True):
         marks = np.flatnonzero(gripper_transitions(values, travel))
         closing = np.diff(values[np.append(0, marks)]) > 0
-        turns = np.flatnonzero(np.diff(closing)) + 1
-        for one_way in np.split(marks, turns):
+        reversals = np.flatnonzero(np.diff(closing)) + 1
+        for one_way in np.split(marks, reversals):
             transitions += [
                 _length(run) / rate_hz for run in _runs(one_way, _SAME_TRANSITION_S * rate_hz)
             ]
-        holds += ((marks[turns] - marks[turns - 1]) / rate_hz).tolist()
+        holds += ((marks[reversals] - marks[reversals - 1]) / rate_hz).tolist()
     return transitions, holds
 
 
 def _force(trace: Trace) -> tuple[list[float], list[float]]:
+    """Return how long each of an episode's force pulses and contacts lasts, in seconds."""
     if len(trace.force_times_s) < 2:
         return [], []
     # The mean, since a driver may stamp its samples in bursts.
     period_s = float(np.ptp(trace.force_times_s)) / (len(trace.force_times_s) - 1)
-    size = 2 * int(np.clip(_MEDIAN_S / period_s / 2, 2, 500)) + 1
+    size = 2 * int(np.clip(_MEDIAN_WINDOW_S / period_s / 2, 2, 500)) + 1
     level = np.column_stack([median_filter(axis, size, mode="mirror") for axis in trace.force_n.T])
     height = np.linalg.norm(trace.force_n - level, axis=1)
     pulses = []
@@ -79,6 +85,7 @@ def _force(trace: Trace) -> tuple[list[float], list[float]]:
 
 
 def _runs(rows: NDArray[np.intp], gap: float) -> list[NDArray[np.intp]]:
+    """Split increasing row numbers wherever two are more than `gap` apart."""
     return np.split(rows, np.flatnonzero(np.diff(rows) > max(gap, 1)) + 1) if len(rows) else []
 
 

@@ -11,8 +11,10 @@ from vla_ros.training.advice.changes import changes
 from vla_ros.training.advice.key_events import missed_share
 from vla_ros.training.advice.trace import Array
 
+# One for each kind of event in `KeyEvents`.
 _COLOURS = (BLUE, "#7b4fb5", ORANGE, "#2e7d32")
-_LEAST_CHANGE = 1e-4
+# The left end of a logarithmic axis, which cannot show zero. A share of a column's range.
+_MIN_CHANGE_SHARE = 1e-4
 
 
 def draw(advice: Advice) -> dict[str, bytes]:
@@ -30,10 +32,10 @@ def draw(advice: Advice) -> dict[str, bytes]:
 
 
 def _changes(axes: Axes, advice: Advice) -> None:
-    bins = np.geomspace(_LEAST_CHANGE, 1, 41)
+    bins = np.geomspace(_MIN_CHANGE_SHARE, 1, 41)
     skips = sorted({1, int(advice.choices["history_skip"].value or 1)})
     for skip, colour in zip(skips, _COLOURS[::2], strict=False):
-        if len(values := changes(advice.paths, skip).clip(_LEAST_CHANGE, 1)):
+        if len(values := changes(advice.paths, skip).clip(_MIN_CHANGE_SHARE, 1)):
             shares = np.histogram(values, bins)[0] / len(values)
             label = f"over {skip} frame{'s' * (skip > 1)}"
             axes.stairs(shares, bins, fill=True, alpha=0.55, color=colour, label=label)

@@ -17,8 +17,10 @@ SAMPLE_S = 2 / 15
 DECISION_S = 2 / 15
 ACTION_S = 2 / 15
 
-_MOST_CORNER_CUT = 0.02
-_MOST_HOLDS_MISSED = 0.01
+# How far longer action steps may stray from the recorded path, as a share of a column's range.
+_MAX_CORNER_CUT = 0.02
+# The share of the gripper's holds that may fall between two action steps, and so be lost.
+_MAX_HOLDS_MISSED = 0.01
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,15 @@ class Choice:
 def choose_skips(
     rate_hz: float, paths: Sequence[Array], events: KeyEvents, cautions: Sequence[Caution]
 ) -> dict[str, Choice]:
+    """Recommend the history, decision, action and sample skips, in frames, each with its reason.
+
+    Args:
+        rate_hz: The demonstrations' frame rate.
+        paths: Each episode's targets, from `changes.scaled_paths`.
+        events: How long the gripper's holds last, which bounds the action skip.
+        cautions: Each sets the skips that it forbids to 1.
+    """
+
     def spaced(aim_s: float, what: str, why: str) -> Choice:
         skip = _frames_in(aim_s, rate_hz)
         return Choice(skip, f"{what} {1000 * skip / rate_hz:.0f} ms apart {why}.")
@@ -53,9 +64,9 @@ def _action_skip(rate_hz: float, paths: Sequence[Array], events: KeyEvents) -> t
     skip, limit = 1, ""
     for longer in range(2, _frames_in(ACTION_S, rate_hz) + 1):
         lost = missed_share(events.gripper_holds, longer / rate_hz) or 0
-        if lost > _MOST_HOLDS_MISSED:
+        if lost > _MAX_HOLDS_MISSED:
             limit = f"Longer steps would lose {lost:.0%} of the gripper's holds."
-        elif (cut := corner_cut(paths, longer)) > _MOST_CORNER_CUT:
+        elif (cut := corner_cut(paths, longer)) > _MAX_CORNER_CUT:
             limit = f"Longer steps would stray from the path by {cut:.1%} of its range."
         if limit:
             break

@@ -27,7 +27,7 @@ def arm_columns(table: Table) -> tuple[list[int], list[int], bool]:
 
 
 def table_trace(table: Table, episode: Episode, rate_hz: float) -> Trace:
-    """Rows with a value that is not finite are left out."""
+    """Return an episode as a trace at `rate_hz`, without the rows that are not finite."""
     state_columns, action_columns, _ = arm_columns(table)
     state, actions = episode.state[:, state_columns], episode.actions
     times_s = np.arange(episode.length) / rate_hz
@@ -58,6 +58,7 @@ def gripper_travel(table: Table, traces: Sequence[Trace]) -> list[float]:
 
 
 def _force(table: Table, episode: Episode, rate_hz: float) -> tuple[Array, Array]:
+    """Return the force's sample times in seconds, (N,), and its values in newtons, (N, 3)."""
     force, features = episode.force, table.force_features
     if force is None:
         return np.zeros(0), np.zeros((0, 3))

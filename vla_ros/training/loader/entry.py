@@ -23,13 +23,26 @@ from vla_ros.training.loader.statistics import Moments, moments_of
 
 # Raise it when the layout changes, or what any source would put into it.
 VERSION = 1
+# The file's last bytes. A file that was cut short, or is of another version, lacks them.
 _MAGIC = b"vla_ros frameskip %d" % VERSION
+# The size of the field before the magic, which holds the JSON index's length.
 _LENGTH_BYTES = 8
 
 
 @dataclass(frozen=True, eq=False)
 class StoredEpisode:
-    """`offsets` says where each of its arrays starts in the file at `path`."""
+    """An episode in a cache file: where its arrays are, and what is known without reading them.
+
+    Attributes:
+        path: The cache file.
+        rows: How many rows it has.
+        steps: How many of those are training samples.
+        instructions: The distinct texts, to which rows refer by index.
+        grippers: The action columns that are grippers.
+        offsets: The byte at which each array starts: rows, cues (the inputs of importance
+            sampling), steps and stamps.
+        moments: Its part in the normalisation statistics.
+    """
 
     path: str
     name: str
@@ -42,6 +55,7 @@ class StoredEpisode:
 
     @contextmanager
     def opened(self) -> Iterator[int]:
+        """Open the cache file, and yield its descriptor for `read` and `read_into`."""
         try:
             file = os.open(self.path, os.O_RDONLY)
         except OSError as error:
@@ -66,6 +80,7 @@ class StoredEpisode:
 
 
 def row_type(contract: Contract) -> np.dtype[np.void]:
+    """Return the layout of one stored row. `Episode` describes the fields."""
     slots, steps = contract.history, contract.action.chunk_length
     return np.dtype(
         [
@@ -82,13 +97,16 @@ def row_type(contract: Contract) -> np.dtype[np.void]:
     )
 
 
-def cue_type(contract: Contract) -> np.dtype[np.void]:
-    """What importance sampling reads of each row."""
+def importance_input_type(contract: Contract) -> np.dtype[np.void]:
+    """Return the layout of what importance sampling reads of each row."""
     return np.dtype([("command", "<f4", (contract.action.dimensions,)), ("force_change_n", "<f4")])
 
 
 def write_entry(file: IO[bytes], source: Source, contract: Contract) -> None:
-    """Write into an empty file. A frame's number is its offset, counted in frames."""
+    """Read `source`, and write its episodes into the empty cache file `file`.
+
+    A frame's number is its offset in the file divided by its size, so frames need no index.
+    """
     warnings: list[str] = []
     index = []
 
@@ -118,13 +136,13 @@ def write_entry(file: IO[bytes], source: Source, contract: Contract) -> None:
                 "moments": {k: each.tolist() for k, each in moments_of(episode, contract).items()},
             }
         )
-    about = {"source": str(source.path), "warnings": warnings, "episodes": index}
-    text = json.dumps({**about, "start": file.tell()}).encode()
+    contents = {"source": str(source.path), "warnings": warnings, "episodes": index}
+    text = json.dumps({**contents, "start": file.tell()}).encode()
     file.write(text + len(text).to_bytes(_LENGTH_BYTES, "little") + _MAGIC)
 
 
 def read_entry(path: Path) -> tuple[list[StoredEpisode], list[str]] | None:
-    """Return its episodes and its source's warnings, or None if it is absent or damaged."""
+    """Return a cache file's episodes and warnings, or None if it is absent or damaged."""
     try:
         with path.open("rb") as file:
             end = file.seek(-_LENGTH_BYTES - len(_MAGIC), os.SEEK_END)
@@ -132,10 +150,10 @@ def read_entry(path: Path) -> tuple[list[StoredEpisode], list[str]] | None:
             if file.read() != _MAGIC or length > end:
                 return None
             start = file.seek(end - length)
-            about = json.loads(file.read(length))
-        if about["start"] != start:
+            contents = json.loads(file.read(length))
+        if contents["start"] != start:
             return None
-        return [_stored(str(path), **each) for each in about["episodes"]], about["warnings"]
+        return [_stored(str(path), **each) for each in contents["episodes"]], contents["warnings"]
     except (OSError, ValueError, LookupError, TypeError):
         return None
 
@@ -149,7 +167,10 @@ def _arrays(
     episode: Episode, texts: list[str], contract: Contract, path: Path
 ) -> dict[str, NDArray[Any]]:
     count = len(episode.stamps_ns)
-    rows, cues = np.zeros(count, row_type(contract)), np.zeros(count, cue_type(contract))
+    rows, cues = (
+        np.zeros(count, row_type(contract)),
+        np.zeros(count, importance_input_type(contract)),
+    )
     numbers = {text: number for number, text in enumerate(texts)}
     rows["stamp_ns"] = episode.stamps_ns
     rows["instruction"] = [numbers.get(text, -1) for text in episode.instructions]

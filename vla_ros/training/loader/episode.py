@@ -16,10 +16,11 @@ Frames may come in any order, and all cameras share one numbering. Add each fram
 
 @dataclass(frozen=True, eq=False)
 class Episode:
-    """R rows, one for each lead frame, in time order. H, L and D are the contract's.
+    """One demonstration, as R rows in time order: one for each frame of the lead camera.
 
-    A row is a step, which training is served, if `valid[row, 0]`. The others, such as those from
-    just before the episode, are there for a jittered slot to land on.
+    H is the contract's history, L its chunk length and D its action's dimensions. A row is a
+    training sample, called a step, if `valid[row, 0]`. The other rows, such as those from just
+    before the episode, are kept because time jitter may move a history slot onto them.
 
     Attributes:
         name: Tells it from the other episodes of its recording.
@@ -28,9 +29,9 @@ class Episode:
         frames: (R, H, cameras), the numbers that `AddFrame` gave.
         state: (R, H, joints).
         sensors: For each of the contract's `all_sensors`, by name, (R, H, features, columns).
-        mask: (R, H).
+        mask: (R, H), false for a history slot that had no data of its own.
         actions: (R, L, D), finite also where they are not valid.
-        valid: (R, L).
+        valid: (R, L), false for a step of the chunk that was not recorded.
         commands: (R, D), each frame's own action row, before any skip or offset from the state.
         grippers: The columns of `commands` that are grippers.
         force_change_n: (R,), `events.force_changes` of a source that has samples between its

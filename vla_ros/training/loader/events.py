@@ -5,17 +5,27 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+# A change of force is measured over this long, so that it does not depend on the sensor's rate.
 FORCE_INTERVAL_NS = 20_000_000
+# A gripper has moved once it is this share of its travel from the last transition.
 _GRIPPER_SHARE = 0.1
-_LEAST_FORCE_CHANGE_N = 1.0
+# A smaller change is never an event, even from a sensor without noise.
+_MIN_FORCE_CHANGE_N = 1.0
+# An event exceeds the episode's median change by this many standard deviations of the noise.
 _NOISE_DEVIATIONS = 6
+# Turns a median absolute deviation into the standard deviation of Gaussian noise.
 _DEVIATIONS_PER_MAD = 1.4826
 
 
 def gripper_transitions(values: ArrayLike, travel: float) -> NDArray[np.bool_]:
-    """Mark, of (T,) gripper values, each that is a tenth of `travel` from the last one marked.
+    """Mark the rows at which a gripper opens or closes.
 
-    So a switch is one row, a slow closing up to ten, and a trembling hand none.
+    A row is marked when it is a tenth of the travel from the last marked one. So a sudden switch
+    marks one row, a slow closing up to ten, and a jittery command none.
+
+    Args:
+        values: The gripper's commands, (T,).
+        travel: From open to closed, in the same units.
     """
     series = np.asarray(values, dtype=np.float64).tolist()
     marked, last = np.zeros(len(series), np.bool_), 0
@@ -64,4 +74,4 @@ def force_events(changes_n: ArrayLike) -> NDArray[np.bool_]:
         return np.zeros(0, np.bool_)
     usual = np.median(changes)
     noise = _DEVIATIONS_PER_MAD * np.median(np.abs(changes - usual))
-    return changes > max(_LEAST_FORCE_CHANGE_N, float(usual + _NOISE_DEVIATIONS * noise))
+    return changes > max(_MIN_FORCE_CHANGE_N, float(usual + _NOISE_DEVIATIONS * noise))

@@ -10,12 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vla_ros.contract import Contract
-from vla_ros.training.loader.entry import StoredEpisode, cue_type
+from vla_ros.training.loader.entry import StoredEpisode, importance_input_type
 from vla_ros.training.loader.events import force_events, gripper_transitions
 
 _log = logging.getLogger(__name__)
-# In units of the episode's mean change. A pause is drawn seldom, but a policy must see some.
-_LEAST_WEIGHT = 0.1
+# The weight of a step without motion, where one with the episode's mean motion adds 1. A pause is
+# seldom drawn, but a policy must see some.
+_MIN_WEIGHT = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,16 +29,23 @@ class Importance:
     def draw(
         self, candidates: NDArray[np.int64], share: float, rng: np.random.Generator
     ) -> NDArray[np.int64]:
-        """Return every key frame, and candidates by weight until there is `share` of them."""
+        """Choose the steps of an episode that one epoch uses, and return them in order.
+
+        Every key frame is chosen. Candidates are then drawn by weight, until the total is `share`
+        of their number.
+        """
         keys, others = np.flatnonzero(self.key), candidates[~self.key[candidates]]
-        room = max(round(share * len(candidates)), 1) - len(keys)
-        # Those whose exponential clocks ring first are a weighted draw without replacement.
+        wanted = max(round(share * len(candidates)), 1) - len(keys)
+        # Sorting by exponential noise over weight gives a weighted draw without replacement.
         order = np.argsort(rng.exponential(size=len(others)) / self.weights[others])
-        return np.sort(np.concatenate([keys, others[order[: max(room, 0)]]]))
+        return np.sort(np.concatenate([keys, others[order[: max(wanted, 0)]]]))
 
 
 def importances(episodes: Sequence[StoredEpisode], contract: Contract) -> list[Importance]:
-    """Read the episodes twice: first for the range of each action column, then to weigh them."""
+    """Return each episode's step weights, by how much the actions change, and its key frames.
+
+    The episodes are read twice: first for the range of each action column, then to weigh them.
+    """
     if contract.action.space == "undeclared" and not any(each.grippers for each in episodes):
         _log.warning(
             "No action column is known to be a gripper, so `keep` may drop a grasp. If there is "
@@ -58,7 +66,7 @@ def importances(episodes: Sequence[StoredEpisode], contract: Contract) -> list[I
 
 def _read(episode: StoredEpisode, contract: Contract) -> tuple[NDArray[Any], NDArray[np.int64]]:
     with episode.opened() as file:
-        cues = episode.read(file, "cues", cue_type(contract), 0, episode.rows)
+        cues = episode.read(file, "cues", importance_input_type(contract), 0, episode.rows)
         return cues, episode.read(file, "steps", "<i8", 0, episode.steps)
 
 
@@ -66,10 +74,10 @@ def _weigh(
     cues: NDArray[Any], steps: NDArray[np.int64], grippers: list[int], ranges: NDArray[Any]
 ) -> Importance:
     commands = cues["command"][steps]
-    # The least range keeps a joint that only trembles from counting as much as one that moves.
+    # A floor on the range keeps a joint that shows only noise from counting like one that moves.
     changes = np.diff(commands, axis=0, prepend=commands[:1]) / np.maximum(ranges, 0.1)
     change = np.linalg.norm(np.delete(changes, grippers, axis=1), axis=1)
-    weights = _LEAST_WEIGHT + change / (change.mean() or 1)
+    weights = _MIN_WEIGHT + change / (change.mean() or 1)
     key = force_events(cues["force_change_n"][steps])
     for column in grippers:
         key |= gripper_transitions(commands[:, column], ranges[column])

@@ -20,8 +20,8 @@ class Step(int):
 class FrameSkipSampler(Sampler[int]):
     """Yields one rank's share of an epoch's steps, shuffled. Call `set_epoch` before each epoch.
 
-    An epoch is a function of the seed and its number, so ranks agree without talking. Its length
-    may differ a little from the next one's.
+    An epoch is a function of the seed and its number, so ranks agree without communicating. Its
+    length may differ a little from the next one's.
     """
 
     def __init__(
@@ -46,7 +46,7 @@ class FrameSkipSampler(Sampler[int]):
             raise ConfigError(f"The epoch is {epoch}, but must not be negative.")
         self.epoch = epoch
         rng = np.random.default_rng([self._strategies.seed, epoch])
-        steps = self._evened(rng.permutation(self._chosen(rng)), rng)
+        steps = self._divisible_among_ranks(rng.permutation(self._chosen(rng)), rng)
         self._steps = steps[self._rank :: self._world_size]
 
     def __len__(self) -> int:
@@ -60,6 +60,7 @@ class FrameSkipSampler(Sampler[int]):
             yield step if self._strategies.jitter else int(number)
 
     def _chosen(self, rng: np.random.Generator) -> NDArray[np.int64]:
+        """Return every `sample_skip`-th step from a random start, thinned by importance."""
         skip, start = self._strategies.sample_skip, 0
         chosen: list[NDArray[np.int64]] = [np.zeros(0, np.int64)]
         for episode, length in enumerate(self._lengths):
@@ -70,7 +71,9 @@ class FrameSkipSampler(Sampler[int]):
             start += length
         return np.concatenate(chosen)
 
-    def _evened(self, steps: NDArray[np.int64], rng: np.random.Generator) -> NDArray[np.int64]:
+    def _divisible_among_ranks(
+        self, steps: NDArray[np.int64], rng: np.random.Generator
+    ) -> NDArray[np.int64]:
         """Return a number of steps that the ranks can share equally, with no key frame lost."""
         surplus = len(steps) % self._world_size
         if not surplus:

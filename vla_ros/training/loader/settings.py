@@ -23,8 +23,9 @@ from vla_ros.contract import (
 from vla_ros.errors import ConfigError, suggest
 from vla_ros.schema import Number, Schema, explaining
 
+# The scale of a gripper in a new policy's actions, whatever its driver's units are.
 CLOSURE = Gripper(open=0, closed=1)
-_CHUNK_LENGTH = 8
+_DEFAULT_CHUNK_STEPS = 8
 _Side = Annotated[int, Field(ge=1, le=MAX_IMAGE_SIDE)]
 
 
@@ -95,7 +96,13 @@ class Settings(Schema):
 
 
 class Strategies(Schema):
-    """What concerns training alone, and so is in neither the contract nor the cache."""
+    """How training samples are thinned and augmented. Neither contract nor cache depends on it.
+
+    Attributes:
+        sample_skip: An epoch uses every this-many-th step of an episode.
+        jitter: The largest random move of a history slot, in frames.
+        keep: The share of those steps that importance sampling keeps.
+    """
 
     sample_skip: Skip = 1
     jitter: Number = Field(default=0.0, ge=0)
@@ -104,7 +111,7 @@ class Strategies(Schema):
 
 
 def chunk_length(sampling: Sampling) -> int:
-    return sampling.chunk_length or _CHUNK_LENGTH
+    return sampling.chunk_length or _DEFAULT_CHUNK_STEPS
 
 
 def contract_for(

@@ -17,12 +17,16 @@ from vla_ros.policies.compact.vision import VisionEncoder
 from vla_ros.training.loader.dataset import FrameSkipDataset
 from vla_ros.training.trainer.distributed import TrainingGroup
 
-# In units of the embeddings' spread. Without it a wording can identify its episode.
+# Noise added to an instruction's embedding, in standard deviations of the embeddings. Without it,
+# the network can recognise an episode by its exact wording.
 _SENTENCE_NOISE = 0.7
-# Hiding history and sensors now and then keeps the network from just continuing its own motion.
+# The share of samples whose history is hidden and, independently, whose sensors are. This keeps the
+# network from just continuing its own motion.
 _HIDE_SHARE = 0.25
-_SIDES_PER_SHIFT = 48
-_REMEMBERED_PATCH_BYTES = 2 << 30
+# Augmentation shifts an image by at most its shorter side divided by this: 2 of 96 pixels.
+_SHIFT_DIVISOR = 48
+# The memory that training on a CPU may use to keep the frozen encoder's output between epochs.
+_PATCH_CACHE_BYTES = 2 << 30
 
 BatchIndices = tuple[tuple[int, ...] | None, Sequence[Any]]
 """The seed of a batch's augmentation, or None for none, and its indices into the dataset."""
@@ -36,12 +40,19 @@ class TrainingBatch(NamedTuple):
     valid: Tensor  # (B, steps)
 
 
-def orders(
+def training_indices(
     dataset: FrameSkipDataset, group: TrainingGroup, size: int, seed: int
 ) -> Iterator[BatchIndices]:
-    """Yield this process's order for every step, epoch after epoch.
+    """Yield this process's batch indices for every training step, without end.
 
-    They depend on nothing that training changes, so a resumed run only has to skip some.
+    They depend on nothing that training changes, so a resumed run only has to skip those that it
+    has done.
+
+    Args:
+        dataset: The training set.
+        group: The processes, each of which gets its own part of every epoch.
+        size: Samples in this process's part of a batch.
+        seed: The run's seed, from which each step's augmentation is seeded.
     """
     indices = _epochs(dataset, group)
     for step in count():
@@ -63,7 +74,14 @@ def _epochs(dataset: FrameSkipDataset, group: TrainingGroup) -> Iterator[Any]:
 
 
 class TrainingBatches(Dataset[TrainingBatch]):
-    """Makes a whole lesson from an order, so that a worker copies each frame once."""
+    """Builds a whole batch from its indices, so that a loader's worker copies each frame once.
+
+    Args:
+        dataset: Where the samples come from.
+        sentences: The embedding of each instruction, (sentence_width,).
+        spread: The standard deviation of those embeddings, which scales their noise.
+        shift: Whether augmentation also moves the images by a few pixels.
+    """
 
     def __init__(
         self,
@@ -72,10 +90,9 @@ class TrainingBatches(Dataset[TrainingBatch]):
         spread: float,
         shift: bool = False,
     ) -> None:
-        """With `shift`, augmentation also moves the images a little."""
         self._dataset, self._sentences, self._spread = dataset, sentences, spread
         self._shift = shift
-        # What says nothing: no load for a tared force, and its usual value for any other sensor.
+        # A hidden sensor reads zero if it is a tared force, and otherwise its mean in training.
         statistics = dataset.contract.statistics
         self._hidden_sensors = [
             0.0 if sensor.tared else mean
@@ -88,8 +105,8 @@ class TrainingBatches(Dataset[TrainingBatch]):
         parts = [sample["force"], *sample["sensors"].values()]
         return torch.cat([part.flatten(1) for part in parts], dim=1)
 
-    def __getitem__(self, order: BatchIndices) -> TrainingBatch:
-        seed, indices = order
+    def __getitem__(self, batch_indices: BatchIndices) -> TrainingBatch:
+        seed, indices = batch_indices
         samples = [self._dataset[index] for index in indices]
         state, mask, actions, valid = (
             torch.stack([sample[key] for sample in samples]).float().numpy()
@@ -108,20 +125,20 @@ class TrainingBatches(Dataset[TrainingBatch]):
             sentence += _SENTENCE_NOISE * self._spread * noise
 
         # A hidden slot repeats the newest frame, which is encoded once for both.
-        numbers = shown.cumsum().reshape(shown.shape) - 1
+        frame_numbers = shown.cumsum().reshape(shown.shape) - 1
         counted = list(zip(samples, shown.sum(axis=1), strict=True))
         images = [
             np.concatenate([s["images"][camera.name].numpy()[-n:] for s, n in counted])
             for camera in self._dataset.contract.cameras
         ]
-        owners = np.nonzero(shown)[0].copy()
+        observation_of_frame = np.nonzero(shown)[0].copy()
         if seed is not None and self._shift:
-            images = [_shifted(frames, owners, rng) for frames in images]
+            images = [_shifted(frames, observation_of_frame, rng) for frames in images]
         tensor = torch.from_numpy
         batch = Batch(
             images=[tensor(each) for each in images],
-            observation_of_frame=tensor(owners),
-            frame_of_slot=tensor(np.where(shown, numbers, numbers[:, -1:])),
+            observation_of_frame=tensor(observation_of_frame),
+            frame_of_slot=tensor(np.where(shown, frame_numbers, frame_numbers[:, -1:])),
             sentence=tensor(sentence),
             state=tensor(state),
             sensors=tensor(sensors),
@@ -131,21 +148,29 @@ class TrainingBatches(Dataset[TrainingBatch]):
 
 
 def _shifted(
-    frames: NDArray[np.uint8], owners: NDArray[np.intp], rng: np.random.Generator
+    frames: NDArray[np.uint8], observation_of_frame: NDArray[np.intp], rng: np.random.Generator
 ) -> NDArray[np.uint8]:
     """Move each observation's frames by the same few pixels, in place. The edge stays as it was."""
     height, width = frames.shape[1:3]
-    most = min(height, width) // _SIDES_PER_SHIFT
-    corners = rng.integers(2 * most + 1, size=(owners[-1] + 1, 2))[owners]
-    height, width = height - 2 * most, width - 2 * most
+    max_shift = min(height, width) // _SHIFT_DIVISOR
+    corners = rng.integers(2 * max_shift + 1, size=(observation_of_frame[-1] + 1, 2))[
+        observation_of_frame
+    ]
+    height, width = height - 2 * max_shift, width - 2 * max_shift
     for frame, (top, left) in zip(frames, corners.tolist(), strict=True):
         inner = frame[top : top + height, left : left + width]
-        frame[most : most + height, most : most + width] = inner
+        frame[max_shift : max_shift + height, max_shift : max_shift + width] = inner
     return frames
 
 
-class Uploader:
-    """Moves a lesson to the device, and its frames through the frozen encoder if there is one."""
+class BatchUploader:
+    """Moves a batch to the device, and runs its frames through the frozen encoder if there is one.
+
+    Args:
+        device: Where the network trains.
+        vision: The pretrained encoder, or None if the network reads pixels.
+        size: The frames' height and width, in pixels.
+    """
 
     def __init__(
         self, device: torch.device, vision: VisionEncoder | None, size: tuple[int, int]
@@ -154,12 +179,12 @@ class Uploader:
         if vision is not None:
             rows, columns = vision.grid(*size)
             frame_bytes = 4 * rows * columns * vision.width
-            self._patches = FrameCache(_REMEMBERED_PATCH_BYTES // frame_bytes)
+            self._patches = FrameCache(_PATCH_CACHE_BYTES // frame_bytes)
 
-    def __call__(self, lesson: TrainingBatch) -> TrainingBatch:
-        images, *others = lesson.batch
+    def __call__(self, example: TrainingBatch) -> TrainingBatch:
+        images, *others = example.batch
         batch = Batch([self._frames(each) for each in images], *map(self._move, others))
-        return TrainingBatch(batch, self._move(lesson.actions), self._move(lesson.valid))
+        return TrainingBatch(batch, self._move(example.actions), self._move(example.valid))
 
     def _move(self, tensor: Any) -> Tensor:
         moved: Tensor = tensor.to(self._device, non_blocking=True)
@@ -172,8 +197,9 @@ class Uploader:
         if self._device.type != "cpu":
             return vision(self._move(frames))
 
-        # On a CPU the encoder is nearly all of a step, so later epochs reuse its work. A batch's
-        # size changes the last bits, so it takes frames singly: a resumed run remembers none.
+        # On a CPU the encoder is nearly all of a step, so later epochs reuse its output. Frames
+        # are encoded one at a time because rounding depends on the batch's size, and a resumed run,
+        # whose cache is empty, must compute the same values.
         def encode(new: NDArray[np.uint8]) -> list[Tensor]:
             return [vision(frame[None])[0] for frame in torch.from_numpy(new)]
 

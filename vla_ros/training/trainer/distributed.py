@@ -14,6 +14,8 @@ T = TypeVar("T")
 
 
 class TrainingGroup(ProcessGroup):
+    """The processes that train one network, and the device of this one."""
+
     def __init__(self, device: str) -> None:
         chosen = choose_device(device)
         super().__init__(device)
@@ -23,12 +25,13 @@ class TrainingGroup(ProcessGroup):
         """Do `work` in the first process. All get its result, or its error."""
         return self.gather(self._attempt(work, self.rank == 0))[0][0]
 
-    def in_turn(self, work: Callable[[], T]) -> T:
-        """Do `work` everywhere, but first once on each machine, which fills its caches."""
+    def once_per_machine_first(self, work: Callable[[], T]) -> T:
+        """Do `work` in one process on each machine, which fills the caches, then in the rest."""
         first = self._attempt(work, self.first_on_machine)
         return (first + self._attempt(work, not self.first_on_machine))[0]
 
     def _attempt(self, work: Callable[[], T], here: bool) -> list[T]:
+        """Return [the result] if `here`, or else []. An error in any process is raised in all."""
         results, failure = [], None
         try:
             results = [work()] if here else []
@@ -43,7 +46,7 @@ class TrainingGroup(ProcessGroup):
             distributed.all_reduce(values)
         return values
 
-    def share(self, network: nn.Module) -> nn.Module:
+    def data_parallel(self, network: nn.Module) -> nn.Module:
         """Return `network` as one whose gradients are the mean over the processes."""
         if self.size == 1:
             return network

@@ -13,8 +13,13 @@ from vla_ros.training.trainer.batches import TrainingBatch
 from vla_ros.training.trainer.distributed import TrainingGroup
 from vla_ros.training.trainer.losses import summed_error
 
-_LEARNING_RATE, _WEIGHT_DECAY = 2e-3, 0.1
+# The peak of the one-cycle schedule.
+_LEARNING_RATE = 2e-3
+_WEIGHT_DECAY = 0.1
+# The weight of the auxiliary loss that ties instructions to places in the image, against 1 for the
+# actions' loss.
 _GROUNDING_WEIGHT = 0.05
+# One batch's loss is noisy, so the reported loss is the mean over this many steps.
 _RECENT_STEPS = 100
 
 
@@ -23,41 +28,43 @@ class Learner:
 
     def __init__(self, network: CompactNetwork, steps: int, group: TrainingGroup) -> None:
         self.network, self._steps, self._group = network, steps, group
-        self._shared = group.share(network)
+        self._parallel_network = group.data_parallel(network)
         self._optimiser = torch.optim.AdamW(
             network.parameters(), _LEARNING_RATE, weight_decay=_WEIGHT_DECAY, fused=True
         )
         self._schedule = self._schedule_after(0)
-        self._recent: deque[Tensor] = deque(maxlen=_RECENT_STEPS)
+        self._recent_losses: deque[Tensor] = deque(maxlen=_RECENT_STEPS)
 
     def _schedule_after(self, step: int) -> OneCycleLR:
         return OneCycleLR(self._optimiser, _LEARNING_RATE, self._steps + 1, last_epoch=step - 1)
 
-    def learn(self, lesson: TrainingBatch) -> None:
-        actions, grounding = self._shared(lesson.batch)
-        loss = summed_error(actions, lesson, self.network) / lesson.valid.sum()
+    def learn(self, example: TrainingBatch) -> None:
+        """Take one optimiser step on a batch that is already on the device."""
+        actions, grounding = self._parallel_network(example.batch)
+        loss = summed_error(actions, example, self.network) / example.valid.sum()
         self._optimiser.zero_grad()
         (loss + _GROUNDING_WEIGHT * grounding).backward()  # type: ignore[no-untyped-call, unused-ignore]
         torch.nn.utils.clip_grad_norm_(self.network.parameters(), 1.0)
         self._optimiser.step()
         self._schedule.step()
-        self._recent.append(self._group.sum(loss.detach() / self._group.size))
+        self._recent_losses.append(self._group.sum(loss.detach() / self._group.size))
 
     @property
     def loss(self) -> float:
         """The mean over the last 100 steps."""
-        return float(torch.stack(list(self._recent)).mean())
+        return float(torch.stack(list(self._recent_losses)).mean())
 
     @property
     def learning_rate(self) -> float:
         return float(self._schedule.get_last_lr()[0])
 
     def state(self) -> dict[str, Tensor]:
+        """Return what `restore` needs: the weights, the optimiser's moments and recent losses."""
         tensors = {f"network/{name}": value for name, value in self.network.state_dict().items()}
         for name, parameter in self.network.named_parameters():
             for key, value in self._optimiser.state[parameter].items():
                 tensors[f"optimiser/{name}/{key}"] = value
-        return tensors | {"recent_losses": torch.stack(list(self._recent))}
+        return tensors | {"recent_losses": torch.stack(list(self._recent_losses))}
 
     def restore(self, tensors: Mapping[str, Tensor], step: int) -> None:
         """Go on from the `state` after `step` steps."""
@@ -70,7 +77,7 @@ class Learner:
         try:
             self.network.load_state_dict(groups["network"])
             self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": moments})
-            self._recent.extend(tensors["recent_losses"].to(self._group.device))
+            self._recent_losses.extend(tensors["recent_losses"].to(self._group.device))
         except (KeyError, RuntimeError) as error:
             raise CheckpointError(
                 f"The unfinished run does not fit this network ({error}). "

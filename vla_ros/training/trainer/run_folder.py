@@ -22,10 +22,11 @@ from vla_ros.policies.compact.policy import write_checkpoint
 from vla_ros.schema import Schema, differences, explain
 
 RESUME_FILE = "resume.safetensors"
+# The subfolder in which files are written before they are renamed into place.
 _SCRATCH = ".unfinished"
 
 
-class Record(Schema):
+class RunRecord(Schema):
     """What a run was given, and how far it came. It is JSON in the resume file's header."""
 
     version: Literal[1] = 1
@@ -35,19 +36,24 @@ class Record(Schema):
 
 
 @dataclass(frozen=True)
-class Saved:
-    record: Record
+class SavedRun:
+    """The resume file's contents. `tensors` is `Learner.state`, or empty before the first save."""
+
+    record: RunRecord
     tensors: dict[str, Tensor]
 
 
 class RunFolder(ExitStack):
-    """Every file appears whole or not at all, whenever the process or the machine stops."""
+    """Saves and resumes a run in its output folder, and writes the final checkpoint there.
+
+    Every file appears whole or not at all, whenever the process or the machine stops.
+    """
 
     def __init__(self, path: Path) -> None:
         super().__init__()
         self.path, self._scratch = path, path / _SCRATCH
 
-    def read(self) -> Saved | None:
+    def read(self) -> SavedRun | None:
         """Return the unfinished run, or None if the folder is new or empty. Refuse any other."""
         file = self.path / RESUME_FILE
         if not file.is_file():
@@ -56,16 +62,16 @@ class RunFolder(ExitStack):
             return None
         try:
             with safe_open(file, "pt") as opened:  # type: ignore[no-untyped-call, unused-ignore]
-                record = Record.model_validate_json((opened.metadata() or {}).get("record", ""))
+                record = RunRecord.model_validate_json((opened.metadata() or {}).get("record", ""))
                 names = opened.keys()
-                return Saved(record, {name: opened.get_tensor(name).clone() for name in names})
+                return SavedRun(record, {name: opened.get_tensor(name).clone() for name in names})
         except (SafetensorError, ValidationError) as error:
             problem = explain(error) if isinstance(error, ValidationError) else error
             raise CheckpointError(
                 f"Cannot resume from {file}: {problem}. Give a new folder as --out."
             ) from error
 
-    def claim(self) -> Saved | None:
+    def lock_and_read(self) -> SavedRun | None:
         """As `read`, and keep other runs out until this one ends."""
         self._scratch.mkdir(parents=True, exist_ok=True)
         lock = self.enter_context((self._scratch / "lock").open("w"))
@@ -78,13 +84,14 @@ class RunFolder(ExitStack):
             ) from None
         return self.read()
 
-    def save(self, record: Record, tensors: Mapping[str, Tensor]) -> None:
+    def save(self, record: RunRecord, tensors: Mapping[str, Tensor]) -> None:
         on_host = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
         draft = self._scratch / RESUME_FILE
         draft.write_bytes(save(on_host, {"record": record.model_dump_json()}))
         self._publish(draft)
 
     def finish(self, contract: Contract, network: CompactNetwork) -> None:
+        """Write the checkpoint, and remove the resume file, which marks the run as finished."""
         draft = self._scratch / "checkpoint"
         draft.mkdir(exist_ok=True)
         write_checkpoint(draft, contract, network)
@@ -101,6 +108,7 @@ class RunFolder(ExitStack):
         _sync(self.path)
 
     def check_same(self, what: str, earlier: Mapping[str, Any], now: Mapping[str, Any]) -> None:
+        """Raise CheckpointError if the unfinished run had other settings or data than this one."""
         lines = [f"  {key} was {a}, and is now {b}" for key, a, b in json_differences(earlier, now)]
         if lines:
             raise CheckpointError(

@@ -20,24 +20,31 @@ from vla_ros.policies.compact.vision import resolve_vision_encoder
 from vla_ros.schema import explaining
 from vla_ros.training.loader.dataset import FrameSkipDataset
 from vla_ros.training.trainer.distributed import TrainingGroup
-from vla_ros.training.trainer.fitting import Fitting, Plan
-from vla_ros.training.trainer.run_folder import Record, RunFolder, Saved, json_differences
+from vla_ros.training.trainer.run_folder import RunFolder, RunRecord, SavedRun, json_differences
+from vla_ros.training.trainer.training_loop import TrainingLoop, TrainingPlan
 
 _log = logging.getLogger(__name__)
 # What the dataset is given unless the caller says otherwise. The history, decision and action
 # skips are not here, because a config may set them: see Sampling.for_new_contract.
 DATASET_DEFAULTS: dict[str, Any] = {"image_size": 96, "sample_skip": 2, "jitter": 0.0, "keep": 1.0}
+# The default side in pixels with a pretrained vision encoder: the usual size of their inputs.
 _PRETRAINED_IMAGE_SIZE = 224
-_MAX_DEFAULT_VALIDATION = 40
+# By default a tenth of the episodes is held out, but no more than this many.
+_MAX_DEFAULT_VALIDATION_EPISODES = 40
+# How many samples are hashed to recognise a dataset. Hashing all would read every frame.
 _FINGERPRINT_SAMPLES = 64
 
 
 @dataclass(frozen=True)
 class TrainingResult:
-    """Losses are mean L1 errors in standardised actions, and `loss` is over the last 100 steps.
+    """What a finished run reports.
 
-    `episodes` and `samples` count all that were read, those held out too. `samples_per_s` is of
-    the optimiser steps and their loading, in all processes together.
+    Attributes:
+        episodes, samples: All that were read, those held out too.
+        loss: The mean L1 error in standardised actions, over the last 100 steps.
+        samples_per_s: Of the optimiser steps and their loading, in all processes together.
+        validation_loss: The same error on the held-out episodes, or None if there are none.
+        hold_still_loss: That of a policy that does not move, on the same episodes.
     """
 
     episodes: int
@@ -73,7 +80,7 @@ def train(
     if config is not None and not isinstance(config, Config):
         config = load_config(config)
     with explaining("Bad setting for training"):
-        plan = Plan(
+        plan = TrainingPlan(
             steps=steps, seed=seed, batch_size=batch_size, workers=workers, save_every=save_every
         )
     group = TrainingGroup(device or (config.device if config else "auto"))
@@ -92,7 +99,7 @@ def train(
     given |= plan.model_dump(exclude={"workers", "save_every"}) | options
     settings = json.loads(json.dumps(given, default=str))
 
-    def prepare() -> tuple[Fitting, Contract, dict[str, Any]]:
+    def prepare() -> tuple[TrainingLoop, Contract, dict[str, Any]]:
         encoders = {"text": DEFAULT_ENCODER}
         if vision_encoder:
             encoders["vision"] = resolve_vision_encoder(vision_encoder)
@@ -111,7 +118,7 @@ def train(
             "fingerprint": _fingerprint(dataset),
             "contract": contract.model_dump(mode="json"),
         }
-        return Fitting(training, held_out, contract, plan, group), contract, data
+        return TrainingLoop(training, held_out, contract, plan, group), contract, data
 
     with RunFolder(Path(out).expanduser()) as folder:
         if earlier := group.on_main(folder.read):  # before the recordings, which are slow to read
@@ -119,19 +126,19 @@ def train(
             if "sensors" not in options and not earlier.record.data["contract"].get("sensors"):
                 options["sensors"] = ()
                 _warn_of_unread_sensors(config)
-        fitting, contract, data = group.in_turn(prepare)
-        record = Record(settings=settings, data=data)
+        loop, contract, data = group.once_per_machine_first(prepare)
+        record = RunRecord(settings=settings, data=data)
         _check_agreement(group.gather(record))
-        saved = group.on_main(lambda: _begin(folder, record))
-        figures: dict[str, Any] = fitting.run(saved, folder, bars)
-        group.on_main(lambda: folder.finish(contract, fitting.network))
+        saved = group.on_main(lambda: _start_or_resume(folder, record))
+        figures: dict[str, Any] = loop.run(saved, folder, bars)
+        group.on_main(lambda: folder.finish(contract, loop.network))
     del figures["learning_rate"]
     counts = {key: data[key] for key in ("episodes", "samples", "validation_episodes")}
     return TrainingResult(steps=steps, **counts, **figures)
 
 
 def _warn_of_unread_sensors(config: Config | None) -> None:
-    """Release 0.1.0 read only the first arm's force, and a run keeps the inputs that it began with."""
+    """Warn that a resumed run, which keeps the inputs that it began with, leaves sensors out."""
     if names := [name for name in (config.all_sensors if config else ()) if name != FORCE]:
         _log.warning(
             "This run began without %s, and goes on so. To train with every sensor, give a new "
@@ -143,8 +150,9 @@ def _warn_of_unread_sensors(config: Config | None) -> None:
 def _split(
     dataset: FrameSkipDataset, validation: float | None
 ) -> tuple[FrameSkipDataset, FrameSkipDataset | None]:
+    """Return the training set and the held-out set. `validation` is a count or a share."""
     if validation is None:
-        validation = min(len(dataset.episodes) // 10, _MAX_DEFAULT_VALIDATION)
+        validation = min(len(dataset.episodes) // 10, _MAX_DEFAULT_VALIDATION_EPISODES)
     if validation == 0:
         return dataset, None
     return dataset.split(validation=int(validation) if validation % 1 == 0 else validation)
@@ -162,7 +170,7 @@ def _check_cameras(contract: Contract) -> None:
 
 
 def _warn_of_deployment(contract: Contract, config: Config | None, texts: Sequence[str]) -> None:
-    """Say before the hours of training what would otherwise show only after them."""
+    """Warn now, and not after hours of training, of what would keep the checkpoint off a robot."""
     if contract.action.space == "undeclared":
         _log.warning(
             "This checkpoint cannot be deployed or evaluated, because nothing says which robot "
@@ -181,7 +189,10 @@ def _warn_of_deployment(contract: Contract, config: Config | None, texts: Sequen
 
 
 def _fingerprint(dataset: FrameSkipDataset) -> str:
-    """Tell recordings apart by content, so that they may move. Statistics cover the other rows."""
+    """Return a hash of some samples, which recognises the recordings even if they have moved.
+
+    A change in the other samples shows in the contract's statistics, which are compared too.
+    """
     digest = hashlib.sha256(json.dumps(sorted(dataset.instructions)).encode())
     for index in np.linspace(0, len(dataset) - 1, _FINGERPRINT_SAMPLES).astype(int).tolist():
         sample = dataset[index]
@@ -190,7 +201,8 @@ def _fingerprint(dataset: FrameSkipDataset) -> str:
     return digest.hexdigest()[:16]
 
 
-def _check_agreement(records: list[Record]) -> None:
+def _check_agreement(records: list[RunRecord]) -> None:
+    """Raise RecordingError unless every process has the same settings and data."""
     for rank, record in enumerate(records):
         for key, first, other in json_differences(records[0].model_dump(), record.model_dump()):
             raise RecordingError(
@@ -199,18 +211,23 @@ def _check_agreement(records: list[Record]) -> None:
             )
 
 
-def _begin(folder: RunFolder, record: Record) -> Saved:
-    saved = folder.claim()
+def _start_or_resume(folder: RunFolder, record: RunRecord) -> SavedRun:
+    saved = folder.lock_and_read()
     if saved is None:
         folder.save(record, {})
-        return Saved(record, {})
+        return SavedRun(record, {})
     folder.check_same("settings", saved.record.settings, record.settings)
-    folder.check_same("data", _unsigned(saved.record.data), _unsigned(record.data))
+    folder.check_same(
+        "data", _without_force_sign(saved.record.data), _without_force_sign(record.data)
+    )
     return saved
 
 
-def _unsigned(data: dict[str, Any]) -> dict[str, Any]:
-    """A stored run may lack `force.acts_on`. A real change of sign shows in the statistics."""
+def _without_force_sign(data: dict[str, Any]) -> dict[str, Any]:
+    """Return a run's `data` with `force.acts_on` cleared, for comparing it with another's.
+
+    A stored run may lack that key. A real change of sign still shows in the statistics.
+    """
     contract = data["contract"]
     force = contract.get("force") and contract["force"] | {"acts_on": None}
     return data | {"contract": contract | {"force": force}}

@@ -17,17 +17,22 @@ from vla_ros.schema import explaining
 from vla_ros.training.loader.settings import CLOSURE, Settings, arms_of
 
 _SPACES = [s for s in get_args(Action.model_fields["space"].annotation) if s != "undeclared"]
-_MAX_NAMES = 64
-# By the width of a Cartesian action.
+# The most joint names that a contract accepts.
+_MAX_COLUMNS = 64
+# The gripper columns of a Cartesian action, by its width: six values an arm, then its gripper.
 _CARTESIAN_GRIPPERS = {6: (), 7: (6,), 12: (), 14: (6, 13)}
 
 
 @dataclass(frozen=True)
 class Part:
-    """The state or the actions. `grippers` and `angles` count among the chosen `columns`.
+    """How to take either the state or the actions from a table's columns.
 
-    `ranges` has each gripper's open and closed values: as stored, and as served. `angles` are
-    stored in degrees.
+    Attributes:
+        names: The name of each chosen column.
+        columns: The table's columns that are chosen, in the contract's order.
+        grippers: Which of the chosen columns are grippers.
+        ranges: For each gripper, its open and closed values in the table, and in the contract.
+        angles: Which of the chosen columns are stored in degrees.
     """
 
     names: tuple[str, ...]
@@ -36,7 +41,8 @@ class Part:
     ranges: tuple[tuple[Gripper, Gripper], ...] = ()
     angles: tuple[int, ...] = ()
 
-    def served(self, stored: Values) -> Values:
+    def converted(self, stored: Values) -> Values:
+        """Return the chosen columns of `stored`, (T, table's columns), in the contract's units."""
         values = stored[:, self.columns]
         values[:, self.angles] = np.radians(values[:, self.angles])
         for column, (source, to) in zip(self.grippers, self.ranges, strict=False):
@@ -47,7 +53,13 @@ class Part:
 
 @dataclass(frozen=True)
 class Columns:
-    """`action` is the convention of one served row. It names joints if `robot_known`."""
+    """How a table's columns become a contract's state and actions.
+
+    Attributes:
+        action: The convention of one converted action row.
+        robot_known: Whether a config or an export says which robot it is. Only then does `action`
+            name joints.
+    """
 
     state: Part
     actions: Part
@@ -56,20 +68,25 @@ class Columns:
 
 
 def plan_columns(table: Table, config: Config | None, settings: Settings) -> Columns:
+    """Decide what each of a table's columns means, or raise an error that says what is missing.
+
+    With a config, columns are matched to its joints. Without one, an export's own contract says
+    what they are, and any other table's columns are taken as they are stored.
+    """
     if not table.action_names:
         raise RecordingError(f"{table.path} has no actions, so there is nothing to learn from it.")
     if table.contract and settings.degrees:
         raise ConfigError(f"{table.path} was exported in radians. Leave `degrees` out.")
-    action, given = _convention(table, settings), None
+    action, given_range = _convention(table, settings), None
     if settings.gripper_range:
         with explaining("Bad gripper_range"):
-            given = Gripper(open=settings.gripper_range[0], closed=settings.gripper_range[1])
+            given_range = Gripper(open=settings.gripper_range[0], closed=settings.gripper_range[1])
     if config:
-        columns = _for_config(table, config, action, given)
+        columns = _for_config(table, config, action, given_range)
     elif table.contract:
-        columns = _of_export(table, action, given)
+        columns = _of_export(table, action, given_range)
     else:
-        columns = _as_stored(table, action, given)
+        columns = _as_stored(table, action, given_range)
     if not settings.degrees:
         return columns
     state, actions = _not_grippers(columns.state), _not_grippers(columns.actions)
@@ -83,6 +100,7 @@ def plan_columns(table: Table, config: Config | None, settings: Settings) -> Col
 
 
 def _convention(table: Table, settings: Settings) -> Action:
+    """Return the table's action convention: its own, the settings', or else absolute joints."""
     space: Any = settings.action_space
     if space and space not in _SPACES:
         raise ConfigError(f"There is no action_space {space!r}. {suggest(space, _SPACES)}")
@@ -103,19 +121,23 @@ def _convention(table: Table, settings: Settings) -> Action:
     )
 
 
-def _for_config(table: Table, config: Config, action: Action, given: Gripper | None) -> Columns:
-    joints, fingers = config.joints, [gripper.joint for gripper in config.grippers]
-    places = tuple(map(joints.index, fingers))
+def _for_config(
+    table: Table, config: Config, action: Action, given_range: Gripper | None
+) -> Columns:
+    """Match the columns to a robot's joints. `given_range` is the setting `gripper_range`."""
+    joints, gripper_joints = config.joints, [gripper.joint for gripper in config.grippers]
+    gripper_indices = tuple(map(joints.index, gripper_joints))
     of_state = f"The state of {table.path}"
     state = _columns_of(config, table.state_names, table.state_grippers, of_state)
-    served = action.with_arms(arms_of(config))
+    converted = action.with_arms(arms_of(config))
 
     names, of_action = table.action_names, f"The action of {table.path}"
     if action.cartesian:
-        if len(names) != served.dimensions:
+        if len(names) != converted.dimensions:
             raise ConfigError(
-                f"{of_action} has {len(names)} columns, but {action.space} has {served.dimensions} "
-                "on this robot: six for each arm, then its gripper. Check action_space."
+                f"{of_action} has {len(names)} columns, but {action.space} has "
+                f"{converted.dimensions} on this robot: six for each arm, then its gripper. "
+                "Check action_space."
             )
         actions = list(range(len(names)))
     elif len(names) == len(table.state_names) and only_numbered(names, table.action_grippers):
@@ -123,19 +145,30 @@ def _for_config(table: Table, config: Config, action: Action, given: Gripper | N
     else:
         actions = _columns_of(config, names, table.action_grippers, of_action)
 
-    # An export's ranges go for its state too. robomimic's are those of the command alone.
+    # An export's gripper ranges apply to its state too. robomimic's apply only to the actions.
     stated = dict(zip(table.action_grippers, _grippers(action), strict=False))
-    exported, moved = stated if table.contract else {}, gripper_columns(served)
-    given_for_state = None if action.cartesian else given
+    exported, action_grippers = stated if table.contract else {}, gripper_columns(converted)
+    given_state_range = None if action.cartesian else given_range
     state_ranges, action_ranges = [], []
-    for driver, held, commanded in zip(config.grippers, places, moved, strict=True):
-        ours = Gripper(open=driver.open, closed=driver.closed)
-        state_ranges.append((given_for_state or exported.get(state[held], ours), ours))
-        action_ranges.append((given or stated.get(actions[commanded], ours), CLOSURE))
+    for driver, state_gripper, action_gripper in zip(
+        config.grippers, gripper_indices, action_grippers, strict=True
+    ):
+        driver_range = Gripper(open=driver.open, closed=driver.closed)
+        state_ranges.append(
+            (given_state_range or exported.get(state[state_gripper], driver_range), driver_range)
+        )
+        action_ranges.append(
+            (given_range or stated.get(actions[action_gripper], driver_range), CLOSURE)
+        )
     return Columns(
-        Part(joints, tuple(state), places, tuple(state_ranges)),
-        Part(names if action.cartesian else joints, tuple(actions), moved, tuple(action_ranges)),
-        served,
+        Part(joints, tuple(state), gripper_indices, tuple(state_ranges)),
+        Part(
+            names if action.cartesian else joints,
+            tuple(actions),
+            action_grippers,
+            tuple(action_ranges),
+        ),
+        converted,
         robot_known=True,
     )
 
@@ -144,59 +177,68 @@ def _columns_of(
     config: Config, names: Sequence[str], grippers: Sequence[int], what: str
 ) -> list[int]:
     """Return the column of each of the robot's joints, or raise ConfigError about `what`."""
-    joints, fingers = config.joints, [gripper.joint for gripper in config.grippers]
-    found = match_columns(names, joints, column_grippers=grippers, joint_grippers=fingers)
+    joints, gripper_joints = config.joints, [gripper.joint for gripper in config.grippers]
+    found = match_columns(names, joints, column_grippers=grippers, joint_grippers=gripper_joints)
     if len(found) == len(joints):
         return [found[joint] for joint in joints]
     lacking = next(joint for joint in joints if joint not in found)
-    places = [joints.index(finger) for finger in fingers]
+    gripper_indices = [joints.index(gripper_joint) for gripper_joint in gripper_joints]
     problem = f"has no column for the joint '{lacking}'; it has {list(names)}"
     if only_numbered(names, grippers) and len(names) != len(joints):
         problem = (
             f"has {len(names)} columns with no joint names, but the config has {len(joints)} "
             f"joints ({', '.join(joints)})"
         )
-    elif only_numbered(names, grippers) and grippers and list(grippers) != places:
+    elif only_numbered(names, grippers) and grippers and list(grippers) != gripper_indices:
         problem = (
-            f"has grippers in the columns {list(grippers)}, but the config has them in {places}, "
-            "counting from 0"
+            f"has grippers in the columns {list(grippers)}, but the config has them in "
+            f"{gripper_indices}, counting from 0"
         )
     raise ConfigError(f"{what} {problem}. Give the config of the robot that recorded it, or none.")
 
 
-def _of_export(table: Table, action: Action, given: Gripper | None) -> Columns:
-    names, places, drivers = table.state_names, gripper_columns(action), _grippers(action)
-    state = Part(names, tuple(range(len(names))), places, tuple((given or d, d) for d in drivers))
-    served = action.with_arms((arm.joints, arm.gripper and CLOSURE) for arm in action.arms)
-    actions = replace(state, ranges=tuple((given or driver, CLOSURE) for driver in drivers))
-    return Columns(state, actions, served, robot_known=True)
+def _of_export(table: Table, action: Action, given_range: Gripper | None) -> Columns:
+    names, gripper_indices, drivers = table.state_names, gripper_columns(action), _grippers(action)
+    state = Part(
+        names,
+        tuple(range(len(names))),
+        gripper_indices,
+        tuple((given_range or d, d) for d in drivers),
+    )
+    converted = action.with_arms((arm.joints, arm.gripper and CLOSURE) for arm in action.arms)
+    actions = replace(state, ranges=tuple((given_range or driver, CLOSURE) for driver in drivers))
+    return Columns(state, actions, converted, robot_known=True)
 
 
-def _as_stored(table: Table, action: Action, given: Gripper | None) -> Columns:
+def _as_stored(table: Table, action: Action, given_range: Gripper | None) -> Columns:
     for what, names in (("state", table.state_names), ("action", table.action_names)):
-        if len(names) > _MAX_NAMES:
+        if len(names) > _MAX_COLUMNS:
             raise RecordingError(
                 f"The {what} of {table.path} has {len(names)} columns; a contract may have "
-                f"{_MAX_NAMES}. Give a config, which chooses its joints by name."
+                f"{_MAX_COLUMNS}. Give a config, which chooses its joints by name."
             )
-    width, moved, held = len(table.action_names), table.action_grippers, table.state_grippers
+    width = len(table.action_names)
+    action_grippers, state_grippers = table.action_grippers, table.state_grippers
     if action.cartesian:
         if width not in _CARTESIAN_GRIPPERS:
             raise ConfigError(
                 f"The action of {table.path} has {width} columns, but {action.space} has six for "
                 "each arm, then its gripper if it has one. Check action_space."
             )
-        moved = _CARTESIAN_GRIPPERS[width]
-    elif given and not moved:
-        moved = (width - 1,)
-    if not held and not action.cartesian and len(table.state_names) == width:
-        held = moved
+        action_grippers = _CARTESIAN_GRIPPERS[width]
+    elif given_range and not action_grippers:
+        action_grippers = (width - 1,)
+    if not state_grippers and not action.cartesian and len(table.state_names) == width:
+        state_grippers = action_grippers
 
     def part(names: tuple[str, ...], grippers: tuple[int, ...]) -> Part:
-        ranges = ((given, CLOSURE),) * len(grippers) if given else ()
+        ranges = ((given_range, CLOSURE),) * len(grippers) if given_range else ()
         return Part(names, tuple(range(len(names))), grippers, ranges)
 
-    state, actions = part(table.state_names, held), part(table.action_names, moved)
+    state, actions = (
+        part(table.state_names, state_grippers),
+        part(table.action_names, action_grippers),
+    )
     # A Cartesian gripper command is on a scale of its own.
     return Columns(replace(state, ranges=()) if action.cartesian else state, actions, action, False)
 

@@ -10,10 +10,19 @@ from vla_ros.recordings.datasets.table import Values
 from vla_ros.training.loader.settings import CLOSURE
 from vla_ros.training.loader.tables.columns import Columns, Part
 
-# A leader arm reaches a little further than its follower. These are shares of the range.
-_JOINT_MARGIN, _GRIPPER_MARGIN = 0.25, 0.5
-_MAX_USUAL_LEAD_RAD = 0.5
-_MAX_RAD_PER_S, _MAX_M_PER_S, _MAX_REACH_M = 30.0, 6.0, 5.0
+# How far beyond its limits a joint's value may be, as a share of its range. In teleoperation the
+# leader arm reaches a little further than its follower.
+_JOINT_MARGIN = 0.25
+# The same for a gripper, as a share of its stroke.
+_GRIPPER_MARGIN = 0.5
+# An arm follows its targets closely. Actions that are usually further than this from the state are
+# not absolute joint positions.
+_MAX_MEDIAN_GAP_RAD = 0.5
+# These three are far above what an arm does in a demonstration, so that only wrong units or a wrong
+# action space exceed them.
+_MAX_RAD_PER_S = 30.0
+_MAX_M_PER_S = 6.0
+_MAX_REACH_M = 5.0
 _CHECK_SPACE = "Check action_space, and whether the dataset is in other units."
 
 Limits = dict[str, tuple[float, float]]
@@ -32,7 +41,16 @@ def joint_limits(config: Config | None) -> Limits:
 def check_values(
     state: Values, actions: Values, columns: Columns, limits: Limits, fps: float, where: str
 ) -> None:
-    """`state` and `actions` are the finite rows, as served."""
+    """Raise ConfigError if an episode's values contradict their declared units or action space.
+
+    Args:
+        state: The finite rows, (T, joints), already converted to the contract's units.
+        actions: The same rows' actions, (T, D), converted too.
+        columns: What those columns are declared to be.
+        limits: Each joint's lowest and highest position. If empty, only grippers are checked.
+        fps: The table's rows a second, which turns a bound on speed into one on a delta.
+        where: Names the episode in the error.
+    """
     action = columns.action
     _check_joints(state, columns.state, limits, f"{where} has the state")
     if action.space == "joint_absolute":
@@ -42,24 +60,27 @@ def check_values(
     if not limits:
         return
 
-    moving = np.setdiff1d(np.arange(actions.shape[1]), columns.actions.grippers)
-    names, values = [columns.actions.names[column] for column in moving], actions[:, moving]
+    arm_columns = np.setdiff1d(np.arange(actions.shape[1]), columns.actions.grippers)
+    names, values = (
+        [columns.actions.names[column] for column in arm_columns],
+        actions[:, arm_columns],
+    )
     if action.space == "joint_absolute":
-        leads = np.median(np.abs(values - state[:, moving]), axis=0)
-        for column in np.flatnonzero(leads > _MAX_USUAL_LEAD_RAD):
+        gaps_rad = np.median(np.abs(values - state[:, arm_columns]), axis=0)
+        for column in np.flatnonzero(gaps_rad > _MAX_MEDIAN_GAP_RAD):
             raise ConfigError(
-                f"{where} has actions of {names[column]} that are mostly {leads[column]:.2f} rad "
-                "from its state, so they are not its targets. Give action_space: joint_delta, "
+                f"{where} has actions of {names[column]} that are mostly {gaps_rad[column]:.2f} "
+                "rad from its state, so they are not its targets. Give action_space: joint_delta, "
                 "joint_velocity, cartesian_delta or cartesian_absolute."
             )
         return
-    scales = np.full(len(moving), action.scale)
-    bounds: NDArray[np.float64] = np.full(len(moving), _MAX_RAD_PER_S)
+    scales = np.full(len(arm_columns), action.scale)
+    bounds: NDArray[np.float64] = np.full(len(arm_columns), _MAX_RAD_PER_S)
     if action.cartesian:
-        turns = np.arange(len(moving)) % 6 >= 3
-        scales[turns], bounds[~turns] = action.rotation_scale, _MAX_M_PER_S
+        is_rotation = np.arange(len(arm_columns)) % 6 >= 3
+        scales[is_rotation], bounds[~is_rotation] = action.rotation_scale, _MAX_M_PER_S
         if action.space == "cartesian_absolute":
-            bounds = np.where(turns, 4 * np.pi, _MAX_REACH_M)
+            bounds = np.where(is_rotation, 4 * np.pi, _MAX_REACH_M)
     if action.space.endswith("delta"):
         bounds /= fps
     # Not the maximum: one glitch of a tracker says nothing of the units.
@@ -77,18 +98,18 @@ def _check_joints(values: Values, part: Part, limits: Limits, what: str) -> None
         if name in limits:
             low, high = limits[name]
             if (value := _outside(values[:, column], low, high, _JOINT_MARGIN)) is not None:
-                cure = "If the dataset is in degrees, give degrees=True (--degrees). Otherwise"
+                remedy = "If the dataset is in degrees, give degrees=True (--degrees). Otherwise"
                 if part.angles:
-                    cure = "That is after converting degrees, so"
+                    remedy = "That is after converting degrees, so"
                 raise ConfigError(
                     f"{what} {value:.4g} for {name}, far outside its limits of {low:.3g} to "
-                    f"{high:.3g}. {cure} check that the config is this robot's."
+                    f"{high:.3g}. {remedy} check that the config is this robot's."
                 )
 
 
 def _check_grippers(values: Values, part: Part, what: str) -> None:
-    for column, (stored, served) in zip(part.grippers, part.ranges, strict=False):
-        closure = _outside(convert(values[:, column], served, CLOSURE), 0, 1, _GRIPPER_MARGIN)
+    for column, (stored, converted) in zip(part.grippers, part.ranges, strict=False):
+        closure = _outside(convert(values[:, column], converted, CLOSURE), 0, 1, _GRIPPER_MARGIN)
         if closure is not None:
             raise ConfigError(
                 f"{what} {float(convert(np.array(closure), CLOSURE, stored)):.4g} for "

@@ -15,7 +15,7 @@ from vla_ros.recordings.datasets.table import Values
 from vla_ros.timeline import Frame
 from vla_ros.timeline.slots import choose_slots, history_aims, nearest
 from vla_ros.training.loader.episode import AddFrame, Episode
-from vla_ros.training.loader.tables.chunks import Places, aligned_chunks
+from vla_ros.training.loader.tables.chunks import Indices, aligned_chunks
 from vla_ros.training.loader.tables.columns import Columns
 from vla_ros.training.loader.tables.plausibility import Limits, check_values
 from vla_ros.training.loader.tables.sensors import window_reader
@@ -26,45 +26,64 @@ _MAX_VALUE = 1e30
 
 @dataclass(frozen=True)
 class TableRows:
-    """`rows_in_a_frame` is the table's rate over the contract's. Of `instructions`, the first
-    overrides the table's, and the second stands in where it has none."""
+    """Turns a table's episodes into the loader's rows.
+
+    Attributes:
+        limits: The joints' position limits, against which the values are checked.
+        fps: The table's rows a second.
+        rows_per_frame: The table's rate divided by the contract's.
+        action_offset: How many rows after a frame its chunk begins.
+        instructions: A text that overrides the table's, and one for rows that have none. Either may
+            be empty.
+    """
 
     table: datasets.Table
     contract: Contract
     columns: Columns
     limits: Limits
     fps: float
-    rows_in_a_frame: Fraction
+    rows_per_frame: Fraction
     action_offset: int
     instructions: tuple[str, str]
 
     def read(
         self, episode: datasets.Episode, add_frame: AddFrame, warn: Callable[[str], None]
     ) -> Iterator[Episode]:
+        """Yield the episode as the loader's rows, or nothing if none of its rows is usable.
+
+        Rows that are not finite, or that only repeat the one before, count as lost.
+
+        Args:
+            episode: One of the table's episodes.
+            add_frame: Stores an image in the cache, and returns its number.
+            warn: Is called with each warning.
+        """
         contract, columns = self.contract, self.columns
         state, commands = episode.state, episode.actions
-        state, commands = columns.state.served(state), columns.actions.served(commands)
+        state, commands = columns.state.converted(state), columns.actions.converted(commands)
         readings = [episode.readings(sensor) for sensor in contract.all_sensors]
-        seen = np.all([_finite(values) for values in (state, *readings)], axis=0)
-        commanded, fresh = _finite(commands), ~episode.repeated
-        if faulty := np.count_nonzero(~(seen & commanded)):
+        observed = np.all([_finite(values) for values in (state, *readings)], axis=0)
+        commanded, not_repeated = _finite(commands), ~episode.repeated
+        if faulty := np.count_nonzero(~(observed & commanded)):
             warn(f"{faulty} rows of {episode.name} are not finite, and count as lost")
-        seen, commanded = seen & fresh, commanded & fresh
-        if not (whole := seen & commanded).any():
+        observed, commanded = observed & not_repeated, commanded & not_repeated
+        if not (complete := observed & commanded).any():
             return
         where = f"{episode.name} of {self.table.path}"
-        check_values(state[whole], commands[whole], columns, self.limits, self.fps, where)
+        check_values(state[complete], commands[complete], columns, self.limits, self.fps, where)
 
-        places = self._places(episode, where)
-        stamps_ns = [self._stamp_ns(place) for place in places[seen].tolist()]
-        state, commands = state[seen], commands[commanded]
-        actions, valid, own = self._chunks(commands, places[commanded], places[seen], state)
-        slots, windows, mask = self._history(stamps_ns, [values[seen] for values in readings])
+        row_times = self._row_times(episode, where)
+        stamps_ns = [self._stamp_ns(row_time) for row_time in row_times[observed].tolist()]
+        state, commands = state[observed], commands[commanded]
+        actions, valid, own_rows = self._chunks(
+            commands, row_times[commanded], row_times[observed], state
+        )
+        slots, windows, mask = self._history(stamps_ns, [values[observed] for values in readings])
         frames = np.zeros((len(stamps_ns), len(contract.cameras)), np.int64)
         for number, camera in enumerate(contract.cameras if valid[:, 0].any() else ()):
-            frames[:, number] = _add_frames(episode, camera, seen, add_frame)
+            frames[:, number] = _add_frames(episode, camera, observed, add_frame)
         override, fallback = self.instructions
-        texts = zip(episode.instructions, seen, strict=True)
+        texts = zip(episode.instructions, observed, strict=True)
         yield Episode(
             name=episode.name,
             stamps_ns=np.array(stamps_ns),
@@ -75,12 +94,12 @@ class TableRows:
             mask=mask,
             actions=actions,
             valid=valid,
-            commands=own,
+            commands=own_rows,
             grippers=columns.actions.grippers,
         )
 
-    def _places(self, episode: datasets.Episode, where: str) -> Places:
-        """Return each row's place in the table's periods. Deleted rows leave gaps."""
+    def _row_times(self, episode: datasets.Episode, where: str) -> Indices:
+        """Return each row's time in whole periods of the table, (T,). Deleted rows leave gaps."""
         times_s = episode.times_s
         if times_s is None or len(times_s) < 2:
             return np.arange(episode.length)
@@ -90,30 +109,34 @@ class TableRows:
                 f"The timestamps of {where} are {usual / self.fps:.3g} s apart, but its fps is "
                 f"{self.fps:g}. Correct fps in meta/info.json."
             )
-        # An interval up to this long is a late row, which a short one makes up for.
+        # An interval under 1.75 periods means a late row, not a lost one, and counts as one period.
         return np.cumsum([0, *np.maximum(np.floor(periods + 0.25), 1)]).astype(np.int64)
 
-    def _stamp_ns(self, place: int) -> int:
-        """Counting in the contract's periods keeps rows exactly on the edges of force windows."""
-        return int(place * self.contract.frame_period_ns / self.rows_in_a_frame)
+    def _stamp_ns(self, row_time: int) -> int:
+        """Return the stamp of a time that is given in the table's periods.
+
+        It is computed from the contract's period, so that rows fall exactly on the edges of force
+        windows.
+        """
+        return int(row_time * self.contract.frame_period_ns / self.rows_per_frame)
 
     def _chunks(
-        self, commands: Values, commanded: Places, seen: Places, state: Values
+        self, commands: Values, commanded: Indices, observed: Indices, state: Values
     ) -> tuple[Values, NDArray[np.bool_], Values]:
         """Return the chunks, which of their steps are valid, and each frame's own action row."""
-        served, grippers = self.contract.action, self.columns.actions.grippers
-        starts = seen + self.action_offset
-        stored = self.columns.action.model_copy(update={"chunk_length": served.chunk_length})
-        span = self.rows_in_a_frame * self.contract.action_skip
+        wanted, grippers = self.contract.action, self.columns.actions.grippers
+        starts = observed + self.action_offset
+        stored = self.columns.action.model_copy(update={"chunk_length": wanted.chunk_length})
+        span = self.rows_per_frame * self.contract.action_skip
         actions, valid = aligned_chunks(commands, commanded, starts, span, stored, grippers)
-        if stored.space == "joint_absolute" and served.space == "joint_delta":
+        if stored.space == "joint_absolute" and wanted.space == "joint_delta":
             arms = np.setdiff1d(np.arange(state.shape[1]), grippers)
             actions[..., arms] -= state[:, None, arms]
-        own = np.maximum(np.searchsorted(commanded, starts, "right") - 1, 0)
-        return actions, valid, commands[own]
+        own_rows = np.maximum(np.searchsorted(commanded, starts, "right") - 1, 0)
+        return actions, valid, commands[own_rows]
 
     def _history(self, stamps_ns: list[int], readings: list[Values]) -> tuple[Any, Any, Any]:
-        """Return for each row and slot: the row that it shows, each sensor's summary, and the mask."""
+        """Return, for each row and slot, the row that it shows, sensor summaries and the mask."""
         contract, sensors = self.contract, self.contract.all_sensors
 
         def row_at(aim_ns: int) -> int:

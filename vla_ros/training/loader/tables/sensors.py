@@ -17,13 +17,15 @@ from vla_ros.timeline.windows import summarise
 from vla_ros.training.loader.settings import Settings
 
 _log = logging.getLogger(__name__)
+# How much force history to keep: long enough that none of an episode is dropped.
 _DAY_NS = 86_400_000_000_000
 
 
 def with_table_sensors(
     contract: Contract, table: Table, config: Config | None, settings: Settings
 ) -> Contract:
-    """Return the contract with the sensors that the table has, and the robot too if one is given."""
+    """Return the contract with the table's sensors. With a config, only those of its robot."""
+    stored: dict[str, tuple[tuple[str, ...], bool]]
     stored = {FORCE: (FORCE_AXES, True)} if table.has_force else {}
     stored |= {sensor.name: (sensor.columns, sensor.tared) for sensor in table.sensors}
     if config is None:
@@ -87,16 +89,16 @@ def _with_exported_window(
     window_ns = table.contract.window_ns(exported)
     if window_ns == contract.window_ns(sensor):
         return sensor
-    again = "Export the bags again with sampling.force_window_s, or train on them."
+    remedy = "Export the bags again with sampling.force_window_s, or train on them."
     if sampling.force_window_s:
         raise ConfigError(
             f"sampling.force_window_s is {sampling.force_window_s:g}, but {table.path} has "
-            f"windows of {window_ns / 1e9:g} s. {again}"
+            f"windows of {window_ns / 1e9:g} s. {remedy}"
         )
     if window_ns < max(contract.history_skip, contract.decision_skip) * contract.frame_period_ns:
         _log.warning(
             "%s has %s windows of %g s, which leave gaps at these skips. %s",
-            *(table.path, sensor.name, window_ns / 1e9, again),
+            *(table.path, sensor.name, window_ns / 1e9, remedy),
         )
     return sensor.model_copy(update={"window_ns": window_ns})
 
@@ -109,7 +111,18 @@ def window_reader(
     table: Table,
     contract: Contract,
 ) -> Callable[[int], Values]:
-    """Return a function from a slot's aim to its (features, columns), or to an InputError."""
+    """Return a function that gives a sensor's summary, (features, columns), at a time in ns.
+
+    That function raises InputError where the episode has no data near the time.
+
+    Args:
+        sensor: The contract's sensor.
+        readings: (T, k, columns): each row's k stored summaries, or k samples that end at the row.
+        stamps_ns: The T rows' stamps.
+        row_ns: The table's period.
+        table: Says whether the readings are summaries or samples.
+        contract: Gives the window's length, and how near a row must be.
+    """
     features, window_ns = sensor.features, contract.window_ns(sensor)
     if summaries := _summaries(sensor.name, table):
         chosen = readings[:, [summaries.index(name) for name in features]]

@@ -18,6 +18,7 @@ from vla_ros.training.loader.tables.rows import TableRows
 from vla_ros.training.loader.tables.sensors import with_table_sensors
 
 _log = logging.getLogger(__name__)
+# The rate at which ALOHA records. Its files seldom state one.
 _ALOHA_HZ = 50.0
 
 
@@ -40,7 +41,7 @@ def table_sources(
             cameras=_cameras(table, config, settings),
             state_joints=columns.state.names,
             **timing,
-            action=_served(columns, settings.relative_actions, chunk_length(sampling)),
+            action=_contract_action(columns, settings.relative_actions, chunk_length(sampling)),
         )
     contract = with_table_sensors(contract, table, config, settings)
     rows = TableRows(
@@ -49,7 +50,7 @@ def table_sources(
         columns=columns,
         limits=joint_limits(config),
         fps=fps,
-        rows_in_a_frame=_rows_in_a_frame(table, fps, contract),
+        rows_per_frame=_rows_per_frame(table, fps, contract),
         action_offset=settings.action_offset,
         instructions=(settings.instruction, config.instruction if config else ""),
     )
@@ -62,21 +63,26 @@ def table_sources(
 
 
 def _unstated_rate(table: Table, config: Config | None, settings: Settings) -> float:
-    """A guess is made only for a contract that cannot be deployed."""
+    """Return the rate in Hz of a table that states none: the settings', or else the config's.
+
+    ALOHA's usual rate is assumed only without a config, where the checkpoint cannot be deployed.
+    """
     if settings.frame_rate_hz:
         return settings.frame_rate_hz
-    cure = "Give the rate of its rows as frame_rate_hz (--frame-rate-hz)"
+    remedy = "Give the rate of its rows as frame_rate_hz (--frame-rate-hz)"
     assumed_hz = config.sampling.frame_rate_hz if config else None
     if config is None and table.kind == "aloha":
         assumed_hz = _ALOHA_HZ
     if assumed_hz is None:
-        raise ConfigError(f"{table.path} does not state its rate. {cure}; ALOHA records at 50 Hz.")
-    _log.warning("%s states no rate, and is taken as %g Hz. %s.", table.path, assumed_hz, cure)
+        raise ConfigError(
+            f"{table.path} does not state its rate. {remedy}; ALOHA records at 50 Hz."
+        )
+    _log.warning("%s states no rate, and is taken as %g Hz. %s.", table.path, assumed_hz, remedy)
     return assumed_hz
 
 
-def _rows_in_a_frame(table: Table, fps: float, contract: Contract) -> Fraction:
-    """A table at 29.97 Hz has two rows in a frame of 15 Hz."""
+def _rows_per_frame(table: Table, fps: float, contract: Contract) -> Fraction:
+    """Return the table's rate over the contract's. 29.97 Hz over 15 Hz counts as exactly 2."""
     ratio = fps * contract.frame_period_ns / 1e9
     if abs(ratio - round(ratio)) <= 0.002 * ratio:
         return Fraction(round(ratio))
@@ -89,20 +95,27 @@ def _rows_in_a_frame(table: Table, fps: float, contract: Contract) -> Fraction:
 
 
 def _cameras(table: Table, config: Config | None, settings: Settings) -> tuple[Camera, ...]:
-    """By default those that the robot has too, in its order, since the first one leads."""
+    """Return the contract's cameras: by default, those that both the table and the robot have.
+
+    They are in the config's order, because the first camera's frames time the observations.
+    """
     for name in set(settings.cameras or ()).intersection(table.absent_cameras):
         raise ConfigError(f"{table.path} has no video files of '{name}'. Fetch them, or omit it.")
     names = list(table.cameras)
     if config and settings.cameras is None:
         shared = [name for name in config.cameras if name in names]
         if others := [name for name in names if name not in shared]:
-            fate = "They are left out" if shared else "To deploy, give the config those names"
-            _log.warning("%s has cameras that the config lacks: %r. %s.", table.path, others, fate)
+            consequence = (
+                "They are left out" if shared else "To deploy, give the config those names"
+            )
+            _log.warning(
+                "%s has cameras that the config lacks: %r. %s.", table.path, others, consequence
+            )
         names = shared or names
     return settings.contract_cameras(names)
 
 
-def _served(columns: Columns, relative: bool, length: int) -> Action:
+def _contract_action(columns: Columns, relative: bool, length: int) -> Action:
     if not columns.robot_known:
         return Action(space="undeclared", joints=columns.actions.names, chunk_length=length)
     action = columns.action.model_copy(update={"chunk_length": length})

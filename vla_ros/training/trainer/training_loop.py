@@ -22,23 +22,27 @@ from vla_ros.schema import Schema
 from vla_ros.training.loader.dataset import FrameSkipDataset
 from vla_ros.training.trainer.batches import (
     BatchIndices,
+    BatchUploader,
     TrainingBatch,
     TrainingBatches,
-    Uploader,
-    orders,
+    training_indices,
 )
-from vla_ros.training.trainer.curves import Curves
 from vla_ros.training.trainer.distributed import TrainingGroup
 from vla_ros.training.trainer.learner import Learner
-from vla_ros.training.trainer.losses import validate, validation_orders
-from vla_ros.training.trainer.run_folder import RunFolder, Saved
+from vla_ros.training.trainer.losses import validate, validation_indices
+from vla_ros.training.trainer.run_folder import RunFolder, SavedRun
+from vla_ros.training.trainer.training_log import TrainingLog
 
-_LOG_EVERY = 100
-_VALIDATE_EVERY = 500
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
+# Reading the loss makes the CPU wait for the GPU, so it is not done at every step.
+_LOG_EVERY_STEPS = 100
+# A multiple of _LOG_EVERY_STEPS, because validation runs only at a step that is logged.
+_VALIDATE_EVERY_STEPS = 500
+# mallopt's parameter numbers, from glibc's malloc.h.
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_THRESHOLD = -3
 
 
-class Plan(Schema):
+class TrainingPlan(Schema):
     """How long and in what portions to train. `batch_size` is that of all processes together."""
 
     steps: int = Field(ge=1, le=100_000_000)
@@ -48,15 +52,26 @@ class Plan(Schema):
     save_every: int = Field(ge=1)
 
 
-class Fitting:
-    """One network and its lessons. Making one may download encoders, and involves no group-mate."""
+class TrainingLoop:
+    """Builds a new network for the datasets, and trains it.
+
+    Constructing it may download encoders. It never waits for another process, so the processes can
+    construct theirs one after another.
+
+    Args:
+        training: The samples to learn from.
+        validation: The held-out samples, if there are any.
+        contract: What the network reads and predicts, with its statistics and encoders.
+        plan: The number of steps, the batch size and the seed.
+        group: The processes that train together.
+    """
 
     def __init__(
         self,
         training: FrameSkipDataset,
         validation: FrameSkipDataset | None,
         contract: Contract,
-        plan: Plan,
+        plan: TrainingPlan,
         group: TrainingGroup,
     ) -> None:
         self._training, self._validation = training, validation
@@ -65,14 +80,16 @@ class Fitting:
         if "vision" in contract.encoders:
             vision = VisionEncoder(contract.encoders["vision"], group.device)
         camera = contract.cameras[0]
-        self._upload = Uploader(group.device, vision, (camera.height or 0, camera.width or 0))
+        self._upload = BatchUploader(group.device, vision, (camera.height or 0, camera.width or 0))
 
-        taught = sorted(training.instructions)
-        texts = list(dict.fromkeys([*taught, *(validation.instructions if validation else ())]))
+        trained_texts = sorted(training.instructions)
+        texts = list(
+            dict.fromkeys([*trained_texts, *(validation.instructions if validation else ())])
+        )
         sentences = SentenceEncoder(contract.encoders["text"], group.device)(texts).cpu()
         self._sentences = dict(zip(texts, sentences.numpy(), strict=True))
-        mean = sentences[: len(taught)].mean(dim=0)
-        self._spread = max(float((sentences[: len(taught)] - mean).std()), 0.01)
+        mean = sentences[: len(trained_texts)].mean(dim=0)
+        self._spread = max(float((sentences[: len(trained_texts)] - mean).std()), 0.01)
 
         architecture = Architecture(
             version=3 if contract.sensors else 2,
@@ -84,33 +101,42 @@ class Fitting:
         self.network.sentence_mean.copy_(mean)
         self.network.sentence_scale.fill_(self._spread)
 
-    def run(self, saved: Saved, folder: RunFolder, progress: Progress) -> dict[str, float | None]:
-        """Train from `saved` to the last step, and return that step's figures."""
+    def run(
+        self, saved: SavedRun, folder: RunFolder, progress: Progress
+    ) -> dict[str, float | None]:
+        """Train from the step in `saved` to the last one, saving into `folder` on the way.
+
+        Returns:
+            The last step's loss, learning rate and samples a second, and the validation losses if
+                episodes were held out.
+        """
         plan, group, start = self._plan, self._group, saved.record.step
         _keep_freed_memory()
         learner = Learner(self.network, plan.steps, group)
         if start:
             learner.restore(saved.tensors, start)
         size = plan.batch_size // group.size
-        remaining = islice(orders(self._training, group, size, plan.seed), start, plan.steps)
+        remaining = islice(
+            training_indices(self._training, group, size, plan.seed), start, plan.steps
+        )
         logs = folder.path / "logs" if group.rank == 0 else None
         figures: dict[str, float | None] = {}
-        with closing(Curves(logs, start, plan.steps, progress)) as curves:
+        with closing(TrainingLog(logs, start, plan.steps, progress)) as log:
             began_s = time.perf_counter()
-            for step, lesson in enumerate(self._load(self._training, remaining), start + 1):
-                learner.learn(lesson)
-                curves.advance()
+            for step, example in enumerate(self._load(self._training, remaining), start + 1):
+                learner.learn(example)
+                log.advance()
                 last = step == plan.steps
-                if last or step % _LOG_EVERY == 0:
+                if last or step % _LOG_EVERY_STEPS == 0:
                     figures = {
                         "loss": _finite(learner.loss),
                         "learning_rate": learner.learning_rate,
                     }
                     paused_s = time.perf_counter()
-                    if last or step % _VALIDATE_EVERY == 0:
+                    if last or step % _VALIDATE_EVERY_STEPS == 0:
                         figures |= self._validate(size)
                     samples_per_s = (step - start) * plan.batch_size / (paused_s - began_s)
-                    curves.add(step, figures := figures | {"samples_per_s": samples_per_s})
+                    log.add(step, figures := figures | {"samples_per_s": samples_per_s})
                     began_s += time.perf_counter() - paused_s
                 if not last and step % plan.save_every == 0 and group.rank == 0:
                     folder.save(saved.record.model_copy(update={"step": step}), learner.state())
@@ -119,9 +145,9 @@ class Fitting:
     def _validate(self, size: int) -> dict[str, float | None]:
         if self._validation is None:
             return {}
-        own = validation_orders(len(self._validation), self._group, size)
-        lessons = self._load(self._validation, own)
-        loss, still = validate(self.network, lessons, self._contract, self._group)
+        own = validation_indices(len(self._validation), self._group, size)
+        examples = self._load(self._validation, own)
+        loss, still = validate(self.network, examples, self._contract, self._group)
         return {"validation_loss": loss, "hold_still_loss": still}
 
     def _load(
@@ -146,7 +172,7 @@ def _finite(loss: float) -> float:
 
 
 def _keep_freed_memory() -> None:
-    """Or glibc hands a step's tensors back to the kernel, and the next step faults them in."""
+    """Stop glibc from returning each step's memory to the kernel, which costs page faults."""
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_TRIM_THRESHOLD, 1 << 30)

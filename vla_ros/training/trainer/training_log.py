@@ -7,8 +7,15 @@ from rich.progress import Progress
 from tensorboardX import SummaryWriter
 
 
-class Curves:
-    """Only the first process has a `folder`, and says anything."""
+class TrainingLog:
+    """Reports training's progress on the terminal and to TensorBoard.
+
+    Args:
+        folder: Where TensorBoard's files go. None in every process but the first.
+        start: The steps that were done before this run resumed, or 0.
+        steps: The steps of the whole run.
+        progress: The progress bars. If they are disabled, nothing is printed.
+    """
 
     def __init__(self, folder: Path | None, start: int, steps: int, progress: Progress) -> None:
         self._progress, self._steps = progress, steps
@@ -20,7 +27,7 @@ class Curves:
                 str(folder), purge_step=start + 1, flush_secs=1, filename_suffix=f".{start:09}"
             )
         if start:
-            self._say(f"Resuming after step {start} of {steps}.")
+            self._print(f"Resuming after step {start} of {steps}.")
 
     def advance(self) -> None:
         self._progress.advance(self._bar)
@@ -33,12 +40,12 @@ class Curves:
         self._progress.update(self._bar, description=f"Training, loss {known['loss']:.3f}")
         shown = ", ".join(f"{name} {value:.4g}" for name, value in known.items())
         if "validation_loss" in known or not self._progress.console.is_terminal:
-            self._say(f"Step {step} of {self._steps}: {shown}")
+            self._print(f"Step {step} of {self._steps}: {shown}")
 
     def close(self) -> None:
         if self._writer is not None:
             self._writer.close()
 
-    def _say(self, text: str) -> None:
+    def _print(self, text: str) -> None:
         if not self._progress.disable:
             self._progress.console.out(text, highlight=False)
