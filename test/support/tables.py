@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import parquet
 
-from vla_ros.recordings.lerobot_video import Video
+from vla_ros.recordings.lerobot_video import VideoWriter
 from vla_ros.recordings.lerobot_writer import DatasetWriter, Row
 
 SHAPE = (16, 24, 3)
@@ -70,7 +70,7 @@ def shared_files(folder, lengths=(7, 12, 5)):
     total, starts = sum(lengths), np.cumsum([0, *lengths]).tolist()
     for name in ("data/chunk-000", "meta/episodes/chunk-000", "videos/observation.images.top"):
         (folder / name).mkdir(parents=True)
-    video = Video(folder / "videos/observation.images.top/0.mp4", 10, SHAPE)
+    video = VideoWriter(folder / "videos/observation.images.top/0.mp4", 10, SHAPE)
     for row in range(total):
         video.add(picture(row))
     video.close()

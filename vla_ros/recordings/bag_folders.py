@@ -10,9 +10,11 @@ from vla_ros.errors import RecordingError
 from vla_ros.recordings.storage.base import Warn
 
 METADATA = "metadata.yaml"
+# No more of the metadata is read, so that a wrong file cannot fill the memory.
 _MAX_METADATA_BYTES = 16 << 20
 _STORAGE = re.compile(r"(.+)\.(?:mcap|db3|sqlite3|bag|bag\.active)(?:\.zstd?)?", re.DOTALL)
-# Recorders never pad a split's number, so episode_000 and episode_001 are two bags.
+# The names of the files of a split recording: NUMBER_NAME_DATE and NAME_NUMBER. Recorders never pad
+# the number with zeros, so episode_000 and episode_001 are two bags.
 _SPLITS = (
     re.compile(r"(?P<number>0|[1-9]\d*)_(?P<name>.*)_\d{4}(_\d\d){2}-\d\d(_\d\d){2}", re.DOTALL),
     re.compile(r"(?P<name>.*)_(?P<number>0|[1-9]\d{0,4})", re.DOTALL),
@@ -51,13 +53,13 @@ def storage_files(path: Path, warn: Warn) -> list[Path]:
     return _files_of_folder(bags[0], warn) if bags[0].is_dir() else bags
 
 
-def _natural(path: Path) -> tuple[list[str | int], str]:
+def _natural_sort_key(path: Path) -> tuple[list[str | int], str]:
     parts = re.split(r"([0-9]+)", path.name)
     return [int(part) if i % 2 else part for i, part in enumerate(parts)], path.name
 
 
 def _entries(folder: Path) -> list[Path]:
-    return sorted((path for path in folder.iterdir() if path.name[0] != "."), key=_natural)
+    return sorted((path for path in folder.iterdir() if path.name[0] != "."), key=_natural_sort_key)
 
 
 def _candidates(folder: Path) -> list[Path]:
@@ -75,7 +77,7 @@ def _is_packed(path: Path) -> bool:
     return path.suffix in (".zstd", ".zst")
 
 
-def _split(path: Path) -> tuple[str, int] | None:
+def _split_name_and_number(path: Path) -> tuple[str, int] | None:
     """Return the name that a split file shares with the others, and its number."""
     storage = _STORAGE.fullmatch(path.name)
     for pattern in _SPLITS:
@@ -85,7 +87,8 @@ def _split(path: Path) -> tuple[str, int] | None:
 
 
 def _is_series(files: list[Path]) -> bool:
-    splits = {split for path in files if (split := _split(path))}
+    """Return whether the files are all splits of one recording."""
+    splits = {split for path in files if (split := _split_name_and_number(path))}
     return len(splits) == len(files) and len({name for name, _ in splits}) == 1
 
 
@@ -93,7 +96,7 @@ def _is_bag(folder: Path) -> bool:
     files = _candidates(folder)
     if _is_series(files) or (len(files) == 1 and (folder / METADATA).exists()):
         return True
-    return any(files or (folder / name).is_file() for name in _listed(folder) or ())
+    return any(files or (folder / name).is_file() for name in _listed_files(folder) or ())
 
 
 def _bags_under(folder: Path, seen: set[Path]) -> Iterator[Path]:
@@ -111,7 +114,7 @@ def _bags_under(folder: Path, seen: set[Path]) -> Iterator[Path]:
         yield folder  # Opening it will say what is wrong.
 
 
-def _listed(folder: Path) -> list[str] | None:
+def _listed_files(folder: Path) -> list[str] | None:
     """Return the file names in a folder's metadata, or None if it has no usable list."""
     try:
         if not (folder / METADATA).is_file():
@@ -127,7 +130,8 @@ def _listed(folder: Path) -> list[str] | None:
 
 
 def _files_of_folder(folder: Path, warn: Warn) -> list[Path]:
-    files, listed = _candidates(folder), _listed(folder)
+    """Return a bag folder's files in order, and warn where they and its metadata disagree."""
+    files, listed = _candidates(folder), _listed_files(folder)
     if listed is None and (folder / METADATA).exists():
         warn(f"{METADATA} is empty or malformed, so the bag is read from its files alone")
     chosen: dict[Path, Path] = {}  # by unpacked name
@@ -139,10 +143,13 @@ def _files_of_folder(folder: Path, warn: Warn) -> list[Path]:
         else:
             warn(f"{METADATA} lists {name}, which is not there")
     # A recorder that was killed may not have listed its last splits.
-    series = {split[0] for path in chosen if (split := _split(path))}
+    series = {split[0] for path in chosen if (split := _split_name_and_number(path))}
     trusted = bool(chosen)
     for path in files:
-        plain, split = path.with_suffix("") if _is_packed(path) else path, _split(path)
+        plain, split = (
+            path.with_suffix("") if _is_packed(path) else path,
+            _split_name_and_number(path),
+        )
         if plain not in chosen:
             belongs = not trusted or (split is not None and split[0] in series)
             if belongs:
@@ -153,8 +160,8 @@ def _files_of_folder(folder: Path, warn: Warn) -> list[Path]:
                 )
     if not chosen:
         raise RecordingError(f"{folder} has a {METADATA}, but no .mcap or .db3 file to go with it.")
-    files = sorted(chosen.values(), key=_natural)
-    numbers = sorted(split[1] for path in files if (split := _split(path)))
+    files = sorted(chosen.values(), key=_natural_sort_key)
+    numbers = sorted(split[1] for path in files if (split := _split_name_and_number(path)))
     if not listed and numbers and numbers[-1] - numbers[0] >= len(numbers):
         warn(f"some of the split files from number {numbers[0]} to {numbers[-1]} are missing")
     return files

@@ -8,11 +8,12 @@ from numpy.typing import NDArray
 Statistics = dict[str, list[Any]]
 
 _QUANTILES = {"q01": 0.01, "q10": 0.1, "q50": 0.5, "q90": 0.9, "q99": 0.99}
+# The 256 values of an 8-bit pixel, on LeRobot's scale of 0 to 1.
 _LEVELS = np.linspace(0, 1, 256)
 
 
 def of_values(values: NDArray[Any]) -> Statistics:
-    """`values` is (frames,) or (frames, dimensions)."""
+    """Return the statistics of a numeric feature, given as (frames,) or (frames, dimensions)."""
     table = values.reshape(len(values), -1).astype(np.float64)
     figures = {
         "min": table.min(axis=0),
@@ -26,7 +27,10 @@ def of_values(values: NDArray[Any]) -> Statistics:
 
 
 def of_pixels(histogram: NDArray[np.int64], frames: int) -> Statistics:
-    """`histogram` is (3, 256). Each figure is (3, 1, 1), for pixels from 0 to 1."""
+    """Return a camera's statistics from the counts of its pixel levels, (3, 256).
+
+    Each figure is (3, 1, 1), for pixels from 0 to 1.
+    """
     totals = histogram.sum(axis=1, keepdims=True)
     mean = (histogram / totals) @ _LEVELS
     below = histogram.cumsum(axis=1)

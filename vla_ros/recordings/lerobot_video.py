@@ -12,8 +12,12 @@ from numpy.typing import NDArray
 _OPTIONS = {"g": "2", "crf": "18", "preset": "veryfast"}
 
 
-class Video:
-    """`histogram` is (3, 256), and counts the levels of every pixel before compression."""
+class VideoWriter:
+    """Encodes RGB frames of one `shape`, (height, width, 3), into an H.264 MP4 file.
+
+    Attributes:
+        histogram: (3, 256), the counts of each channel's levels before compression.
+    """
 
     def __init__(self, path: Path, fps: int, shape: tuple[int, ...]) -> None:
         height, width, _ = shape
@@ -51,5 +55,5 @@ def video_feature(shape: tuple[int, ...], fps: int) -> dict[str, Any]:
 
 
 def _pixel_format(shape: tuple[int, ...]) -> str:
-    """Browsers play only 4:2:0, which cannot have an odd side."""
+    """Return 4:2:0, which alone plays in browsers, unless an odd side rules it out."""
     return "yuv444p" if shape[0] % 2 or shape[1] % 2 else "yuv420p"

@@ -14,11 +14,13 @@ from pyarrow import parquet
 
 from vla_ros.errors import RecordingError
 from vla_ros.recordings import lerobot_statistics as statistics
-from vla_ros.recordings.lerobot_video import Video, video_feature
+from vla_ros.recordings.lerobot_video import VideoWriter, video_feature
 
-_FILES_IN_A_CHUNK = 1000
+# LeRobot's default number of files in one chunk-NNN folder.
+_FILES_PER_CHUNK = 1000
 _FILE = "chunk-{chunk_index:03d}/file-{file_index:03d}"
-_DATA_PATH, _VIDEO_PATH = f"data/{_FILE}.parquet", f"videos/{{video_key}}/{_FILE}.mp4"
+_DATA_PATH = f"data/{_FILE}.parquet"
+_VIDEO_PATH = f"videos/{{video_key}}/{_FILE}.mp4"
 # LeRobot reads the tasks with pandas, and expects their text as the index.
 _TASKS_FOR_PANDAS = {
     "index_columns": ["task"],
@@ -44,7 +46,13 @@ class Row:
 
 
 class DatasetWriter:
-    """`names` gives the name of each element of each vector feature."""
+    """Writes a dataset episode by episode. It can be opened only after `finish`.
+
+    Args:
+        folder: The dataset's root.
+        fps: Rows a second.
+        names: For each vector feature, the name of each of its values.
+    """
 
     def __init__(self, folder: Path, fps: int, names: Mapping[str, Sequence[str]]) -> None:
         self.frames = 0
@@ -61,7 +69,7 @@ class DatasetWriter:
         `notes` become further columns of the table of episodes.
         """
         number = len(self._episodes)
-        chunk, file = divmod(number, _FILES_IN_A_CHUNK)
+        chunk, file = divmod(number, _FILES_PER_CHUNK)
         place = {"chunk_index": chunk, "file_index": file}
         kept, histograms = self._encode(rows, place)
         count = np.arange(len(kept))
@@ -86,10 +94,10 @@ class DatasetWriter:
                 "length": len(kept),
                 "dataset_from_index": self.frames,
                 "dataset_to_index": self.frames + len(kept),
-                **_under("data", place),
-                **_under("meta/episodes", dict.fromkeys(place, 0)),
-                **_under("videos", dict.fromkeys(histograms, span)),
-                **_under("stats", figures),
+                **_flattened("data", place),
+                **_flattened("meta/episodes", dict.fromkeys(place, 0)),
+                **_flattened("videos", dict.fromkeys(histograms, span)),
+                **_flattened("stats", figures),
                 **notes,
             }
         )
@@ -114,7 +122,7 @@ class DatasetWriter:
             "total_episodes": len(self._episodes),
             "total_frames": self.frames,
             "total_tasks": len(self._tasks),
-            "chunks_size": _FILES_IN_A_CHUNK,
+            "chunks_size": _FILES_PER_CHUNK,
             "data_files_size_in_mb": 100,
             "video_files_size_in_mb": 200,
             "splits": {"train": f"0:{len(self._episodes)}"},
@@ -136,7 +144,7 @@ class DatasetWriter:
     def _encode(self, rows: Iterable[Row], place: Mapping[str, int]) -> tuple[list[Row], Columns]:
         """Write the videos. Return the rows without their images, and each camera's histogram."""
         kept, shapes = [], dict(self._shapes)
-        videos: dict[str, Video] = {}
+        videos: dict[str, VideoWriter] = {}
         with ExitStack() as undo:
             with ExitStack() as opened:
                 for row in rows:
@@ -149,7 +157,7 @@ class DatasetWriter:
                         if key not in videos:
                             path = self._path(_VIDEO_PATH.format(video_key=key, **place))
                             undo.callback(path.unlink, missing_ok=True)
-                            videos[key] = Video(path, self._fps, shape)
+                            videos[key] = VideoWriter(path, self._fps, shape)
                             opened.enter_context(closing(videos[key]))
                         videos[key].add(pixels)
                     kept.append(replace(row, images={}))
@@ -177,8 +185,8 @@ def _statistics(columns: Columns, histograms: Columns) -> dict[str, statistics.S
     }
 
 
-def _under(prefix: str, tree: Any) -> dict[str, Any]:
+def _flattened(prefix: str, tree: Any) -> dict[str, Any]:
     """Flatten nested dictionaries into columns named by their paths."""
     if not isinstance(tree, dict):
         return {prefix: tree}
-    return {k: v for key in tree for k, v in _under(f"{prefix}/{key}", tree[key]).items()}
+    return {k: v for key in tree for k, v in _flattened(f"{prefix}/{key}", tree[key]).items()}

@@ -13,7 +13,9 @@ from vla_ros.recordings.storage.base import Channel, DamageError
 from vla_ros.recordings.storage.compression import ZSTD_MAGIC, unpack_message
 
 UNKNOWN_TYPE = "unknown"
-_ALWAYS_CDR = {
+# The types that are parsed as CDR later. A ROS 1 message of one that does not convert is damaged;
+# one of any other type is passed on as it is.
+_MUST_CONVERT = {
     *(IMAGE, COMPRESSED_IMAGE, JOINT_STATE, WRENCH, JOINT_TRAJECTORY, FLOAT_ARRAY, STRING),
     *("std_msgs/msg/Float64", "std_msgs/msg/Bool"),
 }
@@ -48,7 +50,8 @@ def _is_cdr(channel: Channel) -> bool:
 
 
 def _unpacked(data: bytes) -> bytes:
-    # Only metadata.yaml announces message compression, and it may be lost. CDR starts with a zero.
+    # Only metadata.yaml says that messages are compressed, and it may be lost. The payload itself
+    # tells, because CDR starts with a zero byte and zstd's magic does not.
     return unpack_message(data) if data.startswith(ZSTD_MAGIC) else data
 
 
@@ -56,6 +59,6 @@ def _from_ros1(name: str, data: bytes) -> bytes:
     try:
         return bytes(typestore().ros1_to_cdr(data, name))
     except (SerdeError, struct.error, ValueError, AssertionError) as error:
-        if name in _ALWAYS_CDR:
+        if name in _MUST_CONVERT:
             raise DamageError(f"it does not have the layout of {name}") from error
         return data

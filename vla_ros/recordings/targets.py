@@ -15,24 +15,32 @@ from vla_ros.timeline import Timeline
 from vla_ros.timeline.joints import JointHistory
 
 Array = NDArray[np.float64]
-_Command = tuple[int, NDArray[np.int64], Array]  # when it was sent; from then, times and values
+# When a command was sent, in ns; its points' times in ns after that; and their positions.
+_Command = tuple[int, NDArray[np.int64], Array]
 
 FLOAT = "std_msgs/msg/Float64"
 COMMAND_TYPES = (standard.JOINT_TRAJECTORY, standard.FLOAT_ARRAY, FLOAT)
 # A stamp further than this from its arrival is zero, or on another clock.
 _SAME_CLOCK_NS = 60_000_000_000
+# The times of a command that has a single point, due as it is sent.
 _AT_ONCE = np.zeros(1, np.int64)
 
 
 class Targets:
-    """Remembers a little more than one chunk's horizon, so ask soon after `ready`.
+    """Looks up the recorded target of each joint at a given time, while a bag is being read.
 
     A joint follows its last command, with trajectories interpolated linearly. One that has had no
-    command is where it was measured.
+    command is where it was measured. Only a little more than one chunk's horizon is remembered, so
+    look a time up soon after `ready` allows it.
+
+    Args:
+        timeline: Its joint history is shared if it has all of `joints`. Otherwise the caller must
+            pass joint states to `add_joints`.
+        config: The robot.
+        joints: The joints to follow, in the order of every result's columns.
     """
 
     def __init__(self, timeline: Timeline, config: Config, joints: Sequence[str]) -> None:
-        """Reads the timeline's joint history. If that lacks a joint, this one needs feeding."""
         contract = timeline.contract
         self.names = tuple(joints)
         self._period_ns = contract.frame_period_ns
@@ -58,7 +66,10 @@ class Targets:
         self.joints.add(topic, stamp_ns, names, positions, arrival_ns)
 
     def add_command(self, message: standard.Message, unnamed: Sequence[str]) -> None:
-        """`unnamed` are the joints that a message without names is for, in its order."""
+        """Add a JointTrajectory, Float64MultiArray or Float64 that was sent to a controller.
+
+        `unnamed` are the joints that a message without names is for, in its order.
+        """
         sent_ns = message.time_ns
         if message.type != standard.JOINT_TRAJECTORY:
             values = np.array(message.deserialise().data, dtype=np.float64).reshape(-1, 1)
@@ -90,11 +101,13 @@ class Targets:
         return [self._measured(name, time_ns) for name in self.names]
 
     def at(self, time_ns: int) -> list[float]:
+        """Return each joint's target at `time_ns`, or NaN where the recording has none."""
         return [self._value(name, time_ns, time_ns) for name in self.names]
 
     def steps(self, due_ns: NDArray[np.int64]) -> Array:
-        """Return (steps, joints), with NaN where the recording does not say."""
-        # A row is sent one period before it is due. Half a period allows for jitter either way.
+        """Return the targets, (steps, joints), for steps due at `due_ns`. NaN where unrecorded."""
+        # A command is sent one period before it is due, so each step takes the last one that was
+        # sent half a period before. That allows for jitter either way.
         margin_ns = self._period_ns // 2
         return np.array(
             [[self._value(n, due, due - margin_ns) for n in self.names] for due in due_ns.tolist()]
@@ -104,7 +117,8 @@ class Targets:
         commands = self._commands.get(name)
         if commands is None:
             return
-        # A point due within about a period is a row. The controller moves towards a later one.
+        # A first point that is due within about a period is the target at once. The controller
+        # approaches a later one gradually, so the path starts from where the joint was.
         if times_ns[0] > 1.5 * self._period_ns:
             history = self.joints.series[name].values
             start = self._value(name, sent_ns, sent_ns) if commands or not history else history[-1]

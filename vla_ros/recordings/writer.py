@@ -22,12 +22,18 @@ from vla_ros.recordings.bag_folders import METADATA
 from vla_ros.recordings.storage.mcap import FORMAT_KEY, FORMAT_VERSION, OUR_RECORD
 
 _OUR_FORMAT = {FORMAT_KEY: str(FORMAT_VERSION)}
-# The first with custom data. Humble cannot read the QoS of version 9, and later releases read all.
+# The metadata's version: the first that has custom data. Humble cannot read the QoS of version 9,
+# and later releases read every version.
 _ROSBAG2_VERSION = 6
+# Our topics that are published transient-local, as a player should publish them too.
 _LATCHED = re.compile(rf"/({names.STATE}|vla/\w*force_offset)$")
 # These are the same in every distribution, so writing them need not import one.
 _STANDARD_TYPES = (*OWN_INPUT_TYPES, JOINT_TRAJECTORY, FLOAT_ARRAY, STRING)
-_KEEP_LAST = _RELIABLE = _TRANSIENT_LOCAL = _AUTOMATIC = 1
+# The values of rmw's QoS enumerations, as the metadata stores them.
+_KEEP_LAST = 1
+_RELIABLE = 1
+_TRANSIENT_LOCAL = 1
+_AUTOMATIC = 1
 _VOLATILE = 2
 
 
@@ -50,7 +56,7 @@ class BagWriter:
         self._broken = False
 
     def __enter__(self) -> "BagWriter":
-        with self._explaining():
+        with self._reporting_os_errors():
             self._folder.mkdir(parents=True)
             self._file = self._path.open("xb")
             self._mcap = Writer(self._file, compression=self._compression)
@@ -71,14 +77,14 @@ class BagWriter:
         try:
             channel = self._channels.get(key) or self._add_channel(*key)
             self._mcap.add_message(channel, time_ns, message.data, time_ns)
-        except OSError as error:  # `_explaining` would cost as much as a small message does
+        except OSError as error:  # a context manager would cost as much as a small message
             raise self._failure(error) from error
         self._counts[key] += 1
         first_ns, last_ns = self._span_ns or (time_ns, time_ns)
         self._span_ns = (min(first_ns, time_ns), max(last_ns, time_ns))
 
     def flush(self) -> None:
-        with self._explaining():
+        with self._reporting_os_errors():
             self._mcap.flush()  # type: ignore[no-untyped-call]
 
     def _add_channel(self, topic: str, type_name: str) -> int:
@@ -95,7 +101,7 @@ class BagWriter:
     def _finish(self) -> None:
         text = yaml.safe_dump({"rosbag2_bagfile_information": self._metadata()}, sort_keys=False)
         draft = self._folder / f".{METADATA}"
-        with self._explaining():
+        with self._reporting_os_errors():
             self._mcap.finish()  # type: ignore[no-untyped-call]
             self._file.flush()
             os.fsync(self._file.fileno())
@@ -138,7 +144,7 @@ class BagWriter:
         }
 
     @contextmanager
-    def _explaining(self) -> Iterator[None]:
+    def _reporting_os_errors(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:

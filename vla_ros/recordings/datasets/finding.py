@@ -12,12 +12,15 @@ from vla_ros.recordings.datasets.table import Table
 
 _log = logging.getLogger(__name__)
 _INFO = Path("meta/info.json")
-_HDF5 = (".hdf5", ".h5", ".hdf")
-_BAG = {".mcap", ".db3", ".sqlite3", ".bag"}
+_HDF5_SUFFIXES = (".hdf5", ".h5", ".hdf")
+_BAG_SUFFIXES = {".mcap", ".db3", ".sqlite3", ".bag"}
 
 
 def is_dataset(path: Path | str) -> bool:
-    """Go by names alone: a LeRobot folder, an HDF5 file, or a folder of them that is no bag."""
+    """Return whether `path` is a LeRobot folder, an HDF5 file, or a folder of them that is no bag.
+
+    Only names are looked at, so no file is opened.
+    """
     path = _root(Path(path))
     if path.is_dir():
         return (path / _INFO).is_file() or (bool(_hdf5_files(path)) and not _holds_bag(path))
@@ -25,6 +28,7 @@ def is_dataset(path: Path | str) -> bool:
 
 
 def open_dataset(path: Path | str) -> Table:
+    """Read the metadata of the one dataset at `path`. Raises RecordingError for none or several."""
     path = _root(Path(path))
     if not is_dataset(path):
         fault = f"it is no HDF5 file, and holds neither one nor {_INFO}"
@@ -74,6 +78,7 @@ def find_recordings(paths: Iterable[Path | str]) -> list[Path]:
 
 
 def _root(path: Path) -> Path:
+    """Return the dataset's folder for the path of its meta/info.json, and any other path as is."""
     return path.parents[1] if path.parts[-2:] == _INFO.parts else path
 
 
@@ -84,11 +89,13 @@ def _entries(folder: Path) -> list[Path]:
 
 
 def _holds_bag(folder: Path) -> bool:
-    return any(_BAG.intersection(path.suffixes) and path.is_file() for path in _entries(folder))
+    return any(
+        _BAG_SUFFIXES.intersection(path.suffixes) and path.is_file() for path in _entries(folder)
+    )
 
 
 def _is_hdf5(path: Path) -> bool:
-    return path.suffix.lower() in _HDF5 and path.is_file()
+    return path.suffix.lower() in _HDF5_SUFFIXES and path.is_file()
 
 
 def _hdf5_files(folder: Path) -> list[Path]:

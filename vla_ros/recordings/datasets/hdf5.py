@@ -13,22 +13,31 @@ import numpy as np
 from vla_ros.contract import MAX_IMAGE_SIDE
 from vla_ros.errors import RecordingError, suggest
 from vla_ros.recordings.datasets.image_files import decode_file
-from vla_ros.recordings.datasets.paths import inside
+from vla_ros.recordings.datasets.paths import path_inside
 from vla_ros.recordings.datasets.table import MAX_VALUES, Episode, Pixels, Values, reading
 
+# A name that leads through more links than this is taken for a loop.
 _MAX_LINKS = 16
+# The most image data that is read into memory at once, unless one frame is larger.
 _BLOCK_BYTES = 64 << 20
 
 
-class Tree:
-    """An open file. `files` grows by each one that a link leads to."""
+class Hdf5File:
+    """An open HDF5 file, whose links are followed only within the dataset's folder.
+
+    Attributes:
+        files: The files that are open, by path: this one, and each that a link has led to.
+    """
 
     def __init__(self, path: Path, opened: ExitStack) -> None:
         self.files: dict[Path, Any] = {}
         self._path, self._opened = path, opened
 
     def get(self, name: str) -> Any:
-        """Return the group or array of that name, or None. HDF5 would follow any link."""
+        """Return the group or array of that name, or None.
+
+        Links are resolved here, one at a time, because the library would follow them to any file.
+        """
         path, parts, links = self._path, name.split("/"), 0
         node = self._open(path)
         while parts:
@@ -44,7 +53,7 @@ class Tree:
                 raise ValueError(f"the links of {name} form a loop")
             if isinstance(link, h5py.ExternalLink):
                 home = self._path.parent
-                path = inside(home, path.parent.relative_to(home) / link.filename)
+                path = path_inside(home, path.parent.relative_to(home) / link.filename)
             if isinstance(link, h5py.ExternalLink) or link.path.startswith("/"):
                 node = self._open(path)
             parts = link.path.split("/") + parts
@@ -76,14 +85,15 @@ class Tree:
 
 
 @contextmanager
-def open_tree(path: Path, expected: str) -> Iterator[Tree]:
+def open_hdf5(path: Path, expected: str) -> Iterator[Hdf5File]:
+    """Open a file for the block. Errors become a RecordingError that says what was `expected`."""
     with reading(path, expected), ExitStack() as opened:
-        yield Tree(path, opened)
+        yield Hdf5File(path, opened)
 
 
 @dataclass(eq=False)
 class Hdf5Episode(Episode):
-    """The fields name arrays in the file. Rows past `length` are not read."""
+    """An episode whose `*_keys` name arrays in the file. Rows past `length` are not read."""
 
     name: str
     length: int
@@ -120,8 +130,8 @@ class Hdf5Episode(Episode):
         if (key := self.image_keys.get(camera)) is None:
             hint = suggest(camera, self.image_keys)
             raise RecordingError(f"{self.name} has no camera {camera!r}. {hint}")
-        with open_tree(self.paths[0], "HDF5 images") as tree:
-            array = tree.array(key)
+        with open_hdf5(self.paths[0], "HDF5 images") as hdf5:
+            array = hdf5.array(key)
             # A compressed chunk of many frames would be unpacked again for each of them.
             frame_bytes = max(1, array.nbytes // len(array))
             step = max(1, min((array.chunks or (1,))[0], _BLOCK_BYTES // frame_bytes))
@@ -131,9 +141,9 @@ class Hdf5Episode(Episode):
 
     def _columns(self, keys: Sequence[str]) -> Values:
         parts = [np.empty((self.length, 0))]
-        with open_tree(self.paths[0], "HDF5 arrays of numbers") as tree:
+        with open_hdf5(self.paths[0], "HDF5 arrays of numbers") as hdf5:
             for key in keys:
-                if (array := tree.array(key)).size > MAX_VALUES:
+                if (array := hdf5.array(key)).size > MAX_VALUES:
                     raise ValueError(f"{key} has {array.size} values; the limit is {MAX_VALUES}")
                 parts.append(array[: self.length].astype(np.float64).reshape(self.length, -1))
         return np.concatenate(parts, axis=1)
@@ -156,12 +166,13 @@ def image_size(array: Any, place: str) -> tuple[int, int] | None:
 def _pixels(stored: Any, place: str) -> Pixels:
     if np.ndim(stored) == 3:
         return np.ascontiguousarray(stored if stored.shape[2] == 3 else stored.transpose(1, 2, 0))
-    # ALOHA's recorder hands RGB to OpenCV. Decoders ignore the zeros that pad the file.
+    # ALOHA's recorder hands RGB to OpenCV, which swaps red and blue. It also pads each file with
+    # zeros, which decoders ignore.
     return decode_file(bytes(stored), place, swapped=True)
 
 
 def force_among(arrays: Mapping[str, Any]) -> list[str]:
-    """Return the array with six values a sample, or those of three forces and three torques."""
+    """Return the names of the wrench's arrays: one with six values, two with three, or none."""
     for name, array in arrays.items():
         words = set(name.lower().split("_"))
         if words & {"force", "forces", "wrench", "ft"} and not words & {"joint", "gripper"}:
@@ -174,7 +185,7 @@ def force_among(arrays: Mapping[str, Any]) -> list[str]:
 
 
 def text_of(value: Any) -> str:
-    """Text is stored as a string or as bytes, and often in an array."""
+    """Return the text in a string, in bytes or first in an array, and "" for anything else."""
     if isinstance(value, h5py.Dataset):
         value = value[(0,) * value.ndim] if value.size else ""
     if isinstance(value, np.ndarray):

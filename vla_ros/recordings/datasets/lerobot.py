@@ -11,7 +11,7 @@ from vla_ros.contract import CONTRACT_FILE, Contract
 from vla_ros.errors import RecordingError
 from vla_ros.recordings.datasets import lerobot_features as features
 from vla_ros.recordings.datasets.lerobot_episode import Layout, LeRobotEpisode
-from vla_ros.recordings.datasets.paths import fill, inside
+from vla_ros.recordings.datasets.paths import fill_template, path_inside
 from vla_ros.recordings.datasets.table import (
     Table,
     checked_length,
@@ -23,13 +23,15 @@ from vla_ros.recordings.datasets.table import (
 )
 
 _VERSIONS = ("v2.0", "v2.1", "v3.0")
+# No more of info.json is read, so that a wrong file cannot fill the memory.
 _MAX_INFO_BYTES = 16 << 20
 
 Record = Mapping[str, Any]
 
 
 def read_lerobot(root: Path) -> Table:
-    info_path = inside(root, "meta/info.json")
+    """Open the dataset in the folder `root`. Rows and videos are read later, by each episode."""
+    info_path = path_inside(root, "meta/info.json")
     with reading(info_path, "a LeRobot dataset's description"):
         with info_path.open("rb") as file:
             info = json.loads(file.read(_MAX_INFO_BYTES))
@@ -39,34 +41,38 @@ def read_lerobot(root: Path) -> Table:
                 f"{', '.join(_VERSIONS)} are read. Convert it with LeRobot's scripts."
             )
         described, fps = info["features"], checked_rate(info["fps"], info_path)
-        views, force = features.views(described), features.force_keys(described)
+        cameras, force = features.cameras(described), features.force_keys(described)
         state, actions = features.state_keys(described), features.action_keys(described)
         state_names = features.column_names(described, state, "state")
         action_names = features.column_names(described, actions, "action")
         force_features = features.force_features(described, force[0]) if force else ()
 
-    tasks_path = inside(root, "meta/tasks.parquet" if version == "v3.0" else "meta/tasks.jsonl")
-    lists = [root / "meta/episodes.jsonl"]
+    tasks_path = path_inside(
+        root, "meta/tasks.parquet" if version == "v3.0" else "meta/tasks.jsonl"
+    )
+    episode_lists = [root / "meta/episodes.jsonl"]
     if version == "v3.0":
-        lists = sorted(root.glob("meta/episodes/*/*.parquet")) or [root / "meta/episodes"]
-    lists = [inside(root, path.relative_to(root)) for path in lists]
-    contract_path = inside(root, f"meta/{CONTRACT_FILE}")
-    contract, notes = _exported_contract(contract_path, state_names, action_names)
+        episode_lists = sorted(root.glob("meta/episodes/*/*.parquet")) or [root / "meta/episodes"]
+    episode_lists = [path_inside(root, path.relative_to(root)) for path in episode_lists]
+    contract_path = path_inside(root, f"meta/{CONTRACT_FILE}")
+    contract, contract_warnings = _exported_contract(contract_path, state_names, action_names)
     described_sensors = contract.sensors if contract else ()
     sensors = tuple(each for each in described_sensors if features.has_sensor(described, each))
     layout = Layout(
         root=root,
         fps=fps,
-        views=views,
+        cameras=cameras,
         state=state,
         actions=actions,
         force=force,
         widths=(len(state_names), len(action_names)),
         tasks=_tasks(tasks_path),
-        metadata=[path for path in (info_path, tasks_path, contract_path, *lists) if path.exists()],
+        metadata=[
+            path for path in (info_path, tasks_path, contract_path, *episode_lists) if path.exists()
+        ],
         marks_repeats=contract is not None and "repeated" in described,
     )
-    listed = [episode for path in lists for episode in _episodes(path, info, layout)]
+    listed = [episode for path in episode_lists for episode in _episodes(path, info, layout)]
     episodes, warnings = _present(root, listed)
     absent, video_warnings = _absent_cameras(episodes)
     grippers = gripper_columns(contract.action) if contract else None
@@ -75,7 +81,7 @@ def read_lerobot(root: Path) -> Table:
         kind="lerobot",
         episodes=episodes,
         fps=fps,
-        cameras={name: view.size for name, view in views.items() if name not in absent},
+        cameras={name: view.size for name, view in cameras.items() if name not in absent},
         state_names=state_names,
         action_names=action_names,
         state_grippers=grippers_among(state_names) if grippers is None else grippers,
@@ -88,14 +94,17 @@ def read_lerobot(root: Path) -> Table:
         version=version,
         robot=str(info.get("robot_type") or "") or None,
         absent_cameras=absent,
-        warnings=notes + warnings + video_warnings,
+        warnings=contract_warnings + warnings + video_warnings,
     )
 
 
 def _exported_contract(
     path: Path, state_names: tuple[str, ...], action_names: tuple[str, ...]
 ) -> tuple[Contract | None, list[str]]:
-    """Other tools edit a dataset's columns, and copy along the file that they do not know."""
+    """Return the contract that `vla-ros export` wrote, if it still fits, and any warning.
+
+    Other tools may edit a dataset's columns and copy the contract along unchanged.
+    """
     if not path.exists():
         return None, []
     contract = Contract.load(path)
@@ -119,7 +128,10 @@ def _records(path: Path) -> Iterator[Record]:
 
 
 def _tasks(path: Path) -> dict[int, str]:
-    """pandas writes the text as its index, under the name `task` or `__index_level_0__`."""
+    """Return each task's text by its number.
+
+    pandas writes the text as the table's index, under the name `task` or `__index_level_0__`.
+    """
     with reading(path, "a list of tasks"):
         return {
             int(record["task_index"]): text
@@ -133,7 +145,7 @@ def _episodes(path: Path, info: Record, layout: Layout) -> Iterator[LeRobotEpiso
         for record in _records(path):
             number, videos = int(record["episode_index"]), {}
             name = f"episode_{number:06d}"
-            for camera, view in layout.views.items():
+            for camera, view in layout.cameras.items():
                 if view.is_video:
                     part = f"videos/{view.key}"
                     video = _file(layout.root, info, "video_path", record, part, view.key)
@@ -158,13 +170,13 @@ def _file(root: Path, info: Record, key: str, record: Record, part: str, video: 
     with reading(root / "meta/info.json", f"a description with a usable {key}"):
         if "episode_index" in fields:
             fields["episode_chunk"] = fields["episode_index"] // int(info.get("chunks_size", 1000))
-        return inside(root, fill(info[key], video_key=video, **fields))
+        return path_inside(root, fill_template(info[key], video_key=video, **fields))
 
 
 def _present(
     root: Path, listed: Sequence[LeRobotEpisode]
 ) -> tuple[list[LeRobotEpisode], list[str]]:
-    """People download only some episodes of a large dataset."""
+    """Return the episodes whose rows are there, and a warning: a download may be partial."""
     episodes, faults = {}, []
     for episode in listed:
         if not episode.data.exists():

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from vla_ros.contract import FORCE, Sensor
 from vla_ros.errors import RecordingError, suggest
 from vla_ros.recordings.datasets.image_files import decode_file
-from vla_ros.recordings.datasets.lerobot_features import View, sensor_feature
+from vla_ros.recordings.datasets.lerobot_features import CameraFeature, sensor_feature
 from vla_ros.recordings.datasets.parquet_rows import ParquetRows
-from vla_ros.recordings.datasets.paths import inside
+from vla_ros.recordings.datasets.paths import path_inside
 from vla_ros.recordings.datasets.table import Episode, Pixels, Values, reading
 from vla_ros.recordings.datasets.video import video_frames
 
@@ -26,7 +26,7 @@ class Layout:
 
     root: Path
     fps: float
-    views: Mapping[str, View]
+    cameras: Mapping[str, CameraFeature]
     state: Sequence[str]
     actions: Sequence[str]
     force: Sequence[str]
@@ -39,8 +39,14 @@ class Layout:
 
 @dataclass(eq=False)
 class LeRobotEpisode(Episode):
-    """`number` is None where the file `data` is the episode's own. `videos` gives each camera's
-    file, and the time in it at which the episode starts."""
+    """An episode whose rows are in a Parquet file, and whose frames are there or in videos.
+
+    Attributes:
+        data: The Parquet file.
+        number: Its `episode_index` in that file, or None if the file holds no other episode.
+        videos: For each camera, its file and the time in seconds at which the episode starts in it.
+        task: The instruction of rows that name none.
+    """
 
     name: str
     length: int
@@ -99,11 +105,13 @@ class LeRobotEpisode(Episode):
         return np.asarray(self._columns(["repeated"], 1)[:, 0] != 0)
 
     def frames(self, camera: str) -> Iterator[Pixels]:
-        views, fps = self.layout.views, self.layout.fps
-        if camera not in views:
-            raise RecordingError(f"{self.name} has no camera {camera!r}. {suggest(camera, views)}")
-        if not views[camera].is_video:
-            return self._images(views[camera].key)
+        cameras, fps = self.layout.cameras, self.layout.fps
+        if camera not in cameras:
+            raise RecordingError(
+                f"{self.name} has no camera {camera!r}. {suggest(camera, cameras)}"
+            )
+        if not cameras[camera].is_video:
+            return self._images(cameras[camera].key)
         path, start_s = self.videos[camera]
         times_s = np.arange(self.length) / fps if (own := self.times_s) is None else own
         return video_frames(path, start_s + times_s, 1 / fps)
@@ -114,7 +122,7 @@ class LeRobotEpisode(Episode):
                 for stored in (cell.as_py() for cell in part):
                     data = stored.get("bytes") or stored["path"] if type(stored) is dict else stored
                     if isinstance(data, str):
-                        data = inside(self.layout.root, data).read_bytes()
+                        data = path_inside(self.layout.root, data).read_bytes()
                     yield decode_file(data or b"", f"{key} in {self.data}")
 
     def _has(self, key: str) -> bool:

@@ -11,24 +11,28 @@ from vla_ros.recordings.datasets.table import numbered
 
 Features = Mapping[str, Mapping[str, Any]]
 
-_STATES = ("observation.state", "state", "observation.states", "observation.qpos")
-_ACTIONS = ("action", "actions")
+# The names that datasets give these features, the preferred one first.
+_STATE_KEYS = ("observation.state", "state", "observation.states", "observation.qpos")
+_ACTION_KEYS = ("action", "actions")
 _FORCE = re.compile(r"force|wrench|(?<![a-z])ft(?![a-z])", re.IGNORECASE)
+# Features with "force" in their name that are not the first arm's measured wrench.
 _NOT_THE_WRENCH = re.compile(
     r"^action|^observation\.sensors\.|joint|grip|finger|target|command", re.IGNORECASE
 )
 
 
 @dataclass(frozen=True)
-class View:
+class CameraFeature:
+    """A camera's key in info.json, its (width, height), and whether it is stored as video."""
+
     key: str
     size: tuple[int, int]
     is_video: bool
 
 
-def views(features: Features) -> dict[str, View]:
+def cameras(features: Features) -> dict[str, CameraFeature]:
     """Return the colour and grey cameras by their short names."""
-    found: dict[str, View] = {}
+    found: dict[str, CameraFeature] = {}
     for key, feature in features.items():
         if feature["dtype"] in ("video", "image") and not _is_depth(key, feature):
             shape = [int(side) for side in feature["shape"]]
@@ -36,18 +40,18 @@ def views(features: Features) -> dict[str, View]:
             channels_first = len(shape) == 3 and shape[0] in (1, 3) and shape[2] not in (1, 3)
             height, width = shape[1:] if channels_first else shape[:2]
             name = re.sub(r"^observations?\.(images?\.)?", "", key)
-            found[key if name in found else name] = View(
+            found[key if name in found else name] = CameraFeature(
                 key, (width, height), feature["dtype"] == "video"
             )
     return found
 
 
 def state_keys(features: Features) -> list[str]:
-    return _vector(features, _STATES)
+    return _vector(features, _STATE_KEYS)
 
 
 def action_keys(features: Features) -> list[str]:
-    return _vector(features, _ACTIONS)
+    return _vector(features, _ACTION_KEYS)
 
 
 def force_keys(features: Features) -> list[str]:
@@ -77,7 +81,7 @@ def sensor_feature(sensor: Sensor) -> str:
 
 
 def sensor_value_names(sensor: Sensor) -> list[str]:
-    """Return that feature's names. Only the first arm's force goes without its own, as mean.fx."""
+    """Return the names of that feature's values: SENSOR.mean.COLUMN, or mean.fx for `force`."""
     prefix = "" if sensor.name == FORCE else f"{sensor.name}."
     return [f"{prefix}{kind}.{column}" for kind in sensor.features for column in sensor.columns]
 
@@ -88,6 +92,7 @@ def has_sensor(features: Features, sensor: Sensor) -> bool:
 
 
 def column_names(features: Features, keys: Sequence[str], stem: str) -> tuple[str, ...]:
+    """Return a name for each value of the features `keys`: the dataset's, or else numbered ones."""
     names: list[str] = []
     for key in keys:
         own = numbered(stem if len(keys) == 1 else key.rpartition(".")[2], _width(features[key]))

@@ -13,7 +13,11 @@ from vla_ros.recordings.datasets.table import MAX_VALUES, Values
 
 
 class ParquetRows:
-    """Keeps the last row group of each column, so episodes read in order unpack each once."""
+    """Reads ranges of rows from Parquet files, column by column.
+
+    It keeps each column's last row group, so that episodes read in order decompress each group
+    once.
+    """
 
     def __init__(self) -> None:
         self._path: Path | None = None
@@ -29,9 +33,11 @@ class ParquetRows:
         if episode is None:
             return 0, int(self._starts[-1])
         if self._spans is None:
-            owners = self.values(path, "episode_index", 0, self._starts[-1])[:, 0]
-            numbers, starts, counts = np.unique(owners, return_index=True, return_counts=True)
-            if np.count_nonzero(np.diff(owners)) >= max(len(numbers), 1):
+            episode_of_row = self.values(path, "episode_index", 0, self._starts[-1])[:, 0]
+            numbers, starts, counts = np.unique(
+                episode_of_row, return_index=True, return_counts=True
+            )
+            if np.count_nonzero(np.diff(episode_of_row)) >= max(len(numbers), 1):
                 raise ValueError("the rows of its episodes are mixed")
             spans = zip(numbers, starts, starts + counts, strict=True)
             self._spans = {int(number): (int(start), int(stop)) for number, start, stop in spans}

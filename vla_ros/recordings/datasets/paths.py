@@ -9,13 +9,16 @@ from vla_ros.errors import RecordingError
 _FIELD = re.compile(r"\{(\w+)(?::(0?\d?d))?\}")
 
 
-def fill(template: str, **fields: int | str) -> str:
-    """Like str.format, which would let a template read attributes or ask for any width."""
+def fill_template(template: str, **fields: int | str) -> str:
+    """Fill in a path template. str.format would let it read attributes or ask for any width."""
     return _FIELD.sub(lambda field: format(fields[field[1]], field[2] or ""), template)
 
 
-def inside(root: Path, name: str | Path) -> Path:
-    """Return the file `name` of the dataset in `root`. It need not exist."""
+def path_inside(root: Path, name: str | Path) -> Path:
+    """Return the path of the file `name` under `root`, or raise RecordingError if it leads out.
+
+    The file need not exist.
+    """
     if not str(name).isprintable():
         raise RecordingError(f"{root} refers to {str(name)!r}, which is no usable file name.")
     path = root / name

@@ -13,10 +13,10 @@ import numpy as np
 from vla_ros.errors import RecordingError
 from vla_ros.recordings.datasets.hdf5 import (
     Hdf5Episode,
-    Tree,
+    Hdf5File,
     force_among,
     image_size,
-    open_tree,
+    open_hdf5,
     text_of,
 )
 from vla_ros.recordings.datasets.robosuite_control import action_of
@@ -32,25 +32,27 @@ from vla_ros.recordings.datasets.table import (
 
 _EXPECTED = "robomimic's demonstrations (/data/demo_N/actions)"
 _DEMO = re.compile(r"demo_?(\d{1,9})")
-# The first kind that the file has is the arm's state. The second names of each are LIBERO's.
+# Patterns for the arm's state: its joints if the file has them, or else its tool's pose. In each,
+# the second alternative is LIBERO's.
 _ARM_STATES = (r"robot\d_joint_pos|joint_states", r"robot\d_eef_(pos|quat)|ee_(pos|ori)")
 _GRIPPER_STATE = r"robot\d_gripper_qpos|gripper_states"
 
 
 def is_robomimic(path: Path) -> bool:
-    with suppress(RecordingError), open_tree(path, _EXPECTED) as tree:
-        return bool(_demos(tree))
+    with suppress(RecordingError), open_hdf5(path, _EXPECTED) as hdf5:
+        return bool(_demos(hdf5))
     return False
 
 
 def read_robomimic(path: Path) -> Table:
-    with open_tree(path, _EXPECTED) as tree:
-        notes = tree.get("data").attrs
-        settings = _json(notes, "env_args").get("env_kwargs") or _json(notes, "env_info")
-        demos = [demo for demo in _demos(tree) if len(tree.arrays(demo).get("actions", ()))]
+    """Open a file of demonstrations. Those shaped unlike the first are left out with a warning."""
+    with open_hdf5(path, _EXPECTED) as hdf5:
+        attributes = hdf5.get("data").attrs
+        settings = _json(attributes, "env_args").get("env_kwargs") or _json(attributes, "env_info")
+        demos = [demo for demo in _demos(hdf5) if len(hdf5.arrays(demo).get("actions", ()))]
         if not demos:
             raise RecordingError(f"{path} has no demonstration with actions.")
-        first, observed = demos[0], tree.arrays(f"{demos[0]}/obs")
+        first, observed = demos[0], hdf5.arrays(f"{demos[0]}/obs")
         sizes = {
             key: size
             for key, array in observed.items()
@@ -60,27 +62,29 @@ def read_robomimic(path: Path) -> Table:
         cameras = {re.sub("(?<=.)_(image|rgb)$", "", key): key for key in sizes}
         force = force_among(observed)
         state = _state_keys({k: a for k, a in observed.items() if k not in (*sizes, *force)})
-        state = [f"obs/{key}" for key in state] or ["states"] * ("states" in tree.arrays(first))
+        state = [f"obs/{key}" for key in state] or ["states"] * ("states" in hdf5.arrays(first))
         keys = ["actions", *state, *(f"obs/{key}" for key in (*force, *sizes))]
-        shapes = {key: tree.array(f"{first}/{key}").shape[1:] for key in keys}
+        shapes = {key: hdf5.array(f"{first}/{key}").shape[1:] for key in keys}
 
-        episodes, faults = [], [f"{d} has no actions." for d in sorted({*_demos(tree)} - {*demos})]
+        episodes, faults = [], [f"{d} has no actions." for d in sorted({*_demos(hdf5)} - {*demos})]
         for demo in demos:
-            length = checked_length(len(tree.array(f"{demo}/actions")), f"{demo} of {path}")
-            if fault := _misfit(tree, demo, length, shapes):
+            length = checked_length(len(hdf5.array(f"{demo}/actions")), f"{demo} of {path}")
+            if fault := _shape_problem(hdf5, demo, length, shapes):
                 faults.append(fault)
                 continue
-            told = _json(tree.get(demo).attrs, "ep_meta").get("lang")
-            told = told or _json(notes, "problem_info").get("language_instruction")
+            instruction = _json(hdf5.get(demo).attrs, "ep_meta").get("lang")
+            instruction = instruction or _json(attributes, "problem_info").get(
+                "language_instruction"
+            )
             episode = Hdf5Episode(
                 name=demo.removeprefix("data/"),
                 length=length,
-                paths=list(tree.files),
+                paths=list(hdf5.files),
                 state_keys=[f"{demo}/{key}" for key in state],
                 action_keys=[f"{demo}/actions"],
                 force_keys=[f"{demo}/obs/{key}" for key in force],
                 image_keys={name: f"{demo}/obs/{key}" for name, key in cameras.items()},
-                instruction=text_of(told),
+                instruction=text_of(instruction),
             )
             episodes.append(episode)
         if not episodes:
@@ -94,7 +98,7 @@ def read_robomimic(path: Path) -> Table:
             path=path,
             kind="robomimic",
             episodes=episodes,
-            fps=_rate(tree, first, settings, path),
+            fps=_rate(hdf5, first, settings, path),
             cameras={name: sizes[key] for name, key in cameras.items()},
             state_names=tuple(names),
             action_names=action_names,
@@ -107,20 +111,20 @@ def read_robomimic(path: Path) -> Table:
         )
 
 
-def _demos(tree: Tree) -> list[str]:
-    numbers = {name: int(m[1]) for name in tree.names("data") if (m := _DEMO.fullmatch(name))}
+def _demos(hdf5: Hdf5File) -> list[str]:
+    numbers = {name: int(m[1]) for name in hdf5.names("data") if (m := _DEMO.fullmatch(name))}
     return [f"data/{name}" for name in sorted(numbers, key=numbers.__getitem__)]
 
 
-def _json(notes: Any, key: str) -> Mapping[str, Any]:
+def _json(attributes: Any, key: str) -> Mapping[str, Any]:
     with suppress(ValueError):
-        if isinstance(parsed := json.loads(text_of(notes.get(key))), dict):
+        if isinstance(parsed := json.loads(text_of(attributes.get(key))), dict):
             return parsed
     return {}
 
 
 def _state_keys(arrays: Mapping[str, Any]) -> list[str]:
-    """Prefer what a robot can measure of itself. The pose of an object is the simulator's."""
+    """Choose the state's arrays. Prefer the robot's own, since only a simulator knows objects'."""
     vectors = sorted(k for k, a in arrays.items() if a.ndim <= 2 and a.dtype.kind in "fiub")
     for pattern in _ARM_STATES:
         if arms := [key for key in vectors if re.fullmatch(pattern, key)]:
@@ -129,19 +133,22 @@ def _state_keys(arrays: Mapping[str, Any]) -> list[str]:
     return vectors
 
 
-def _misfit(tree: Tree, demo: str, length: int, shapes: Mapping[str, tuple[int, ...]]) -> str:
+def _shape_problem(
+    hdf5: Hdf5File, demo: str, length: int, shapes: Mapping[str, tuple[int, ...]]
+) -> str:
     for key, shape in shapes.items():
-        found = getattr(tree.get(f"{demo}/{key}"), "shape", None)
+        found = getattr(hdf5.get(f"{demo}/{key}"), "shape", None)
         if not found or found[0] not in (length, length + 1) or found[1:] != shape:
             return f"{demo}/{key} has the shape {found}, but {(length, *shape)} was expected."
     return ""
 
 
-def _rate(tree: Tree, demo: str, settings: Mapping[str, Any], path: Path) -> float | None:
+def _rate(hdf5: Hdf5File, demo: str, settings: Mapping[str, Any], path: Path) -> float | None:
+    """Return the rate in Hz, from the settings or the simulator's clock, or None if unknown."""
     if "control_freq" in settings:
         return checked_rate(settings["control_freq"], path)
     # MuJoCo's flattened state starts with the time.
-    states = tree.arrays(demo).get("states")
+    states = hdf5.arrays(demo).get("states")
     if settings and states is not None and states.ndim == 2 and len(states) > 2 and states.size:
         periods_s = np.diff(states[:100, 0])
         if 0.001 <= periods_s[0] <= 10 and np.ptp(periods_s) < 1e-3 * periods_s[0]:

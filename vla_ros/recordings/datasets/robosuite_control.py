@@ -13,7 +13,7 @@ _ARMS = {6: (False,), 7: (True,), 12: (False, False), 14: (True, True)}
 
 
 def action_of(settings: Mapping[str, Any], width: int) -> Action | None:
-    """Return the convention of an OSC_POSE controller. No other is declared."""
+    """Return the convention of actions `width` wide for an OSC_POSE controller, or else None."""
     controller = settings.get("controller_configs") or {}
     if isinstance(controller, list):
         controller = controller[0] if controller.count(controller[0]) == len(controller) else {}
@@ -29,13 +29,17 @@ def action_of(settings: Mapping[str, Any], width: int) -> Action | None:
     if not controller.get("control_delta", True) or controller.get("input_type") == "absolute":
         return Action(space="cartesian_absolute", chunk_length=1).with_arms(arms)
     scales = np.divide(controller.get("output_max", 0), controller.get("input_max", 1))
-    moves, turns = np.broadcast_to(scales, 6).reshape(2, 3)
-    if np.ptp(moves) or np.ptp(turns) or not (moves[0] > 0 and turns[0] > 0):
+    translation_scales, rotation_scales = np.broadcast_to(scales, 6).reshape(2, 3)
+    if (
+        np.ptp(translation_scales)
+        or np.ptp(rotation_scales)
+        or not (translation_scales[0] > 0 and rotation_scales[0] > 0)
+    ):
         return None
     return Action(
         space="cartesian_delta",
         delta_from="measured",
-        scale=moves[0],
-        rotation_scale=turns[0],
+        scale=translation_scales[0],
+        rotation_scale=rotation_scales[0],
         chunk_length=1,
     ).with_arms(arms)

@@ -37,16 +37,19 @@ class _Ranges:
 
 
 def summarise(table: Table, episodes: Iterable[Episode]) -> dict[str, Any]:
-    """Read the rows of `episodes`, which are the table's, and one frame of each camera."""
+    """Return the figures that `vla-ros inspect` prints for a dataset.
+
+    It reads every row of `episodes`, which are the table's, and one frame of each camera.
+    """
     state = _Ranges(table.state_names, table.state_grippers)
     actions = _Ranges(table.action_names, table.action_grippers)
-    told: Counter[str] = Counter()
+    instructions: Counter[str] = Counter()
     warnings, faults = list(table.warnings), []
     for episode in episodes:
         try:
             state.add(episode.state)
             actions.add(episode.actions)
-            told.update(filter(None, episode.instructions))
+            instructions.update(filter(None, episode.instructions))
         except RecordingError as error:
             faults.append(str(error))
     if len(faults) == len(table.episodes):
@@ -76,6 +79,6 @@ def summarise(table: Table, episodes: Iterable[Episode]) -> dict[str, Any]:
         "action_space": table.action.space if table.action else None,
         "force": (list(table.force_features) or ["samples"]) if table.has_force else [],
         "sensors": {sensor.name: list(sensor.columns) for sensor in table.sensors},
-        "instructions": [text for text, _ in told.most_common()],
+        "instructions": [text for text, _ in instructions.most_common()],
         "warnings": warnings,
     }

@@ -14,6 +14,8 @@ from vla_ros.contract import Action, Contract, ForceFeature, Sensor
 from vla_ros.errors import RecordingError
 from vla_ros.joint_names import is_gripper
 
+# Limits on the sizes that a file declares, so that a damaged one cannot exhaust the memory: an
+# episode's rows, a vector's columns, and an array's values (512 MiB as float64).
 MAX_ROWS = 1_000_000
 MAX_COLUMNS = 4096
 MAX_VALUES = 1 << 26
@@ -23,7 +25,10 @@ Pixels = NDArray[np.uint8]
 
 
 class Episode(ABC):
-    """`length` rows, T. Each property reads the files anew, and values are as they were stored."""
+    """One episode of a dataset, with T = `length` rows.
+
+    Each property reads the files anew, and gives values in the units in which they were stored.
+    """
 
     name: str
     length: int
@@ -36,12 +41,12 @@ class Episode(ABC):
     @property
     @abstractmethod
     def state(self) -> Values:
-        """(T, n)"""
+        """(T, n), a column for each of the table's `state_names`."""
 
     @property
     @abstractmethod
     def actions(self) -> Values:
-        """(T, m)"""
+        """(T, m), a column for each of the table's `action_names`."""
 
     @property
     @abstractmethod
@@ -76,11 +81,18 @@ class Episode(ABC):
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """A dataset. Columns that the files do not name are `state_0`, `action_0` and so on.
+    """A dataset of any format: its episodes, and what its columns are.
 
-    `cameras` gives (width, height), and leaves out those whose files are absent. `action` is the
-    convention of the action columns, and `contract` is what `vla-ros export` wrote beside them.
-    `sensors` are those of its contract that it has summaries of.
+    Attributes:
+        fps: Rows a second, or None if the files do not say.
+        cameras: Each camera's (width, height), without the `absent_cameras`, which have no files.
+        state_names, action_names: Columns that the files do not name are `state_0`, `action_0` and
+            so on.
+        state_grippers, action_grippers: The columns that are known to be grippers.
+        force_features: The summaries that are stored of the force; empty if its samples are.
+        sensors: The other sensors of `contract` that it has summaries of.
+        action: The convention of the action columns, if the files state it.
+        contract: What `vla-ros export` wrote beside the data.
     """
 
     path: Path
@@ -144,7 +156,7 @@ def left_out(what: str, reasons: Sequence[str]) -> list[str]:
 
 @contextmanager
 def reading(path: Path, expected: str) -> Iterator[None]:
-    """Turn whatever a library, or a look-up in what it parsed, raises into a message."""
+    """Turn errors from reading or parsing `path` into a RecordingError that names `expected`."""
     try:
         yield
     except (
@@ -159,11 +171,11 @@ def reading(path: Path, expected: str) -> Iterator[None]:
         found = f"it lacks {error}" if isinstance(error, KeyError) else str(error)[:300]
         found = found if found.isprintable() else ascii(found)
         raise RecordingError(
-            f"{path} cannot be read as {expected}: {_state_of(path) or found.rstrip('.')}."
+            f"{path} cannot be read as {expected}: {_file_problem(path) or found.rstrip('.')}."
         ) from error
 
 
-def _state_of(path: Path) -> str | None:
+def _file_problem(path: Path) -> str | None:
     if not path.exists():
         return "it does not exist"
     if not path.is_file():

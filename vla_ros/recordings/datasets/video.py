@@ -10,12 +10,18 @@ from vla_ros.contract import MAX_IMAGE_SIDE
 from vla_ros.errors import RecordingError
 from vla_ros.recordings.datasets.table import Pixels, Values, reading
 
-# Other formats, such as playlists, can name further files.
+# Only plain containers are opened. Others, such as playlists, can name further files.
 _CONTAINERS = {"format_whitelist": "mov,mp4,matroska,webm,avi"}
 
 
 def video_frames(path: Path, times_s: Values, period_s: float) -> Iterator[Pixels]:
-    """Yield the frame nearest to each time. The video is sought once, and then read in order."""
+    """Yield the frame nearest to each time, as (height, width, 3) RGB.
+
+    Args:
+        path: The video, which is sought once and then read in order.
+        times_s: Increasing times within it, (T,).
+        period_s: The dataset's period. No frame within three quarters of it is a RecordingError.
+    """
     with reading(path, "a video"):
         frames = _decoded(path, float(times_s[0]))
         nearest = next(frames, None)

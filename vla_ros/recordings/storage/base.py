@@ -24,7 +24,7 @@ class DamageError(Exception):
     """Part of a file cannot be read. The text says why."""
 
 
-class EndError(Exception):
+class EndOfRecordsError(Exception):
     """No record can be found from here on."""
 
 
@@ -38,7 +38,7 @@ class Channel:
 
 
 class Blocks:
-    """Where each block lies, its earliest time and its channels: 32 bytes a block."""
+    """A file's index: each block's position, earliest time and channels, in 32 bytes a block."""
 
     def __init__(self) -> None:
         self.begins, self.ends, self.starts_ns = array("Q"), array("Q"), array("q")
@@ -46,7 +46,7 @@ class Blocks:
         self._sets: dict[frozenset[int], frozenset[int]] = {}
 
     def add(self, begin: int, end: int, start_ns: int, channels: Iterable[int]) -> None:
-        """With no `channels`, the block may hold any."""
+        """Add the block from `begin` to `end`, in bytes or rows. No `channels` means any."""
         self.begins.append(begin)
         self.ends.append(end)
         self.starts_ns.append(start_ns)
@@ -55,7 +55,14 @@ class Blocks:
 
 
 class Storage(ABC):
-    """One file. It is opened for each block, so a bag of many files holds none open."""
+    """One of a bag's files, indexed as blocks of messages that can be loaded separately.
+
+    It is opened anew for each block, so a bag of many files holds none open.
+
+    Attributes:
+        channels, counts: Each channel's description and number of messages, by its number.
+        span_ns: The earliest and the latest log time, or None if it has no messages.
+    """
 
     def __init__(self, path: Path, warn: Warn) -> None:
         self.path, self.warn = path, warn
@@ -69,7 +76,7 @@ class Storage(ABC):
         self.blocks = Blocks()
         self.span_ns: tuple[int, int] | None = None
 
-    def cover(self, start_ns: int, end_ns: int) -> None:
+    def extend_span(self, start_ns: int, end_ns: int) -> None:
         first_ns, last_ns = self.span_ns or (start_ns, end_ns)
         self.span_ns = (min(first_ns, start_ns), max(last_ns, end_ns))
 
@@ -78,7 +85,7 @@ class Storage(ABC):
             times, channels, _ = zip(*records, strict=True)
             self.counts.update(channels)
             self.blocks.add(begin, end, min(times), channels)
-            self.cover(min(times), max(times))
+            self.extend_span(min(times), max(times))
 
     @abstractmethod
     def load(self, begin: int, end: int, skipped: Set[int]) -> list[Record]:
@@ -109,16 +116,20 @@ class RecordFile(Storage):
         with self.path.open("rb") as file:
             return self._read_run(file, begin, end, skipped)[0]
 
-    def take(self, file: BinaryIO, length: int) -> bytes:
+    def read_exactly(self, file: BinaryIO, length: int) -> bytes:
         """Read exactly `length` bytes, which is checked before anything is allocated."""
         if length > min(MAX_BYTES, self.size - file.tell()):
-            raise EndError
+            raise EndOfRecordsError
         return file.read(length)
 
     def _read_run(
         self, file: BinaryIO, offset: int, end: int, skipped: Set[int]
     ) -> tuple[list[Record], int, bool]:
-        """Read the records that begin before `end`. Also say where it stopped, and if more come."""
+        """Read the records that begin from `offset` to before `end`.
+
+        Returns:
+            Their messages, the offset at which reading stopped, and whether more may follow.
+        """
         records: list[Record] = []
         file.seek(min(offset, self.size))
         while offset < end:
@@ -126,7 +137,7 @@ class RecordFile(Storage):
                 self.read_record(file, skipped, records)
             except DamageError as error:
                 self.warn(f"is damaged at byte {offset}, and messages there are lost: {error}")
-            except EndError:
+            except EndOfRecordsError:
                 return records, offset, False
             offset = file.tell()
         return records, offset, True

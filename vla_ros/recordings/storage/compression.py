@@ -10,12 +10,13 @@ import zstandard
 from vla_ros.recordings.storage.base import MAX_BYTES, DamageError, Warn
 
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+# Data is unpacked in pieces, so that a corrupt size is never allocated in one go.
 _PIECE_BYTES = 16 << 20
 _DECOMPRESSORS = {"bz2": bz2.BZ2Decompressor, "lz4": lz4.frame.LZ4FrameDecompressor}
 
 
 def packed_limit(size: int) -> int:
-    """Return more than `size` bytes can take up when packed, to bound a length that is corrupt."""
+    """Return an upper bound on the compressed length of `size` bytes, to cap a corrupt length."""
     return min(size + size // 8 + 1024, MAX_BYTES)
 
 

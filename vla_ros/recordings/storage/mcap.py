@@ -1,7 +1,7 @@
-"""MCAP files, by their summary where it is sound, and else from the front.
+"""Reads MCAP files: by their summary where it is sound, and otherwise by scanning them.
 
-The mcap package reads nothing of a chunk that was cut, keeps an object for each chunk, and builds
-several for each message.
+The mcap package is not used because it reads nothing of a chunk that was cut short, keeps an object
+for each chunk, and builds several for each message.
 """
 
 import struct
@@ -17,7 +17,7 @@ from vla_ros.recordings.storage.base import (
     BLOCK_BYTES,
     Channel,
     DamageError,
-    EndError,
+    EndOfRecordsError,
     Record,
     RecordFile,
     Warn,
@@ -25,11 +25,23 @@ from vla_ros.recordings.storage.base import (
 from vla_ros.recordings.storage.compression import packed_limit, unpack
 
 MAGIC = b"\x89MCAP0\r\n"
-_HEADER, _FOOTER, _SCHEMA, _CHANNEL, _MESSAGE, _CHUNK = range(1, 7)
-_CHUNK_INDEX, _STATISTICS, _METADATA = 8, 11, 12
-# What our own topics mean. Our bags say it in a metadata record, right after the header.
-OUR_RECORD, FORMAT_KEY, FORMAT_VERSION = "vla_ros", "vla_ros_format", 1
-_HEAD_BYTES = 256
+# Record opcodes, from the MCAP specification.
+_HEADER = 1
+_FOOTER = 2
+_SCHEMA = 3
+_CHANNEL = 4
+_MESSAGE = 5
+_CHUNK = 6
+_CHUNK_INDEX = 8
+_STATISTICS = 11
+_METADATA = 12
+# Our bags have a metadata record right after the header. It gives the version of the format of our
+# own topics.
+OUR_RECORD = "vla_ros"
+FORMAT_KEY = "vla_ros_format"
+FORMAT_VERSION = 1
+# Enough of a file's start to hold the header and that record.
+_START_BYTES = 256
 
 # Times are unsigned in the format. Read as signed they fit the index, and last until 2262.
 _PREFIX = struct.Struct("<BQ")  # opcode, length
@@ -56,7 +68,7 @@ def _by_channel(body: bytes, offset: int, length: int) -> dict[int, int]:
 
 
 def _our_version(head: bytes) -> int:
-    """Return 0 for a file that another program wrote."""
+    """Return our format's version from a file's first bytes, or 0 if another program wrote it."""
     with suppress(struct.error, ValueError):
         start = len(MAGIC) + _PREFIX.size + _PREFIX.unpack_from(head, len(MAGIC))[1]
         opcode, body = head[start : start + 1], head[start + _PREFIX.size :]
@@ -72,14 +84,14 @@ class McapFile(RecordFile):
         self._types: dict[int, str] = {}
         self._lacks_schemas = False
         with path.open("rb") as file:
-            head = file.read(_HEAD_BYTES)
+            head = file.read(_START_BYTES)
             if head[len(MAGIC) : len(MAGIC) + 1] != bytes([_HEADER]):
                 raise DamageError("starts as an MCAP file, but its header is missing")
             if (version := _our_version(head)) > FORMAT_VERSION:
                 raise DamageError(newer_version(version, FORMAT_VERSION))
             try:
                 self._read_summary(file)
-            except (DamageError, EndError, struct.error, OverflowError):
+            except (DamageError, EndOfRecordsError, struct.error, OverflowError):
                 self.channels.clear()
                 self._types.clear()
                 end = self.scan(file, len(MAGIC))
@@ -88,6 +100,7 @@ class McapFile(RecordFile):
                     warn(f"was cut short or is damaged at byte {end}, and is read up to there")
 
     def _read_summary(self, file: BinaryIO) -> None:
+        """Fill the index from the summary at the file's end. Raises if it is missing or unsound."""
         footer = file.seek(max(0, self.size - _TAIL.size))
         opcode, _, start, crc, magic = _TAIL.unpack(file.read())
         if (opcode, magic) != (_FOOTER, MAGIC) or not 0 < start < footer:
@@ -95,10 +108,10 @@ class McapFile(RecordFile):
         file.seek(start)
         found_crc, messages, chunks = 0, None, None
         while file.tell() < footer:
-            opcode, length = _PREFIX.unpack(prefix := self.take(file, _PREFIX.size))
+            opcode, length = _PREFIX.unpack(prefix := self.read_exactly(file, _PREFIX.size))
             if not opcode or length > 64 * BLOCK_BYTES:
                 raise DamageError("not a summary")
-            body = self.take(file, length)
+            body = self.read_exactly(file, length)
             found_crc = zlib.crc32(body, zlib.crc32(prefix, found_crc))
             if opcode == _CHUNK_INDEX:
                 start_ns, offset, size = _CHUNK_INDEX_HEAD.unpack_from(body)
@@ -107,9 +120,9 @@ class McapFile(RecordFile):
             elif opcode == _STATISTICS:
                 messages, chunks, start_ns, end_ns, size = _STATISTICS_HEAD.unpack_from(body)
                 self.counts.update(_by_channel(body, _STATISTICS_HEAD.size, size))
-                self.cover(start_ns, end_ns)
+                self.extend_span(start_ns, end_ns)
             else:
-                self._define(opcode, body)
+                self._add_definition(opcode, body)
         # The CRC covers the footer too, up to its own field.
         found_crc = zlib.crc32(file.read(_TAIL.size - 4 - len(MAGIC)), found_crc)
         if not (
@@ -121,7 +134,7 @@ class McapFile(RecordFile):
         ):
             raise DamageError("an incomplete summary")
 
-    def _define(self, opcode: int, body: bytes) -> None:
+    def _add_definition(self, opcode: int, body: bytes) -> None:
         if opcode == _SCHEMA:
             self._types[struct.unpack_from("<H", body)[0]] = _texts(body, 2, 1)[0]
             with suppress(struct.error):  # most topics can be read without it
@@ -138,31 +151,34 @@ class McapFile(RecordFile):
                 self._lacks_schemas = True
 
     def read_record(self, file: BinaryIO, skipped: Set[int], into: list[Record]) -> None:
-        opcode, length = _PREFIX.unpack(self.take(file, _PREFIX.size))
+        opcode, length = _PREFIX.unpack(self.read_exactly(file, _PREFIX.size))
         end = file.tell() + length
         # A crash of the whole machine can leave zeros at a file's end.
         if opcode in (0, _FOOTER) or (end > self.size and opcode != _CHUNK):
-            raise EndError
+            raise EndOfRecordsError
         try:
             if opcode == _CHUNK:
                 into += self._read_chunk(file, skipped, cut=end > self.size)
             elif opcode == _MESSAGE and length >= _MESSAGE_HEAD.size:
                 channel, time_ns = _MESSAGE_HEAD.unpack(file.read(_MESSAGE_HEAD.size))
                 if channel not in skipped:
-                    into.append((time_ns, channel, self.take(file, length - _MESSAGE_HEAD.size)))
+                    into.append(
+                        (time_ns, channel, self.read_exactly(file, length - _MESSAGE_HEAD.size))
+                    )
             elif opcode in (_SCHEMA, _CHANNEL):
-                self._define(opcode, self.take(file, length))
+                self._add_definition(opcode, self.read_exactly(file, length))
         except struct.error as error:
             raise DamageError("a record is malformed") from error
         finally:
             file.seek(min(end, self.size))
         if end > self.size:
-            raise EndError
+            raise EndOfRecordsError
 
     def _read_chunk(self, file: BinaryIO, skipped: Set[int], cut: bool) -> list[Record]:
-        size, crc, name_length = _CHUNK_HEAD.unpack(self.take(file, _CHUNK_HEAD.size))
-        compression = self.take(file, min(name_length, 32)).decode(errors="replace")
-        (length,) = struct.unpack("<Q", self.take(file, 8))
+        """Return a chunk's messages. If the file ends within it, `cut`, return the whole ones."""
+        size, crc, name_length = _CHUNK_HEAD.unpack(self.read_exactly(file, _CHUNK_HEAD.size))
+        compression = self.read_exactly(file, min(name_length, 32)).decode(errors="replace")
+        (length,) = struct.unpack("<Q", self.read_exactly(file, 8))
         length = min(length, packed_limit(size), self.size - file.tell())
         if compression:
             data = unpack(compression, file.read(length), size)
@@ -187,7 +203,7 @@ class McapFile(RecordFile):
                 if channel not in skipped:
                     records.append((time_ns, channel, body))
             else:
-                self._define(opcode, body := read(size))
+                self._add_definition(opcode, body := read(size))
             if crc:
                 found_crc = zlib.crc32(body, zlib.crc32(head, found_crc))
         if not cut and (length or found_crc != crc):

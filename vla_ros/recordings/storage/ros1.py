@@ -1,4 +1,4 @@
-"""ROS 1 bags of format 2.0, by their index where it is sound, and else from the front."""
+"""Reads ROS 1 bags of format 2.0: by their index where it is sound, and otherwise by scanning."""
 
 import struct
 from collections.abc import Set
@@ -11,7 +11,7 @@ from vla_ros.recordings.storage.base import (
     MAX_BYTES,
     Channel,
     DamageError,
-    EndError,
+    EndOfRecordsError,
     Record,
     RecordFile,
     Warn,
@@ -20,9 +20,14 @@ from vla_ros.recordings.storage.compression import packed_limit, unpack
 
 MAGIC = b"#ROSBAG V"
 _VERSION_LINE = b"#ROSBAG V2.0\n"
-_MESSAGE, _CHUNK, _CHUNK_INFO, _CONNECTION = b"\x02", b"\x05", b"\x06", b"\x07"
+# Values of a record's `op` field, from the bag format's specification.
+_MESSAGE = b"\x02"
+_CHUNK = b"\x05"
+_CHUNK_INFO = b"\x06"
+_CONNECTION = b"\x07"
 _MALFORMED = (struct.error, KeyError)
-_UINT32, _TIME = struct.Struct("<I"), struct.Struct("<II")
+_UINT32 = struct.Struct("<I")
+_TIME = struct.Struct("<II")  # seconds, nanoseconds
 
 Fields = dict[bytes, bytes]
 
@@ -51,11 +56,11 @@ def _read_head(stream: BinaryIO) -> tuple[bytes, Fields, int]:
     try:
         (length,) = _UINT32.unpack(stream.read(4))
         if length > BLOCK_BYTES:
-            raise EndError
+            raise EndOfRecordsError
         fields = _fields(stream.read(length))
         return fields[b"op"], fields, _UINT32.unpack(stream.read(4))[0]
     except _MALFORMED as error:
-        raise EndError from error
+        raise EndOfRecordsError from error
 
 
 class Ros1File(RecordFile):
@@ -66,38 +71,38 @@ class Ros1File(RecordFile):
                 raise DamageError(f"starts with {line!r}; only ROS 1 bags of format 2.0 are read")
             try:
                 _, header, padding = _read_head(file)
-            except EndError as error:
+            except EndOfRecordsError as error:
                 raise DamageError("starts as a ROS 1 bag, but its header is missing") from error
             if header.get(b"encryptor", b"").removeprefix(b"rosbag/NoEncryptor"):
                 raise DamageError("is encrypted. Run `rosbag decrypt` on a copy")
             first = file.tell() + padding
             try:
                 self._read_index(file, header)
-            except (EndError, OverflowError, *_MALFORMED):
+            except (EndOfRecordsError, OverflowError, *_MALFORMED):
                 self.channels.clear()
                 end = self.scan(file, first)
                 warn(f"has no index, so it was cut short or never closed; it is read to byte {end}")
 
     def _read_index(self, file: BinaryIO, header: Fields) -> None:
         if not 0 < (start := _number(header[b"index_pos"])) <= self.size:
-            raise EndError
+            raise EndOfRecordsError
         file.seek(start)
         for _ in range(_number(header[b"conn_count"]) + _number(header[b"chunk_count"])):
             kind, fields, length = _read_head(file)
             if kind not in (_CONNECTION, _CHUNK_INFO):
-                raise EndError
-            data = self.take(file, length)
+                raise EndOfRecordsError
+            data = self.read_exactly(file, length)
             if kind == _CONNECTION:
-                self._define(fields, data)
+                self._add_definition(fields, data)
             elif counts := dict(struct.iter_unpack("<II", data)):
                 offset, start_ns = _number(fields[b"chunk_pos"]), _time_ns(fields[b"start_time"])
                 self.counts.update(counts)
                 self.blocks.add(offset, offset + 1, start_ns, counts)
-                self.cover(start_ns, _time_ns(fields[b"end_time"]))
+                self.extend_span(start_ns, _time_ns(fields[b"end_time"]))
         if file.tell() < self.size and not self.counts:
-            raise EndError
+            raise EndOfRecordsError
 
-    def _define(self, fields: Fields, data: bytes) -> None:
+    def _add_definition(self, fields: Fields, data: bytes) -> None:
         names = (fields[b"topic"], _fields(data)[b"type"])
         topic, type_name = (name.decode(errors="replace") for name in names)
         self.channels.setdefault(_number(fields[b"conn"]), Channel(topic, type_name, "ros1"))
@@ -105,38 +110,38 @@ class Ros1File(RecordFile):
     def read_record(self, file: BinaryIO, skipped: Set[int], into: list[Record]) -> None:
         kind, fields, length = _read_head(file)
         if kind != _CHUNK:
-            self._add(kind, fields, self.take(file, length), skipped, into)
+            self._add(kind, fields, self.read_exactly(file, length), skipped, into)
             return
         compression = fields.get(b"compression", b"").decode(errors="replace")
-        size, room = _number(fields.get(b"size", b"")), self.size - file.tell()
+        size, remaining = _number(fields.get(b"size", b"")), self.size - file.tell()
         # The recorder fills in both lengths when it closes a chunk. Until then its records just
         # follow, as they are or as one compressed stream.
         if not length and compression != "none":
-            length, size = room + 1, MAX_BYTES
-        packed = file.read(min(length, room, packed_limit(size)))
-        file.seek(min(length, room) - len(packed), SEEK_CUR)
+            length, size = remaining + 1, MAX_BYTES
+        packed = file.read(min(length, remaining, packed_limit(size)))
+        file.seek(min(length, remaining) - len(packed), SEEK_CUR)
         data = unpack(compression, packed, size)
         stream, records, whole = BytesIO(data), list[Record](), len(data) == size
         try:
             while stream.tell() < len(data):
                 kind, fields, body_length = _read_head(stream)
                 if len(body := stream.read(body_length)) < body_length:
-                    raise EndError
+                    raise EndOfRecordsError
                 self._add(kind, fields, body, skipped, records)
-        except EndError:
+        except EndOfRecordsError:
             whole = False
-        if not whole and length <= room:
+        if not whole and length <= remaining:
             raise DamageError("a chunk does not match its size or its records' lengths")
         into += records
-        if length > room:
-            raise EndError
+        if length > remaining:
+            raise EndOfRecordsError
 
     def _add(
         self, kind: bytes, fields: Fields, data: bytes, skipped: Set[int], into: list[Record]
     ) -> None:
         try:
             if kind == _CONNECTION:
-                self._define(fields, data)
+                self._add_definition(fields, data)
             elif kind == _MESSAGE and (channel := _number(fields[b"conn"])) not in skipped:
                 into.append((_time_ns(fields[b"time"]), channel, data))
         except _MALFORMED as error:

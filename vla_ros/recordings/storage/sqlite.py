@@ -11,7 +11,10 @@ from vla_ros.recordings.storage.sqlite_pages import SqlitePages
 
 MAGIC = b"SQLite format 3\0"
 _ROW_BYTES = 200  # what a row costs in memory, beside its payload
-_SOUND = "typeof(timestamp) = 'integer' AND typeof(topic_id) = 'integer' AND typeof(data) = 'blob'"
+# SQLite lets any column hold any type, so a damaged row may hold something else.
+_VALID_ROW = (
+    "typeof(timestamp) = 'integer' AND typeof(topic_id) = 'integer' AND typeof(data) = 'blob'"
+)
 # A damaged schema can make sqlite3's own error message undecodable.
 _UNREADABLE = (sqlite3.Error, UnicodeDecodeError, OverflowError)
 
@@ -88,7 +91,7 @@ def _read_definitions(path: Path) -> dict[str, str]:
 
 
 class SqliteFile(Storage):
-    """A block is a range of rows. Opening reads each row's head, but no image's pixels."""
+    """An undamaged database. A block is a range of rows, and indexing reads no payloads."""
 
     def __init__(self, path: Path, warn: Warn) -> None:
         super().__init__(path, warn)
@@ -99,7 +102,7 @@ class SqliteFile(Storage):
             begin = size = 0
             for row, time_ns, channel, length in database.execute(
                 "SELECT rowid, timestamp, topic_id, length(data) FROM messages "
-                f"WHERE {_SOUND} ORDER BY rowid"
+                f"WHERE {_VALID_ROW} ORDER BY rowid"
             ):
                 if not records:
                     begin, size = row, 0
@@ -117,7 +120,7 @@ class SqliteFile(Storage):
             with _connect(self.path) as database:
                 records += database.execute(
                     "SELECT timestamp, topic_id, data FROM messages WHERE rowid >= ? AND rowid < ? "
-                    f"AND topic_id NOT IN ({','.join(map(str, skipped))}) AND {_SOUND} "
+                    f"AND topic_id NOT IN ({','.join(map(str, skipped))}) AND {_VALID_ROW} "
                     "ORDER BY rowid",
                     (begin, end),
                 )

@@ -10,11 +10,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from vla_ros.recordings.storage.base import EndError, Record, RecordFile, Warn
+from vla_ros.recordings.storage.base import EndOfRecordsError, Record, RecordFile, Warn
 
+# The first byte of a page that holds a table's rows.
 _TABLE_LEAF = 13
+# The length of a stored integer, by its column's serial type.
 _INTEGER_BYTES = {1: 1, 2: 2, 3: 3, 4: 4, 5: 6, 6: 8}
-_CONSTANTS = {8: 0, 9: 1}
+# The serial types that stand for a value themselves, and take no bytes.
+_CONSTANT_INTEGERS = {8: 0, 9: 1}
 _NOT_A_MESSAGE = (struct.error, IndexError, KeyError, ValueError)
 
 
@@ -38,9 +41,9 @@ def _message(row: bytes) -> Record:
     _, *integer_kinds, blob_kind = kinds
     integers = []
     for kind in integer_kinds:
-        length = 0 if kind in _CONSTANTS else _INTEGER_BYTES[kind]
+        length = 0 if kind in _CONSTANT_INTEGERS else _INTEGER_BYTES[kind]
         stored = int.from_bytes(row[offset : offset + length], "big", signed=True)
-        integers.append(_CONSTANTS.get(kind, stored))
+        integers.append(_CONSTANT_INTEGERS.get(kind, stored))
         offset += length
     channel, time_ns = integers
     if blob_kind != 12 + 2 * (len(row) - offset):
@@ -58,12 +61,12 @@ class SqlitePages(RecordFile):
             self.scan(file, self._page_bytes)
 
     def read_record(self, file: BinaryIO, skipped: Set[int], into: list[Record]) -> None:
-        page = self.take(file, self._page_bytes)
+        page = self.read_exactly(file, self._page_bytes)
         if page[0] != _TABLE_LEAF:
             return
         end = file.tell()
         for cell in range(min(int.from_bytes(page[3:5], "big"), len(page) // 6)):
-            with suppress(EndError, *_NOT_A_MESSAGE):
+            with suppress(EndOfRecordsError, *_NOT_A_MESSAGE):
                 (offset,) = struct.unpack_from(">H", page, 8 + 2 * cell)
                 record = _message(self._row(file, page, offset))
                 if record[1] not in skipped:
@@ -74,21 +77,22 @@ class SqlitePages(RecordFile):
         """Return a cell's row. The end of a long one lies in a chain of overflow pages."""
         length, offset = _varint(page, offset)
         _, offset = _varint(page, offset)
+        # How much of a row stays on its own page follows the file format's formulas.
         if length <= self._usable - 35:
             return page[offset : offset + length]
         if length > self.size:
-            raise EndError
-        least = (self._usable - 12) * 32 // 255 - 23
-        local = least + (length - least) % (self._usable - 4)
+            raise EndOfRecordsError
+        min_local = (self._usable - 12) * 32 // 255 - 23
+        local = min_local + (length - min_local) % (self._usable - 4)
         if local > self._usable - 35:
-            local = least
+            local = min_local
         pieces, left = [page[offset : offset + local]], length - local
         (number,) = struct.unpack_from(">I", page, offset + local)
         while left:
             if not 0 < (start := (number - 1) * self._page_bytes) < self.size:
-                raise EndError
+                raise EndOfRecordsError
             file.seek(start)
-            number = int.from_bytes(self.take(file, 4), "big")
-            pieces.append(self.take(file, min(left, self._usable - 4)))
+            number = int.from_bytes(self.read_exactly(file, 4), "big")
+            pieces.append(self.read_exactly(file, min(left, self._usable - 4)))
             left -= len(pieces[-1])
         return b"".join(pieces)
