@@ -2,7 +2,7 @@
 
 from vla_ros.policies.lerobot.files import CheckpointFiles
 from vla_ros.policies.lerobot.options import LeRobotOptions
-from vla_ros.policies.lerobot.settings import settle
+from vla_ros.policies.lerobot.settings import resolve_settings
 
 from support.lerobot_files import (
     JOINTS,
@@ -20,7 +20,7 @@ EXPORTED = statistics(RADIANS, 0.2)
 
 
 def settled(folder, preset=None, **options):
-    return settle(CheckpointFiles(folder), preset, LeRobotOptions.parse(options))
+    return resolve_settings(CheckpointFiles(folder), preset, LeRobotOptions.parse(options))
 
 
 def from_export(tmp_path, kind="act", stats=EXPORTED, state=JOINTS, **config):

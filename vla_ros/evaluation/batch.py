@@ -14,6 +14,7 @@ from vla_ros.evaluation.offline import Conditions, evaluate_bag
 from vla_ros.evaluation.results import BagResult
 from vla_ros.policies.loading import load_for_robot
 
+# Only the bags with the worst moments keep their images, which bounds the memory.
 _BAGS_WITH_IMAGES = 8
 
 
@@ -33,7 +34,7 @@ class Evaluation:
 
 
 def _label(config: Config) -> str:
-    """A plug-in may ignore the config's checkpoint, so that alone would name another policy."""
+    """Return the policy's name in the report. A plug-in is named, as it may ignore `checkpoint`."""
     if config.policy == "compact":
         return config.checkpoint
     return f"{config.policy} ({config.checkpoint})" if config.checkpoint else config.policy
@@ -46,7 +47,10 @@ def evaluate_all(
     group: ProcessGroup,
     progress: Progress,
 ) -> Evaluation:
-    """Each process of the group takes every `size`-th bag, and all get the whole result."""
+    """Load the config's policy and evaluate it on every bag. A bag that fails is listed as such.
+
+    Each process of the `group` takes every `size`-th bag, and all get the whole result.
+    """
     device = group.gpu if group.gpu and config.device in ("auto", "cuda") else config.device
     policy = load_for_robot(config.model_copy(update={"device": device}))
     own = range(group.rank, len(bags), group.size)
@@ -60,7 +64,7 @@ def evaluate_all(
         try:
             on_progress = partial(advance, done)
             outcomes[index] = evaluate_bag(bags[index], policy, config, conditions, on_progress)
-        except Exception as error:  # whatever one bag does to a reader or a model, the rest count
+        except Exception as error:  # one bag's failure, of any kind, must not lose the others
             text = str(error) if isinstance(error, VlaRosError) else repr(error)
             outcomes[index] = Failure(str(bags[index]), text)
         _keep_worst_images(outcomes)
@@ -77,7 +81,7 @@ def evaluate_all(
 
 
 def _keep_worst_images(outcomes: dict[int, BagResult | Failure]) -> None:
-    """The report shows the worst moments of all, so memory need not hold the images of each bag."""
+    """Drop the images of all but the worst bags, since the report shows only the worst moments."""
     held = {i: o for i, o in outcomes.items() if isinstance(o, BagResult) and o.moments}
     ranked = sorted(held, key=lambda index: (-held[index].moments[0].error, index))
     for index in ranked[_BAGS_WITH_IMAGES:]:

@@ -13,6 +13,7 @@ _KEYS += ["latency.median_ms", "latency.p95_ms"]
 
 
 def parse_bounds(pairs: Iterable[str]) -> dict[str, float]:
+    """Parse the KEY=NUMBER arguments of `--max` into each figure's upper bound."""
     bounds = {}
     for pair in pairs:
         key, _, text = (part.strip() for part in pair.partition("="))
@@ -28,7 +29,10 @@ def parse_bounds(pairs: Iterable[str]) -> dict[str, float]:
 
 
 def failed_checks(figures: Figures, bounds: Mapping[str, float], bags_left_out: int) -> list[str]:
-    """A check never passes for lack of evidence."""
+    """Return a sentence for each bound that is not met.
+
+    A figure that could not be measured fails its check, and so does any bag that was left out.
+    """
     failed = [f"{bags_left_out} of the bags could not be evaluated"] * bool(
         bounds and bags_left_out
     )

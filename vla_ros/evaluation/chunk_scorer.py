@@ -26,13 +26,23 @@ _Scored = tuple[float, int, Observation]  # the error, the decision, what the po
 # Withholding each input costs an inference apiece, so only every fourth decision has it done.
 _WITHHOLD_EVERY = 4
 # How many of a bag's worst decisions the report shows.
-_MOMENTS = 3
+_WORST_MOMENTS_PER_BAG = 3
 # Decisions closer than this fail alike, and count as one moment.
 _MOMENT_SPACING_NS = 1_000_000_000
 
 
 class ChunkScorer:
-    """The recorded arm never follows the policy, so each chunk starts from the measured state."""
+    """Runs the policy on a bag's decisions, and collects its chunks beside the recorded targets.
+
+    The recorded arm never follows the policy, so each chunk starts from the measured state.
+
+    Args:
+        loop: The policy side of the control loop.
+        arm: The columns of the playback's joints that are not grippers.
+        space: Turns the model's actions into joint targets.
+        playback: The bag, which gives the episodes and the recorded targets.
+        seed: With a decision's stamp, seeds the policy's random numbers.
+    """
 
     def __init__(
         self, loop: PolicyLoop, arm: list[int], space: ActionSpace, playback: Playback, seed: int
@@ -105,6 +115,7 @@ class ChunkScorer:
         )
 
     def moments(self) -> list[Moment]:
+        """Return the worst decisions, worst first, with the images that the model saw."""
         moments = []
         for error, number, observation in self._worst:
             seen = self._policy.images_seen(observation)
@@ -136,13 +147,15 @@ class ChunkScorer:
             is_near = observation.stamp_ns - kept[2].stamp_ns < _MOMENT_SPACING_NS
             (near if is_near else apart).append(kept)
         apart.append(max(near, key=lambda kept: kept[:2]))
-        self._worst = sorted(apart, key=lambda kept: kept[:2], reverse=True)[:_MOMENTS]
+        self._worst = sorted(apart, key=lambda kept: kept[:2], reverse=True)[
+            :_WORST_MOMENTS_PER_BAG
+        ]
 
 
 def _withheld(observation: Observation, contract: Contract) -> Iterator[tuple[str, Observation]]:
-    """Yield each input's name, and the observation with that input saying nothing."""
+    """Yield each input's name, and the observation with a neutral value in that input's place."""
     for sensor in contract.all_sensors:
-        # A tared force says nothing at zero, and any other sensor at its mean in training.
+        # Neutral is zero for a tared force, and the mean in training for any other sensor.
         summary = np.zeros_like(observation.all_sensors[sensor.name])
         if not sensor.tared and sensor.key in contract.statistics:
             summary[:] = np.reshape(contract.statistics[sensor.key].mean, sensor.shape)

@@ -1,4 +1,4 @@
-"""The two nodes' parts, wired together on a clock that the caller advances."""
+"""The logic of policy_node and motion_node, wired together on a clock that the caller advances."""
 
 from vla_ros.config import Config
 from vla_ros.inference.policy_loop import Inference, PolicyLoop, Request
@@ -8,7 +8,9 @@ from vla_ros.motion.supervisor import UPDATE_PERIOD_NS, Supervisor
 
 
 class ControlLoop:
-    """Feed the timeline and the supervisor's sensors, then call `tick`.
+    """Runs inference and motion in one thread, for bags and for the lock-step simulation.
+
+    Give each message to the timeline and the supervisor's sensors, and then call `tick`.
 
     Args:
         policy_loop: The policy side, with its timeline.
@@ -25,16 +27,17 @@ class ControlLoop:
         self.supervisor = Supervisor(config.model_copy(update={"planner": None}))
         self._delay_ns = delay_ns
         self._inferring: tuple[int, Inference] | None = None  # with the time at which it is done
-        self._beat_ns = self._update_ns = self.next_timer_ns = 0
+        self._heartbeat_ns = self._update_ns = self.next_timer_ns = 0
         self._just_finished = False
         self._instruction = self.timeline.instruction
 
     def tick(self, now_ns: int) -> list[Command] | None:
         """Return what motion would send to each arm, or None if it had no reason to run."""
         if self._instruction != self.timeline.instruction:
-            # A recording gives it just before the start, which must not wait for a heartbeat.
+            # A recording sets the instruction just before it starts. Send a heartbeat now, so that
+            # the start does not have to wait for the next one.
             self._instruction = self.timeline.instruction
-            self._beat_ns = self.next_timer_ns = now_ns
+            self._heartbeat_ns = self.next_timer_ns = now_ns
         snapshots = self.timeline.advance(now_ns)
         due = snapshots or now_ns >= self.next_timer_ns or self._just_finished
         if not due and not self.supervisor.overloaded:  # as after most messages
@@ -42,15 +45,15 @@ class ControlLoop:
         for snapshot in snapshots:
             self.policy_loop.offer(snapshot)
         commands = self._run(now_ns)
-        self.next_timer_ns = min(self._beat_ns, self._update_ns)
+        self.next_timer_ns = min(self._heartbeat_ns, self._update_ns)
         if self._inferring is not None:
             self.next_timer_ns = min(self.next_timer_ns, self._inferring[0])
         return commands
 
     def _run(self, now_ns: int) -> list[Command] | None:
         supervisor = self.supervisor
-        if now_ns >= self._beat_ns:
-            self._beat_ns = _next_multiple(now_ns, HEARTBEAT_PERIOD_NS)
+        if now_ns >= self._heartbeat_ns:
+            self._heartbeat_ns = _next_multiple(now_ns, HEARTBEAT_PERIOD_NS)
             supervisor.on_heartbeat(self.policy_loop.heartbeat(now_ns), now_ns)
         urgent = self._step_model(now_ns) or supervisor.overloaded
         if not urgent and now_ns < self._update_ns:

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from vla_ros.timeline import Snapshot
 
+# Two threads beside the caller's, so that three cameras are decoded at once.
 _DECODERS = ThreadPoolExecutor(2, "decoder")
 
 

@@ -7,7 +7,7 @@ from vla_ros.evaluation.results import Array, BagResult, Event
 
 
 def limited(result: BagResult, config: Config) -> list[Event]:
-    """Return an event for each chunk that asks for more than the limits allow, with its worst."""
+    """Return an event for each chunk that exceeds a limit, naming its worst joint and value."""
 
     def limit(key: str) -> Array:
         return np.concatenate([arm.limit(key) for arm in config.arms])
@@ -35,6 +35,7 @@ def limited(result: BagResult, config: Config) -> list[Event]:
 
 
 def stops(result: BagResult) -> list[Event]:
+    """Return the events at which motion went into a hold or a fault."""
     return [event for event in result.states if event.text.startswith(("holding", "fault"))]
 
 

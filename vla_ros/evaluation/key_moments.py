@@ -9,11 +9,16 @@ from vla_ros.config import Config
 from vla_ros.config.arm import Gripper
 from vla_ros.evaluation.results import Array, BagResult
 
+# Steps that are due this near a key moment, on either side, count towards `key_mae`.
 KEY_WINDOW_S = 0.25
-_CONTACT_SHARE = 0.1  # of force.max_force_n
-_ABOVE_QUIET = 6
-_LEAST_GRIP = 0.2  # of the gripper's stroke
-_MATCH_S = 1.0
+# A force counts as contact above this share of force.max_force_n.
+_CONTACT_SHARE = 0.1
+# It must also be this many times the bag's lower quartile, so that noise does not count.
+_CONTACT_OVER_QUIET = 6
+# A gripper that moved less than this share of its stroke is taken not to have been used.
+_MIN_GRIP_SHARE = 0.2
+# A commanded gripper change matches a recorded one in the same direction within this time.
+_MATCH_WINDOW_S = 1.0
 
 Change = tuple[float, bool]
 """When a signal changed, and whether it rose."""
@@ -21,7 +26,13 @@ Change = tuple[float, bool]
 
 @dataclass(frozen=True)
 class GripperTiming:
-    """`errors_s` are commanded less recorded times, for the recorded changes that were matched."""
+    """How the policy's gripper changes compare with the recorded ones.
+
+    Attributes:
+        errors_s: For each matched change, the commanded time less the recorded one.
+        missed: Recorded changes that the policy did not make.
+        extra: The policy's changes that match no recorded one.
+    """
 
     errors_s: list[float]
     missed: int
@@ -37,7 +48,7 @@ def changes(time_s: Array, values: Array, low: float, high: float) -> list[Chang
 
 
 def grippers(result: BagResult, config: Config) -> list[Gripper]:
-    """Return those that the policy moves."""
+    """Return the config's grippers that the policy moves."""
     return [gripper for gripper in config.grippers if gripper.joint in result.joints]
 
 
@@ -53,7 +64,7 @@ def gripper_changes(result: BagResult, gripper: Gripper, positions: Array) -> li
     recorded = _closure(result, gripper, result.trace.recorded)
     recorded = recorded[np.isfinite(recorded)]
     low, span = 0.0, 1.0
-    if len(recorded) and np.ptp(recorded) >= _LEAST_GRIP:
+    if len(recorded) and np.ptp(recorded) >= _MIN_GRIP_SHARE:
         low, span = recorded.min(), np.ptp(recorded)
     shares = (_closure(result, gripper, positions) - low) / span
     return [
@@ -67,7 +78,7 @@ def gripper_timing(result: BagResult, gripper: Gripper) -> GripperTiming:
     commanded = gripper_changes(result, gripper, result.trace.commanded)
     errors_s, missed = [], 0
     for time_s, closing in gripper_changes(result, gripper, result.trace.recorded):
-        near = [c for c in commanded if c[1] == closing and abs(c[0] - time_s) <= _MATCH_S]
+        near = [c for c in commanded if c[1] == closing and abs(c[0] - time_s) <= _MATCH_WINDOW_S]
         if near:
             match = near[int(np.argmin([abs(c[0] - time_s) for c in near]))]
             commanded.remove(match)
@@ -78,6 +89,7 @@ def gripper_timing(result: BagResult, gripper: Gripper) -> GripperTiming:
 
 
 def key_times_s(result: BagResult, config: Config) -> Array:
+    """Return the sorted times of the recorded gripper changes, and of contacts made or broken."""
     found = []
     for gripper in grippers(result, config):
         found += gripper_changes(result, gripper, result.trace.recorded)
@@ -86,7 +98,7 @@ def key_times_s(result: BagResult, config: Config) -> Array:
         # Well above what noise and the tool's own inertia give.
         quiet_n = float(np.nanpercentile(force_n, 25))
         limit_n = min(force.max_force_n for force in config.forces)
-        contact_n = max(_CONTACT_SHARE * limit_n, _ABOVE_QUIET * quiet_n)
+        contact_n = max(_CONTACT_SHARE * limit_n, _CONTACT_OVER_QUIET * quiet_n)
         found += changes(result.trace.time_s, force_n, contact_n / 2, contact_n)
     return np.sort([time_s for time_s, _ in found])
 

@@ -14,12 +14,15 @@ from vla_ros.evaluation.results import Array, BagResult, Event
 Figure = float | None
 """None where the bags give nothing to measure."""
 
-# An input whose absence moves the targets by less than this share of the baseline is not used.
+# An input counts as ignored if withholding it moves the arm's targets by no more than this share of
+# the hold-still error, and the gripper's by no more than this share of its stroke.
 _IGNORED_SHARE = 0.02
 
 
 @dataclass(frozen=True)
 class Errors:
+    """Mean absolute errors of the policy and of holding still: overall, and at key moments."""
+
     mae: Figure
     hold_still_mae: Figure
     key_mae: Figure
@@ -34,6 +37,8 @@ class StepErrors(Errors):
 
 @dataclass(frozen=True)
 class Influence:
+    """How far the targets move without an input: in joint units, and in gripper strokes."""
+
     arm: Figure
     gripper: Figure
     ignored: bool
@@ -41,7 +46,7 @@ class Influence:
 
 @dataclass(frozen=True)
 class Latency:
-    """Measured on this machine, so these alone differ between runs."""
+    """The model's time per inference on this machine: the only figures that vary between runs."""
 
     median_ms: Figure
     p95_ms: Figure
@@ -85,7 +90,7 @@ class Figures(Errors):
 
 
 def figures(results: Sequence[BagResult], config: Config) -> Figures:
-    """Pool the bags, so that each decision weighs the same."""
+    """Compute one checkpoint's figures from its bags, in which each decision weighs the same."""
     arm, joints = (..., results[0].arm), results[0].joints
     tables = [_error_table(result, config) for result in results]
     table = np.concatenate(tables, axis=1)
@@ -169,7 +174,7 @@ def _errors(table: Array) -> dict[str, Figure]:
 
 
 def _smoothness(chunks: Sequence[Array], results: Sequence[BagResult]) -> Figure:
-    """Increments are those within a chunk; of one-step chunks, those from each to the next."""
+    """Return the RMS increment between a chunk's steps, or between chunks if they have one step."""
     if chunks[0].shape[1] > 1:
         increments = [np.diff(each, axis=1) for each in chunks]
     else:
@@ -180,6 +185,7 @@ def _smoothness(chunks: Sequence[Array], results: Sequence[BagResult]) -> Figure
 
 
 def _successive(result: BagResult) -> NDArray[np.intp]:
+    """Return the decisions that are followed by another in the same episode."""
     return np.flatnonzero(np.diff(result.decisions.episode) == 0)
 
 

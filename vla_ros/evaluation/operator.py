@@ -5,8 +5,8 @@ from collections import Counter
 from vla_ros.motion.supervisor import UPDATE_PERIOD_NS, RefusedError, Supervisor
 from vla_ros.recordings.playback import Playback
 
-# Any bag's streams take a moment to begin.
-_NOTABLE_NS = 1_000_000_000
+# Any bag's streams take a moment to begin, so refusals that total less are not worth a warning.
+_MIN_REPORTED_REFUSAL_NS = 1_000_000_000
 
 
 class Operator:
@@ -21,6 +21,7 @@ class Operator:
         self._last_ns = 0
 
     def act(self, instruction: str, now_ns: int) -> None:
+        """Pass on the instruction, and stop, reset or start motion as the episodes require."""
         supervisor, episode = self._supervisor, self._playback.episode_at(now_ns)
         elapsed_ns, self._last_ns = min(now_ns - self._last_ns, UPDATE_PERIOD_NS), now_ns
         if instruction != self._instruction:
@@ -41,12 +42,13 @@ class Operator:
         """Say where motion did not run, since it can report no stop there."""
         if self._started is None:
             return [f"motion would not have started: {self.refusal}"]
-        if (total_ns := self._refused_ns.total()) < _NOTABLE_NS:
+        if (total_ns := self._refused_ns.total()) < _MIN_REPORTED_REFUSAL_NS:
             return []
         reason = self._refused_ns.most_common(1)[0][0]
         return [f"motion would have refused to start for {total_ns / 1e9:.1f} s: {reason}"]
 
     def _start(self, episode: int, now_ns: int) -> None:
+        """Start motion. A restart within an episode keeps the tare, as it may be in contact."""
         arms = self._supervisor.arms
         tares = [arm.sensors.tare for arm in arms]
         self._supervisor.start(now_ns)

@@ -73,9 +73,17 @@ class Trace:
 
 @dataclass(frozen=True, eq=False)
 class BagResult:
-    """`states` are motion's, and `lost` counts frames and decisions by why they were lost.
+    """One checkpoint's evaluation on one bag.
 
-    `arm` has the columns of `joints` that are no gripper's.
+    Attributes:
+        start_ns: The bag's start, from which every `time_s` counts.
+        truth: Says what the predictions were compared with.
+        joints: The J joints that the policy moves.
+        arm: The columns of `joints` that are not grippers.
+        steps_ns: (S,), how long after its observation each step of a chunk is due.
+        states: Motion's changes of state.
+        lost: How many frames and decisions were lost, by reason.
+        moments: The worst decisions, worst first.
     """
 
     path: str

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from vla_ros.evaluation.metrics import Figure, Figures
 
-# JSON key: label, and the key of what it stands beside
+# The table's rows, by the figure's JSON key: its label, and the key of a baseline to show with it.
 _ROWS = {
     "decisions": ("Decisions", ""),
     "mae": ("Error of the arm's targets", "hold_still_mae"),
@@ -43,6 +43,7 @@ def number(value: Figure) -> str:
 
 
 def rows(runs: Sequence[Figures]) -> list[Row]:
+    """Return the table of figures, with a value in each row for each checkpoint in `runs`."""
     table = []
     for key, (label, baseline) in _ROWS.items():
         values = [number(getattr(run, key)) for run in runs]

@@ -9,10 +9,17 @@ from vla_ros.motion.plan_sender import Command
 from vla_ros.motion.supervisor import Supervisor
 from vla_ros.recordings.playback import Playback
 
-_PERIOD_NS = 40_000_000
+# The trace is sampled at 25 Hz, and not at each of motion's updates, to keep a long bag's small.
+_SAMPLE_PERIOD_NS = 40_000_000
 
 
 class Tracer:
+    """Samples motion's commands and the force during a bag, beside the recorded targets.
+
+    Attributes:
+        states: Each change of motion's state, timed from `start_ns`.
+    """
+
     def __init__(
         self, supervisor: Supervisor, config: Config, playback: Playback, start_ns: int
     ) -> None:
@@ -20,7 +27,7 @@ class Tracer:
         self._supervisor, self._playback, self._start_ns = supervisor, playback, start_ns
         self._width = len(playback.targets.names)
         self._grippers = [one.gripper.joint if one.gripper else "" for one in config.robot]
-        self._grips: dict[str, float] = {}
+        self._gripper_commands: dict[str, float] = {}
         self._state = "idle"
         self._sampled = 0
         self._force_ns = [0] * len(supervisor.arms)
@@ -29,24 +36,24 @@ class Tracer:
         self._commanded, self._recorded = Rows(self._width), Rows(self._width)
 
     def note(self, commands: list[Command], now_ns: int) -> None:
-        """Call after each of motion's updates."""
+        """Record motion's state and `commands`, one for each arm. Call it after each update."""
         supervisor, time_s = self._supervisor, (now_ns - self._start_ns) / 1e9
         if supervisor.state != self._state:
             self._state = supervisor.state
             self.states.append(Event(time_s, str(supervisor.status())))
         for joint, command in zip(self._grippers, commands, strict=True):
             if joint and command.gripper is not None:
-                self._grips[joint] = command.gripper
-        if now_ns // _PERIOD_NS == self._sampled:
+                self._gripper_commands[joint] = command.gripper
+        if now_ns // _SAMPLE_PERIOD_NS == self._sampled:
             return
-        self._sampled = now_ns // _PERIOD_NS
+        self._sampled = now_ns // _SAMPLE_PERIOD_NS
         force_n = max(self._forces(), default=nan)
         episode = self._playback.episode_at(now_ns)
         if episode is None:
             return
         if not supervisor.active:
-            self._grips.clear()
-        sent = self._grips.copy()
+            self._gripper_commands.clear()
+        sent = self._gripper_commands.copy()
         for arm in supervisor.arms if supervisor.active else ():
             sent.update(zip(arm.setup.arm.joints, arm.commanded.tolist(), strict=True))
         self._time_s.append(time_s)

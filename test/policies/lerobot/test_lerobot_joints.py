@@ -93,7 +93,7 @@ def test_two_arms_are_told_apart_by_their_grippers(tmp_path):
         tmp_path, **STOCK | options | {"units": "normalized"}, cameras="wrist:left_wrist"
     )
     assert config.bind(settings.contract).action.dimensions == 12
-    assert settings.action.places == (*range(6, 12), *range(6))
+    assert settings.action.indices == (*range(6, 12), *range(6))
     assert settings.action.from_model(np.arange(12.0))[[5, 11]].tolist() == [11, 5]
 
 
@@ -108,7 +108,7 @@ def test_unlike_names_are_paired_and_numbered_ones_taken_in_order(tmp_path):
         == JOINTS
     )
     write_dataset(folder, statistics(), state=None, action=[f"motor_{n}" for n in range(6)])
-    assert settled(folder, **STOCK).action.places == tuple(range(6))
+    assert settled(folder, **STOCK).action.indices == tuple(range(6))
 
 
 def test_the_statistics_show_radians_degrees_and_deltas(tmp_path):
@@ -135,5 +135,5 @@ def test_a_preset_in_another_order_is_mapped_by_the_checkpoints_contract(tmp_pat
     contract.save(folder)
     action = contract.action.model_copy(update={"joints": JOINTS[4::-1], "chunk_length": 10})
     settings = settled(folder, contract.model_copy(update={"action": action}))
-    assert settings.action.places == (4, 3, 2, 1, 0, 5)
+    assert settings.action.indices == (4, 3, 2, 1, 0, 5)
     assert settings.contract.action.chunk_length == 10

@@ -11,8 +11,9 @@ from vla_ros.evaluation.offline import Conditions
 from vla_ros.evaluation.report import plots
 from vla_ros.pages import fill_page, plot_style
 
+# Only the worst bags and decisions are drawn, so that the page's size stays bounded.
 _PLOTTED_BAGS = 8
-_MOMENTS = 6
+_SHOWN_MOMENTS = 6
 
 
 def write_report(
@@ -23,13 +24,22 @@ def write_report(
     conditions: Conditions,
     failed_checks: Sequence[str],
 ) -> None:
-    """`runs` are the figures of `evaluations`. The first is the subject, and a second its rival."""
+    """Write the HTML report to `path`.
+
+    Args:
+        path: The file to write.
+        evaluations: One checkpoint's results, and perhaps a second's to compare them with.
+        runs: The figures of each of those.
+        config: The robot.
+        conditions: How the bags were played.
+        failed_checks: A sentence for each `--max` bound that was not met.
+    """
     subject, labels = evaluations[0], [evaluation.label for evaluation in evaluations]
     short = ["A", "B"] if len(labels) > 1 else ["policy"]
     by_path = [{result.path: result for result in each.results} for each in evaluations]
     worst_first = sorted(runs[0].bags, key=lambda bag: -(bag.mae or 0))
     moments = [(result, moment) for result in subject.results for moment in result.moments]
-    moments = sorted(moments, key=lambda pair: -pair[1].error)[:_MOMENTS]
+    moments = sorted(moments, key=lambda pair: -pair[1].error)[:_SHOWN_MOMENTS]
     with plot_style():
         horizon = plots.horizon(runs, short)
         chunks = [plots.chunk(result, moment.decision) for result, moment in moments]

@@ -15,12 +15,15 @@ from vla_ros.evaluation.results import Array, BagResult
 from vla_ros.pages import BLUE, GREY, ORANGE, as_png
 
 _COLOURS = (BLUE, ORANGE)  # one for each checkpoint
-_INK, _ALARM, _KEY = "#1c1e21", "#c62828", "#f6edc9"
+_RECORDED_COLOUR = "#1c1e21"
+_STOP_COLOUR = "#c62828"
+_KEY_MOMENT_COLOUR = "#f6edc9"
+# A longer bag's chunks are thinned to at most this many, so that the plot stays legible.
 _MAX_CHUNKS = 200
 
 
 def horizon(runs: Sequence[Figures], labels: Sequence[str]) -> bytes:
-    """Error against how far ahead a step lies."""
+    """Plot the error against how far ahead a step lies, for each checkpoint."""
     figure = Figure((10, 3), layout="constrained")
     panels = figure.subplots(1, 2, sharey=True)
     for axes, prefix, title in zip(panels, ("", "key_"), ("All steps", "Key moments"), strict=True):
@@ -38,7 +41,7 @@ def horizon(runs: Sequence[Figures], labels: Sequence[str]) -> bytes:
 
 
 def bag(results: Sequence[BagResult], labels: Sequence[str], config: Config) -> bytes:
-    """Each joint's chunks over the recording, and the force. `results` are of one bag."""
+    """Plot each joint's chunks over the recording, and the force. `results` are of one bag."""
     first, trace = results[0], results[0].trace
     with_force = bool(np.isfinite(trace.force_n).any())
     count = len(first.joints) + with_force
@@ -50,7 +53,7 @@ def bag(results: Sequence[BagResult], labels: Sequence[str], config: Config) -> 
 
     def line(axes: Axes, values: Array, label: str) -> None:
         time_s, values = (np.insert(column, breaks, np.nan) for column in (trace.time_s, values))
-        axes.plot(time_s, values, color=_INK, linewidth=1.2, label=label)
+        axes.plot(time_s, values, color=_RECORDED_COLOUR, linewidth=1.2, label=label)
 
     for axes, joint in zip(panels, first.joints, strict=False):
         axes.set_title(joint)
@@ -69,9 +72,11 @@ def bag(results: Sequence[BagResult], labels: Sequence[str], config: Config) -> 
     for axes in panels[:count]:
         full = axes.get_xaxis_transform()
         if keys:
-            axes.broken_barh(keys, (0, 1), transform=full, color=_KEY, zorder=0, label="key moment")
+            axes.broken_barh(
+                keys, (0, 1), transform=full, color=_KEY_MOMENT_COLOUR, zorder=0, label="key moment"
+            )
         if stops_s:
-            axes.vlines(stops_s, 0, 1, _ALARM, transform=full, linewidth=1, label="stop")
+            axes.vlines(stops_s, 0, 1, _STOP_COLOUR, transform=full, linewidth=1, label="stop")
     for axes in panels[count:]:
         axes.set_visible(False)
     figure.supxlabel("seconds from the start of the bag", fontsize=9)
@@ -80,14 +85,14 @@ def bag(results: Sequence[BagResult], labels: Sequence[str], config: Config) -> 
 
 
 def chunk(result: BagResult, decision: int) -> bytes:
-    """One decision's worst joint."""
+    """Plot one decision's predicted and recorded targets, for the joint with the most error."""
     decisions = result.decisions
     predicted, recorded = decisions.predicted[decision], decisions.recorded[decision]
     joint = result.arm[np.nansum(np.abs(predicted - recorded), axis=0)[result.arm].argmax()]
     figure = Figure((3.6, 2.2), layout="constrained")
     axes, ahead_ms = figure.subplots(), np.append(0, result.steps_ns / 1e6)
     for values, label, colour in (
-        (recorded, "recorded", _INK),
+        (recorded, "recorded", _RECORDED_COLOUR),
         (predicted, "predicted", _COLOURS[0]),
     ):
         path = np.append(decisions.measured[decision, joint], values[:, joint])
@@ -101,10 +106,10 @@ def _draw_policy(axes: Axes, result: BagResult, joint: int, label: str, colour: 
     shown = slice(None, None, 1 + len(result.time_s) // _MAX_CHUNKS)
     due_s = result.time_s[shown, None] + result.steps_ns / 1e9
     chunks = np.stack([due_s, result.decisions.predicted[shown, :, joint]], axis=2)
-    look: dict[str, Any] = {"color": colour, "alpha": 0.35, "label": f"{label}: chunks"}
+    style: dict[str, Any] = {"color": colour, "alpha": 0.35, "label": f"{label}: chunks"}
     if len(result.steps_ns) > 1:
-        axes.add_collection(LineCollection(list(chunks), linewidths=0.8, **look))
+        axes.add_collection(LineCollection(list(chunks), linewidths=0.8, **style))
     else:
-        axes.plot(*chunks[:, 0].T, ".", markersize=3, **look)
+        axes.plot(*chunks[:, 0].T, ".", markersize=3, **style)
     commanded = result.trace.commanded[:, joint]
     axes.plot(result.trace.time_s, commanded, "--", color=colour, label=f"{label}: commanded")

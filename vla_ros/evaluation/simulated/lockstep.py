@@ -36,12 +36,19 @@ class _WithoutForce(Policy):
 
 
 class LockStep:
-    """Closes the loop through the simulated cell. Each inference takes `delay_ns`."""
+    """Runs a policy in closed loop on the simulated cell, one control cycle at a time.
+
+    Args:
+        policy: The policy to run.
+        config: The simulated robot.
+        scene: The task and its objects.
+        delay_ns: The simulated time that each inference takes.
+        blind: Whether the policy is given zeros in place of its force features.
+    """
 
     def __init__(
         self, policy: Policy, config: Config, scene: Scene, delay_ns: int = 0, blind: bool = False
     ) -> None:
-        """With `blind`, the policy's force features are zero."""
         self.robot = Robot(scene, 1_000_000_000, config.simulation.interpolate_from_desired_state)
         contract = config.bind(policy.contract)
         self.timeline = Timeline(contract, config)

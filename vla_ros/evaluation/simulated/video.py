@@ -19,11 +19,19 @@ from vla_ros.sim.tasks import stage
 from vla_ros.timeline.force import TARE_NS, Wrench
 
 _RATE_HZ = round(1e9 / FRAME_PERIOD_NS)
-_TITLE, _VIEW, _CELL_WIDTH, _PLOT = 44, 192, 448, 116
-_WIDTH, _HEIGHT = _CELL_WIDTH + _VIEW, _TITLE + 2 * _VIEW + _PLOT
-_PAPER, _INK, _FAINT = "#181a1e", "#f0f0f0", "#50555c"
-_AXES = {"x": "#f0705a", "y": "#6cc870", "z": "#68a8f8"}
-_FULL_SCALE_N = 10.0
+# The layout, in pixels: a title, then the cell beside two camera views, then the force plot.
+_TITLE_HEIGHT = 44
+_CAMERA_SIDE = 192
+_CELL_WIDTH = 448
+_PLOT_HEIGHT = 116
+_WIDTH = _CELL_WIDTH + _CAMERA_SIDE
+_HEIGHT = _TITLE_HEIGHT + 2 * _CAMERA_SIDE + _PLOT_HEIGHT
+_BACKGROUND = "#181a1e"
+_TEXT_COLOUR = "#f0f0f0"
+_ZERO_LINE_COLOUR = "#50555c"
+_AXIS_COLOURS = {"x": "#f0705a", "y": "#6cc870", "z": "#68a8f8"}
+# The force plot's range is at least this, so that noise does not fill it.
+_MIN_FULL_SCALE_N = 10.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +59,7 @@ def _pictures(clip: Clip, config: Config) -> Iterator[Image.Image]:
     report = clip.report
     scene, _ = stage(config, report.number)
     cell = Cell(scene)
-    overview = RayCamera(cell.model, "overview", _CELL_WIDTH, 2 * _VIEW)
+    overview = RayCamera(cell.model, "overview", _CELL_WIDTH, 2 * _CAMERA_SIDE)
     large, small = ImageFont.load_default(22), ImageFont.load_default(14)
     times_ns = np.array([stamp_ns for stamp_ns, _ in clip.wrenches]) - report.start_ns
     forces = np.array([wrench[:3] for _, wrench in clip.wrenches]).reshape(-1, 3)
@@ -63,20 +71,24 @@ def _pictures(clip: Clip, config: Config) -> Iterator[Image.Image]:
         elapsed_ns = index * FRAME_PERIOD_NS
         cell.data.qpos[:] = pose
         mujoco.mj_forward(cell.model, cell.data)
-        picture = Image.new("RGB", (_WIDTH, _HEIGHT), _PAPER)
-        picture.paste(Image.fromarray(overview.render(cell.data, scene)), (0, _TITLE))
+        picture = Image.new("RGB", (_WIDTH, _HEIGHT), _BACKGROUND)
+        picture.paste(Image.fromarray(overview.render(cell.data, scene)), (0, _TITLE_HEIGHT))
         draw = ImageDraw.Draw(picture)
-        draw.text((12, 9), report.outcome.instruction[:200], _INK, large)
+        draw.text((12, 9), report.outcome.instruction[:200], _TEXT_COLOUR, large)
         for row, (name, frames) in enumerate(clip.cameras.items()):
-            top = _TITLE + row * _VIEW
+            top = _TITLE_HEIGHT + row * _CAMERA_SIDE
             if shown := [pixels for t, pixels in frames if t <= report.start_ns + elapsed_ns]:
-                view = Image.fromarray(shown[-1]).resize((_VIEW, _VIEW), Image.Resampling.NEAREST)
+                view = Image.fromarray(shown[-1]).resize(
+                    (_CAMERA_SIDE, _CAMERA_SIDE), Image.Resampling.NEAREST
+                )
                 picture.paste(view, (_CELL_WIDTH, top))
-            draw.text((_CELL_WIDTH + 6, top + 4), f"{name} camera", _INK, small)
+            draw.text((_CELL_WIDTH + 6, top + 4), f"{name} camera", _TEXT_COLOUR, small)
         _plot_force(draw, times_ns / length_ns, forces, elapsed_ns / length_ns)
         yield picture
     if report.poses:
-        draw.text((12, _TITLE + 2 * _VIEW - 36), report.outcome.detail, _INK, large)
+        draw.text(
+            (12, _TITLE_HEIGHT + 2 * _CAMERA_SIDE - 36), report.outcome.detail, _TEXT_COLOUR, large
+        )
         yield from [picture] * _RATE_HZ
 
 
@@ -84,14 +96,14 @@ def _plot_force(
     draw: ImageDraw.ImageDraw, shares: NDArray[np.float64], forces: NDArray[np.float64], now: float
 ) -> None:
     """`shares` and `now` are times as shares of the episode's length."""
-    scale_n = float(np.abs(forces[(shares >= 0) & (shares <= 1)]).max(initial=_FULL_SCALE_N))
-    top, middle = _HEIGHT - _PLOT, _HEIGHT - _PLOT / 2 + 8
+    scale_n = float(np.abs(forces[(shares >= 0) & (shares <= 1)]).max(initial=_MIN_FULL_SCALE_N))
+    top, middle = _HEIGHT - _PLOT_HEIGHT, _HEIGHT - _PLOT_HEIGHT / 2 + 8
     font = ImageFont.load_default(14)
-    draw.line([(0, middle), (_WIDTH, middle)], _FAINT)
-    draw.text((12, top + 4), f"wrist force after tare, ±{scale_n:.0f} N", _INK, font)
+    draw.line([(0, middle), (_WIDTH, middle)], _ZERO_LINE_COLOUR)
+    draw.text((12, top + 4), f"wrist force after tare, ±{scale_n:.0f} N", _TEXT_COLOUR, font)
     past = (shares >= 0) & (shares <= now)
-    for axis, (name, color) in enumerate(_AXES.items()):
+    for axis, (name, color) in enumerate(_AXIS_COLOURS.items()):
         draw.text((_WIDTH - 70 + 20 * axis, top + 4), name, color, font)
-        heights = middle - forces[past, axis] / scale_n * (_PLOT / 2 - 14)
+        heights = middle - forces[past, axis] / scale_n * (_PLOT_HEIGHT / 2 - 14)
         if past.sum() > 1:
             draw.line(np.column_stack([shares[past] * _WIDTH, heights]).ravel().tolist(), color)

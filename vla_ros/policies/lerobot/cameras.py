@@ -9,7 +9,7 @@ from vla_ros.policies.lerobot.documents import Transforms
 from vla_ros.policies.lerobot.files import CheckpointFiles
 from vla_ros.policies.lerobot.inputs import Inputs
 from vla_ros.policies.lerobot.options import LeRobotOptions
-from vla_ros.policies.lerobot.timing import is_for_a_dataset
+from vla_ros.policies.lerobot.timing import is_dataset_contract
 
 
 def choose_cameras(
@@ -19,7 +19,11 @@ def choose_cameras(
     dataset: Dataset | None,
     options: LeRobotOptions,
 ) -> tuple[Camera, ...]:
-    """A contract's order is kept, because its first camera leads."""
+    """Return the cameras that the policy reads, each at the size that it was trained on.
+
+    If a contract is `given`, its order is kept, because its first camera times the observations.
+    Raises ConfigError if its cameras or their sizes do not fit the checkpoint.
+    """
     stated = {}
     for camera in given.cameras if given else ():
         name = options.cameras.get(camera.name, camera.name)
@@ -29,7 +33,7 @@ def choose_cameras(
     cameras = {c.name: c for c in _sized(stated, inputs, files, dataset)}
     lacking = cameras.keys() - stated.keys() - set(options.cameras.values())
     unread = stated.keys() - cameras.keys()
-    if given and (lacking or (unread and not is_for_a_dataset(given))):
+    if given and (lacking or (unread and not is_dataset_contract(given))):
         raise ConfigError(
             f"The policy takes the cameras {', '.join(cameras)}, but the contract has "
             f"{', '.join(stated)}. Pair them in the option cameras, as POLICY:ROBOT, or correct "
@@ -58,7 +62,11 @@ def _sized(
 def _size_in_training(
     key: str, files: CheckpointFiles, dataset: Dataset | None
 ) -> tuple[int, int] | None:
-    """Return the height and the width. The config's may be a base model's, so it comes last."""
+    """Return the (height, width) in which the image `key` reached the policy, or None if unknown.
+
+    A Resize transform decides, or else the dataset. config.json comes last, because it may hold a
+    base model's size.
+    """
     source = files.training.dataset
     transforms = source.image_transforms if source else Transforms()
     for each in transforms.tfs.values() if transforms.enable else ():
@@ -66,7 +74,7 @@ def _size_in_training(
             match each.kwargs.get("size"):
                 case [int(height), int(width)]:
                     return height, width
-            dataset = None  # whatever size that made, it was not the dataset's
+            dataset = None  # resized to an unknown size, so the dataset's does not apply
     if dataset and (size := dataset.image_size(files.sources.get(key, key))):
         return size
     _, height, width = files.config.input_features[key].shape

@@ -9,9 +9,12 @@ from vla_ros.policies.lerobot.statistics import Array
 
 @dataclass(frozen=True)
 class Columns:
-    """The model's column i, times scale[i], plus offset[i], is the contract's column places[i]."""
+    """Converts a state or an action between the model's columns and the contract's.
 
-    places: tuple[int, ...]
+    The model's column i, times scale[i], plus offset[i], is the contract's column indices[i].
+    """
+
+    indices: tuple[int, ...]
     scale: tuple[float, ...]
     offset: tuple[float, ...]
 
@@ -20,8 +23,9 @@ class Columns:
         return cls(tuple(range(width)), (1.0,) * width, (0.0,) * width)
 
     def to_model(self, values: Array) -> Array:
-        return np.asarray((values[..., list(self.places)] - self.offset) / self.scale)
+        """Convert (..., contract's columns) to (..., model's columns)."""
+        return np.asarray((values[..., list(self.indices)] - self.offset) / self.scale)
 
     def from_model(self, values: Array) -> Array:
-        """Only for a model that has every column of the contract."""
-        return np.asarray((values * self.scale + self.offset)[..., np.argsort(self.places)])
+        """The inverse of `to_model`, for a model that has every column of the contract."""
+        return np.asarray((values * self.scale + self.offset)[..., np.argsort(self.indices)])

@@ -19,7 +19,7 @@ _INFO = "meta/info.json"
 
 
 class Dataset:
-    """`contract` is there if `vla-ros export` wrote the dataset."""
+    """The metadata of the dataset in `root`. It has a `contract` if `vla-ros export` wrote it."""
 
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -54,8 +54,8 @@ def find_dataset(files: CheckpointFiles, given: str) -> Dataset | None:
         if not (root / _INFO).is_file():
             raise ConfigError(f"The option dataset is '{given}', which has no {_INFO}.")
         return Dataset(root)
-    for root in dict.fromkeys(place.absolute() for place in _places(files)):
-        if os.path.isfile(root / _INFO):  # which, unlike Path's, takes "no access" for "no"
+    for root in dict.fromkeys(candidate.absolute() for candidate in _candidate_roots(files)):
+        if os.path.isfile(root / _INFO):  # Path.is_file would raise for a forbidden folder
             if _was_trained_on(files, root):
                 return Dataset(root)
             _log.warning(
@@ -65,7 +65,7 @@ def find_dataset(files: CheckpointFiles, given: str) -> Dataset | None:
     return None
 
 
-def _places(files: CheckpointFiles) -> Iterator[Path]:
+def _candidate_roots(files: CheckpointFiles) -> Iterator[Path]:
     yield files.folder
     if (source := files.training.dataset) is None:
         return
@@ -82,7 +82,10 @@ def _places(files: CheckpointFiles) -> Iterator[Path]:
 
 
 def _was_trained_on(files: CheckpointFiles, root: Path) -> bool:
-    """A path can come to hold another dataset, with another rate."""
+    """Return False if the dataset's means differ from those saved in the checkpoint.
+
+    The path that training used may since have come to hold another dataset, with another rate.
+    """
     if not (path := root / "meta/stats.json").is_file():
         return True
     theirs = read_document(path, dict[str, dict[str, Any]])

@@ -9,17 +9,21 @@ from vla_ros.contract import ChunkLength, Ensemble, History
 from vla_ros.errors import CheckpointError
 from vla_ros.schema import explaining
 
-STATE, ACTION = "observation.state", "action"
+# LeRobot's names for the two features.
+STATE = "observation.state"
+ACTION = "action"
+# A larger JSON file is refused, so that a wrong one cannot fill the memory.
 _MAX_BYTES = 16 << 20
 _Document = TypeVar("_Document")
 
 
-def read_document(path: Path, form: type[_Document]) -> _Document:
+def read_document(path: Path, schema: type[_Document]) -> _Document:
+    """Parse a JSON file as `schema`, or raise CheckpointError with what is wrong in it."""
     try:
         if (size := path.stat().st_size) > _MAX_BYTES:
             raise CheckpointError(f"{path} has {size} bytes; the limit is {_MAX_BYTES}.")
         with explaining(f"{path} is not as LeRobot writes it", CheckpointError):
-            return TypeAdapter(form).validate_json(path.read_text(encoding="utf-8-sig"))
+            return TypeAdapter(schema).validate_json(path.read_text(encoding="utf-8-sig"))
     except (OSError, UnicodeError) as error:
         raise CheckpointError(f"Cannot read {path}: {error}") from error
 

@@ -13,8 +13,15 @@ from vla_ros.policies.lerobot.documents import (
 )
 from vla_ros.policies.lerobot.statistics import Normalisation
 
-_PLACES = (".", "pretrained_model", "last/pretrained_model", "checkpoints/last/pretrained_model")
+# Where the checkpoint is, seen from each level of `lerobot-train`'s output folder.
+_SUBFOLDERS = (
+    ".",
+    "pretrained_model",
+    "last/pretrained_model",
+    "checkpoints/last/pretrained_model",
+)
 _PROCESSORS = ("policy_preprocessor.json", "policy_postprocessor.json")
+# Config keys that make a policy keep state between calls, which is refused.
 _MEMORY_FLAGS = ("use_visual_memory", "use_proprioceptive_memory")
 
 
@@ -44,9 +51,13 @@ FAMILIES = {
 
 
 class CheckpointFiles:
-    """`root` is a checkpoint, or any folder of `lerobot-train` above one.
+    """Reads and checks a checkpoint's JSON files and statistics, but not its weights.
+
+    Args:
+        root: A checkpoint, or any folder of `lerobot-train` above one.
 
     Attributes:
+        inputs, outputs: The statistics that normalise observations, and that un-normalise actions.
         sources: The dataset's key for each of the policy's that was renamed in training.
     """
 
@@ -129,10 +140,10 @@ class CheckpointFiles:
 
 
 def _folder_in(root: Path) -> Path:
-    for place in _PLACES:
-        if (root / place / "config.json").is_file():
-            return (root / place).resolve()  # a running trainer moves the link `last`
+    for subfolder in _SUBFOLDERS:
+        if (root / subfolder / "config.json").is_file():
+            return (root / subfolder).resolve()  # a running trainer moves the link `last`
     raise CheckpointError(
         f"{root} is not a LeRobot checkpoint: it has no config.json, nor has "
-        f"{' or '.join(_PLACES[1:])} in it."
+        f"{' or '.join(_SUBFOLDERS[1:])} in it."
     )

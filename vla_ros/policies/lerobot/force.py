@@ -7,14 +7,21 @@ from vla_ros.contract import FORCE_AXES, Contract, Force, ForceFeature
 from vla_ros.errors import ConfigError
 from vla_ros.policies.lerobot.inputs import Inputs
 from vla_ros.policies.lerobot.options import LeRobotOptions
-from vla_ros.policies.lerobot.timing import is_for_a_dataset
+from vla_ros.policies.lerobot.timing import is_dataset_contract
 from vla_ros.policies.policy import state_width
 
 
 def choose_force(
     given: Contract | None, inputs: Inputs, state: Sequence[str] | None, options: LeRobotOptions
 ) -> Force | None:
-    """`state` has the names of the state's columns, if they are known."""
+    """Return the force features and window that the policy was trained on, or None for no force.
+
+    Args:
+        given: The preset's contract, or else the checkpoint's or its dataset's, if there is one.
+        inputs: Says whether force is an input of its own. If not, it may be appended to the state.
+        state: The names of the state's columns, if they are known.
+        options: May give `append_force` and `force_window_s`.
+    """
     features, stated = options.append_force, given.force if given else None
     if features and inputs.force_width:
         raise ConfigError("The policy reads force as an input of its own: leave append_force out.")
@@ -29,7 +36,7 @@ def choose_force(
                 f"The policy reads {inputs.force_width} force values, but {', '.join(features)} "
                 f"make {width}. Give the dataset's contract as the preset."
             )
-    elif options.force_window_s or (given and stated and not is_for_a_dataset(given)):
+    elif options.force_window_s or (given and stated and not is_dataset_contract(given)):
         raise ConfigError(
             f"{'The option force_window_s' if options.force_window_s else 'The contract'} asks "
             "for force, but the policy would not be given any. If its state ends in force, name "
@@ -38,7 +45,7 @@ def choose_force(
     else:
         return None
 
-    # Stated in full, since a contract's default window would follow its decision_skip.
+    # The window is made explicit, because a default one would change with decision_skip.
     window_ns = given.force_window_ns if given and stated else None
     if options.force_window_s:
         if window_ns and abs(window_ns / 1e9 - options.force_window_s) > 1e-3:
@@ -72,15 +79,15 @@ def _features_in_state(
 
 
 def _check_appended(features: Sequence[str], width: int, state: Sequence[str] | None) -> None:
-    ours = [f"{feature}.{axis}" for feature in features for axis in FORCE_AXES]
-    if len(ours) >= width:
+    expected = [f"{feature}.{axis}" for feature in features for axis in FORCE_AXES]
+    if len(expected) >= width:
         raise ConfigError(
-            f"append_force={','.join(features)} makes {len(ours)} values, but the policy's whole "
-            f"state has {width}, so it was not trained with them."
+            f"append_force={','.join(features)} makes {len(expected)} values, but the policy's "
+            f"whole state has {width}, so it was not trained with them."
         )
-    theirs = list(state[-len(ours) :]) if state else ours
-    if theirs != ours and any(name.endswith((".pos", "_joint", ".fx")) for name in theirs):
+    found = list(state[-len(expected) :]) if state else expected
+    if found != expected and any(name.endswith((".pos", "_joint", ".fx")) for name in found):
         raise ConfigError(
-            f"append_force gives {', '.join(ours)}, but the dataset's state ends in "
-            f"{', '.join(theirs)}."
+            f"append_force gives {', '.join(expected)}, but the dataset's state ends in "
+            f"{', '.join(found)}."
         )

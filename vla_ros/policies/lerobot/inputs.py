@@ -8,7 +8,10 @@ from vla_ros.policies.lerobot.documents import ACTION, STATE
 from vla_ros.policies.lerobot.files import CheckpointFiles
 from vla_ros.policies.lerobot.options import LeRobotOptions
 
-FORCE, ENVIRONMENT = "observation.force", "observation.environment_state"
+# The feature in which `vla-ros export` writes the force.
+FORCE = "observation.force"
+# The only vector beside the state that ACT and Diffusion read. Force can be renamed to it.
+ENVIRONMENT = "observation.environment_state"
 
 
 @dataclass(frozen=True)
@@ -29,33 +32,38 @@ class Inputs:
 def choose_inputs(
     files: CheckpointFiles, dataset: Dataset | None, options: LeRobotOptions
 ) -> Inputs:
+    """Decide which of the checkpoint's input features are fed, and by which of the robot's cameras.
+
+    Raises CheckpointError or ConfigError for a feature that a robot cannot supply, that lacks its
+    statistics, or that is listed but never read and not named in the option `ignore`.
+    """
     config = files.config
     features = {k: f for k, f in config.input_features.items() if ".empty_camera_" not in k}
     aliases = _aliases(files, list(features))
     ignored = {_feature(name, aliases, "ignore") for name in options.ignore}
     images = [key for key, feature in features.items() if feature.type == "VISUAL"]
-    shown = _cameras_in_training(files, dataset, images)
+    trained_cameras = _cameras_in_training(files, dataset, images)
     widths = {STATE: 0, ENVIRONMENT: 0}
     fed = []
     for key, feature in features.items():
         if key in images:
-            needed = not files.family.pretrained or key in shown
-            read = needed or (not shown and key not in ignored)
+            needed = not files.family.pretrained or key in trained_cameras
+            read = needed or (not trained_cameras and key not in ignored)
         else:
             environment = key == ENVIRONMENT and feature.type == "ENV" and files.family.environment
             needed = read = key == STATE or environment
         if needed and key in ignored:
             raise ConfigError(f"The option ignore names {key}, but the policy depends on it.")
         if not read and key not in images and key not in ignored:
-            raise CheckpointError(_unread(files, key))
+            raise CheckpointError(_unread_input_message(files, key))
         if read:
             fed.append(key)
             width = _width(files, key)
             files.inputs.check(key, feature.type, width, config.normalization_mapping)
             widths[key] = width
     files.outputs.check(ACTION, "ACTION", files.action_width, config.normalization_mapping)
-    _check_cap(STATE, widths[STATE], "max_state_dim", config.max_state_dim)
-    _check_cap(ACTION, files.action_width, "max_action_dim", config.max_action_dim)
+    _check_max_width(STATE, widths[STATE], "max_state_dim", config.max_state_dim)
+    _check_max_width(ACTION, files.action_width, "max_action_dim", config.max_action_dim)
     if widths[ENVIRONMENT] and not _is_force(files, dataset, widths[ENVIRONMENT]):
         raise CheckpointError(
             f"The policy reads {ENVIRONMENT}, which a robot does not have. Only {FORCE} renamed "
@@ -70,7 +78,7 @@ def _short(key: str) -> str:
 
 
 def _aliases(files: CheckpointFiles, keys: list[str]) -> dict[str, str]:
-    """A feature goes by the policy's name or the dataset's, in full or short."""
+    """Map each name that a user may give, the policy's or the dataset's, to the feature's key."""
     pairs = [(key, key) for key in keys] + [(files.sources.get(key, key), key) for key in keys]
     return {form: key for name, key in pairs for form in (name, _short(name))}
 
@@ -87,7 +95,10 @@ def _feature(name: str, aliases: dict[str, str], option: str) -> str:
 def _cameras_in_training(
     files: CheckpointFiles, dataset: Dataset | None, images: list[str]
 ) -> set[str]:
-    """A fine-tuned model keeps its base's list of cameras, but has its dataset's statistics."""
+    """Return the image features that training really supplied.
+
+    A fine-tuned model's config keeps its base's cameras, so the dataset or its statistics decide.
+    """
     known = set(dataset.info.features) if dataset else files.inputs.keys
     return {key for key in images if {key, files.sources.get(key)} & known}
 
@@ -105,7 +116,7 @@ def _width(files: CheckpointFiles, key: str) -> int:
     return feature.shape[0]
 
 
-def _check_cap(key: str, width: int, setting: str, cap: int | None) -> None:
+def _check_max_width(key: str, width: int, setting: str, cap: int | None) -> None:
     if cap is not None and width > cap:
         raise CheckpointError(
             f"{key} has {width} values, but the policy has room for {cap} ({setting}). Train on "
@@ -123,13 +134,13 @@ def _is_force(files: CheckpointFiles, dataset: Dataset | None, width: int) -> bo
     return bool(names and names[0].endswith(".fx"))
 
 
-def _unread(files: CheckpointFiles, key: str) -> str:
+def _unread_input_message(files: CheckpointFiles, key: str) -> str:
     source = files.sources.get(key, key)
-    cure = " To feed it, see 'Force' in docs/reference/back-ends.md." if source == FORCE else ""
+    remedy = " To feed it, see 'Force' in docs/reference/back-ends.md." if source == FORCE else ""
     return (
         f"The checkpoint lists {source} as an input, but a LeRobot '{files.config.type}' policy "
         "never reads it, in training or here: lerobot-train lists every observation column. To "
-        f"run the policy without it, as it was trained, give the option ignore={source}.{cure}"
+        f"run the policy without it, as it was trained, give the option ignore={source}.{remedy}"
     )
 
 
@@ -140,7 +151,10 @@ def _cameras(files: CheckpointFiles, keys: list[str], named: dict[str, str]) -> 
             "frames. Train it with one."
         )
     aliases = _aliases(files, keys)
-    cameras = {_feature(theirs, aliases, "cameras"): ours for theirs, ours in named.items()}
+    cameras = {
+        _feature(policy_name, aliases, "cameras"): robot_name
+        for policy_name, robot_name in named.items()
+    }
     if len(cameras) < len(named):
         raise ConfigError(f"The option cameras names one input twice: {', '.join(named)}.")
     for key in keys:

@@ -16,31 +16,34 @@ def name_columns(
     """
     if columns is not None and not joints:
         return [name.removesuffix(".pos") for name in columns]
-    ours = list(joints.values())
+    robot_joints = list(joints.values())
     grippers = [index for index, name in enumerate(columns or ()) if is_gripper(name)]
-    aliases = {joint: theirs for theirs, joint in joints.items()}
-    found = match_columns(columns or (), ours, column_grippers=grippers, aliases=aliases)
+    aliases = {joint: column_name for column_name, joint in joints.items()}
+    found = match_columns(columns or (), robot_joints, column_grippers=grippers, aliases=aliases)
     by_column = {column: joint for joint, column in found.items()}
     if len(by_column) == width:
         return [by_column[column] for column in range(width)]
-    if only_numbered(columns or (), grippers) and len(ours) != width:
+    if only_numbered(columns or (), grippers) and len(robot_joints) != width:
         raise ConfigError(
-            f"The checkpoint's {key} has {width} values for joints, but {len(ours)} joints "
-            f"are named: {', '.join(ours)}. List one for each, in the dataset's "
+            f"The checkpoint's {key} has {width} values for joints, but {len(robot_joints)} joints "
+            f"are named: {', '.join(robot_joints)}. List one for each, in the dataset's "
             "order, in the option joints. If the rest is force, give append_force."
         )
     if columns is None:
-        return ours
+        return robot_joints
     column = next(name for index, name in enumerate(columns) if index not in by_column)
     raise ConfigError(
         f"The column '{column}' of the checkpoint's {key} has no joint of its own among "
-        f"{', '.join(ours)}. Pair it with one in the option joints, as "
+        f"{', '.join(robot_joints)}. Pair it with one in the option joints, as "
         f"{column}:JOINT. If it is force, give append_force."
     )
 
 
-def moved_by(contract: Contract) -> list[str]:
-    """Return the joint of each column of a contract's actions. Only its state names grippers."""
+def action_joints(contract: Contract) -> list[str]:
+    """Return the joint of each column of a contract's actions.
+
+    An action does not name its grippers, so their names are taken from the state's joints.
+    """
     arms = contract.action.arms
     joints = {name for arm in arms for name in arm.joints}
     grippers = [name for name in contract.state_joints if name not in joints]
@@ -54,7 +57,7 @@ def moved_by(contract: Contract) -> list[str]:
     return [name for arm in arms for name in (*arm.joints, *([next(names)] if arm.gripper else []))]
 
 
-def lay_out(
+def split_into_arms(
     action: Action, order: Sequence[str], columns: Mapping[str, str], gripper: Gripper | None
 ) -> tuple[Action, list[str]]:
     """Return `action` for the joints in `order`, and the joint of each of its columns.

@@ -17,23 +17,25 @@ if TYPE_CHECKING:
     from vla_ros.policies.lerobot.files import CheckpointFiles
     from vla_ros.policies.lerobot.settings import Settings
 
-_OLDEST = (0, 6)
+_MIN_LEROBOT_VERSION = (0, 6)
 
 
 def load(checkpoint: str, *, device: str, preset: str, options: Options) -> Policy:
+    """Load a LeRobot checkpoint, from a folder or the Hugging Face Hub, as a policy on `device`."""
     # Whatever can be wrong without the files is checked before they are downloaded.
     parsed = LeRobotOptions.parse(options)
     contract = find_preset(preset).contract if preset else None
     _check_installed()
     from vla_ros.policies.checkpoints import find_checkpoint
     from vla_ros.policies.lerobot.files import CheckpointFiles
-    from vla_ros.policies.lerobot.settings import settle
+    from vla_ros.policies.lerobot.settings import resolve_settings
 
     def read(name: str) -> tuple["CheckpointFiles", "Settings"]:
         files = CheckpointFiles(find_checkpoint(name, subfolders=("tokenizer", "meta")))
-        return files, settle(files, contract, parsed)
+        return files, resolve_settings(files, contract, parsed)
 
-    first = read(checkpoint)  # and the files before LeRobot is imported, which takes seconds
+    # The files are checked before LeRobot is imported, which takes seconds.
+    first = read(checkpoint)
     with collector_paused():
         from vla_ros.policies.device import choose_device
         from vla_ros.policies.lerobot.policy import LeRobotPolicy
@@ -46,7 +48,7 @@ def _check_installed() -> None:
     except PackageNotFoundError:
         found = "is not installed"
     else:
-        if tuple(map(int, re.findall(r"\d+", installed)[:2])) >= _OLDEST:
+        if tuple(map(int, re.findall(r"\d+", installed)[:2])) >= _MIN_LEROBOT_VERSION:
             return
         found = f"{installed} is older than 0.6"
     raise VlaRosError(

@@ -24,8 +24,9 @@ from vla_ros.policies.lerobot.statistics import Array
 from vla_ros.policies.lerobot.weights import WeightFiles
 
 _log = logging.getLogger(__name__)
-_TOKENS_USED = "observation.language.attention_mask"
-# Downloads that the checkpoint would overwrite, and a compiler that would run at each new delay.
+_ATTENTION_MASK = "observation.language.attention_mask"
+# Config values that are overridden on loading. They avoid downloading weights that the checkpoint
+# would overwrite, and compiling again for each new delay of real-time chunking.
 _SWITCHED_OFF = {
     "pretrained_backbone_weights": None,
     "load_vlm_weights": False,
@@ -45,15 +46,21 @@ class Processors:
             postprocessor_overrides=_overrides(files.postprocessor, "cpu"),
         )
 
-    def leave_device(self) -> None:
-        """The statistics return by themselves, to wherever the next input is."""
+    def move_statistics_to_cpu(self) -> None:
+        """Free the device's memory. LeRobot moves the statistics back with the next input."""
         for step in (*self.before.steps, *self.after.steps):
             if hasattr(step, "norm_map"):
                 step.to(device="cpu")
 
 
 class Model:
-    """The network is loaded on the CPU, and its processors expect it on `device`."""
+    """Loads and runs a LeRobot network, with the checkpoint's pre- and postprocessing.
+
+    Args:
+        files: The checkpoint.
+        device: Where it will run. The network is loaded on the CPU, and the caller moves it there.
+        rtc: Whether to use real-time chunking. None uses it if the policy supports it.
+    """
 
     def __init__(self, files: CheckpointFiles, device: torch.device, rtc: bool | None) -> None:
         weights = WeightFiles(files.folder)
@@ -75,13 +82,13 @@ class Model:
             self.processors = Processors(files, self.network.config, device)
 
         # adapt_to_pi_aloha changes the actions after sampling, where a prefix cannot follow.
-        able = self.network.supports_rtc() and not files.config.adapt_to_pi_aloha
-        if rtc and not able:
+        supports_rtc = self.network.supports_rtc() and not files.config.adapt_to_pi_aloha
+        if rtc and not supports_rtc:
             raise ConfigError(
                 f"The option rtc is on, but this '{config.type}' policy cannot continue a chunk. "
                 "Remove the option."
             )
-        self.continues_chunks = able and rtc is not False
+        self.continues_chunks = supports_rtc and rtc is not False
         if self.continues_chunks:
             declared = files.config.normalization_mapping
             files.inputs.check(ACTION, "ACTION", files.action_width, declared)
@@ -90,16 +97,23 @@ class Model:
             self.network.init_rtc_processor()
 
     def act(self, inputs: Mapping[str, NDArray[Any]], task: str, prefix: Prefix | None) -> Array:
-        """Return a chunk in the dataset's units. Each input has a first axis of history slots."""
+        """Predict one chunk, (steps, dimensions), in the dataset's units.
+
+        Args:
+            inputs: By feature: images as (history, height, width, 3) uint8, and vectors as
+                (history, width) in the dataset's units.
+            task: The instruction.
+            prefix: The rest of the last chunk in the dataset's units, for real-time chunking.
+        """
         batch: dict[str, Any] = {key: self._tensor(array) for key, array in inputs.items()}
         batch["task"], guidance = task, {}
         if prefix is not None:
-            # The way that actions took in training, so that relative ones count from this state.
+            # Preprocess it like actions in training, so that relative ones count from this state.
             batch[ACTION] = upload(prefix.actions.astype(np.float32), self._device)[None]
         try:
             with torch.autocast("cuda", enabled=self._amp):
                 batch = self.processors.before(batch)
-                self._check_prompt(batch.get(_TOKENS_USED), task)
+                self._check_prompt(batch.get(_ATTENTION_MASK), task)
                 normalised = batch.pop(ACTION, None)
                 if prefix is not None:
                     guidance = {
@@ -136,7 +150,10 @@ def _warn_once(message: str) -> None:
 
 
 def _overrides(pipeline: Pipeline, device: str) -> dict[str, dict[str, Any]]:
-    """Inputs come under the policy's own names, so nothing is left to rename."""
+    """Return the processors' settings to override: the device, and no renaming of inputs.
+
+    The inputs are already given under the policy's own names.
+    """
     wanted: dict[str, dict[str, Any]] = {
         "device_processor": {"device": device},
         "rename_observations_processor": {"rename_map": {}},

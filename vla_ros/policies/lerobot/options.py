@@ -28,7 +28,7 @@ def _pairs(value: Any) -> dict[str, str]:
     return {pair[0]: pair[-1] for pair in pairs}
 
 
-def _ends(value: Any) -> Any:
+def _gripper_range(value: Any) -> Any:
     if value == "none":
         return value
     if len(parts := _split(value)) != 2:
@@ -51,7 +51,7 @@ class LeRobotOptions(Schema):
     fps: Number | None = Field(default=None, ge=0.1, le=1000)
     cameras: Pairs = Field(default_factory=dict)
     joints: Pairs = Field(default_factory=dict)
-    gripper: Annotated[Gripper | Literal["none"] | None, BeforeValidator(_ends)] = None
+    gripper: Annotated[Gripper | Literal["none"] | None, BeforeValidator(_gripper_range)] = None
     units: Units | None = None
     calibration: Annotated[tuple[str, ...], _Listed] = ()
     offsets: Annotated[tuple[float, ...], _Listed] = ()
@@ -70,6 +70,7 @@ class LeRobotOptions(Schema):
             return cls.model_validate(dict(options))
 
     @property
-    def describe_a_robot(self) -> bool:
+    def describes_a_robot(self) -> bool:
+        """Whether any option is given that matters only for running on a robot."""
         given = (self.fps, self.joints, self.gripper, self.units)
         return any((*given, self.calibration, self.offsets, self.signs))

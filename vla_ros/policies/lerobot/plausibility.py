@@ -1,4 +1,4 @@
-"""Holds what is declared about a checkpoint against the statistics of its training data."""
+"""Checks what is declared about a checkpoint against the statistics of its training data."""
 
 import math
 from collections.abc import Sequence
@@ -10,44 +10,47 @@ from vla_ros.errors import ConfigError
 from vla_ros.policies.lerobot.columns import Columns
 from vla_ros.policies.lerobot.documents import ACTION, STATE
 from vla_ros.policies.lerobot.files import CheckpointFiles
-from vla_ros.policies.lerobot.joints import moved_by
+from vla_ros.policies.lerobot.joints import action_joints
 from vla_ros.policies.lerobot.options import Units
 from vla_ros.policies.lerobot.statistics import Array
 from vla_ros.policies.policy import state_width
 
-_MOST_RADIANS = 3 * math.pi
-_MOST_NORMALIZED = 101
-_LEAST_DEVIATION = 1e-3
+# One and a half turns. A joint value beyond this is taken not to be in radians.
+_MAX_RADIANS = 3 * math.pi
+# LeRobot's normalized joints run from -100 to 100, and this leaves a margin of 1.
+_MAX_NORMALIZED = 101
+# A floor in the contract's units, so that a joint that never moved still has a positive scale.
+_MIN_DEVIATION = 1e-3
 
 
 def check_statistics(
     contract: Contract, files: CheckpointFiles, state: Columns, action: Columns, unit: Units
 ) -> None:
     """Refuse units, a gripper's range or an action space that the training data contradict."""
-    seen = files.inputs.span(STATE, files.inputs.width(STATE) or 0)
-    moved = None if files.relative else files.outputs.span(ACTION, files.action_width)
+    state_span = files.inputs.span(STATE, files.inputs.width(STATE) or 0)
+    action_span = None if files.relative else files.outputs.span(ACTION, files.action_width)
     arms = contract.action.arms
     grippers: dict[int, Gripper] = {}
     for count, arm in enumerate(reversed(arms)):
         if arm.gripper:
             after = arms[-1].dimensions if arm.joints or arm.cartesian else files.action_width // 2
             grippers[files.action_width - 1 - count * after] = arm.gripper
-    for place, gripper in grippers.items():
-        if moved is not None:
-            _check_gripper(gripper, moved[:, action.places.index(place)])
+    for column, gripper in grippers.items():
+        if action_span is not None:
+            _check_gripper(gripper, action_span[:, action.indices.index(column)])
     if contract.action.cartesian or contract.state != "joints":
         return
 
-    order = moved_by(contract) if contract.action.joints else []
-    order = order or [f"joint {place + 1}" for place in range(files.action_width)]
-    joints = [name for place, name in enumerate(order) if place not in grippers]
+    order = action_joints(contract) if contract.action.joints else []
+    order = order or [f"joint {column + 1}" for column in range(files.action_width)]
+    joints = [name for column, name in enumerate(order) if column not in grippers]
     absolute = contract.action.space == "joint_absolute" and contract.action.scale == 1
     spans = {}
     for key, span, columns, names in (
-        (STATE, seen, state, contract.state_joints),
-        (ACTION, moved if absolute else None, action, order),
+        (STATE, state_span, state, contract.state_joints),
+        (ACTION, action_span if absolute else None, action, order),
     ):
-        own = {names[p]: i for i, p in enumerate(columns.places) if names and names[p] in joints}
+        own = {names[p]: i for i, p in enumerate(columns.indices) if names and names[p] in joints}
         if span is not None and own:
             _check_units(unit, key, list(own), span[:, list(own.values())])
             spans[key] = {name: span[:, index] for name, index in own.items()}
@@ -65,12 +68,12 @@ def state_statistics(
     contract: Contract, files: CheckpointFiles, state: Columns
 ) -> dict[str, Statistics]:
     """Return the training state in the contract's units, for `doctor` to compare the robot's."""
-    width, whole = len(state.places), files.inputs.width(STATE)
+    width, whole = len(state.indices), files.inputs.width(STATE)
     mean, deviation = (files.inputs.get(STATE, figure, whole) for figure in ("mean", "std"))
     if mean is None or deviation is None or not 0 < width == state_width(contract) <= len(mean):
         return {}
     scale = np.abs(state.from_model(deviation[:width]) - state.from_model(np.zeros(width)))
-    mean, scale = state.from_model(mean[:width]), np.maximum(scale, _LEAST_DEVIATION)
+    mean, scale = state.from_model(mean[:width]), np.maximum(scale, _MIN_DEVIATION)
     return {"state": Statistics(mean=tuple(mean.tolist()), scale=tuple(scale.tolist()))}
 
 
@@ -78,18 +81,18 @@ def _check_units(units: Units, key: str, names: Sequence[str], span: Array) -> N
     """`span` is (2, joints): how far the arm joints `names` went in training."""
     reach = np.abs(span).max(axis=0)
     most = float(reach.max())
-    if units == "radians" and most > _MOST_RADIANS:
-        cure = "degrees, or normalized for LeRobot's -100 to 100"
+    if units == "radians" and most > _MAX_RADIANS:
+        remedy = "degrees, or normalized for LeRobot's -100 to 100"
     elif units != "radians" and most <= math.tau:
-        cure = "radians"
-    elif units == "normalized" and most > _MOST_NORMALIZED:
-        cure = "degrees"
+        remedy = "radians"
+    elif units == "normalized" and most > _MAX_NORMALIZED:
+        remedy = "degrees"
     else:
         return
     raise ConfigError(
         f"The checkpoint's joints are taken to be in the unit '{units}', but the largest value of "
         f"its {key} in training was {most:.4g}, for {names[int(reach.argmax())]}. Set the option "
-        f"units to {cure}."
+        f"units to {remedy}."
     )
 
 

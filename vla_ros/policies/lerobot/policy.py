@@ -24,14 +24,23 @@ from vla_ros.timeline.observation import Observation, Underway
 Reader = Callable[[str], tuple[CheckpointFiles, Settings]]
 
 # The starts of the keys in config.json that do not change what a network computes.
-_INCIDENTAL = (
+_IGNORED_KEY_PREFIXES = (
     *("optimizer_", "scheduler_", "pretrained_", "freeze_", "train_", "compile_", "gradient_"),
     *("device", "repo_id", "push_to_hub", "private", "tags", "license", "dropout", "kl_weight"),
 )
 
 
 class LeRobotPolicy(TorchPolicy):
-    """`read` settles any checkpoint with the preset and the options of the first."""
+    """A LeRobot checkpoint behind the `Policy` interface.
+
+    Args:
+        files: The checkpoint.
+        settings: Its contract, and how the contract's columns map to the model's.
+        read: Gives those two for another checkpoint, with the same preset and options, when the
+            weights are updated.
+        device: Where it runs.
+        rtc: Whether to use real-time chunking. None uses it if the policy supports it.
+    """
 
     def __init__(
         self,
@@ -51,7 +60,7 @@ class LeRobotPolicy(TorchPolicy):
     def warm_up(self) -> None:
         blank, columns = blank_observation(self.contract), self._settings.action
         state = np.zeros((self.contract.history, self._state_width))
-        underway = Underway(np.zeros((1, len(columns.places))), 0)
+        underway = Underway(np.zeros((1, len(columns.indices))), 0)
         for rest in (None, underway):
             self.predict(replace(blank, state=state, underway=rest))
 
@@ -61,7 +70,9 @@ class LeRobotPolicy(TorchPolicy):
         new, running = (dict(each.config) for each in (files, self._files))
         new["columns"] = vars(replace(settings, contract=self._settings.contract))
         running["columns"] = vars(self._settings)
-        for key in (key for key in new if key in running and not key.startswith(_INCIDENTAL)):
+        for key in (
+            key for key in new if key in running and not key.startswith(_IGNORED_KEY_PREFIXES)
+        ):
             if new[key] != running[key]:
                 raise CheckpointError(
                     f"{checkpoint} has {key} {new[key]}, and the running policy {running[key]}. "
@@ -69,17 +80,17 @@ class LeRobotPolicy(TorchPolicy):
                 )
         model = Model(files, self.device, self._rtc)
 
-        def take_statistics() -> None:
+        def swap_statistics() -> None:
             self._model.processors = model.processors
             statistics = settings.contract.statistics
             self.contract = self.contract.model_copy(update={"statistics": statistics})
 
-        self._update(model.network.state_dict().items(), False, take_statistics)
+        self._update(model.network.state_dict().items(), False, swap_statistics)
 
     def _infer(self, observation: Observation) -> NDArray[np.float64]:
         columns, prefix = self._settings.action, None
         if observation.underway is not None and self._model.continues_chunks:
-            prefix = choose_prefix(observation.underway, self._files.steps, len(columns.places))
+            prefix = choose_prefix(observation.underway, self._files.steps, len(columns.indices))
         if prefix is not None:
             prefix = replace(prefix, actions=columns.to_model(prefix.actions))
         chunk = self._model.act(self._inputs(observation), observation.instruction, prefix)
@@ -88,7 +99,7 @@ class LeRobotPolicy(TorchPolicy):
     @property
     def _state_width(self) -> int:
         settings = self._settings
-        return state_width(settings.contract) or len(settings.state.places)
+        return state_width(settings.contract) or len(settings.state.indices)
 
     def _inputs(self, observation: Observation) -> dict[str, NDArray[Any]]:
         settings, slots = self._settings, self.contract.history
@@ -118,7 +129,7 @@ class LeRobotPolicy(TorchPolicy):
 
     def _move(self, device: torch.device) -> None:
         self._model.network.to(device)
-        self._model.processors.leave_device()
+        self._model.processors.move_statistics_to_cpu()
 
 
 def _checked(what: str, array: NDArray[Any] | None, shape: tuple[int | None, ...]) -> NDArray[Any]:

@@ -1,4 +1,4 @@
-"""What a checkpoint does not say, settled from a contract, its dataset and the options."""
+"""Works out what a checkpoint does not say, from a contract, its dataset and the options."""
 
 import logging
 from dataclasses import dataclass
@@ -13,20 +13,26 @@ from vla_ros.policies.lerobot.documents import ACTION, STATE
 from vla_ros.policies.lerobot.files import CheckpointFiles
 from vla_ros.policies.lerobot.force import choose_force
 from vla_ros.policies.lerobot.inputs import Inputs, choose_inputs
-from vla_ros.policies.lerobot.joints import moved_by
+from vla_ros.policies.lerobot.joints import action_joints
 from vla_ros.policies.lerobot.options import LeRobotOptions
-from vla_ros.policies.lerobot.timing import is_for_a_dataset, step_period_ns, with_timing
+from vla_ros.policies.lerobot.timing import is_dataset_contract, step_period_ns, with_timing
 from vla_ros.policies.lerobot.vectors import Vector, map_vectors
 from vla_ros.schema import explaining
 
 _log = logging.getLogger(__name__)
-# A contract needs some period. With undeclared actions no robot accepts it.
-_NO_PERIOD_NS = 1_000_000_000
+# For a checkpoint whose rate is unknown, since a contract must have a period. Its actions are then
+# undeclared, so no robot runs at this rate.
+_PLACEHOLDER_PERIOD_NS = 1_000_000_000
 
 
 @dataclass(frozen=True)
 class Settings:
-    """The contract's force follows the joints in the state, unless `inputs` has a place for it."""
+    """All that is needed to feed a checkpoint, and to read its actions.
+
+    Attributes:
+        inputs: The features that are fed. Force is appended to the state, unless it has one here.
+        state, action: The conversions between the contract's columns and the model's.
+    """
 
     contract: Contract
     inputs: Inputs
@@ -34,12 +40,19 @@ class Settings:
     action: Columns
 
 
-def settle(files: CheckpointFiles, preset: Contract | None, options: LeRobotOptions) -> Settings:
+def resolve_settings(
+    files: CheckpointFiles, preset: Contract | None, options: LeRobotOptions
+) -> Settings:
+    """Work out a checkpoint's contract and conversions, and check them against its statistics.
+
+    The contract starts from the first there is of: the preset, the checkpoint's own, its dataset's,
+    and one made from the options. Sources that contradict each other raise ConfigError.
+    """
     with explaining(f"{files.folder} makes no valid contract"):
-        return _settle(files, preset, options)
+        return _resolve(files, preset, options)
 
 
-def _settle(files: CheckpointFiles, preset: Contract | None, options: LeRobotOptions) -> Settings:
+def _resolve(files: CheckpointFiles, preset: Contract | None, options: LeRobotOptions) -> Settings:
     dataset = find_dataset(files, options.dataset)
     own = Contract.load(files.folder) if (files.folder / CONTRACT_FILE).is_file() else None
     recorded = own or (dataset.contract if dataset else None)
@@ -58,8 +71,8 @@ def _settle(files: CheckpointFiles, preset: Contract | None, options: LeRobotOpt
         _check_preset(preset, recorded)
         if recorded.action.joints and recorded.state == "joints":  # the preset's order may differ
             state, action = (
-                state.or_named(recorded.state_joints),
-                action.or_named(moved_by(recorded)),
+                state.with_default_names(recorded.state_joints),
+                action.with_default_names(action_joints(recorded)),
             )
     period_ns = step_period_ns(given, dataset, options)
     contract = given or _from_options(files, period_ns, state, action, options)
@@ -70,13 +83,13 @@ def _settle(files: CheckpointFiles, preset: Contract | None, options: LeRobotOpt
         scale = contract.state_gripper or contract.action.gripper
         contract = contract.model_copy(update={"state_gripper": scale})
     cameras = choose_cameras(given, inputs, files, dataset, options)
-    if contract.sensors and not is_for_a_dataset(contract):
+    if contract.sensors and not is_dataset_contract(contract):
         raise ConfigError(
-            f"The contract asks for the sensor {contract.sensors[0].name}, but a LeRobot policy can "
-            "be given only the first arm's force. Remove its sensors."
+            f"The contract asks for the sensor {contract.sensors[0].name}, but a LeRobot policy "
+            "can be given only the first arm's force. Remove its sensors."
         )
     # An export's other sensors are columns that the policy never read: see `choose_inputs`.
-    update = {"cameras": cameras, "force": force, "sensors": (), "encoders": {}}
+    update: dict[str, object] = {"cameras": cameras, "force": force, "sensors": (), "encoders": {}}
     contract = contract.model_copy(update=update)
 
     columns = Columns.unchanged(state.width), Columns.unchanged(action.width)
@@ -126,7 +139,7 @@ def _from_options(
     }
     contract = Contract(
         cameras=(),
-        frame_period_ns=period_ns or _NO_PERIOD_NS,
+        frame_period_ns=period_ns or _PLACEHOLDER_PERIOD_NS,
         action=Action(space="joint_absolute", chunk_length=1),
     )
     if not (lacking := [what for what, known in needed.items() if not known]):
@@ -136,7 +149,7 @@ def _from_options(
         "export`, copy that dataset's meta/contract.json into it. Otherwise give the options "
         f"{', '.join(lacking)}. docs/policies.md has examples."
     )
-    if options.describe_a_robot:
+    if options.describes_a_robot:
         raise ConfigError(problem)
     _log.warning(problem)
     names = state.names or tuple(f"state_{index}" for index in range(state.width))
@@ -165,9 +178,9 @@ def _check_preset(preset: Contract, recorded: Contract) -> None:
         "action.space": [c.action.space for c in (preset, recorded)],
         "action.gripper": [c.action.gripper for c in (preset, recorded)],
     }
-    for key, (theirs, ours) in facts.items():
-        if theirs != ours:
+    for key, (in_preset, in_checkpoint) in facts.items():
+        if in_preset != in_checkpoint:
             raise ConfigError(
-                f"The preset has {key} {theirs}, but the checkpoint's own contract has {ours}. "
-                "Leave the preset out."
+                f"The preset has {key} {in_preset}, but the checkpoint's own contract has "
+                f"{in_checkpoint}. Leave the preset out."
             )

@@ -12,7 +12,8 @@ from vla_ros.policies.lerobot.documents import Step, StepConfig
 
 Array = NDArray[np.float64]
 
-_NEEDED = {
+# The two statistics that each of LeRobot's normalisation modes uses.
+_STATISTICS_OF_MODE = {
     "MIN_MAX": ("min", "max"),
     "QUANTILES": ("q01", "q99"),
     "QUANTILE10": ("q10", "q90"),
@@ -21,7 +22,7 @@ _NEEDED = {
 
 
 class Normalisation:
-    """One normalising step, or the lack of one."""
+    """The statistics of one normalising processor step. With no `step`, there are none."""
 
     def __init__(self, folder: Path, step: Step | None) -> None:
         self._folder, self._step = folder, step
@@ -44,18 +45,19 @@ class Normalisation:
         return set(self._values)
 
     def get(self, key: str, figure: str, width: int | None = None) -> Array | None:
+        """Return a statistic such as "mean", or None if it is absent, not finite or mis-sized."""
         values = self._values.get(key, {}).get(figure)
         if values is None or width not in (None, len(values)) or not np.isfinite(values).all():
             return None
         return values
 
     def width(self, key: str) -> int | None:
-        figures = (self.get(key, first) for first, _ in _NEEDED.values())
+        figures = (self.get(key, first) for first, _ in _STATISTICS_OF_MODE.values())
         return next((len(values) for values in figures if values is not None), None)
 
     def span(self, key: str, width: int) -> Array | None:
         """Return (2, width): low and high values that the training data reached."""
-        for mode, figures in _NEEDED.items():
+        for mode, figures in _STATISTICS_OF_MODE.items():
             first, second = (self.get(key, figure, width) for figure in figures)
             if first is not None and second is not None:
                 spread = [first - second / 2, first + second / 2]
@@ -67,10 +69,12 @@ class Normalisation:
         config = self._step.config if self._step else StepConfig()
         mode = config.norm_map.get(kind) or declared.get(kind, "IDENTITY")
         only = config.normalize_observation_keys
-        if mode not in _NEEDED or (kind != "ACTION" and only is not None and key not in only):
+        if mode not in _STATISTICS_OF_MODE or (
+            kind != "ACTION" and only is not None and key not in only
+        ):
             return
         applied = kind in config.norm_map and (kind == "ACTION" or key in config.features)
-        for figure in _NEEDED[mode]:
+        for figure in _STATISTICS_OF_MODE[mode]:
             values = self._values.get(key, {}).get(figure)
             if values is None or not applied:
                 raise CheckpointError(

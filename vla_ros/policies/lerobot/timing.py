@@ -9,7 +9,7 @@ from vla_ros.policies.lerobot.dataset import Dataset
 from vla_ros.policies.lerobot.files import CheckpointFiles
 from vla_ros.policies.lerobot.options import LeRobotOptions
 
-# The first decision of an episode can be a whole period away.
+# Caps the default time between decisions, because an episode may wait that long for its first.
 _LONGEST_DECISION_NS = 1_000_000_000
 
 
@@ -29,8 +29,11 @@ def step_period_ns(
     return next(iter(known.values()), None)
 
 
-def is_for_a_dataset(contract: Contract) -> bool:
-    """`vla-ros export` describes single rows, and leaves chunks and history to the trainer."""
+def is_dataset_contract(contract: Contract) -> bool:
+    """Return whether a contract describes an export's single rows, and not a trained policy.
+
+    `vla-ros export` leaves the chunk length and the history to the trainer.
+    """
     return contract.action.chunk_length == contract.history == contract.decision_skip == 1
 
 
@@ -38,7 +41,7 @@ def with_timing(contract: Contract, files: CheckpointFiles, options: LeRobotOpti
     """Fill in a dataset's contract from the checkpoint, or check a policy's against it."""
     ensemble = files.config.temporal_ensemble_coeff
     update: dict[str, Any] = {}
-    if is_for_a_dataset(contract):
+    if is_dataset_contract(contract):
         # The second half of a chunk covers the time that the next inference takes.
         skip = min(
             files.config.n_action_steps,
@@ -75,11 +78,11 @@ def _check(contract: Contract, files: CheckpointFiles) -> None:
     ]
     if files.history > 1:
         facts.append(("history_skip", contract.history_skip, contract.action_skip))
-    for key, theirs, ours in facts:
-        if theirs != ours:
+    for key, in_contract, in_checkpoint in facts:
+        if in_contract != in_checkpoint:
             raise ConfigError(
-                f"The contract has {key} {theirs}, but the checkpoint has {ours}. Correct the "
-                "contract."
+                f"The contract has {key} {in_contract}, but the checkpoint has {in_checkpoint}. "
+                "Correct the contract."
             )
     if ensemble is not None and contract.temporal_ensemble not in (None, ensemble):
         raise ConfigError(

@@ -10,13 +10,19 @@ from vla_ros.policies.lerobot.documents import Motor, read_document
 from vla_ros.policies.lerobot.options import LeRobotOptions
 
 # LeRobot's degrees take a turn of a 12-bit servo to have this many steps.
-_STEPS_IN_A_TURN = 4095
+_STEPS_PER_TURN = 4095
 
 
 def conversions(
     options: LeRobotOptions, arms: Sequence[Sequence[str]], columns: Mapping[str, str]
 ) -> dict[str, tuple[float, float]]:
-    """Return each arm joint's radians for one of the model's units, and at the model's zero."""
+    """Return each arm joint's (scale, offset), such that radians = scale * model's value + offset.
+
+    Args:
+        options: Gives the units, signs, offsets and calibration files.
+        arms: Each arm's joints, without its gripper.
+        columns: The checkpoint's name for each joint, by which its motor's calibration is found.
+    """
     joints = [name for arm in arms for name in arm]
     if len(options.calibration) != (len(arms) if options.units == "normalized" else 0):
         raise ConfigError(
@@ -45,7 +51,7 @@ def conversions(
 
 
 def _calibrated(path: Path, motors: dict[str, Motor], column: str) -> float:
-    """-100 and 100 are the ends of the recorded range, and zero is its middle."""
+    """Return a motor's radians per normalized unit. Its calibrated range is -100 to 100."""
     names = [name for name in motors if f"_{plain(column)}".endswith(f"_{name.lower()}")]
     if not names:
         raise ConfigError(
@@ -53,9 +59,9 @@ def _calibrated(path: Path, motors: dict[str, Motor], column: str) -> float:
             "joint in the option joints, as MOTOR:JOINT."
         )
     motor = motors[max(names, key=len)]
-    if not 0 < (steps := motor.range_max - motor.range_min) <= _STEPS_IN_A_TURN:
+    if not 0 < (steps := motor.range_max - motor.range_min) <= _STEPS_PER_TURN:
         raise ConfigError(
             f"{path} gives '{column}' the range {motor.range_min} to {motor.range_max}; expected "
-            f"a rising one of at most {_STEPS_IN_A_TURN} steps. Calibrate the arm again."
+            f"a rising one of at most {_STEPS_PER_TURN} steps. Calibrate the arm again."
         )
-    return (-1 if motor.drive_mode else 1) * steps / 200 * math.tau / _STEPS_IN_A_TURN
+    return (-1 if motor.drive_mode else 1) * steps / 200 * math.tau / _STEPS_PER_TURN

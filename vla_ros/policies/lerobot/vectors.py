@@ -8,7 +8,7 @@ from vla_ros.errors import ConfigError
 from vla_ros.policies.lerobot import units
 from vla_ros.policies.lerobot.columns import Columns
 from vla_ros.policies.lerobot.documents import ACTION, STATE
-from vla_ros.policies.lerobot.joints import lay_out, moved_by, name_columns
+from vla_ros.policies.lerobot.joints import action_joints, name_columns, split_into_arms
 from vla_ros.policies.lerobot.options import LeRobotOptions
 from vla_ros.policies.policy import state_width
 
@@ -20,7 +20,7 @@ class Vector:
     width: int
     names: tuple[str, ...] | None
 
-    def or_named(self, names: Sequence[str]) -> "Vector":
+    def with_default_names(self, names: Sequence[str]) -> "Vector":
         return self if self.names or len(names) != self.width else Vector(self.width, tuple(names))
 
 
@@ -34,39 +34,43 @@ def map_vectors(
 
     joints = options.joints
     if contract.action.joints:
-        order, read = moved_by(contract), contract.state_joints
-        if state.width and not read:
+        order, state_joints = action_joints(contract), contract.state_joints
+        if state.width and not state_joints:
             raise ConfigError("The policy takes a state, but the contract has no state_joints.")
-        for name in (name for name in joints.values() if name not in (*order, *read)):
+        for name in (name for name in joints.values() if name not in (*order, *state_joints)):
             raise ConfigError(
                 f"The option joints has '{name}', but the contract {', '.join(order)}."
             )
-        known = {ours: theirs for theirs, ours in joints.items()}
+        known = {joint: column for column, joint in joints.items()}
         joints = {known.get(name, name): name for name in order}
-        of_state = {known.get(name, name): name for name in read}
+        of_state = {known.get(name, name): name for name in state_joints}
     else:
         of_state = joints
-    moved = name_columns(ACTION, action.names, action.width, joints)
-    seen = name_columns(STATE, state.names, state.width, of_state) if state.width else []
-    columns = {ours: theirs for theirs, ours in joints.items()}
-    columns |= dict(zip(moved, action.names or (), strict=False))
+    action_names = name_columns(ACTION, action.names, action.width, joints)
+    state_names = name_columns(STATE, state.names, state.width, of_state) if state.width else []
+    columns = {joint: column for column, joint in joints.items()}
+    columns |= dict(zip(action_names, action.names or (), strict=False))
     if not contract.action.joints:
-        listed = [name for name in joints.values() or moved if name in moved]
-        layout, order = lay_out(contract.action, listed, columns, contract.action.gripper)
-        read = tuple(dict.fromkeys([*seen, *order]))
-        contract = contract.model_copy(update={"action": layout, "state_joints": read})
-    if sorted(moved) != sorted(order) or len(set(moved)) < len(moved):
+        listed = [name for name in joints.values() or action_names if name in action_names]
+        layout, order = split_into_arms(contract.action, listed, columns, contract.action.gripper)
+        state_joints = tuple(dict.fromkeys([*state_names, *order]))
+        contract = contract.model_copy(update={"action": layout, "state_joints": state_joints})
+    if sorted(action_names) != sorted(order) or len(set(action_names)) < len(action_names):
         raise ConfigError(
-            f"The contract moves {', '.join(order)}, but the checkpoint {', '.join(moved)}."
+            f"The contract moves {', '.join(order)}, but the checkpoint {', '.join(action_names)}."
         )
     converted = options.units not in (None, "radians") or options.signs or options.offsets
-    if converted and (others := [name for name in seen if name not in moved]):
+    if converted and (others := [name for name in state_names if name not in action_names]):
         raise ConfigError(f"Only joints that the policy moves can be converted, not {others[0]}.")
     if options.offsets and contract.action.space != "joint_absolute":
         raise ConfigError(f"offsets is for joint_absolute actions, not {contract.action.space}.")
     arms = [arm.joints for arm in contract.action.arms]
     conversions = units.conversions(options, arms, columns)
-    return contract, _columns(seen, read, conversions), _columns(moved, order, conversions)
+    return (
+        contract,
+        _columns(state_names, state_joints, conversions),
+        _columns(action_names, order, conversions),
+    )
 
 
 def _columns(
@@ -80,7 +84,7 @@ def _columns(
 def _in_order(
     contract: Contract, state: Vector, action: Vector, options: LeRobotOptions
 ) -> tuple[Contract, Columns, Columns]:
-    """For a tool's pose, and for a contract that leaves the joints to the robot's file."""
+    """Map the columns one to one, where the contract has a tool's pose or names no joints."""
     converted = options.units not in (None, "radians") or options.calibration
     if converted or options.joints or options.signs or options.offsets:
         raise ConfigError(
@@ -92,7 +96,9 @@ def _in_order(
         (STATE, state.width, state_width(contract) if state.width else 0),
         (ACTION, action.width, contract.action.dimensions if counted else 0),
     ]
-    for key, ours, theirs in widths:
-        if theirs not in (0, ours):
-            raise ConfigError(f"The contract's {key} has {theirs} values, the checkpoint's {ours}.")
+    for key, in_checkpoint, in_contract in widths:
+        if in_contract not in (0, in_checkpoint):
+            raise ConfigError(
+                f"The contract's {key} has {in_contract} values, the checkpoint's {in_checkpoint}."
+            )
     return contract, Columns.unchanged(state.width), Columns.unchanged(action.width)

@@ -14,7 +14,9 @@ from vla_ros.policies.torch_policy import check_finite
 _WEIGHTS = "model.safetensors"
 # Names that LeRobot's loaders translate.
 _RENAMED = {"vision_tower.vision_model.": "vision_tower.", ".time_mlp_": ".action_time_mlp_"}
-_HEAD, _EMBEDDING = "paligemma.lm_head.", "paligemma.model.language_model.embed_tokens."
+# PaliGemma's output layer and token embedding are tied, so a file may hold only the first.
+_HEAD = "paligemma.lm_head."
+_EMBEDDING = "paligemma.model.language_model.embed_tokens."
 
 
 class _Index(BaseModel):
@@ -22,7 +24,10 @@ class _Index(BaseModel):
 
 
 class WeightFiles:
-    """Opening them finds a file that is absent or cut short, before any model is built."""
+    """A checkpoint's safetensors files, for comparing with the model that LeRobot loaded.
+
+    Constructing it finds a file that is absent or cut short, before any model is built.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._folder, names = folder, {_WEIGHTS}
@@ -58,17 +63,17 @@ class WeightFiles:
                 )
             if saved.is_floating_point():
                 check_finite(f"{saved_name}' in '{self._folder}", saved)
-            if not _holds(tensor, saved):
+            if not _equals(tensor, saved):
                 different.append(name)
             elif restore_dtypes and saved.dtype != tensor.dtype:
                 tensor.data = saved.to(tensor.device, copy=True)
             covered.add(name)
             copy = name.replace(_HEAD, _EMBEDDING)
-            if copy != name and copy in tensors and _holds(tensors[copy], saved):
+            if copy != name and copy in tensors and _equals(tensors[copy], saved):
                 covered.add(copy)
         # Of tensors that share their memory, only one is saved.
-        places = {_place(tensors[name]) for name in covered}
-        if missing := [n for n, t in tensors.items() if t.numel() and _place(t) not in places]:
+        loaded = {_memory_key(tensors[name]) for name in covered}
+        if missing := [n for n, t in tensors.items() if t.numel() and _memory_key(t) not in loaded]:
             raise CheckpointError(
                 f"{self._folder} lacks {len(missing)} of the model's {len(tensors)} weights, among "
                 f"them '{missing[0]}'. LeRobot would run with random ones."
@@ -97,9 +102,9 @@ class WeightFiles:
         )
 
 
-def _holds(tensor: torch.Tensor, saved: torch.Tensor) -> bool:
+def _equals(tensor: torch.Tensor, saved: torch.Tensor) -> bool:
     return torch.equal(tensor, saved.to(tensor.device, tensor.dtype))
 
 
-def _place(tensor: torch.Tensor) -> tuple[int, torch.Size]:
+def _memory_key(tensor: torch.Tensor) -> tuple[int, torch.Size]:
     return tensor.data_ptr(), tensor.shape
