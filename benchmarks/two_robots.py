@@ -1,62 +1,71 @@
-"""Two simulated robots pick at the same time, in two namespaces of one ROS domain.
+"""Two simulated robots in two namespaces of one ROS domain pick, and are recorded, at once.
 
-The left one runs on simulated time, and is the clock. The right one runs on real time.
+The left one runs on simulated time, and is the clock. The right one runs on real time. Their bags
+are then evaluated and exported, both at once. All of it goes through the command line.
 """
 
 import argparse
-import time
+import json
+import subprocess
+import sys
 from contextlib import ExitStack
-from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from rclpy.node import Node
-from std_msgs.msg import String
-
-from vla_ros import names
 from vla_ros.launching.description import describe
-from vla_ros.launching.isolation import claim_domain, isolate_this_process
+from vla_ros.launching.isolation import claim_domain
 from vla_ros.launching.processes import running
-from vla_ros.nodes.common.runtime import latched, ros_context, spin
-from vla_ros.sim.judging import EpisodeReport
+
+PATIENCE_S = 600
+
+
+def together(commands: dict[str, list]) -> dict[str, dict]:
+    """Run a verb for each robot at the same time, and return the figures that each printed."""
+    with ExitStack() as stack:
+        processes = {}
+        for name, words in commands.items():
+            command = [sys.executable, "-m", "vla_ros.cli", *map(str, words), "--json"]
+            processes[name] = stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE))
+            stack.callback(processes[name].kill)
+        return {
+            name: json.loads(process.communicate(timeout=PATIENCE_S)[0])
+            for name, process in processes.items()
+        }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--episodes", type=int, default=3, help="for each robot, at least")
-    parser.add_argument("--real-time-factor", type=float, default=0.5, help="0 for real time")
+    parser.add_argument("--episodes", type=int, default=5, help="to record of each robot")
+    parser.add_argument("--real-time-factor", type=float, default=0.5, help="of the left one")
     parser.add_argument("--controller", default="imitation", help="or ros2_control")
     arguments = parser.parse_args()
-    factor = arguments.real_time_factor
-    simulated = {"use_sim_time": True, "simulation.real_time_factor": factor} if factor else {}
-    robots = {"/left": simulated, "/right": {"simulation.seed": 1}}
-    results: dict[str, list[str]] = {namespace: [] for namespace in robots}
-    started_s = time.monotonic()
-
-    def on_report(namespace: str, message: String) -> None:
-        outcome = EpisodeReport.model_validate_json(message.data).outcome
-        results[namespace].append(outcome.result)
-        print(f"{time.monotonic() - started_s:6.1f} s  {namespace:6} {outcome}", flush=True)
-
+    robots = {
+        "left": {"use_sim_time": True, "simulation.real_time_factor": arguments.real_time_factor},
+        "right": {"simulation.seed": 1},
+    }
     domain = claim_domain()
-    isolate_this_process(domain)
-    with ExitStack() as stack:
-        processes = []
-        for namespace, own in robots.items():
-            settings = {"simulation.controller": arguments.controller, **own}
-            robot = describe("ur5e_sim", settings, domain, log_level="warn", namespace=namespace)
-            processes += stack.enter_context(running(robot)).values()
-        stack.enter_context(ros_context(arguments=[]))
-        node = Node("two_robots")
-        for namespace in robots:
-            topic = names.absolute(names.EPISODE, namespace)
-            node.create_subscription(String, topic, partial(on_report, namespace), latched(10))
-
-        def done() -> bool:
-            enough = min(map(len, results.values())) >= arguments.episodes
-            return enough or any(process.poll() is not None for process in processes)
-
-        spin(node, "auto", done)
-    for namespace, own in results.items():
-        print(f"{namespace}: {own.count('success')} of {len(own)} succeeded")
+    with TemporaryDirectory() as scratch:
+        bags = {name: Path(scratch, name) for name in robots}
+        with ExitStack() as stack:
+            for name, own in robots.items():
+                settings = {"simulation.controller": arguments.controller, **own}
+                robot = describe("ur5e_sim", settings, domain, log_level="warn", namespace=name)
+                stack.enter_context(running(robot))
+            record = ["record", "--domain-id", domain, "--episodes", arguments.episodes]
+            recorded = together({n: [*record, "--namespace", n, "--out", bags[n]] for n in robots})
+        scored = together({name: ["eval", bags[name]] for name in robots})
+        exported = together({n: ["export", bags[n], "--out", f"{bags[n]}_set"] for n in robots})
+    for name in robots:
+        episodes = recorded[name]["bags"]
+        picked = sum(each["outcome"].startswith("success") for each in episodes)
+        print(
+            f"/{name}: picked {picked} of {len(episodes)} in "
+            f"{sum(each['duration_s'] for each in episodes):.1f} s of its time, with "
+            f"{sum(len(each['warnings']) for each in episodes)} warnings; eval scored "
+            f"{len(scored[name]['bags'])} bags, error {scored[name]['error']}; export has "
+            f"{exported[name]['frames']} frames at {exported[name]['fps']} Hz, "
+            f"{exported[name]['repeated']} repeated"
+        )
 
 
 if __name__ == "__main__":

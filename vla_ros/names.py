@@ -18,7 +18,11 @@ BACK_OFF = "vla/back_off"
 PREVIEW = "vla/preview"
 PREDICTED_PATH = "vla/predicted_path"
 SECOND_PREDICTED_PATH = "vla/second_predicted_path"
+# robot_state_publisher's URDF.
+ROBOT_DESCRIPTION = "robot_description"
+# These two are the same in every namespace.
 DIAGNOSTICS = "/diagnostics"
+CLOCK = "/clock"
 
 # JSON between our own nodes; not for other programs to rely on.
 HEARTBEAT = "vla/internal/heartbeat"

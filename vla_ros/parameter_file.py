@@ -5,6 +5,7 @@ Needs only PyYAML, because launch files use it from ROS's own Python.
 
 import re
 from collections.abc import Collection, Iterable, Mapping
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -85,7 +86,7 @@ def read_parameters(path: Path) -> dict[str, Any]:
     )
 
 
-def _flatten(tree: Mapping[Any, Any], prefix: str, into: dict[str, Any], path: Path) -> None:
+def _flatten(tree: Mapping[Any, Any], prefix: str, into: dict[str, Any], path: Path | str) -> None:
     for key, value in tree.items():
         name = f"{prefix}{key}"
         # YAML aliases can make a small file nest for ever, or multiply its keys.
@@ -106,9 +107,16 @@ def is_true(value: object) -> bool:
 
 def full_topics(parameters: Mapping[str, Any], namespace: str) -> dict[str, str]:
     """Return the full name of each topic and action that the parameters give, by its key."""
+    return {key: absolute(name, namespace) for key, name in given_topics(parameters).items()}
+
+
+def given_topics(parameters: Mapping[str, Any]) -> dict[str, str]:
+    """Return each topic and action as it is given, by its dotted key. Sections may be nested."""
+    flat: dict[str, Any] = {}
+    _flatten(nest(parameters), "", flat, "The config")
     return {
-        key: absolute(value, namespace)
-        for key, value in parameters.items()
+        key: value
+        for key, value in flat.items()
         if _TOPIC_KEY.fullmatch(key) and isinstance(value, str) and value
     }
 
@@ -152,5 +160,5 @@ def nest(parameters: Mapping[str, Any]) -> dict[str, Any]:
             branch = branch.setdefault(section, {})
             if not isinstance(branch, dict):
                 raise ConfigError(f"'{name}' is set, but '{section}' is a value, not a section.")
-        branch[key] = value
+        branch[key] = deepcopy(value)  # a later key may add to a section that is given whole
     return tree

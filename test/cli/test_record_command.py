@@ -22,11 +22,10 @@ from vla_ros.messages import standard
 from vla_ros.messages.status import MotionStatus
 from vla_ros.nodes.common.runtime import latched
 from vla_ros.recordings.bags import open_bag, read_bag
-from vla_ros.recordings.recorder.episode_splitter import FORCE_OFFSET, OUTCOME, STATE
 from vla_ros.recordings.writer import write_bag
 
 from support.probe import probing
-from support.recorded import NOISE, said
+from support.recorded import FORCE_OFFSET, NOISE, OUTCOME, STATE, said
 from support.streams import MS, T0, make_config
 
 S = 1000 * MS

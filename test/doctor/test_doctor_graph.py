@@ -1,6 +1,6 @@
 """What doctor makes of who publishes and who listens."""
 
-from vla_ros.doctor.graph import End, Graph, connections
+from vla_ros.doctor.graph import Graph, Peer, connections
 from vla_ros.messages.standard import FLOAT_ARRAY, JOINT_TRAJECTORY
 
 from support.streams import make_config
@@ -9,14 +9,14 @@ ACTION = {"joint": "g", "action": "/hand/gripper_cmd", "open": 0.08, "closed": 0
 
 
 def found_in(graph, **overrides):
-    graph.subscribers.setdefault("/grip", [End("/hand", FLOAT_ARRAY)])
+    graph.subscribers.setdefault("/grip", [Peer("/hand", FLOAT_ARRAY)])
     return [str(finding) for finding in connections(make_config(**overrides), graph)]
 
 
 def test_a_recorder_is_no_controller_and_the_nearest_real_one_is_offered():
     subscribers = {
-        "/command": [End("/rosbag2_recorder", JOINT_TRAJECTORY)],
-        "/scaled/command": [End("/scaled", JOINT_TRAJECTORY)],
+        "/command": [Peer("/rosbag2_recorder", JOINT_TRAJECTORY)],
+        "/scaled/command": [Peer("/scaled", JOINT_TRAJECTORY)],
     }
     assert found_in(Graph(subscribers=subscribers)) == [
         "No controller listens on /command. Did you mean '/scaled/command'? Set arm.command_topic."
@@ -24,7 +24,7 @@ def test_a_recorder_is_no_controller_and_the_nearest_real_one_is_offered():
 
 
 def test_a_forward_controller_must_be_declared_and_have_the_joints_in_the_configs_order():
-    graph = Graph(subscribers={"/command": [End("/forward", FLOAT_ARRAY)]})
+    graph = Graph(subscribers={"/command": [Peer("/forward", FLOAT_ARRAY)]})
     assert found_in(graph)[0].endswith("Set arm.controller to forward.")
     forward = {"arm.controller": "forward"}
     for joints, words in (["b", "a"], "in that order"), (["a"], "but arm.joints is a, b"):
@@ -35,7 +35,7 @@ def test_a_forward_controller_must_be_declared_and_have_the_joints_in_the_config
 
 
 def test_a_missing_gripper_action_server_is_named_with_the_nearest_one():
-    feedback = End("/hand", "control_msgs/action/GripperCommand_FeedbackMessage")
+    feedback = Peer("/hand", "control_msgs/action/GripperCommand_FeedbackMessage")
     graph = Graph({"/my_hand/gripper_cmd/_action/feedback": [feedback]})
     assert found_in(graph, gripper=ACTION)[-1] == (
         "Nothing serves the gripper's action /hand/gripper_cmd. "
@@ -48,5 +48,5 @@ def test_a_missing_gripper_action_server_is_named_with_the_nearest_one():
 
 
 def test_two_publishers_on_a_cameras_topic_are_named():
-    cameras = [End(node, "sensor_msgs/msg/Image") for node in ("/left", "/right")]
+    cameras = [Peer(node, "sensor_msgs/msg/Image") for node in ("/left", "/right")]
     assert "/lead has 2 publishers: /left, /right." in found_in(Graph({"/lead": cameras}))[0]

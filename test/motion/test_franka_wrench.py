@@ -12,7 +12,6 @@ from vla_ros.config import load_config
 from vla_ros.contract import SHIPPED_CHECKPOINTS, Contract, Force
 from vla_ros.messages import standard
 from vla_ros.messages.inputs import WRENCH
-from vla_ros.recordings.recorder.episode_splitter import FORCE_OFFSET
 from vla_ros.training.loader.samples import read_samples
 from vla_ros.training.loader.settings import Settings, contract_for
 from vla_ros.training.loader.sources import find_sources
@@ -20,7 +19,7 @@ from vla_ros.training.loader.sources import find_sources
 from support.bench import Bench
 from support.examined import examine, sound, wrenches
 from support.kept import FIRST
-from support.recorded import NOISE, ramp, write
+from support.recorded import FORCE_OFFSET, NOISE, ramp, write
 from support.stand_in_drivers import FR3
 from support.streams import MS, T0, make_config
 

@@ -25,8 +25,9 @@ from std_srvs.srv import Trigger
 from trajectory_msgs.msg import JointTrajectory
 
 from vla_ros import names
-from vla_ros.launching.replay import CLOCK, PAUSE, PLAYER, RESUME
+from vla_ros.launching.replay import PAUSE, PLAYER, RESUME
 from vla_ros.messages.inputs import nanoseconds
+from vla_ros.names import CLOCK
 from vla_ros.nodes.common.polling import PollingNode
 from vla_ros.nodes.common.runtime import latched
 from vla_ros.sim.cell import ARM_JOINTS

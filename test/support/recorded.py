@@ -10,11 +10,12 @@ from vla_ros.contract import Action, Gripper
 from vla_ros.messages import standard
 from vla_ros.messages.trajectory import Trajectory
 from vla_ros.recordings.bags import read_bag
-from vla_ros.recordings.recorder.episode_splitter import INSTRUCTION, OUTCOME, STATE
 from vla_ros.recordings.writer import write_bag
 
 from support.streams import MS, PERIOD, T0, make_contract
 
+STATE, OUTCOME = "/vla/state", "/vla/outcome"
+INSTRUCTION, FORCE_OFFSET = "/vla/instruction", "/vla/force_offset"
 SPEEDS = np.array([0.1, -0.2])
 CLOSES_S = 2.01
 NOISE = np.random.default_rng(0).integers(0, 256, (100, 64, 64, 3), np.uint8)

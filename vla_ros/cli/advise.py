@@ -48,6 +48,7 @@ def advise(
             help="The arm's own lag, if it is known.",
         ),
     ] = None,
+    namespace: options.BagNamespace = "/",
     as_json: options.Json = False,
 ) -> None:
     """Recommend how to sample some demonstrations for training.
@@ -55,11 +56,10 @@ def advise(
     It also checks that their actions line up with their frames.
     """
     options.check_new_folder(out)
-    from vla_ros.config import load_config
     from vla_ros.training.advice import advice as advising
     from vla_ros.training.advice.reading import read_demonstrations
 
-    robot = None if config is None else load_config(config)
+    robot = options.config_for_bags(config, namespace)
     if out is not None:
         from vla_ros.training.advice.page import write_page
     output, bars = Output(as_json), progress(transient=True)

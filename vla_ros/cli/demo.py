@@ -13,6 +13,7 @@ from vla_ros.launching.isolation import announcement, isolate_this_process
 from vla_ros.launching.processes import any_finished, running
 from vla_ros.parameter_file import DEFAULT_CONFIG
 
+# A video's frames are held in memory, so only the first episodes are filmed.
 _FILMED_EPISODES = 3
 _VIDEO = Path("out/demo.mp4")
 

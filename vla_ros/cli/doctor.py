@@ -22,7 +22,7 @@ from vla_ros.parameter_file import DEFAULT_CONFIG
 
 if TYPE_CHECKING:
     from vla_ros.doctor.examination import Examination
-    from vla_ros.doctor.report import Surroundings
+    from vla_ros.doctor.report import Environment
 
 Figures = Mapping[str, Any]
 _HEADINGS = ("Topic", "Count", "Rate", "Lost", "Longest gap", "Stamp delay")
@@ -43,6 +43,8 @@ def doctor(
         float, Option(metavar="S", help="How long to listen to a live robot, from 1 to 600.")
     ] = 5.0,
     domain_id: options.DomainToJoin = None,
+    namespace: options.Namespace = "/",
+    use_sim_time: options.UseSimTime = False,
     out: Annotated[
         Path | None,
         Option(metavar="DIR", help="A new folder for the images. Default: a temporary one."),
@@ -60,10 +62,12 @@ def doctor(
     from vla_ros.doctor import model, pictures, report
     from vla_ros.doctor.examination import Examination
     from vla_ros.policies import Policy
-    from vla_ros.recordings.bags import open_bag
+    from vla_ros.recordings.recorded_robot import open_recorded_robot
 
     overrides = options.policy_overrides(policy, checkpoint, preset, option, device, server_python)
-    settings = load_config(config, given(overrides))
+    settings = load_config(
+        config, given({**overrides, "use_sim_time": use_sim_time or None}), namespace
+    )
 
     with ExitStack() as stack:
         # Whatever can be refused is refused before the wait for a model.
@@ -71,7 +75,8 @@ def doctor(
             examine = partial(_examine_live, seconds)
             _enter_domain(settings.sim, domain_id)
         else:
-            examine = partial(report.read_bag, stack.enter_context(open_bag(bag)))
+            opened, settings = stack.enter_context(open_recorded_robot(bag, settings))
+            examine = partial(report.read_bag, opened)
         if out is not None:
             out.mkdir(parents=True, exist_ok=True)
         remark(f"Loading the {settings.policy} policy.")
@@ -113,7 +118,7 @@ def _enter_domain(sim: bool, domain_id: int | None) -> None:
         isolation.isolate_this_process(domain)
 
 
-def _examine_live(seconds: float, exam: "Examination") -> "Surroundings":
+def _examine_live(seconds: float, exam: "Examination") -> "Environment":
     from vla_ros.nodes.common.runtime import ros_context
     from vla_ros.nodes.doctor.live_probe import LiveProbe
 

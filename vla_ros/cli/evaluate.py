@@ -55,6 +55,7 @@ def evaluate(
     option: options.PolicyOptions = None,
     device: options.Device = None,
     server_python: options.ServerPython = None,
+    namespace: options.BagNamespace = "/",
     as_json: options.Json = False,
 ) -> None:
     """Score a policy on bags, without ROS.
@@ -73,7 +74,7 @@ def evaluate(
     from vla_ros.recordings.bags import find_bags
 
     overrides = options.policy_overrides(policy, checkpoint, preset, option, device, server_python)
-    settings = load_config(config, given(overrides))
+    settings = load_config(config, given(overrides), namespace)
     limits, bags = checks.parse_bounds(bounds or ()), find_bags(paths)
     if out is not None:
         from vla_ros.evaluation.report.page import write_report
@@ -82,10 +83,12 @@ def evaluate(
 
     conditions = Conditions(instruction, delay_ms * 1_000_000, frame_loss, seed)
     group = ProcessGroup(settings.device)
-    rivals = [settings.model_copy(update={"checkpoint": compare})] if compare else []
+    compared = [settings.model_copy(update={"checkpoint": compare})] if compare else []
     with progress() as bars:
         bars.disable = group.rank > 0
-        evaluations = [evaluate_all(bags, c, conditions, group, bars) for c in (settings, *rivals)]
+        evaluations = [
+            evaluate_all(bags, c, conditions, group, bars) for c in (settings, *compared)
+        ]
     if group.rank > 0:
         return
     evaluations = _on_the_same_bags(evaluations)

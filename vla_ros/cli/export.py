@@ -18,6 +18,7 @@ def export(
     paths: options.Bags,
     out: Annotated[Path, Option(metavar="DIR", help="A new folder for the dataset.")],
     config: options.ConfigName = DEFAULT_CONFIG,
+    namespace: options.BagNamespace = "/",
     as_json: options.Json = False,
 ) -> None:
     """Convert bags to a LeRobot v3.0 dataset."""
@@ -25,17 +26,17 @@ def export(
     from vla_ros.recordings.bags import find_bags
     from vla_ros.training import export as exporting
 
-    settings = load_config(config)
+    settings = load_config(config, namespace=namespace)
     if os.path.lexists(out):
         raise RecordingError(f"{out} exists already. Give a new folder as --out.")
-    bags, unfound = [], {}
+    bags, not_found = [], {}
     for path in paths:
         try:
             bags += find_bags([path])
         except RecordingError as error:
-            unfound[str(path)] = str(error)
+            not_found[str(path)] = str(error)
     if not bags:
-        raise RecordingError(exporting.describe_skipped(unfound))
+        raise RecordingError(exporting.describe_skipped(not_found))
 
     with progress() as bars:
         track = partial(bars.track, description="Exporting")
@@ -45,7 +46,7 @@ def export(
             raise RecordingError(
                 f"Cannot write {out}: {error.strerror or error}. Nothing of it was kept."
             ) from error
-    result.skipped |= unfound
+    result.skipped |= not_found
     if result.skipped:
         remark(f"Skipped:\n{exporting.describe_skipped(result.skipped)}")
     outcomes = ", ".join(f"{count} {word!r}" for word, count in result.outcomes.items())

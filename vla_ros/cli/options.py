@@ -1,12 +1,16 @@
 """Options that several verbs share. One left out takes its value from the config."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, BadParameter, Option
 
 from vla_ros.errors import ConfigError, RecordingError
 from vla_ros.launching.isolation import checked_namespace
+from vla_ros.parameter_file import DEFAULT_CONFIG
+
+if TYPE_CHECKING:
+    from vla_ros.config import Config
 
 
 def _namespace(text: str) -> str:
@@ -109,6 +113,20 @@ Namespace = Annotated[
         help="The robot's ROS namespace, in which the config's relative topics lie.",
     ),
 ]
+BagNamespace = Annotated[
+    str,
+    Option(
+        "--namespace",
+        metavar="NAME",
+        callback=_namespace,
+        show_default=False,
+        help="For bags that hold several robots: the namespace of the one to read.",
+    ),
+]
+UseSimTime = Annotated[
+    bool,
+    Option("--use-sim-time", help="Go by /clock. Default: if the robot's joint states do."),
+]
 Json = Annotated[bool, Option("--json", help="Print one JSON object; the rest goes to stderr.")]
 
 
@@ -125,6 +143,15 @@ def policy_overrides(
     overrides["server_python"] = server_python
     own = key_values(pairs, "--option")
     return overrides | {f"options.{key}": value for key, value in own.items()}
+
+
+def config_for_bags(config: str | None, namespace: str) -> "Config | None":
+    """Load the config of a verb that also reads datasets, which need none."""
+    from vla_ros.config import load_config
+
+    if config is None and namespace == "/":
+        return None
+    return load_config(config or DEFAULT_CONFIG, namespace=namespace)
 
 
 def key_values(pairs: list[str] | None, flag: str) -> dict[str, str]:

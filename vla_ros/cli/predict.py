@@ -105,8 +105,8 @@ def _steady(contract: "Contract", flags: list[str]) -> dict[str, Any]:
             reading = tuple(_numbers(texts.get(name, ""), "--sensor"))
             if len(reading) != len(sensor.columns):
                 raise InputError(
-                    f"The policy was trained on {name}. Give its {len(sensor.columns)} values, from "
-                    f"{sensor.columns[0]} to {sensor.columns[-1]}, as --sensor {name}=X,Y,..."
+                    f"The policy was trained on {name}. Give its {len(sensor.columns)} values, "
+                    f"from {sensor.columns[0]} to {sensor.columns[-1]}, as --sensor {name}=X,Y,..."
                 )
             summary = summarise([reading], None, sensor.features)
             summaries[name] = summary[None].repeat(contract.history, axis=0)

@@ -34,6 +34,8 @@ def record(
         bool, Option("--manual", help="Start and end episodes with Enter, as for teleoperation.")
     ] = False,
     domain_id: options.DomainToJoin = None,
+    namespace: options.Namespace = "/",
+    use_sim_time: options.UseSimTime = False,
     as_json: options.Json = False,
 ) -> None:
     """Record a running robot, one bag for each episode."""
@@ -45,27 +47,27 @@ def record(
     from vla_ros.recordings.recorder.keyboard import Keyboard
     from vla_ros.recordings.recorder.spool import EpisodeFile, Spool, cut_short
 
-    settings = load_config(config, given({"instruction": instruction}))
+    overrides = {"instruction": instruction, "use_sim_time": use_sim_time or None}
+    settings = load_config(config, given(overrides), namespace)
     _enter_domain(settings.sim, domain_id)
-    output, takes = Output(as_json), []
+    output, saved = Output(as_json), []
 
-    def on_saved(take: EpisodeFile) -> None:
-        takes.append({**asdict(take), "bag": str(take.bag)})
-        output.say(f"Saved {take.bag} ({take.duration_s:.1f} s): {printable(take.outcome)}")
-        for warning in take.warnings:
-            remark(f"Warning: {take.bag.name}: {warning}.")
+    def on_saved(file: EpisodeFile) -> None:
+        saved.append({**asdict(file), "bag": str(file.bag)})
+        output.say(f"Saved {file.bag} ({file.duration_s:.1f} s): {printable(file.outcome)}")
+        for warning in file.warnings:
+            remark(f"Warning: {file.bag.name}: {warning}.")
 
     spool = Spool(out, on_saved)
     splitter = EpisodeSplitter(settings, spool, output.say, episodes, manual)
     for bag in (unfinished := cut_short(out)):
         remark(f"Warning: {bag} was cut short. It can be read up to the cut.")
 
-    def session() -> Generator[bool, None, None]:
-        output.say("Waiting for every input.")
+    def steps_of_recording() -> Generator[bool, None, None]:
         while not splitter.ready and not splitter.busy:
             yield False
         if manual:
-            for _ in Keyboard(splitter, output.say).converse():
+            for _ in Keyboard(splitter, output.say, recorder.now_ns).prompts():
                 yield False
             return
         while recorder.awaits_motion_node:
@@ -77,8 +79,9 @@ def record(
     signals: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda received, _: signals.append(received))
-    with ros_context(), closing(spool), closing(splitter), closing(session()) as steps:
-        recorder = Recorder(settings, splitter, manual)
+    with ros_context(), closing(spool), closing(splitter), closing(steps_of_recording()) as steps:
+        output.say("Waiting for every input.")
+        recorder = Recorder(settings, splitter, manual, lambda: bool(signals))
 
         def finished() -> bool:
             spool.check()
@@ -86,11 +89,11 @@ def record(
 
         spin(recorder, settings.executor, finished)
 
-    output.say(f"Episodes recorded in {out}: {len(takes)}.")
+    output.say(f"Episodes recorded in {out}: {len(saved)}.")
     output.figures(
         {
-            "episodes": len(takes),
-            "bags": takes,
+            "episodes": len(saved),
+            "bags": saved,
             "cut_short": list(map(str, unfinished)),
             "out": str(out),
         }

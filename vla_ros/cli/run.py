@@ -97,7 +97,7 @@ def _replay(
     replay = describe_replay(config, overrides, bag, loop, domain_id, namespace=namespace)
     isolate_this_process(replay.domain)
     with ros_context(arguments=[]):  # the bag's name is not for ROS to parse
-        check_replay(settings, bag, listen=domain_id is not None, namespace=namespace)
+        check_replay(settings, bag, listen=domain_id is not None)
     remark(announcement(replay.domain, "Replay"))
     with running(replay.nodes) as processes, space_bar() as pressed:
         while not any_finished(processes):

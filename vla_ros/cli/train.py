@@ -112,6 +112,7 @@ def train(
             help="Where decoded frames are kept. Default: ~/.cache/vla_ros/frameskip.",
         ),
     ] = None,
+    namespace: options.BagNamespace = "/",
     as_json: options.Json = False,
 ) -> None:
     """Train a compact policy on demonstrations.
@@ -140,9 +141,7 @@ def train(
         "instruction": instruction,
         "cache_dir": cache_dir,
     }
-    from vla_ros.config import load_config
-
-    robot = None if config is None else load_config(config)
+    robot = options.config_for_bags(config, namespace)
     device, out = device or (robot.device if robot else "auto"), out.resolve()
 
     from vla_ros.training.loader.cache import cache_folder

@@ -4,14 +4,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
-from vla_ros.config.robot import Config, Platform
+from vla_ros.config.robot import Config, Placement, Platform
 from vla_ros.errors import ConfigError
 from vla_ros.names import absolute
 from vla_ros.parameter_file import (
     DEFAULT_CONFIG,
     check_simulated_topics,
     find_config,
-    full_topics,
+    given_topics,
     nest,
     planner_alone,
     read_parameters,
@@ -30,6 +30,7 @@ _FILE_KEYS = (
 _GUARDS = ("dry_run", "arm", "second_arm", "force", "second_force", "planner")
 
 S = TypeVar("S", bound=Schema)
+P = TypeVar("P", bound=Platform)
 
 
 def validated(kind: type[S], parameters: Mapping[str, Any], source: str) -> S:
@@ -41,7 +42,7 @@ def validated(kind: type[S], parameters: Mapping[str, Any], source: str) -> S:
 def parse_platform(parameters: Mapping[str, Any], source: str, namespace: str = "/") -> Platform:
     """As `parse_config`, but the parameters may have a planner in place of an arm."""
     kind = Platform if planner_alone(parameters) else Config
-    return validated(kind, _with_full_topics(parameters, namespace), source)
+    return _in_namespace(kind, parameters, source, namespace)
 
 
 def parse_config(parameters: Mapping[str, Any], source: str, namespace: str = "/") -> Config:
@@ -57,13 +58,15 @@ def parse_config(parameters: Mapping[str, Any], source: str, namespace: str = "/
             f"{source}:\nThis needs an arm. A file with only a planner serves `vla-ros plan`, and "
             "the live planner_node."
         )
-    return validated(Config, _with_full_topics(parameters, namespace), source)
+    return _in_namespace(Config, parameters, source, namespace)
 
 
-def _with_full_topics(parameters: Mapping[str, Any], namespace: str) -> dict[str, Any]:
+def _in_namespace(kind: type[P], parameters: Mapping[str, Any], source: str, namespace: str) -> P:
     namespace = absolute(namespace).rstrip("/") or "/"
     check_simulated_topics(parameters, namespace)
-    return {**parameters, **full_topics(parameters, namespace)}
+    relative = {key: name for key, name in given_topics(parameters).items() if name[0] != "/"}
+    full = {key: absolute(name, namespace) for key, name in relative.items()}
+    return validated(kind, {**parameters, **full}, source).placed(Placement(namespace, relative))
 
 
 def load_config(

@@ -1,8 +1,10 @@
 """The whole config: its sections together, and the rules that span them."""
 
-from typing import Literal
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, TypeVar
 
-from pydantic import Field, model_validator
+from pydantic import Field, PrivateAttr, model_validator
 
 from vla_ros.config.arm import Arm, Gripper
 from vla_ros.config.arm_setup import ArmSetup
@@ -12,7 +14,28 @@ from vla_ros.config.sections import Motion, Sampling, Simulation
 from vla_ros.config.streams import CameraStream, ForceStream, JointStream, SensorStream
 from vla_ros.contract import FORCE, Contract, Mode
 from vla_ros.errors import ConfigError, suggest
+from vla_ros.names import absolute
 from vla_ros.schema import Schema, SensorName
+
+P = TypeVar("P", bound="Platform")
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where a config was loaded.
+
+    Attributes:
+        namespace: That of the robot's nodes, such as `/` or `/left`.
+        relative_topics: The topics that were given without a leading /, by their dotted keys.
+    """
+
+    namespace: str = "/"
+    relative_topics: Mapping[str, str] = field(default_factory=dict, compare=False)
+
+    @property
+    def relative_inputs(self) -> set[str]:
+        """Every input's key is `topic`. Those of the outputs are `command_topic` and the like."""
+        return {name for key, name in self.relative_topics.items() if key.endswith(".topic")}
 
 
 class Platform(Schema):
@@ -50,6 +73,26 @@ class Platform(Schema):
     planner: PlannerSettings | None = Field(
         default=None, description="A vision-language model that sets the speed or the instruction."
     )
+
+    _placement: Placement = PrivateAttr(default=Placement())
+
+    @property
+    def placement(self) -> Placement:
+        return self._placement
+
+    @property
+    def namespace(self) -> str:
+        return self._placement.namespace
+
+    def placed(self: P, placement: Placement) -> P:
+        """Return a copy with this placement. Its topics must have their full names already."""
+        copy = self.model_copy()
+        copy._placement = placement
+        return copy
+
+    def full_name(self, name: str) -> str:
+        """Return the full name of one of the nodes' own topics, such as `names.STATE`."""
+        return absolute(name, self.namespace)
 
     @property
     def all_sensors(self) -> dict[str, ForceStream | SensorStream]:

@@ -9,7 +9,9 @@ from vla_ros.parameter_file import DEFAULT_CONFIG, find_config
 from vla_ros.timeline.series import StreamReport
 
 PROFILE = "fastdds_large_images.xml"
+# Up to this share of a stream may be lost before observations are refused often.
 _MAX_LOSS = 0.1
+# Synchronised clocks agree far better than this, so no stamp is further in the future.
 _MAX_LEAD_S = 0.02
 # No transport takes this long.
 _OTHER_CLOCK_S = 5.0

@@ -16,7 +16,9 @@ from vla_ros.messages.images import check_image
 from vla_ros.messages.inputs import COMPRESSED_IMAGE, IMAGE, JOINT_STATE, WRENCH
 from vla_ros.messages.standard import Message
 
+# How many intervals and delays are kept for their percentiles, however long the bag is.
 _SAMPLES = 4096
+# How many image formats, or sets of joint names, are told apart on one topic.
 _MAX_VARIANTS = 16
 _STAMP = {b"\0\0": struct.Struct(">4xiI"), b"\0\1": struct.Struct("<4xiI")}
 

@@ -8,30 +8,40 @@ from math import isfinite
 from vla_ros.config import ArmSetup, Config, JointStream
 from vla_ros.contract import Contract
 from vla_ros.diagnostics.topic_statistics import TopicStatistics
+from vla_ros.doctor.inputs import Input, Source, inputs_of
 from vla_ros.doctor.sensors import SensorCheck
-from vla_ros.doctor.watch import Input, Source, inputs_of
 from vla_ros.errors import MessageError
 from vla_ros.messages import cdr
 from vla_ros.messages.images import check_image, decode_image
 from vla_ros.messages.inputs import IMAGE, JOINT_STATE, WRENCH, accepts, timeline_inputs
 from vla_ros.messages.standard import Message
 from vla_ros.motion.sensors import ArmSensors
-from vla_ros.names import absolute
 from vla_ros.timeline import Frame, Snapshot, Timeline
 from vla_ros.timeline.force import TARE_NS, Wrench
 
+# The pose and the force are kept at this period, for up to 83 minutes.
 _SAMPLE_NS = 250_000_000
 _MAX_SAMPLES = 20_000
+# For each input. A driver whose joint names keep changing would otherwise fill the memory.
 _MAX_SOURCES = 16
 
 
-class Force:
-    """One sensor's values, whatever its stamps are like."""
+class ForceCheck:
+    """One force sensor's values, whatever its stamps are like.
+
+    Attributes:
+        samples: One wrench for each sampling period.
+        varies: Whether any two readings differed.
+        not_finite: How many readings held NaN or infinity.
+        no_reading: How many were the zeros by which a driver says that it has none.
+        noise: Why it is too noisy to tare. It is empty once the sensor has been quiet at all,
+            since it may have been in use at other times, and None before it has been judged.
+    """
 
     def __init__(self, config: Config, setup: ArmSetup) -> None:
         self.samples: deque[Wrench] = deque(maxlen=_MAX_SAMPLES)
         self.varies, self.not_finite, self.no_reading = False, 0, 0
-        self.noise: str | None = None  # empty once it has been quiet, for it may be in use
+        self.noise: str | None = None
         self._sensors = ArmSensors(config, setup)
         self._last: Wrench | None = None
 
@@ -55,7 +65,9 @@ class Force:
 
 
 class Examination:
-    """Without a `contract` there is no timeline, and the config alone says what is needed.
+    """What has come on the config's inputs. Call `add` for each message, and then `finish`.
+
+    Without a `contract` there is no timeline, and the config alone says what is needed.
 
     Attributes:
         poses: The joints' positions four times a second, and at the end.
@@ -72,9 +84,7 @@ class Examination:
         self.sources: dict[tuple[str, frozenset[str]], Source] = {}
         self.poses: deque[dict[str, float]] = deque(maxlen=_MAX_SAMPLES)
         self.forces = {
-            absolute(setup.force.topic): Force(config, setup)
-            for setup in config.robot
-            if setup.force
+            setup.force.topic: ForceCheck(config, setup) for setup in config.robot if setup.force
         }
         trained = {sensor.name: sensor.columns for sensor in (contract.sensors if contract else ())}
         arm_joints = [name for arm in config.arms for name in arm.joints]
@@ -90,10 +100,9 @@ class Examination:
         self.transport_loss: dict[str, float] = {}
         self.start_ns = self.end_ns = self._sampled_ns = 0
         self.timeline = Timeline(contract, config) if contract else None
-        readers = (
+        self._readers = (
             timeline_inputs(self.timeline, definitions=self.definitions) if self.timeline else {}
         )
-        self._readers = {absolute(topic): each for topic, each in readers.items()}
         self._by_topic: dict[str, list[Input]] = {}
         for entry in self.inputs:
             self._by_topic.setdefault(entry.topic, []).append(entry)
@@ -110,6 +119,7 @@ class Examination:
         return tuple(dict.fromkeys((*arms, *self.contract.state_joints)))
 
     def supplies(self, entry: Input, joint: str) -> bool:
+        """Whether the config reads that joint from that input."""
         stream = entry.stream
         if not isinstance(stream, JointStream):
             return False

@@ -8,7 +8,7 @@ from vla_ros import names
 from vla_ros.config import Config
 from vla_ros.config.arm import Arm, Gripper
 from vla_ros.diagnostics.findings import Finding
-from vla_ros.doctor.watch import inputs_of
+from vla_ros.doctor.inputs import inputs_of
 from vla_ros.errors import suggest
 from vla_ros.messages.standard import FLOAT_ARRAY, JOINT_TRAJECTORY
 from vla_ros.motion.controller.settings import (
@@ -18,19 +18,20 @@ from vla_ros.motion.controller.settings import (
     may_be_controller,
     wrong_settings,
 )
-from vla_ros.names import absolute
 
 _COMMAND_TYPES = {"trajectory": JOINT_TRAJECTORY, "forward": FLOAT_ARRAY}
 _GRIPPER_ACTIONS = (
     "control_msgs/action/GripperCommand",
     "control_msgs/action/ParallelGripperCommand",
 )
-_FEEDBACK, _FEEDBACK_TYPE = "/_action/feedback", "_FeedbackMessage"
+# An action's server shows in the graph as the publisher of its feedback.
+_FEEDBACK = "/_action/feedback"
+_FEEDBACK_TYPE = "_FeedbackMessage"
 _LIST = f"{LIST_CONTROLLERS}."
 
 
 @dataclass(frozen=True)
-class End:
+class Peer:
     """A publisher or a subscription.
 
     Attributes:
@@ -46,7 +47,7 @@ class End:
 
 @dataclass
 class Graph:
-    """All names are absolute.
+    """Who publishes and who listens, by the topics' full names.
 
     Attributes:
         parameters: Those that each controller gave, of the settings that matter.
@@ -55,35 +56,36 @@ class Graph:
         has_control_msgs: Whether this Python can call a gripper's action.
     """
 
-    publishers: dict[str, list[End]] = field(default_factory=dict)
-    subscribers: dict[str, list[End]] = field(default_factory=dict)
+    publishers: dict[str, list[Peer]] = field(default_factory=dict)
+    subscribers: dict[str, list[Peer]] = field(default_factory=dict)
     parameters: dict[str, dict[str, Any]] = field(default_factory=dict)
     inactive: set[str] = field(default_factory=set)
     speed_scaling: dict[str, float] = field(default_factory=dict)
     has_control_msgs: bool = True
 
-    def listeners(self, topic: str) -> list[End]:
+    def listeners(self, topic: str) -> list[Peer]:
         """Return the subscriptions that may be a controller's."""
-        ends = self.subscribers.get(absolute(topic), [])
-        return [end for end in ends if may_be_controller(end.node)]
+        peers = self.subscribers.get(topic, [])
+        return [peer for peer in peers if may_be_controller(peer.node)]
 
 
 def connections(config: Config, graph: Graph) -> Iterator[Finding]:
-    joint_topics = {absolute(stream.topic) for stream in config.joint_states.values()}
+    """Yield what is wrong with the inputs' publishers, and with the controllers."""
+    joint_topics = {stream.topic for stream in config.joint_states.values()}
     for entry in inputs_of(config):
-        nodes = [end.node for end in graph.publishers.get(entry.topic, [])]
+        nodes = [peer.node for peer in graph.publishers.get(entry.topic, [])]
         if len(nodes) > 1 and entry.topic not in joint_topics:
             text = f"{entry.topic} has {len(nodes)} publishers: {', '.join(nodes)}."
             yield Finding(
                 "topic", text, "Their messages would be mixed. Stop or remap all but one."
             )
-    for topic, ends in graph.publishers.items():
-        for end in (end for end in ends if end.mismatch):
-            text = f"{end.node} publishes {topic} with a QoS that the nodes cannot receive."
+    for topic, peers in graph.publishers.items():
+        for peer in (peer for peer in peers if peer.mismatch):
+            text = f"{peer.node} publishes {topic} with a QoS that the nodes cannot receive."
             wanted = (
                 "reliable" if topic.endswith(names.INSTRUCTION) else "reliable, transient local"
             )
-            yield Finding("qos", f"{text} {end.mismatch}", f"Make that publisher {wanted}.")
+            yield Finding("qos", f"{text} {peer.mismatch}", f"Make that publisher {wanted}.")
     for setup in config.robot:
         section = setup.key_prefix
         found = [*_arm(setup.arm, f"{section}arm", graph)]
@@ -93,9 +95,9 @@ def connections(config: Config, graph: Graph) -> Iterator[Finding]:
 
 
 def _arm(arm: Arm, key: str, graph: Graph) -> Iterator[Finding]:
-    topic, kind = absolute(arm.command_topic), _COMMAND_TYPES[arm.controller]
-    if deaf := _unheard(topic, kind, key, graph):
-        yield deaf
+    topic, kind = arm.command_topic, _COMMAND_TYPES[arm.controller]
+    if unheard := _unheard(topic, kind, key, graph):
+        yield unheard
     elif topic in graph.inactive:
         text = f"The controller on {topic} is not active, so it would drop every command."
         cure = f"Activate it, or set {key}.command_topic to the active one's. {_LIST}"
@@ -104,13 +106,13 @@ def _arm(arm: Arm, key: str, graph: Graph) -> Iterator[Finding]:
         answers = {e.node: graph.parameters.get(e.node, {}) for e in graph.listeners(topic)}
         yield from _settings(arm, key, *max(answers.items(), key=lambda pair: len(pair[1])))
         yield from _late_commands(arm, graph)
-    senders = {end.node for end in graph.publishers.get(topic, [])}
+    senders = {peer.node for peer in graph.publishers.get(topic, [])}
     if others := sorted(node for node in senders if not node.endswith("/motion_node")):
         text = f"{', '.join(others)} can also command the arm on {topic}."
         cure = "Any command of its while the policy runs stops the policy."
         yield Finding("controller", text, cure, note=True)
     if scaling := arm.speed_scaling_topic:
-        percent = graph.speed_scaling.get(absolute(scaling))
+        percent = graph.speed_scaling.get(scaling)
         if percent is None:
             cure = f"Activate its broadcaster, or remove {key}.speed_scaling_topic."
             yield Finding("controller", f"No speed scaling came on {scaling}.", cure)
@@ -128,11 +130,11 @@ def _arm(arm: Arm, key: str, graph: Graph) -> Iterator[Finding]:
 
 
 def _late_commands(arm: Arm, graph: Graph) -> Iterator[Finding]:
-    """Only ros2_control's own controllers are told of, which are those that give a rate."""
-    for end in graph.listeners(arm.command_topic) if arm.controller == "trajectory" else ():
-        if end.no_lifespan and RATE in graph.parameters.get(end.node, {}):
+    """The cure suits only ros2_control's own controllers. They are those that state a rate."""
+    for peer in graph.listeners(arm.command_topic) if arm.controller == "trajectory" else ():
+        if peer.no_lifespan and RATE in graph.parameters.get(peer.node, {}):
             text = (
-                f"The subscription of {end.node} has no lifespan, so it takes a command however "
+                f"The subscription of {peer.node} has no lifespan, so it takes a command however "
                 "late that comes, and its output would then step."
             )
             cure = (
@@ -157,15 +159,15 @@ def _settings(arm: Arm, key: str, node: str, parameters: dict[str, Any]) -> Iter
 
 def _gripper(gripper: Gripper, key: str, graph: Graph) -> Iterator[Finding]:
     if gripper.command_topic:
-        if deaf := _unheard(absolute(gripper.command_topic), FLOAT_ARRAY, key, graph):
-            yield deaf
+        if unheard := _unheard(gripper.command_topic, FLOAT_ARRAY, key, graph):
+            yield unheard
         return
     served = {
-        topic.removesuffix(_FEEDBACK): ends[0].type.removesuffix(_FEEDBACK_TYPE)
-        for topic, ends in graph.publishers.items()
+        topic.removesuffix(_FEEDBACK): peers[0].type.removesuffix(_FEEDBACK_TYPE)
+        for topic, peers in graph.publishers.items()
         if topic.endswith(_FEEDBACK)
     }
-    action = absolute(gripper.action or "")
+    action = gripper.action or ""
     alike = [name for name, kind in served.items() if kind in _GRIPPER_ACTIONS]
     if action not in alike:
         text = f"Nothing serves the gripper's action {action}."
@@ -181,23 +183,23 @@ def _gripper(gripper: Gripper, key: str, graph: Graph) -> Iterator[Finding]:
 
 def _unheard(topic: str, kind: str, key: str, graph: Graph) -> Finding | None:
     """Say why commands of the type `kind` would reach no controller, if they would not."""
-    ends = graph.listeners(topic)
-    typed = [end for end in ends if end.type == kind]
-    if any(not end.mismatch for end in typed):
+    peers = graph.listeners(topic)
+    typed = [peer for peer in peers if peer.type == kind]
+    if any(not peer.mismatch for peer in typed):
         return None
     if typed:
         text = f"{typed[0].node} listens on {topic} with a QoS that motion_node does not offer."
         cure = "Make that subscription volatile, with no deadline and automatic liveliness."
         return Finding("qos", f"{text} {typed[0].mismatch}", cure)
     check: Any = "gripper" if key.endswith("gripper") else "controller"
-    if ends:
+    if peers:
         kinds = {type_: name for name, type_ in _COMMAND_TYPES.items()}
         cure = f"Set {key}.command_topic to a controller that takes it."
-        if ends[0].type in kinds and check == "controller":
-            cure = f"Set {key}.controller to {kinds[ends[0].type]}."
-        text = f"{ends[0].node} takes {ends[0].type} on {topic}, and would be sent {kind}."
+        if peers[0].type in kinds and check == "controller":
+            cure = f"Set {key}.controller to {kinds[peers[0].type]}."
+        text = f"{peers[0].node} takes {peers[0].type} on {topic}, and would be sent {kind}."
         return Finding(check, text, cure)
-    alike = [t for t in graph.subscribers if kind in (end.type for end in graph.listeners(t))]
+    alike = [t for t in graph.subscribers if kind in (peer.type for peer in graph.listeners(t))]
     alike = [other for other in alike if "/vla/" not in other]
     cure = f"{suggest(topic, alike)} Set {key}.command_topic." if alike else f"Start it. {_LIST}"
     return Finding(check, f"No controller listens on {topic}.", cure)

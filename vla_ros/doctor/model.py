@@ -24,9 +24,13 @@ from vla_ros.policies.loading import load_for_robot
 from vla_ros.policies.policy import blank_observation
 from vla_ros.timeline import Observation, Timeline
 
-_RUNS, _ENOUGH_S = 5, 3.0
+# The model is timed this often, or fewer times if it has taken this long in all.
+_RUNS = 5
+_ENOUGH_S = 3.0
+# For a config without an instruction: a model's speed hardly depends on the words.
 _SOME_TASK = "pick up the object"
-_BLANK = 8  # of 255, between an image's darkest and brightest values
+# An image whose darkest and brightest values are closer than this, of 255, shows only noise.
+_BLANK = 8
 
 
 @dataclass
@@ -50,6 +54,7 @@ def load(config: Config) -> Policy | Finding:
 
 
 def try_on(exam: Examination, policy: Policy | None, urdfs: Sequence[str]) -> Trial:
+    """Decode each camera's last image, and time the policy on the last observation."""
     trial, observation = Trial(), None
     with suppress(MessageError):  # the frames are tried one by one below
         observation = exam.snapshot.observation() if exam.snapshot else None

@@ -10,18 +10,27 @@ from vla_ros.diagnostics.findings import Finding
 from vla_ros.doctor import model, streams, values
 from vla_ros.doctor.examination import Examination
 from vla_ros.doctor.graph import Graph, connections
+from vla_ros.doctor.inputs import Source
 from vla_ros.doctor.pictures import Pixels
-from vla_ros.doctor.watch import Source
 from vla_ros.messages.standard import STRING
+from vla_ros.names import ROBOT_DESCRIPTION
 from vla_ros.policies import Policy
 from vla_ros.recordings.bags import Bag
 
-_DESCRIPTION = "/robot_description"
+# Several drivers may each publish a URDF, but not more than this.
+_MAX_URDFS = 10
 
 
 @dataclass
-class Surroundings:
-    """What there was besides the inputs' messages. A bag has no `graph`."""
+class Environment:
+    """What there was besides the inputs' messages.
+
+    Attributes:
+        offered: The types of each topic that has a publisher, or messages in the bag.
+        urdfs: Those that were published.
+        graph: Who publishes and who listens. A bag has none.
+        findings: What was found while the evidence was gathered.
+    """
 
     offered: dict[str, set[str]] = field(default_factory=dict)
     urdfs: list[str] = field(default_factory=list)
@@ -31,32 +40,44 @@ class Surroundings:
 
 @dataclass(frozen=True)
 class Report:
+    """`streams` and `model` are figures for --json, and `images` are by camera."""
+
     findings: list[Finding]
     streams: list[dict[str, Any]]
     model: dict[str, float]
     images: dict[str, Pixels]
 
 
-def read_bag(bag: Bag, exam: Examination) -> Surroundings:
-    around = Surroundings()
+def read_bag(bag: Bag, exam: Examination) -> Environment:
+    """Feed the examination from a bag, and return what else the bag holds."""
+    environment, description = Environment(), exam.config.full_name(ROBOT_DESCRIPTION)
     exam.definitions.update(bag.definitions)
     for topic in (topic for topic in bag.topics if topic.count):
-        around.offered.setdefault(topic.name, set()).add(topic.type)
-    for message in bag.messages({_DESCRIPTION, *(entry.topic for entry in exam.inputs)}):
-        if message.type == STRING and message.topic == _DESCRIPTION:
+        environment.offered.setdefault(topic.name, set()).add(topic.type)
+    for message in bag.messages({description, *(entry.topic for entry in exam.inputs)}):
+        if message.type == STRING and message.topic == description:
             with suppress(SerdeError, UnicodeError):
-                around.urdfs = [*around.urdfs[-9:], message.deserialise().data]
+                environment.urdfs = [
+                    *environment.urdfs[1 - _MAX_URDFS :],
+                    message.deserialise().data,
+                ]
         exam.add(message)
     exam.finish()
-    around.findings += [Finding("message", warning, note=True) for warning in bag.warnings]
-    return around
+    environment.findings += [Finding("message", warning, note=True) for warning in bag.warnings]
+    return environment
 
 
-def diagnose(exam: Examination, policy: Policy | Finding, around: Surroundings) -> Report:
-    """`policy` is what `model.load` gave."""
-    live, urdfs = around.graph is not None, around.urdfs
+def diagnose(exam: Examination, policy: Policy | Finding, environment: Environment) -> Report:
+    """Return every problem and note, with the streams' figures and the model's.
+
+    Args:
+        exam: A finished examination.
+        policy: What `model.load` gave: the policy, or why there is none.
+        environment: From the same bag or robot.
+    """
+    live, urdfs = environment.graph is not None, environment.urdfs
     found = [
-        *streams.topics(exam, around.offered, live),
+        *streams.topics(exam, environment.offered, live),
         *values.joint_names(exam),
         *streams.sources(exam),
         *values.forces(exam),
@@ -65,13 +86,15 @@ def diagnose(exam: Examination, policy: Policy | Finding, around: Surroundings) 
     if all(finding.note for finding in found):
         found += streams.synchronisation(exam)
     found += values.arms(exam, urdfs, live)
-    if around.graph is not None:
-        found += connections(exam.config, around.graph)
-    if live and not around.offered:
-        found = []  # one cause, which the surroundings' findings give
+    if environment.graph is not None:
+        found += connections(exam.config, environment.graph)
+    if live and not environment.offered:
+        found = []  # one cause, which the environment's findings give
+    elif live and (elsewhere := streams.other_namespace(exam, environment.offered)):
+        found = [elsewhere]
     trial = model.try_on(exam, None if isinstance(policy, Finding) else policy, urdfs)
     found += [policy] if isinstance(policy, Finding) else []
-    findings = list(dict.fromkeys([*around.findings, *found, *trial.findings]))
+    findings = list(dict.fromkeys([*environment.findings, *found, *trial.findings]))
     order = [entry.key for entry in exam.inputs]
     sources = sorted(exam.sources.values(), key=lambda source: order.index(source.input.key))
     return Report(findings, [_figures(exam, s) for s in sources], trial.figures, trial.images)

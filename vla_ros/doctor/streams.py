@@ -3,27 +3,42 @@
 from collections.abc import Iterator, Mapping, Set
 
 from vla_ros.config import CameraStream, ForceStream, JointStream, SensorStream
+from vla_ros.config.namespaces import likeliest_namespaces
 from vla_ros.diagnostics import timing
 from vla_ros.diagnostics.findings import Finding, duration, sentence
 from vla_ros.doctor.examination import Examination
-from vla_ros.doctor.watch import Input, Source
+from vla_ros.doctor.inputs import Input, Source
 from vla_ros.errors import suggest
 from vla_ros.timeline.gaps import missing_share
 
 Offered = Mapping[str, Set[str]]
 """The types of each topic that has a publisher, or messages in the bag."""
 
+# Joints or force that come less often than this make a stop or a decision wait noticeably.
 _LEAST_HZ = 50
+# A change in a topic's delay that no passing queue explains.
 _CLOCK_JUMP_S = 0.5
 # Recorders do not start and end all topics at once.
 _RAGGED_END_S = 1.0
+# The share of decisions that may lack an observation, as they do when a few frames are lost.
 _MAX_REFUSED = 0.25
+# Fewer messages than this show neither a rate nor a loss.
 _FEWEST = 3
 _LOOK = "Look in its driver's log, and at its cable."
 _BY_ARRIVAL = "Have the driver stamp each message, or set 'stamp: arrival' for the stream."
 
 
+def other_namespace(exam: Examination, offered: Offered) -> Finding | None:
+    """Return the one cause of all else, if the robot is in another namespace than the config."""
+    found = likeliest_namespaces(exam.config, offered)
+    if found == [exam.config.namespace]:
+        return None
+    text = f"The config's topics are not in {exam.config.namespace}, but in {' and '.join(found)}."
+    return Finding("topic", text, "Give the robot's as --namespace.")
+
+
 def topics(exam: Examination, offered: Offered, live: bool) -> Iterator[Finding]:
+    """Yield a finding for each input that is absent, silent, or sends what cannot be used."""
     # On a topic that a sensor shares, the entry that demands a type is the one to check.
     entries = {entry.topic: entry for entry in exam.inputs if entry.types}
     entries |= {entry.topic: entry for entry in exam.inputs if entry.topic not in entries}
@@ -60,10 +75,11 @@ def _absent(entry: Input, types: Set[str], spare: list[str], live: bool) -> Find
 
 
 def sources(exam: Examination) -> Iterator[Finding]:
+    """Yield what is wrong with each publisher's rate, losses and stamps."""
     needed = set(exam.joints)
     for source in exam.sources.values():
         if not source.joints or needed & set(source.joints):
-            yield from filter(None, (_flow(exam, source), _clock(source)))
+            yield from filter(None, (_rate_and_loss(exam, source), _clock(source)))
 
 
 def synchronisation(exam: Examination) -> Iterator[Finding]:
@@ -88,11 +104,11 @@ def lost_share(exam: Examination, source: Source) -> float | None:
     return share
 
 
-def _flow(exam: Examination, source: Source) -> Finding | None:
+def _rate_and_loss(exam: Examination, source: Source) -> Finding | None:
     stream, name, rate_hz = source.input.stream, _name(exam, source), source.rate_hz
     if lost := timing.loss(stream, lost_share(exam, source) or 0):
         return lost
-    if source.timing.count < _FEWEST:  # too few to show a rate or a loss
+    if source.timing.count < _FEWEST:
         cure = timing.image_loss_cure() if isinstance(stream, CameraStream) else _LOOK
         return Finding("rate", f"Hardly any message came on {name}: {source.timing.count}.", cure)
     silent_s = (exam.end_ns - source.last_ns) / 1e9

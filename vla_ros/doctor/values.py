@@ -9,14 +9,17 @@ from numpy.typing import NDArray
 from vla_ros.actions.arm_space import convert
 from vla_ros.config.arm import Arm, Gripper
 from vla_ros.diagnostics.findings import Finding, sentence
-from vla_ros.doctor.examination import Examination, Force
+from vla_ros.doctor.examination import Examination, ForceCheck
 from vla_ros.errors import ConfigError, suggest
 from vla_ros.kinematics.descriptions import urdf_of
 
+# A joint this many standard deviations from its mean in training has another zero, sign or unit.
 _MAX_DEVIATIONS = 8
+# How far beyond its ends a gripper may read, as a share of its travel.
 _GRIPPER_SLACK = 0.25
 # Beyond what the wrist sensor of any arm that runs a policy reads with nothing but a tool on it.
-_MAX_FORCE_N, _MAX_TORQUE_NM = 1000, 100
+_MAX_FORCE_N = 1000
+_MAX_TORQUE_NM = 100
 
 
 def joint_names(exam: Examination) -> Iterator[Finding]:
@@ -50,7 +53,7 @@ def _hint(missing: list[str], spare: list[str]) -> str:
 
 
 def arms(exam: Examination, urdfs: Sequence[str], live: bool) -> Iterator[Finding]:
-    """`urdfs` are those that were published."""
+    """Yield where an arm or gripper was beyond its limits, its workspace or the training data."""
     sound = True
     for setup in exam.config.robot:
         section = setup.key_prefix
@@ -156,7 +159,7 @@ def _unlike_training(exam: Examination) -> Iterator[Finding]:
         )
 
 
-def _force(topic: str, force: Force) -> Finding | None:
+def _force(topic: str, force: ForceCheck) -> Finding | None:
     if force.not_finite > len(force.samples):
         text = f"{force.not_finite} samples on {topic} are not finite."
         return Finding("force", text, "Is the sensor connected and active?")

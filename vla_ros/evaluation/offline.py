@@ -21,14 +21,16 @@ from vla_ros.evaluation.tracer import Tracer
 from vla_ros.inference.policy_loop import Inference, PolicyLoop, Request
 from vla_ros.messages.standard import STRING, Message
 from vla_ros.messages.status import MotionStatus
-from vla_ros.names import absolute
 from vla_ros.policies import Policy
-from vla_ros.recordings.bags import Bag, open_bag
+from vla_ros.recordings.bags import Bag
 from vla_ros.recordings.playback import Playback
+from vla_ros.recordings.recorded_robot import open_recorded_robot
 from vla_ros.timeline import Timeline
 
 # Of a longer silence only the end is stepped through. Every timeout has run out by then.
 _MAX_SILENCE_NS = 120_000_000_000
+# Progress is told once for this much of the bag's time.
+_PROGRESS_PERIOD_NS = 200_000_000
 # A timeout that no recording reaches.
 _NEVER_S = 1e12
 # Larger than the images of one decision; see `evaluate_bag`.
@@ -37,7 +39,14 @@ _HEAP_HINT_BYTES = 24 << 20
 
 @dataclass(frozen=True)
 class Conditions:
-    """Each inference takes `delay_ns`, and `frame_loss` is the share of camera frames lost."""
+    """How an evaluation differs from the recording.
+
+    Attributes:
+        instruction: Replaces the bag's, unless it is empty.
+        delay_ns: How long each inference counts as taking.
+        frame_loss: The share of each camera's frames to drop, from 0 to 1.
+        seed: For that loss, and for a policy that samples.
+    """
 
     instruction: str = ""
     delay_ns: int = 0
@@ -52,15 +61,26 @@ def evaluate_bag(
     conditions: Conditions,
     on_progress: Callable[[float], None] = lambda share: None,
 ) -> BagResult:
-    """`policy` must have its contract bound to `config`."""
+    """Replay a bag through the policy and motion, and score each decision against the recording.
+
+    Args:
+        path: The bag.
+        policy: With its contract bound to `config`.
+        config: The robot that was recorded.
+        conditions: What to change about the recording.
+        on_progress: Is told the share of the bag that has been read, from 0 to 1.
+
+    Raises:
+        RecordingError: The bag lacks an input, or holds no decision that can be scored.
+    """
     # glibc keeps as much freed memory as twice the largest block that it has seen freed. Without
     # this it hands images' memory back to the kernel, and faults it in again for the next ones.
     bytes(_HEAP_HINT_BYTES)
-    with open_bag(path) as bag:
+    with open_recorded_robot(path, config) as (bag, config):
         recorded = {topic.name for topic in bag.topics if topic.count}
         read = {sensor.name for sensor in policy.contract.all_sensors}
         for key, force in config.force_sensors.items():
-            if key not in read and absolute(force.topic) not in recorded:
+            if key not in read and force.topic not in recorded:
                 bag.warnings.append(f"no message on {force.topic}, so {key} is not checked")
                 config = config.model_copy(update={key: None})
         return _Run(bag, policy, config, conditions).run(on_progress)
@@ -109,7 +129,7 @@ class _Run:
         self._scorer = ChunkScorer(policy_loop, self._arm, space, self._playback, conditions.seed)
         self._operator = Operator(self._loop.supervisor, self._playback)
         self._tracer = Tracer(self._loop.supervisor, config, self._playback, bag.start_ns)
-        self._cameras = {absolute(topic): series for topic, series in timeline.cameras.items()}
+        self._cameras = timeline.cameras
         self._frames_ns = {topic: array("q") for topic in self._cameras}
         self._injected: Counter[str] = Counter()
         self._lost: Counter[str] = Counter()
@@ -130,7 +150,7 @@ class _Run:
                 self._operator.act(self._timeline.instruction, now_ns)
             if now_ns >= progress_ns:
                 on_progress((now_ns - bag.start_ns) / max(bag.end_ns - bag.start_ns, 1))
-                progress_ns = now_ns + 200_000_000
+                progress_ns = now_ns + _PROGRESS_PERIOD_NS
         self._scorer.score(None)
         self._tracer.score(None)
         return self._result()

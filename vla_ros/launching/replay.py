@@ -22,10 +22,8 @@ PLAYER = "player_node"
 # Our player's services, as they are named in the root namespace.
 PAUSE = "/vla/replay/pause"
 RESUME = "/vla/replay/resume"
-CLOCK = "/clock"
 # A step of 4 ms is well under motion_node's update period.
 CLOCK_HZ = 250
-INSTRUCTION = f"/{names.INSTRUCTION}"
 
 _ROSBAG2 = "rosbag2_player"
 
@@ -91,7 +89,8 @@ def describe_replay(
     nodes["replay_node"] = node_process(python, "replay_node", own, on_real_time)
 
     listen = [] if domain_id is None else ["--listen"]
-    check = node_process(python, "replay_check", [bag_path, *in_domain, *listen], on_real_time)
+    own = [bag_path, *in_domain, *listen, *(["--rosbag2"] if rosbag2 else [])]
+    check = node_process(python, "replay_check", own, on_real_time)
     commands = {name: node.command(namespace) for name, node in nodes.items()} | others
     environment = isolated(node_environment(), domain)
     description = Description(commands, environment, domain, namespace, nodes)

@@ -104,8 +104,10 @@ def call(node: Node, service: str, namespace: str, timeout_s: float) -> Reply:
 
 def _where_else(node: Node, service: str) -> str:
     """Say in which namespaces of this domain the service is, if in any."""
+    from vla_ros.nodes.common.graph import GraphReader  # slow to import, and only for a failure
+
     suffix = f"/{service}"
-    listed = (name for name, _ in node.get_service_names_and_types() if name.endswith(suffix))
+    listed = (name for name in GraphReader(node).services() if name.endswith(suffix))
     own = {client.srv_name for client in node.clients}  # the graph lists a client's service too
     found = sorted(name.removesuffix(suffix) or "/" for name in listed if name not in own)
     if found:

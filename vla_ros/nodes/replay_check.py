@@ -16,12 +16,13 @@ def main() -> None:
     parser.add_argument("bag", type=Path)
     parser.add_argument("--domain-id", type=int, required=True)
     parser.add_argument("--listen", action="store_true", help="look for a robot in the domain")
+    parser.add_argument("--rosbag2", action="store_true", help="`ros2 bag play` is the player")
     arguments = own_arguments(parser)
     isolate_this_process(arguments.domain_id)
 
     def body(_: Stopped) -> None:
         node = Node("replay_check", automatically_declare_parameters_from_overrides=True)
-        check_replay(read_config(node), arguments.bag, arguments.listen, node.get_namespace())
+        check_replay(read_config(node), arguments.bag, arguments.listen, arguments.rosbag2)
 
     run_node("replay_check", body)
 

@@ -10,9 +10,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from vla_ros.errors import RecordingError
+from vla_ros.messages.inputs import JOINT_STATE, OWN_INPUT_TYPES
 from vla_ros.messages.standard import Message
+from vla_ros.names import CLOCK
 from vla_ros.recordings.bag_folders import METADATA, find_bags, storage_files
 from vla_ros.recordings.payloads import converter, topic_name, type_name
+from vla_ros.recordings.simulated_time import CLOCK_TYPE, SimulatedClock
 from vla_ros.recordings.storage import mcap, ros1, sqlite
 from vla_ros.recordings.storage.base import DamageError, Storage, Warn
 from vla_ros.recordings.storage.compression import ZSTD_MAGIC, unpack_file
@@ -20,6 +23,7 @@ from vla_ros.recordings.storage.order import in_order
 
 __all__ = ["Bag", "Topic", "find_bags", "open_bag", "read_bag"]
 
+# A badly damaged bag would otherwise have a warning for each of its chunks.
 _MAX_WARNINGS = 50
 
 
@@ -33,15 +37,22 @@ class Topic:
 
 
 class Bag:
-    """An open bag. `start_ns` and `end_ns` are log times, and both 0 if it has no messages.
+    """An open bag.
 
-    Damage becomes one of the `warnings` as soon as it is met, and the rest is still read.
-    `definitions` has the text of each message type that the bag itself defines.
+    Attributes:
+        topics: Sorted by name.
+        start_ns: The time of its first message, or 0 if it has none.
+        end_ns: Likewise, of its last.
+        warnings: Damage is added as soon as it is met, and the rest is still read.
+        definitions: The text of each message type that the bag itself defines.
+        clock: What turns its log times into simulated ones, once `use_simulated_time` has found
+            that they need it.
     """
 
     def __init__(self, path: Path) -> None:
         self.path = path.parent if path.name == METADATA else path
         self.warnings: list[str] = []
+        self.clock: SimulatedClock | None = None
         self._scratch: TemporaryDirectory[str] | None = None
         try:
             with self._naming_the_bag():
@@ -60,6 +71,32 @@ class Bag:
         spans = [file.span_ns for file in self._files if file.span_ns]
         self.start_ns = min((start_ns for start_ns, _ in spans), default=0)
         self.end_ns = max((end_ns for _, end_ns in spans), default=0)
+
+    def use_simulated_time(self, topics: Collection[str] | None = None) -> str | None:
+        """Time the messages by the bag's /clock from now on, if the stamps go by that.
+
+        Args:
+            topics: Those whose stamps decide. By default the joint states, or else any sensor.
+
+        Returns:
+            Why the bag cannot be timed like that though it should be, or None.
+        """
+        if not any(t.count and (t.name, t.type) == (CLOCK, CLOCK_TYPE) for t in self.topics):
+            return None
+        stamped = [t for t in self.topics if t.type in OWN_INPUT_TYPES and t.count]
+        deciding = [t for t in stamped if (t.name in topics if topics else t.type == JOINT_STATE)]
+        clock = SimulatedClock(self.messages({CLOCK, *(t.name for t in deciding or stamped)}))
+        if not clock.is_followed:
+            return None
+        if clock.reset_at_ns is not None:
+            return (
+                f"its simulated time goes back {(clock.reset_at_ns - self.start_ns) / 1e9:.1f} s "
+                "after its start, as when a simulator is reset. Cut the bag there, or record with "
+                "`vla-ros record`, which writes a bag for each episode"
+            )
+        self.clock = clock
+        self.start_ns, self.end_ns = clock.at(self.start_ns), clock.at(self.end_ns)
+        return None
 
     def messages(self, topics: Collection[str] | None = None) -> Iterator[Message]:
         """Yield the messages on `topics`, or all, by log time and then by place in the files."""
@@ -90,6 +127,7 @@ class Bag:
                             self._warn(f"A message on {topic} is left out: {error}")
                         else:
                             found += 1
+                            time_ns = self.clock.at(time_ns) if self.clock else time_ns
                             yield Message(topic, type_, time_ns, data)
         if expected and not found:
             cause = " ".join(self.warnings[:3]) or "Its index leads to none of them."
@@ -161,8 +199,18 @@ class Bag:
 
 
 def open_bag(path: Path) -> Bag:
-    """Open a bag's folder, its metadata.yaml or a bare file, for use in a `with` statement."""
-    return Bag(path)
+    """Open a bag's folder, its metadata.yaml or a bare file, for use in a `with` statement.
+
+    A simulator's bag is put on its /clock. To read a bag by a config, use `open_recorded_robot`.
+    """
+    bag = Bag(path)
+    try:
+        if problem := bag.use_simulated_time():
+            bag.warnings.append(f"The bag is read by its log times, because {problem}.")
+    except BaseException:
+        bag.close()
+        raise
+    return bag
 
 
 def read_bag(path: Path, topics: Collection[str] | None = None) -> Iterator[Message]:

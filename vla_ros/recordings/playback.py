@@ -11,7 +11,6 @@ from vla_ros.errors import InputError, RecordingError, suggest
 from vla_ros.messages import cdr, standard
 from vla_ros.messages.inputs import WRENCH, Inputs, Reader, accepts, joint_inputs, timeline_inputs
 from vla_ros.messages.status import offset_topic
-from vla_ros.names import absolute
 from vla_ros.recordings.bags import Bag
 from vla_ros.recordings.targets import COMMAND_TYPES, Targets
 from vla_ros.timeline import Timeline
@@ -30,8 +29,16 @@ class Playback:
     def __init__(
         self, bag: Bag, timeline: Timeline, config: Config, joints: Sequence[str], instruction: str
     ) -> None:
-        """`joints` are those whose targets are wanted. `instruction` overrides the bag's."""
-        self._bag, self.timeline = bag, timeline
+        """Raises RecordingError if the bag lacks an input that the timeline needs.
+
+        Args:
+            bag: From `open_recorded_robot`.
+            timeline: Is fed the sensors, the instruction and the tares.
+            config: The one that came with the bag.
+            joints: Those whose targets are wanted.
+            instruction: Overrides the bag's, unless it is empty.
+        """
+        self._bag, self.timeline, self._full_name = bag, timeline, config.full_name
         self._types: dict[str, set[str]] = defaultdict(set)
         for topic in bag.topics:
             if topic.count:
@@ -45,9 +52,9 @@ class Playback:
         controllers = {arm.command_topic: arm.joints for arm in config.arms}
         controllers |= {g.command_topic: (g.joint,) for g in config.grippers if g.command_topic}
         for command_topic, unnamed in controllers.items():
-            for kind in self._types.get(absolute(command_topic), set()) & set(COMMAND_TYPES):
+            for kind in self._types.get(command_topic, set()) & set(COMMAND_TYPES):
                 reader = partial(self._on_command, command_topic, kind, unnamed)
-                self._readers[absolute(command_topic), kind].append(reader)
+                self._readers[command_topic, kind].append(reader)
 
         timeline.instruction = instruction or config.instruction
         if not instruction:
@@ -63,12 +70,12 @@ class Playback:
         self._starts = [start for start, _ in self.episodes]
 
     def has(self, topic: str) -> bool:
-        return absolute(topic) in self._types
+        return topic in self._types
 
     def listen(self, inputs: Inputs) -> None:
         """Feed these readers too. Raises RecordingError if the bag lacks one of their topics."""
         for topic, readers in inputs.items():
-            found = self._types.get(absolute(topic), set())
+            found = self._types.get(topic, set())
             usable = {kind for kind in found if accepts(readers, kind)}
             if found and not usable:
                 raise RecordingError(
@@ -90,7 +97,7 @@ class Playback:
                     "`vla-ros inspect --draft-config` writes a config for a bag."
                 )
             for kind in usable:
-                self._readers[absolute(topic), kind].append(readers[kind])
+                self._readers[topic, kind].append(readers[kind])
 
     def messages(self) -> Iterator[standard.Message]:
         return self._bag.messages({topic for topic, _ in self._readers})
@@ -105,15 +112,16 @@ class Playback:
         return index if index >= 0 and time_ns <= self.episodes[index][1] else None
 
     def _listen_if_there(self, topic: str, kind: str, reader: Reader) -> bool:
-        there = kind in self._types.get(absolute(topic), ())
+        there = kind in self._types.get(self._full_name(topic), ())
         if there:
-            self._readers[absolute(topic), kind].append(reader)
+            self._readers[self._full_name(topic), kind].append(reader)
         return there
 
     def _find_episodes(self) -> list[tuple[int, int]]:
         episodes, start_ns = [], None
-        for message in self._bag.messages({absolute(names.STATE)}):
-            state = str(message.deserialise().data)  # with a reason, running is an errand
+        for message in self._bag.messages({self._full_name(names.STATE)}):
+            state = str(message.deserialise().data)
+            # `running` with a reason after it is a manual move, such as going home.
             if state == "running" and start_ns is None:
                 start_ns = message.time_ns
             elif state.startswith(("stopping", "idle", "fault")) and start_ns is not None:

@@ -9,8 +9,8 @@ from vla_ros.config import Config, SensorStream
 from vla_ros.contract import FORCE, FORCE_AXES
 from vla_ros.errors import MessageError, RecordingError, suggest
 from vla_ros.messages.fields import FieldReader
-from vla_ros.names import absolute
-from vla_ros.recordings.bags import Bag, open_bag
+from vla_ros.recordings.bags import Bag
+from vla_ros.recordings.recorded_robot import open_recorded_robot
 
 _log = logging.getLogger(__name__)
 # Enough to hear from each of the publishers that share a joint topic.
@@ -35,12 +35,12 @@ def sensor_columns(
         if not (lacking := [name for name in streams if name not in columns]):
             break
         try:
-            with open_bag(path) as bag:
+            with open_recorded_robot(path, config) as (bag, robot):
                 recorded = [topic.name for topic in bag.topics if topic.count]
                 for name in lacking:
-                    stream = streams[name]
+                    stream = robot.all_sensors[name]
                     try:
-                        if absolute(stream.topic) not in recorded:
+                        if stream.topic not in recorded:
                             hint = suggest(stream.topic, recorded).rstrip(".")
                             raise MessageError(f"there is no message on it. {hint}")
                         own = isinstance(stream, SensorStream) and _columns(bag, stream, config)

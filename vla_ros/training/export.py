@@ -12,17 +12,17 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from vla_ros import names
-from vla_ros.config import Config, Sampling, Stream, to_ns
+from vla_ros.config import Config, Sampling, to_ns
 from vla_ros.contract import Action, Camera, Contract, Gripper, Sensor
 from vla_ros.errors import ConfigError, MessageError, RecordingError
 from vla_ros.messages import cdr
 from vla_ros.messages.inputs import COMPRESSED_IMAGE, IMAGE
 from vla_ros.messages.standard import STRING
-from vla_ros.recordings.bags import open_bag, read_bag
 from vla_ros.recordings.datasets.lerobot_features import sensor_feature, sensor_value_names
 from vla_ros.recordings.lerobot_writer import DatasetWriter, Row
 from vla_ros.recordings.playback import Playback
-from vla_ros.recordings.recorder.reach import force_window_ns
+from vla_ros.recordings.recorded_robot import open_recorded_robot
+from vla_ros.recordings.recorder.pre_roll import force_window_ns
 from vla_ros.recordings.sensor_columns import sensor_columns
 from vla_ros.schema import explaining
 from vla_ros.timeline import Timeline
@@ -33,6 +33,7 @@ _STATE = "observation.state"
 _ACTION = "action"
 _REPEATED = "repeated"
 _IMAGE_READERS = {IMAGE: cdr.read_image, COMPRESSED_IMAGE: cdr.read_compressed_image}
+# A few seconds of frames, over which a camera's jitter averages out.
 _FRAMES_FOR_RATE = 100
 
 
@@ -93,13 +94,13 @@ def _episodes(
     path: Path, contract: Contract, config: Config
 ) -> Iterator[tuple[str, Iterator[Row]]]:
     """Yield the outcome and the rows of each episode in a bag."""
-    with open_bag(path) as bag:
-        playback = Playback(bag, Timeline(contract, config), config, config.joints, "")
+    with open_recorded_robot(path, config) as (bag, robot):
+        playback = Playback(bag, Timeline(contract, robot), robot, robot.joints, "")
         starts_ns = [start_ns for start_ns, _ in playback.episodes]
         # An outcome may be told after its episode has ended.
         outcomes = {
             bisect_right(starts_ns, message.time_ns): str(message.deserialise().data)
-            for message in bag.messages({names.OUTCOME})
+            for message in bag.messages({robot.full_name(names.OUTCOME)})
             if message.type == STRING
         }
     features = {sensor.name: sensor_feature(sensor) for sensor in contract.all_sensors}
@@ -182,6 +183,7 @@ def _range(gripper: Gripper | None) -> Gripper | None:
 
 
 def lead_rate_hz(bags: Sequence[Path], config: Config) -> int:
+    """Return the config's frame rate, or else the lead camera's in the first bag that has one."""
     if (rate_hz := config.sampling.frame_rate_hz) is not None:
         if abs(round(rate_hz) - rate_hz) > 0.002 * rate_hz:
             raise ConfigError(
@@ -192,7 +194,7 @@ def lead_rate_hz(bags: Sequence[Path], config: Config) -> int:
     lead, problem = next(iter(config.cameras.values())), ""
     for bag in bags:
         try:
-            times_ns = list(islice(_frame_times(bag, lead), _FRAMES_FOR_RATE))
+            times_ns = list(islice(_lead_frame_times(bag, config), _FRAMES_FOR_RATE))
         except RecordingError as error:
             problem = f"\n{error}"
             continue
@@ -205,8 +207,10 @@ def lead_rate_hz(bags: Sequence[Path], config: Config) -> int:
     )
 
 
-def _frame_times(bag: Path, camera: Stream) -> Iterator[int]:
-    for message in read_bag(bag, {camera.topic}):
-        if read := _IMAGE_READERS.get(message.type):
-            with suppress(MessageError):
-                yield message.time_ns if camera.stamp == "arrival" else read(message.data)[0]
+def _lead_frame_times(path: Path, config: Config) -> Iterator[int]:
+    with open_recorded_robot(path, config) as (bag, robot):
+        camera = next(iter(robot.cameras.values()))
+        for message in bag.messages({camera.topic}):
+            if read := _IMAGE_READERS.get(message.type):
+                with suppress(MessageError):
+                    yield message.time_ns if camera.stamp == "arrival" else read(message.data)[0]

@@ -32,7 +32,7 @@ from vla_ros.messages import standard
 from vla_ros.nodes.common.polling import PollingNode
 from vla_ros.nodes.common.robot_description import wait_for_robot_description
 from vla_ros.nodes.common.runtime import latched, ros_context
-from vla_ros.nodes.doctor import live_probe as examiner
+from vla_ros.nodes.doctor import live_probe
 from vla_ros.sim.robot import ARM_COMMAND, GRIPPER_COMMAND
 
 from support.camera_driver import camera_driver
@@ -50,13 +50,13 @@ def examine(config, policy=NO_MODEL, published=(), subscribed=(), heard=()):
     """Begin once the topics' publishers and subscribers are found, and the inputs `heard`."""
     exam = Examination(config, None if policy is NO_MODEL else policy.contract)
     with ros_context(arguments=[]):
-        node = examiner.LiveProbe(exam)
+        node = live_probe.LiveProbe(exam)
 
         def discovered():
             return (
                 all(map(node.count_publishers, published))
                 and all(map(node.count_subscribers, subscribed))
-                and {topic for topic, feed in node._feeds.items() if feed.heard} >= set(heard)
+                and {topic for topic, feed in node._inputs.items() if feed.heard} >= set(heard)
             )
 
         node._serve(PATIENCE_S, lambda _: None, discovered)
@@ -109,7 +109,7 @@ def robot():
 
 
 def test_the_running_simulated_cell_has_no_problem(shipped_policy, monkeypatch):
-    monkeypatch.setattr(examiner, "PATIENCE_S", PATIENCE_S)
+    monkeypatch.setattr(live_probe, "PATIENCE_S", PATIENCE_S)
     cell = describe("ur5e_sim", {"simulation.episodes": 0}, os.environ["ROS_DOMAIN_ID"])
     with running(replace(cell, commands={"sim_node": cell.commands["sim_node"]})):
         result = examine(load_config(), shipped_policy, subscribed=[ARM_COMMAND, GRIPPER_COMMAND])
@@ -169,7 +169,7 @@ def test_an_inactive_controller_and_a_paused_robot_are_told_from_working_ones(ac
 
 def test_a_silent_domain_is_one_problem(monkeypatch):
     monkeypatch.setenv("ROS_DOMAIN_ID", domain := str(claim_domain()))
-    monkeypatch.setattr(examiner, "PATIENCE_S", 0.1)
+    monkeypatch.setattr(live_probe, "PATIENCE_S", 0.1)
     (finding,) = untimed(examine(make_config()))
     assert finding.text == f"Nothing is published in ROS domain {domain}."
 
@@ -180,7 +180,7 @@ def test_images_lost_in_transport_are_found_and_the_shipped_profile_cures_it(
 ):
     if "fastrtps" not in rclpy.get_rmw_implementation_identifier():
         pytest.skip("the middleware is not Fast DDS")
-    monkeypatch.setattr(examiner, "PATIENCE_S", 0.5)
+    monkeypatch.setattr(live_probe, "PATIENCE_S", 0.5)
     with camera_driver(1280, 720, with_profile) as process:
         # Without the profile, no image may ever arrive.
         result = examine(make_config(), published=["/lead"], heard=["/lead"] * with_profile)

@@ -8,7 +8,8 @@ from sensor_msgs.msg import JointState
 
 from vla_ros.config import load_config
 from vla_ros.errors import VlaRosError
-from vla_ros.nodes.motion.gripper import gripper_output, served_types
+from vla_ros.nodes.common.graph import GraphReader
+from vla_ros.nodes.motion.gripper import gripper_output
 from vla_ros.nodes.replay.checks import refuse_drivers
 
 from support.stand_in_drivers import FR3, UR5E
@@ -147,6 +148,6 @@ def test_a_replay_refuses_a_domain_with_the_grippers_server():
     with probing_with_actions() as probe:
         refuse_drivers(probe.node, load_config("fr3"), players=0)
         Server(probe.node, FR3.hand, Fingers(FR3.hand))
-        probe.wait_for(lambda: served_types(probe.node, FR3.hand.action))
+        probe.wait_for(lambda: GraphReader(probe.node).action_servers(FR3.hand.action))
         with pytest.raises(VlaRosError, match="something serves /franka_gripper/gripper_action"):
             refuse_drivers(probe.node, load_config("fr3"), players=0)

@@ -5,11 +5,12 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from vla_ros.doctor.graph import End, Graph, connections
+from vla_ros.doctor.graph import Graph, Peer, connections
 from vla_ros.errors import ConfigError
 from vla_ros.launching.description import describe
 from vla_ros.launching.ros2_control import CONTROLLER, LATE_COMMANDS, MANAGER, shipped_file
 from vla_ros.messages.standard import JOINT_TRAJECTORY
+from vla_ros.names import absolute
 from vla_ros.parameter_file import read_parameters, shipped_configs
 from vla_ros.sim.controller_cycles import Cycle, CycleMeter
 
@@ -34,7 +35,7 @@ def test_the_profiles_cover_each_shipped_command_topic_and_leave_discovery_alone
     profiles = ElementTree.parse(shipped_file(LATE_COMMANDS)).getroot()
     assert all(profile.tag.endswith("data_reader") for profile in profiles)
     topics = {
-        value
+        absolute(value)
         for path in shipped_configs().values()
         for key, value in read_parameters(path).items()
         if key.endswith("arm.command_topic")
@@ -44,7 +45,7 @@ def test_the_profiles_cover_each_shipped_command_topic_and_leave_discovery_alone
 
 @pytest.mark.parametrize("no_lifespan", [True, False])
 def test_doctor_notes_a_controller_that_takes_late_commands(no_lifespan):
-    end = End(f"/{CONTROLLER}", JOINT_TRAJECTORY, no_lifespan=no_lifespan)
+    end = Peer(f"/{CONTROLLER}", JOINT_TRAJECTORY, no_lifespan=no_lifespan)
     graph = Graph(subscribers={"/command": [end]}, parameters={end.node: {"update_rate": 500}})
     found = [each for each in connections(make_config(), graph) if LATE_COMMANDS in each.cure]
     assert [each.note for each in found] == [True] * no_lifespan

@@ -18,8 +18,9 @@ from vla_ros import names
 from vla_ros.config import load_config
 from vla_ros.errors import RecordingError
 from vla_ros.launching.isolation import claim_domain
-from vla_ros.launching.replay import CLOCK, INSTRUCTION, PAUSE, RESUME
+from vla_ros.launching.replay import PAUSE, RESUME
 from vla_ros.messages.inputs import nanoseconds
+from vla_ros.names import CLOCK
 from vla_ros.nodes.common.subscriptions import message_class
 from vla_ros.nodes.replay.checks import check_replay
 from vla_ros.parameter_file import find_config
@@ -30,6 +31,7 @@ from vla_ros.training.collect import collect_episode, episode_path
 
 from support.paths import ROOT
 from support.probe import PATIENCE_S, children, probing
+from support.recorded import INSTRUCTION
 
 RUN = [sys.executable, "-m", "vla_ros.cli", "run"]
 LAUNCH_FILE = ROOT / "launch" / "replay.launch.py"

@@ -13,18 +13,12 @@ from vla_ros.messages import standard
 from vla_ros.messages.inputs import WRENCH
 from vla_ros.recordings.bags import read_bag
 from vla_ros.recordings.recorder import spool as spooling
-from vla_ros.recordings.recorder.episode_splitter import (
-    FORCE_OFFSET,
-    INSTRUCTION,
-    OUTCOME,
-    STATE,
-    EpisodeSplitter,
-)
-from vla_ros.recordings.recorder.reach import pre_roll_ns
+from vla_ros.recordings.recorder.episode_splitter import EpisodeSplitter
+from vla_ros.recordings.recorder.pre_roll import pre_roll_ns
 from vla_ros.recordings.writer import BagWriter, write_bag
 
 from support.probe import PATIENCE_S
-from support.recorded import NOISE, said
+from support.recorded import FORCE_OFFSET, INSTRUCTION, NOISE, OUTCOME, STATE, said
 from support.streams import MS, T0, make_config, make_contract
 
 S = 1000 * MS
@@ -132,9 +126,28 @@ def test_a_manual_bag_waits_for_its_outcome_with_a_measured_tare_and_the_last_gr
 def test_times_never_decrease_when_the_clock_is_set_back(tmp_path):
     spool = spooling.Spool(tmp_path, print)
     with closing(spool), closing(EpisodeSplitter(make_config(), spool, print)) as splitter:
-        for second, state in ((5, "idle"), (6, "running"), (2, "idle")):
-            splitter.add(standard.string(STATE, second * S, state))
+        for second, state in ((5, "idle"), (6, "running"), (5.5, "idle")):
+            splitter.add(standard.string(STATE, int(second * S), state))
     assert said(tmp_path / "episode_00000", STATE) == ["running", "idle"]
+
+
+def test_a_simulators_reset_leaves_nothing_of_the_time_before_in_the_next_bag(tmp_path):
+    saved = []
+    spool = spooling.Spool(tmp_path, saved.append)
+    with closing(spool), closing(EpisodeSplitter(make_config(), spool, print)) as splitter:
+        for start_s in (50, 0):
+            for tenth in range(50):
+                now = start_s * S + tenth * 100 * MS
+                splitter.add(standard.joint_state("/joints", now, "abg", [start_s, 0, 0]))
+                if state := {0: "idle", 30: "running", 48: "idle"}.get(tenth):
+                    splitter.add(standard.string(STATE, now, state))
+    assert [file.duration_s for file in saved] == pytest.approx([1.8, 1.8])
+    joints = list(read_bag(saved[1].bag, ["/joints"]))
+    assert {message.deserialise().position[0] for message in joints} == {0}
+    assert np.diff([message.time_ns for message in joints]).tolist() == [100 * MS] * (
+        len(joints) - 1
+    )
+    assert said(saved[1].bag) == ["go", "running", "idle", "unknown"]
 
 
 def test_a_disk_that_stalls_drops_samples_and_says_how_many(tmp_path, monkeypatch):

@@ -13,7 +13,8 @@ FROM_COMMAND = (
 )
 RATE = "update_rate"
 SCALES_TIME = "speed_scaling.initial_scaling_factor"  # only a controller that scales time has it
-_SPLICES, _INTERPOLATION = "allow_trajectory_replacement", "interpolation_method"
+_SPLICES = "allow_trajectory_replacement"
+_INTERPOLATION = "interpolation_method"
 PARAMETERS = ("joints", *FROM_COMMAND, RATE, SCALES_TIME, _SPLICES, _INTERPOLATION)
 
 # Subscribers by these names only watch a command topic. motion_node listens for other commanders.

@@ -25,17 +25,25 @@ from vla_ros.messages import standard
 from vla_ros.messages.inputs import Inputs, Reader, wrapped
 from vla_ros.messages.standard import Message
 from vla_ros.messages.status import offset_topic
-from vla_ros.names import absolute
 from vla_ros.recordings.recorder import fault_bags
 from vla_ros.recordings.recorder.ring import Ring
 from vla_ros.timeline.joints import JointHistory
 
-_MOTION_BYTES, _FRAME_BYTES = 32 << 20, 256 << 20
+# The most memory that each node's last seconds may take.
+_MOTION_BYTES = 32 << 20
+_FRAME_BYTES = 256 << 20
+# How long after the braking a bag goes on, to show the arm at rest.
 _SETTLING_S = 0.25
+# Each bag that waits to be written holds its messages in memory.
 _MAX_WAITING = 2
-_BATCH, _PAUSE_S = 16, 0.002
-_PATIENCE_S, _LOOK_PERIOD_S = 10.0, 0.05
-_PARTING_S = 3.0
+# The writing thread sleeps after each batch of messages, so that the node's own gets the GIL.
+_BATCH = 16
+_PAUSE_S = 0.002
+# How long policy_node waits for motion_node's bag to be whole, and how often it looks.
+_PATIENCE_S = 10.0
+_LOOK_PERIOD_S = 0.05
+# How long a node that is ending waits for its last bag: less than a launch allows it.
+_CLOSING_S = 3.0
 
 
 class _Recorder:
@@ -58,17 +66,14 @@ class _Recorder:
 
     def tap(self, inputs: Inputs, topics: Iterable[str]) -> Inputs:
         """Return readers that also keep the messages on `topics`."""
-        tapped = {
-            topic: wrapped(inputs[topic], partial(self._keeping, absolute(topic)))
-            for topic in topics
-        }
+        tapped = {topic: wrapped(inputs[topic], partial(self._keeping, topic)) for topic in topics}
         return {**inputs, **tapped} if self._folder else inputs
 
     def close(self) -> None:
         self._leaving.set()
         if self._folder:
             self._jobs.put(None)
-            self._thread.join(_PARTING_S)
+            self._thread.join(_CLOSING_S)
 
     def _keeping(self, topic: str, kind: str, read: Reader) -> Reader:
         return partial(self._read, topic, kind, read)
@@ -110,17 +115,20 @@ class FaultRecorder(_Recorder):
 
     def __init__(self, node: Node, config: Config) -> None:
         lasting = [names.INSTRUCTION, names.STATE, *map(offset_topic, config.force_sensors)]
-        super().__init__(node, config, Ring(_MOTION_BYTES, list(map(absolute, lasting))))
+        super().__init__(node, config, Ring(_MOTION_BYTES, list(map(config.full_name, lasting))))
+        self._full_name = config.full_name
         self._names = node.create_publisher(String, names.FAULT_BAG, 10)
         self._braking_s = config.motion.horizon_s + _SETTLING_S
         self._due: deque[tuple[float, str]] = deque()
         if config.instruction:
-            given = standard.string(absolute(names.INSTRUCTION), 0, config.instruction)
+            given = standard.string(config.full_name(names.INSTRUCTION), 0, config.instruction)
             self._ring.presume(given.topic, given.type, given.data)
 
     def keep(self, message: Message) -> None:
         if self._folder:
-            self._ring.add(absolute(message.topic), message.type, message.time_ns, message.data)
+            self._ring.add(
+                self._full_name(message.topic), message.type, message.time_ns, message.data
+            )
 
     def on_fault(self) -> None:
         """Faults in quick succession are in one another's bags, so not each needs its own."""
@@ -152,10 +160,10 @@ class FaultFrames(_Recorder):
         arm_joints = [name for arm in config.arms for name in arm.joints]
         read_by_motion = JointHistory(config, arm_joints, 0).topics
         read_by_motion += [force.topic for force in config.forces]
-        self._in_motions_bag = set(map(absolute, read_by_motion))
+        self._in_motions_bag = set(read_by_motion)
 
     def tap(self, inputs: Inputs, topics: Iterable[str]) -> Inputs:
-        return super().tap(inputs, [t for t in topics if absolute(t) not in self._in_motions_bag])
+        return super().tap(inputs, [t for t in topics if t not in self._in_motions_bag])
 
     def _on_name(self, message: String) -> None:
         if fault_bags.is_name(message.data):
@@ -167,7 +175,7 @@ class FaultFrames(_Recorder):
         frames = chain([first], frames)
         while not fault_bags.is_whole(bag) and time.monotonic() < until_s:
             if self._leaving.is_set():
-                until_s = min(until_s, time.monotonic() + _PARTING_S / 2)
+                until_s = min(until_s, time.monotonic() + _CLOSING_S / 2)
             time.sleep(_LOOK_PERIOD_S)
         if fault_bags.is_whole(bag):
             fault_bags.add(bag, frames, self._paced)

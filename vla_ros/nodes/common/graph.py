@@ -21,6 +21,8 @@ from rclpy.qos import (
     qos_check_compatible,
 )
 
+from vla_ros.messages.inputs import accepts
+
 
 @dataclass(frozen=True)
 class Endpoint:
@@ -89,6 +91,9 @@ class GraphReader:
         """Return the types of each topic that has a publisher or a subscription."""
         return dict(self._node.get_topic_names_and_types())
 
+    def published_topics(self) -> list[str]:
+        return [topic for topic in self.topics() if self._node.count_publishers(topic)]
+
     def services(self) -> dict[str, list[str]]:
         """Return the types of each service that has a server or a client."""
         return dict(self._node.get_service_names_and_types())
@@ -121,10 +126,10 @@ def type_and_reliability(
 ) -> tuple[str, ReliabilityPolicy] | None:
     """Return what to subscribe with so as to hear the publishers of `types`, if there are any.
 
-    A reliable subscription gets nothing from a best-effort publisher, and a best-effort one loses
-    most large images.
+    No `types` stands for any. A reliable subscription gets nothing from a best-effort publisher,
+    and a best-effort one loses most large images.
     """
-    usable = [publisher for publisher in publishers if publisher.type in types]
+    usable = [publisher for publisher in publishers if accepts(types, publisher.type)]
     if not usable:
         return None
     reliable = all(publisher.reliable for publisher in usable)

@@ -6,6 +6,8 @@ from typing import Any
 
 from rclpy.node import Node
 
+from vla_ros.names import CLOCK
+
 
 class PollingNode(Node):
     """A node whose executor does not see the subscriptions in `polled`."""
@@ -27,7 +29,7 @@ class PollingNode(Node):
         """rclpy's subscription to /clock, on simulated time. Use it only after `read_config`."""
         if not self.get_parameter("use_sim_time").value:
             return ()
-        return tuple(each for each in super().subscriptions if each.topic == "/clock")
+        return tuple(each for each in super().subscriptions if each.topic == CLOCK)
 
     def poll_clock(self) -> None:
         """Bring simulated time up to date. Otherwise it stands still while a callback runs."""

@@ -5,10 +5,10 @@ import time
 from std_msgs.msg import String
 
 from vla_ros.errors import ConfigError
+from vla_ros.names import ROBOT_DESCRIPTION
 from vla_ros.nodes.common.polling import PollingNode
 from vla_ros.nodes.common.runtime import latched
 
-TOPIC = "robot_description"
 # For robot_state_publisher to start, and to be discovered.
 _PATIENCE_S = 10.0
 _LOOK_PERIOD_S = 0.02
@@ -19,9 +19,10 @@ def wait_for_robot_description(node: PollingNode, joint: str) -> str:
 
     Needs no executor, so a lifecycle transition may call it.
     """
+    topic = node.resolve_topic_name(ROBOT_DESCRIPTION)
     texts: list[str] = []
     subscription = node.create_subscription(
-        String, TOPIC, lambda m: texts.append(m.data), latched(10)
+        String, topic, lambda m: texts.append(m.data), latched(10)
     )
     deadline = time.monotonic() + _PATIENCE_S
     while not any(joint in text for text in texts) and time.monotonic() < deadline:
@@ -30,7 +31,7 @@ def wait_for_robot_description(node: PollingNode, joint: str) -> str:
     node.destroy_subscription(subscription)
     if not texts:
         raise ConfigError(
-            f"This policy needs the URDF, and none came on {node.resolve_topic_name(TOPIC)} "
-            f"in {_PATIENCE_S:g} s. Start robot_state_publisher, or set arm.urdf to a file."
+            f"This policy needs the URDF, and none came on {topic} in "
+            f"{_PATIENCE_S:g} s. Start robot_state_publisher, or set arm.urdf to a file."
         )
     return max(reversed(texts), key=lambda text: joint in text)

@@ -10,7 +10,8 @@ from vla_ros.config import Stream
 from vla_ros.errors import ConfigError, InputError, MessageError, suggest
 from vla_ros.messages.definitions import installed_class
 from vla_ros.messages.fields import has_header
-from vla_ros.messages.inputs import COMPRESSED_IMAGE, IMAGE, OWN_INPUT_TYPES, Inputs, accepts
+from vla_ros.messages.inputs import COMPRESSED_IMAGE, IMAGE, OWN_INPUT_TYPES, Inputs
+from vla_ros.nodes.common.graph import GraphReader, type_and_reliability
 from vla_ros.nodes.common.polling import PollingNode
 from vla_ros.nodes.common.runtime import clock_of, every
 
@@ -38,16 +39,6 @@ def message_class(type_name: str) -> Any:
     if (kind := installed_class(type_name)) is None:
         raise InputError(f"{type_name} is not installed; source its workspace")
     return kind
-
-
-def suiting(publishers: list[Any], types: Collection[str]) -> tuple[str, ReliabilityPolicy] | None:
-    """Return the type and reliability to subscribe with, if a publisher has one of `types`."""
-    usable = [publisher for publisher in publishers if accepts(types, publisher.topic_type)]
-    if not usable:
-        return None
-    reliable = all(each.qos_profile.reliability == ReliabilityPolicy.RELIABLE for each in usable)
-    reliability = ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT
-    return usable[0].topic_type, reliability
 
 
 def _is_readable(type_name: str) -> bool:
@@ -91,7 +82,7 @@ class Subscriptions:
             )
         self._now_ns = clock_of(node)
         self._current: dict[str, tuple[tuple[str, ReliabilityPolicy], Any]] = {}
-        self._names = {topic: node.resolve_topic_name(topic) for topic in inputs}
+        self._graph = GraphReader(node)
         self._seen: dict[str, tuple[int, float]] = {}
         self._complain_at = dict.fromkeys(inputs, time.monotonic() + _PATIENCE_S)
         self._complaints: dict[str, str] = {}
@@ -109,16 +100,14 @@ class Subscriptions:
         if self._closed:
             return
         for topic, readers in self._inputs.items():
-            name = self._names[topic]
-            # Counting the publishers costs a tenth of describing them.
-            seen = (self._node.count_publishers(name), time.monotonic() // _LOOK_CLOSELY_S)
+            seen = (self._graph.publisher_count(topic), time.monotonic() // _LOOK_CLOSELY_S)
             if topic in self._current and self._seen.get(topic) == seen:
                 continue
             self._seen[topic] = seen
-            found = self._node.get_publishers_info_by_topic(name)
-            wanted = suiting(found, readers)
+            found = self._graph.publishers(topic)
+            wanted = type_and_reliability(found, readers)
             if wanted is None or not _is_readable(wanted[0]):
-                self._complain(topic, [publisher.topic_type for publisher in found])
+                self._complain(topic, [publisher.type for publisher in found])
                 continue
             if topic in self._current and self._current[topic][0] != wanted:
                 self._unsubscribe(topic)
@@ -170,7 +159,7 @@ class Subscriptions:
         if types and not wanted:
             text = f"{topic} has the type {types[0]}, which cannot be read. Source its workspace."
         if not types:
-            graph = self._node.get_topic_names_and_types()
+            graph = self._graph.topics().items()
             others = [(name, kinds) for name, kinds in graph if "/vla/" not in name]
             alike = [name for name, kinds in others if name != topic and wanted & set(kinds)]
             hint = suggest(topic, alike) if alike else "Is its driver running, in this ROS domain?"

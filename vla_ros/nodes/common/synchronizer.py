@@ -15,7 +15,10 @@ from vla_ros.nodes.common.runtime import clock_of, every
 from vla_ros.nodes.common.subscriptions import Filters, Subscriptions, message_filters
 from vla_ros.timeline import Draft, Snapshot, Timeline
 
-_RETRY_S, _MAX_RETRIES = 0.001, 30
+# A decision that waits for a stream looks again this often, and this many times. After that the
+# heartbeat's timer takes over.
+_RETRY_S = 0.001
+_MAX_RETRIES = 30
 _Base: Any = object if message_filters is None else message_filters.SimpleFilter
 
 

@@ -5,72 +5,57 @@ from contextlib import suppress
 from importlib.util import find_spec
 from typing import Any
 
-from rclpy.duration import Infinite
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
-from rclpy.qos import (
-    QoSCompatibility,
-    QoSProfile,
-    qos_check_compatible,
-    qos_profile_sensor_data,
-)
+from rclpy.qos import QoSProfile, qos_profile_sensor_data
 
 from vla_ros import names
 from vla_ros.config import Config
-from vla_ros.doctor.graph import End, Graph
+from vla_ros.doctor.graph import Graph, Peer
 from vla_ros.errors import InputError
-from vla_ros.names import absolute
-from vla_ros.nodes.common import robot_description
 from vla_ros.nodes.common.controller_parameters import ControllerParameters
+from vla_ros.nodes.common.graph import Endpoint, GraphReader
 from vla_ros.nodes.common.polling import PollingNode
-from vla_ros.nodes.common.qos import spelt_out
 from vla_ros.nodes.common.runtime import latched
 from vla_ros.nodes.common.subscriptions import message_class
 
-_EVERY_NODES = ("/rosout", "/parameter_events")
+# Every node publishes these, so they do not show that a robot is there.
+_EVERY_NODES_TOPICS = ("/rosout", "/parameter_events")
+# How long a controller is given to be discovered and to answer.
 _ANSWER_S = 3.0
+# An active controller publishes its state many times within this.
 _STATE_WITHIN_S = 1.0
 _LOOK_PERIOD_S = 0.02
 
 
 def survey(node: Node, config: Config) -> Graph:
-    graph = Graph(has_control_msgs=find_spec("control_msgs") is not None)
+    """Return who publishes and listens on each topic, and the arms' controllers' settings."""
+    graph, reader = Graph(has_control_msgs=find_spec("control_msgs") is not None), GraphReader(node)
     # The QoS that the nodes have where they do not adapt it to the other end's.
-    offered = dict.fromkeys(map(absolute, config.command_topics), spelt_out(QoSProfile(depth=10)))
-    requested = {absolute(names.INSTRUCTION): spelt_out(QoSProfile(depth=10))}
+    offered = dict.fromkeys(config.command_topics, QoSProfile(depth=10))
+    requested = {config.full_name(names.INSTRUCTION): QoSProfile(depth=10)}
     if any(arm.tool_link and not arm.urdf for arm in config.arms):
-        requested[absolute(robot_description.TOPIC)] = spelt_out(latched())
-    for topic, _ in node.get_topic_names_and_types():
-        if topic in _EVERY_NODES:
+        requested[config.full_name(names.ROBOT_DESCRIPTION)] = latched()
+    for topic in reader.topics():
+        if topic in _EVERY_NODES_TOPICS:
             continue
-        for info in node.get_publishers_info_by_topic(topic):
-            mismatch = _mismatch(info.qos_profile, requested.get(topic))
-            graph.publishers.setdefault(topic, []).append(_end(info, mismatch))
-        for info in node.get_subscriptions_info_by_topic(topic):
-            mismatch = _mismatch(offered.get(topic), info.qos_profile)
-            graph.subscribers.setdefault(topic, []).append(_end(info, mismatch))
-    controllers = {end.node for arm in config.arms for end in graph.listeners(arm.command_topic)}
+        for each in reader.publishers(topic):
+            mismatch = each.why_unheard_by(requested[topic]) if topic in requested else None
+            graph.publishers.setdefault(topic, []).append(_peer(each, mismatch))
+        for each in reader.subscribers(topic):
+            mismatch = each.why_unreachable_by(offered[topic]) if topic in offered else None
+            graph.subscribers.setdefault(topic, []).append(_peer(each, mismatch))
+    controllers = {peer.node for arm in config.arms for peer in graph.listeners(arm.command_topic)}
     graph.parameters = _parameters(node, controllers)
     return graph
 
 
-def _end(info: Any, mismatch: str) -> End:
-    node = f"{info.node_namespace.rstrip('/')}/{info.node_name}"
-    lifespan_ns = info.qos_profile.lifespan.nanoseconds
-    return End(node, info.topic_type, mismatch, not 0 < lifespan_ns < Infinite.nanoseconds)
-
-
-def _mismatch(publisher: QoSProfile | None, subscription: QoSProfile | None) -> str:
-    if publisher is None or subscription is None:
-        return ""
-    verdict, reasons = qos_check_compatible(publisher, subscription)
-    if verdict != QoSCompatibility.ERROR:
-        return ""
-    return f"{reasons.split(';')[0].removeprefix('ERROR: ')}."
+def _peer(endpoint: Endpoint, mismatch: str | None) -> Peer:
+    return Peer(endpoint.node, endpoint.type, mismatch or "", not endpoint.has_lifespan)
 
 
 def _parameters(node: Node, controllers: set[str]) -> dict[str, dict[str, Any]]:
-    served = dict(node.get_service_names_and_types())
+    served = GraphReader(node).services()
     asked = {
         name: ControllerParameters(node, name)
         for name in controllers
@@ -82,7 +67,7 @@ def _parameters(node: Node, controllers: set[str]) -> dict[str, dict[str, Any]]:
     while not all(each.answered for each in asked.values()) and time.monotonic() < end_s:
         for each in asked.values():
             each.ask()
-        executor.spin_once(timeout_sec=0.02)
+        executor.spin_once(timeout_sec=_LOOK_PERIOD_S)
     executor.remove_node(node)
     return {name: each.values for name, each in asked.items()}
 
@@ -92,23 +77,27 @@ class ControllerStates:
 
     def __init__(self, node: PollingNode, config: Config) -> None:
         self._node = node
-        self._wanted = {absolute(arm.command_topic) for arm in config.arms}
+        self._wanted = {arm.command_topic for arm in config.arms}
         self._unheard: dict[str, Any] = {}  # by command topic, the subscription to its state
         self._matched_s: dict[str, float] = {}
 
     def look(self) -> None:
+        """Subscribe to each state that has gained a publisher. Call it often."""
         for command in list(self._wanted):
             topic = f"{command.rpartition('/')[0]}/controller_state"
-            for info in self._node.get_publishers_info_by_topic(topic)[:1]:
+            for publisher in GraphReader(self._node).publishers(topic)[:1]:
                 self._wanted.remove(command)
                 with suppress(InputError):  # the wheels have no control_msgs
-                    self._listen(message_class(info.topic_type), topic, command)
+                    self._listen(message_class(publisher.type), topic, command)
         for command, subscription in self._unheard.items():
             if _is_matched(subscription):
                 self._matched_s.setdefault(command, time.monotonic())
 
     def inactive(self) -> set[str]:
-        """Silence counts only once the subscription is matched. This may wait for that."""
+        """Return the command topics whose controllers publish no state.
+
+        Silence counts only once the subscription is matched, so this may wait for that.
+        """
         end_s = time.monotonic() + _ANSWER_S
         while self._unheard.keys() - self._silent() and time.monotonic() < end_s:
             time.sleep(_LOOK_PERIOD_S)

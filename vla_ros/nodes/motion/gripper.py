@@ -144,11 +144,5 @@ class ActionGripper:
             self._node.get_logger().warning(warning)
 
 
-def served_types(node: Node, action: str) -> list[str]:
-    """Return the type of each server of an action. The graph's list of actions has clients too."""
-    publishers = node.get_publishers_info_by_topic(f"{action}/_action/feedback")
-    return [each.topic_type.removesuffix("_FeedbackMessage") for each in publishers]
-
-
 def gripper_output(node: Node, gripper: Gripper) -> TopicGripper | ActionGripper:
     return ActionGripper(node, gripper) if gripper.action else TopicGripper(node, gripper)

@@ -25,7 +25,7 @@ from vla_ros.motion.controller.output import Sending
 from vla_ros.motion.controller.state import ControllerState
 from vla_ros.motion.plan_sender import Command
 from vla_ros.motion.supervisor import UPDATE_PERIOD_NS, RefusedError, Supervisor
-from vla_ros.nodes.common import diagnostics, robot_description
+from vla_ros.nodes.common import diagnostics
 from vla_ros.nodes.common.fault_recording import FaultRecorder
 from vla_ros.nodes.common.parameters import read_config
 from vla_ros.nodes.common.polling import PollingNode
@@ -134,7 +134,7 @@ class MotionNode(PollingNode):
                 qos = QoSProfile(depth=_SCALING_DEPTH, reliability=ReliabilityPolicy.BEST_EFFORT)
                 self.polled += (self._subscribe(Float64, topic, on_scaling, qos),)
         if any(arm.needs_urdf for arm in supervisor.arms):
-            self.create_subscription(String, robot_description.TOPIC, self._on_urdf, latched(10))
+            self.create_subscription(String, names.ROBOT_DESCRIPTION, self._on_urdf, latched(10))
 
     def _subscribe(
         self,
@@ -215,7 +215,7 @@ class MotionNode(PollingNode):
                     arm.fence.load_urdf(message.data)
                 except ConfigError as error:  # a gripper's driver may publish its own there too
                     arm.fence.urdf_error = str(error)
-                    self.get_logger().warning(f"Ignoring a {robot_description.TOPIC}: {error}")
+                    self.get_logger().warning(f"Ignoring a {names.ROBOT_DESCRIPTION}: {error}")
 
     def _serve(
         self, action: Callable[[int], None], _: Trigger.Request, response: Trigger.Response

@@ -9,8 +9,9 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 from vla_ros.config import to_ns
 from vla_ros.config.planner import ValueStream
 from vla_ros.errors import InputError
+from vla_ros.nodes.common.graph import GraphReader, type_and_reliability
 from vla_ros.nodes.common.runtime import clock_of, every
-from vla_ros.nodes.common.subscriptions import message_class, suiting
+from vla_ros.nodes.common.subscriptions import message_class
 
 # How often the graph is searched for the topic's publishers.
 _LOOK_PERIOD_S = 0.25
@@ -47,13 +48,13 @@ class Value:
 
     def _match_publishers(self) -> None:
         node, topic = self._node, self._stream.topic
-        found = node.get_publishers_info_by_topic(node.resolve_topic_name(topic))
-        if not (suited := suiting(found, [publisher.topic_type for publisher in found])):
+        found = GraphReader(node).publishers(topic)
+        if not (suited := type_and_reliability(found, ())):
             return
         # A command may have been published once, before this node started. Later, asking for
         # what is kept would put an old value over a newer one.
         kept = DurabilityPolicy.TRANSIENT_LOCAL
-        all_kept = all(publisher.qos_profile.durability == kept for publisher in found)
+        all_kept = all(publisher.latched for publisher in found)
         was_volatile = self._subscribed and self._subscribed[0][1].durability != kept
         durability = (
             kept if all_kept and not (was_volatile and self._newest) else DurabilityPolicy.VOLATILE

@@ -16,7 +16,6 @@ from vla_ros.doctor.pictures import side_by_side
 from vla_ros.kinematics.descriptions import urdf_of
 from vla_ros.messages import standard
 from vla_ros.messages.trajectory import Trajectory
-from vla_ros.nodes.common import robot_description
 from vla_ros.nodes.common.runtime import latched
 from vla_ros.policies import Policy
 from vla_ros.timeline import Observation
@@ -24,6 +23,7 @@ from vla_ros.timeline import Observation
 if TYPE_CHECKING:
     from vla_ros.kinematics.tool_path import ToolPath
 
+# A drawing that hangs must not keep the node from deactivating.
 _JOIN_S = 2.0
 
 
@@ -42,7 +42,7 @@ class Preview:
             # Loading Pinocchio holds up every thread, so it cannot wait for a subscriber.
             import vla_ros.kinematics.tool_path  # noqa: F401
         if any(arm.tool_link and not arm.urdf for arm in self._arms):
-            topic, qos = robot_description.TOPIC, latched(10)
+            topic, qos = names.ROBOT_DESCRIPTION, latched(10)
             self._description = node.create_subscription(String, topic, self._on_urdf, qos)
         self._offered: tuple[Observation, Trajectory | None] | None = None
         self._wake, self._closed, self._complaint = threading.Condition(), False, ""

@@ -17,12 +17,13 @@ from trajectory_msgs.msg import JointTrajectory
 
 from vla_ros import names
 from vla_ros.launching.description import PLANNER
-from vla_ros.launching.replay import CLOCK
-from vla_ros.messages.inputs import nanoseconds
+from vla_ros.messages.inputs import input_types, nanoseconds
+from vla_ros.names import CLOCK
+from vla_ros.nodes.common.graph import GraphReader
 from vla_ros.nodes.common.parameters import read_config
 from vla_ros.nodes.common.polling import PollingNode
 from vla_ros.nodes.common.runtime import every_real, latched
-from vla_ros.nodes.replay.checks import input_types, refuse_drivers
+from vla_ros.nodes.replay.checks import refuse_drivers
 from vla_ros.timeline.force import TARE_NS
 
 # How often the operator looks at the nodes and the bag's clock.
@@ -117,23 +118,23 @@ class ReplayNode(PollingNode):
 
     def _find(self, service: str) -> Generator[None, None, Client]:
         """Wait for the player's service, and take its type from the graph."""
-        while not (types := dict(self.get_service_names_and_types()).get(service)):
+        while not (types := GraphReader(self).services().get(service)):
             yield
         package, _, name = types[0].split("/")
         return self.create_client(getattr(import_module(f"{package}.srv"), name), service)
 
     def _await_nodes(self) -> Iterator[None]:
         """Wait for their subscriptions. One with a model has none until that is loaded."""
-        nodes = {"policy_node", "motion_node", *([PLANNER] if self.config.planner else [])}
+        wanted = ["policy_node", "motion_node", *([PLANNER] if self.config.planner else [])]
+        nodes = set(map(self.config.full_name, wanted))
         seen: set[tuple[str, str]] = set()
         changed_s = time.monotonic()
         while True:
             now = {
-                (subscriber.node_name, topic)
+                (subscriber.node, topic)
                 for topic in input_types(self.config)
-                for subscriber in self.get_subscriptions_info_by_topic(topic)
-                if subscriber.node_name in nodes
-                and subscriber.node_namespace == self.get_namespace()
+                for subscriber in GraphReader(self).subscribers(topic)
+                if subscriber.node in nodes
             }
             if now != seen or self._bag_ns is None:
                 seen, changed_s = now, time.monotonic()

@@ -11,7 +11,8 @@ from rosgraph_msgs.msg import Clock
 from std_srvs.srv import Trigger
 
 from vla_ros import names
-from vla_ros.launching.replay import CLOCK, CLOCK_HZ, PAUSE, PLAYER, RESUME
+from vla_ros.launching.replay import CLOCK_HZ, PAUSE, PLAYER, RESUME
+from vla_ros.names import CLOCK
 from vla_ros.nodes.common.parameters import read_config
 from vla_ros.nodes.common.runtime import Stopped
 from vla_ros.nodes.common.subscriptions import message_class
@@ -29,7 +30,7 @@ _MAX_LAG_S = 0.05
 # How often the services and the space bar are looked at.
 _SERVING_PERIOD_S = 0.05
 # For the last messages to arrive, and their chunk to come out.
-_PARTING_S = 0.5
+_CLOSING_S = 0.5
 
 
 class PlayerNode(Node):
@@ -43,11 +44,10 @@ class PlayerNode(Node):
         instructed = self.has_parameter("instruction")
         self._config = read_config(self)
         self._bag, self._paused, self._begun = bag, supervised, not supervised
-        namespace = self.get_namespace()
         self._outputs = {
             topic: self.create_publisher(message_class(kind), topic, 100)
-            for topic, kind in playable_topics(self._config, bag, namespace).items()
-            if not (instructed and topic == names.absolute(names.INSTRUCTION, namespace))
+            for topic, kind in playable_topics(self._config, bag).items()
+            if not (instructed and topic == self._config.full_name(names.INSTRUCTION))
         }
         if not supervised:
             show_warnings(bag.warnings)
@@ -74,7 +74,7 @@ class PlayerNode(Node):
             if self._paused:
                 self._clock_output.publish(self._time)  # for nodes that join now
             elif next(ticks, "ended") == "ended":
-                time.sleep(_PARTING_S)
+                time.sleep(_CLOSING_S)
                 return
             due_s = max(due_s, time.monotonic() - _MAX_LAG_S) + _TICK_NS / 1e9
             time.sleep(max(due_s - time.monotonic(), 0))

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from rclpy.node import Node
 from rosgraph_msgs.msg import Clock
 
-from vla_ros.launching.replay import CLOCK
+from vla_ros.names import CLOCK
 from vla_ros.sim.cell import STEP_NS
 
 # Real time that is made up for after a delay. Any more is let go, and the clock runs slow: a longer

@@ -5,15 +5,14 @@ import time
 from rclpy.node import Node
 
 from vla_ros.errors import VlaRosError
-from vla_ros.launching.replay import CLOCK
 from vla_ros.launching.ros2_control import MANAGER
-from vla_ros.names import absolute
+from vla_ros.names import CLOCK, absolute
+from vla_ros.nodes.common.graph import GraphReader
 from vla_ros.sim.robot import JOINT_STATES
 
 # Discovery tells of a publisher before it names the publisher's node. One that is still nameless
 # after this long is not one of our cells.
 _NAMED_WITHIN_S = 5.0
-_NAMELESS = "_NODE_NAME_UNKNOWN_"
 _FREE_DOMAIN = "Leave out the domain, and a free one is picked"
 
 
@@ -28,6 +27,7 @@ class Neighbours:
 
     def __init__(self, node: Node, joint_states: str, has_manager: bool) -> None:
         self._node, self._joint_states, self._has_manager = node, joint_states, has_manager
+        self._graph = GraphReader(node)
         self._nameless_since_s: float | None = None
 
     @property
@@ -37,34 +37,34 @@ class Neighbours:
 
     def refuse_robots(self) -> None:
         """Raise if there is a driver in the cell's namespace, or in the root namespace."""
-        node, namespace = self._node, self._node.get_namespace()
-        managers = node.get_node_names_and_namespaces().count((MANAGER, namespace))
-        if self._has_manager and managers > 1:
+        manager = absolute(MANAGER, self._node.get_namespace())
+        if self._has_manager and self._graph.nodes().count(manager) > 1:
             raise VlaRosError(
-                f"there is another {absolute(MANAGER, namespace)} in this ROS domain, and it may "
+                f"there is another {manager} in this ROS domain, and it may "
                 f"be a real robot's. {_FREE_DOMAIN}."
             )
-        if node.count_publishers(self._joint_states) > 1:
+        if self._graph.publisher_count(self._joint_states) > 1:
             raise _other_publisher(self._joint_states)
         if self._joint_states != JOINT_STATES:
             self._refuse_robot_at_root()
 
     def refuse_other_clocks(self, own_publishers: int) -> None:
         """Raise if more publish /clock than this cell, which has `own_publishers` there."""
-        if self._node.count_publishers(CLOCK) > own_publishers:
+        if self._graph.publisher_count(CLOCK) > own_publishers:
             raise VlaRosError(
                 f"something else publishes {CLOCK}, and a ROS domain has only one, whatever the "
                 "namespaces. Run this cell without use_sim_time, or in another domain."
             )
 
     def _refuse_robot_at_root(self) -> None:
-        publishers = self._node.get_publishers_info_by_topic(JOINT_STATES)
-        strangers = {publisher.node_name for publisher in publishers} - {self._node.get_name()}
+        own_name = f"/{self._node.get_name()}"
+        strangers = [p for p in self._graph.publishers(JOINT_STATES) if p.node != own_name]
         if not strangers:
             self._nameless_since_s = None
             return
         self._nameless_since_s = self._nameless_since_s or time.monotonic()
-        if strangers != {_NAMELESS} or time.monotonic() > self._nameless_since_s + _NAMED_WITHIN_S:
+        named = any(publisher.node_is_known for publisher in strangers)
+        if named or time.monotonic() > self._nameless_since_s + _NAMED_WITHIN_S:
             raise _other_publisher(JOINT_STATES)
 
 

@@ -12,6 +12,7 @@ from vla_ros.recordings.draft.movement import MAX_JOINTS, Movement, Travel
 
 Topics = Sequence[TopicStatistics]
 
+# The most cameras, or joint topics, that a config may have.
 _MAX_STREAMS = 32
 _GRIPPER = re.compile("finger|grip|knuckle|jaw|claw|hand", re.IGNORECASE)
 _NOT_ARM = re.compile("wheel|caster|head_|bellows", re.IGNORECASE)

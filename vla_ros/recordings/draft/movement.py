@@ -15,9 +15,11 @@ from vla_ros.messages import cdr
 from vla_ros.messages.inputs import JOINT_STATE, WRENCH
 from vla_ros.messages.standard import JOINT_TRAJECTORY, Message
 
+# The most that a config's arm may have.
 MAX_JOINTS = 64
 # Speeds are taken over this long, and commands looked at this often, so that jitter is no speed.
 _STEP_NS = 100_000_000
+# No joint or force is this large. Comparing with it also screens out NaN and infinity.
 _ABSURD = 1e9
 
 

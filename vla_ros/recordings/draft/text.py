@@ -16,9 +16,11 @@ from vla_ros.recordings.draft.movement import Movement, Travel
 
 _VALID_TOPIC = re.compile(r"(/[A-Za-z_][A-Za-z0-9_]*)+")
 # Below these rates a joint stream is not awaited. The arm's is worth a longer wait than the others.
-_SLOW_ARM_HZ, _SLOW_HZ = 9, 25
+_SLOW_ARM_HZ = 9
+_SLOW_HZ = 25
 # Exposure and transfer seldom take longer. It is also where `doctor` begins to object.
 _MAX_CAMERA_DELAY_S = 0.25
+# Stands for a joint that the bag does not show: with its margins, half a turn each way.
 _UNSEEN = Travel(0.0, -3.04, 3.04, 0.0, 0.5)
 _INTRODUCTION = """\
 # A robot's file drafted by `vla-ros inspect`. docs/reference/config.md describes every key.

@@ -10,21 +10,21 @@ from vla_ros.errors import InputError, MessageError
 from vla_ros.messages import cdr, standard
 from vla_ros.messages.standard import Message
 from vla_ros.messages.status import offset_topic
-from vla_ros.names import absolute
-from vla_ros.recordings.recorder.reach import pre_roll_ns
+from vla_ros.recordings.recorder.pre_roll import pre_roll_ns
 from vla_ros.recordings.recorder.spool import EpisodeFile, Spool
 from vla_ros.timeline.force import ForceHistory
 
-STATE, OUTCOME = f"/{names.STATE}", f"/{names.OUTCOME}"
-INSTRUCTION, FORCE_OFFSET = f"/{names.INSTRUCTION}", f"/{names.FORCE_OFFSET}"
+# A bag goes on for this long after its episode, for the arm's braking and the outcome.
 _TAIL_NS = 500_000_000
+# A clock that goes back further than this has been reset, as a simulator's is between episodes.
+_CLOCK_RESET_NS = 1_000_000_000
 
 
 class _Episode:
     """An open bag. It notes each input's longest silence from `since_ns` on."""
 
     def __init__(self, start_ns: int, since_ns: int, inputs: dict[str, Stream]) -> None:
-        self.take, self.start_ns, self.fault = EpisodeFile(), start_ns, ""
+        self.file, self.start_ns, self.fault = EpisodeFile(), start_ns, ""
         self.end_ns: int | None = None
         self._inputs = inputs
         self._last_ns = dict.fromkeys(inputs, since_ns)
@@ -46,9 +46,16 @@ class _Episode:
 
 
 class EpisodeSplitter:
-    """Gives the spool a bag for each episode that `vla/state` marks, up to `limit` of them.
+    """Gives the spool a bag for each episode that `vla/state` marks.
 
-    With `manual`, the caller supplies the states, and a bag waits for its outcome.
+    A bag opens with a pre-roll, so that the episode's first observation has its whole history.
+
+    Args:
+        config: Names the topics, and sets the length of the pre-roll.
+        spool: Writes the bags.
+        say: Shows a sentence to the operator.
+        limit: How many episodes to record, or None for no end.
+        manual: Whether the caller `mark`s the states. A bag then waits for its outcome.
     """
 
     def __init__(
@@ -61,26 +68,36 @@ class EpisodeSplitter:
     ) -> None:
         self._config, self._spool, self._say = config, spool, say
         self._limit, self._manual = limit, manual
+        self._state_topic = config.full_name(names.STATE)
+        self._outcome_topic = config.full_name(names.OUTCOME)
+        self._instruction_topic = config.full_name(names.INSTRUCTION)
         streams = [
             *config.sensors.values(),  # first, so that a stream whose topic it shares counts
             *config.cameras.values(),
             *config.joint_states.values(),
             *config.forces,
         ]
-        self._offsets = {absolute(offset_topic(n)): s for n, s in config.force_sensors.items()}
-        self._inputs: dict[str, Stream] = {absolute(s.topic): s for s in streams}
+        self._offsets = {
+            config.full_name(offset_topic(n)): s for n, s in config.force_sensors.items()
+        }
+        self._inputs: dict[str, Stream] = {s.topic: s for s in streams}
         self._pre_roll_ns = pre_roll_ns(config)
         # Longer, so that even the slowest stream has a sample from before the pre-roll.
         self._kept_ns = self._pre_roll_ns + to_ns(max(s.stale_s for s in self._inputs.values()))
         self._recent: deque[Message] = deque()
         self._first_heard_ns: dict[str, int] = {}
-        # What still holds, however long ago it was said. Teleoperation grips once, and lets it be.
-        self._standing: dict[str, Message | None] = dict.fromkeys((INSTRUCTION, *self._offsets))
+        # The last message of each topic that stays in force however old it is. In teleoperation
+        # that includes the gripper's command, which may be sent only when it changes.
+        self._in_force: dict[str, Message | None] = dict.fromkeys(
+            (self._instruction_topic, *self._offsets)
+        )
         for gripper in config.grippers:
             if manual and gripper.command_topic:
-                self._standing[absolute(gripper.command_topic)] = None
+                self._in_force[gripper.command_topic] = None
         if config.instruction:
-            self._standing[INSTRUCTION] = standard.string(INSTRUCTION, 0, config.instruction)
+            self._in_force[self._instruction_topic] = standard.string(
+                self._instruction_topic, 0, config.instruction
+            )
         self._episode: _Episode | None = None
         self._active: bool | None = None
         self._now_ns = self._begun = 0
@@ -93,7 +110,7 @@ class EpisodeSplitter:
 
     @property
     def needs_outcome(self) -> bool:
-        return self._episode is not None and not self._episode.take.outcome
+        return self._episode is not None and not self._episode.file.outcome
 
     @property
     def busy(self) -> bool:
@@ -105,19 +122,19 @@ class EpisodeSplitter:
 
     def add(self, message: Message) -> None:
         self.advance(message.time_ns)
-        if message.time_ns < self._now_ns:  # the clock has been set back
+        if message.time_ns < self._now_ns:  # the clock has been set back a little
             message = replace(message, time_ns=self._now_ns)
         topic = message.topic
-        if topic == STATE:
+        if topic == self._state_topic:
             self._on_state(message)
             return
-        if topic == OUTCOME:
+        if topic == self._outcome_topic:
             self._on_outcome(message)
             return
         if topic in self._inputs:
             self._first_heard_ns.setdefault(topic, self._now_ns)
-        if topic in self._standing:
-            self._standing[topic] = message
+        if topic in self._in_force:
+            self._in_force[topic] = message
             if self._active:  # in the tail it would be the next episode's
                 self._write(message)
             return
@@ -125,7 +142,14 @@ class EpisodeSplitter:
         if topic in self._inputs or not written:  # no episode gets another's commands
             self._recent.append(message)
 
+    def mark(self, name: str, text: str, now_ns: int) -> None:
+        """Add an operator's text, as if it had come on one of the nodes' topics."""
+        self.add(standard.string(self._config.full_name(name), now_ns, text))
+
     def advance(self, now_ns: int) -> None:
+        """Let time pass, which ends a bag whose tail is complete."""
+        if now_ns < self._now_ns - _CLOCK_RESET_NS:
+            self._on_clock_reset(now_ns)
         self._now_ns = now_ns = max(now_ns, self._now_ns)
         while self._recent and self._recent[0].time_ns < now_ns - self._kept_ns:
             self._recent.popleft()
@@ -136,17 +160,30 @@ class EpisodeSplitter:
         """Finish the open bag, if there is one."""
         if (episode := self._episode) is None:
             return
-        take, last_ns = episode.take, self._last_ns()
+        file, last_ns = episode.file, self._last_ns()
         if episode.end_ns is None:
-            take.warnings.append("recording stopped before the episode ended")
-        if not take.outcome:
-            self._on_outcome(standard.string(OUTCOME, last_ns, episode.fault or "unknown"))
-        take.duration_s = ((episode.end_ns or last_ns) - episode.start_ns) / 1e9
-        take.warnings += episode.silences(last_ns)
-        if take.dropped:
-            take.warnings.append(f"{take.dropped} messages were dropped: the disk is too slow")
+            file.warnings.append("recording stopped before the episode ended")
+        if not file.outcome:
+            self._on_outcome(
+                standard.string(self._outcome_topic, last_ns, episode.fault or "unknown")
+            )
+        file.duration_s = ((episode.end_ns or last_ns) - episode.start_ns) / 1e9
+        file.warnings += episode.silences(last_ns)
+        if file.dropped:
+            file.warnings.append(f"{file.dropped} messages were dropped: the disk is too slow")
         self._spool.end()
         self._episode = None
+
+    def _on_clock_reset(self, now_ns: int) -> None:
+        """End the open bag and forget the pre-roll, since a bag's times must not go back."""
+        if self._episode is not None and self._episode.end_ns is None:
+            self._episode.file.warnings.append("the clock went back")
+        self.close()
+        self._now_ns = now_ns
+        self._recent.clear()
+        self._first_heard_ns.clear()
+        for topic, message in self._in_force.items():
+            self._in_force[topic] = message and replace(message, time_ns=0)
 
     def _last_ns(self) -> int:
         """Return the time now, or the end of the open bag's tail if that has passed."""
@@ -158,17 +195,17 @@ class EpisodeSplitter:
         if self._episode is None or message.time_ns > self._last_ns():
             return False
         self._episode.hear(message.topic, message.time_ns)
-        self._spool.write(self._episode.take, message)
+        self._spool.write(self._episode.file, message)
         return True
 
     def _on_outcome(self, message: Message) -> None:
         if self._episode is not None:
-            self._episode.take.outcome = message.deserialise().data
+            self._episode.file.outcome = message.deserialise().data
             self._write(replace(message, time_ns=self._last_ns()))
 
     def _on_state(self, message: Message) -> None:
         text = message.deserialise().data
-        # With a reason, running is an errand such as going home.
+        # `running` with a reason after it is a manual move, such as going home.
         was_active, self._active = self._active, text == "running" or text.startswith("holding")
         if self._active and not was_active:
             self.close()
@@ -184,26 +221,28 @@ class EpisodeSplitter:
     def _begin(self) -> None:
         self._begun += 1
         self._episode = _Episode(self._now_ns, self._now_ns - self._pre_roll_ns, self._inputs)
-        take = self._episode.take
+        file = self._episode.file
         if self._manual:
             for topic, stream in self._offsets.items():
-                self._standing[topic] = self._measure_offset(topic, stream)
-        if self._standing[INSTRUCTION] is None:
-            take.warnings.append(f"no instruction: give --instruction, or publish {INSTRUCTION}")
+                self._in_force[topic] = self._measure_offset(topic, stream)
+        if self._in_force[self._instruction_topic] is None:
+            file.warnings.append(
+                f"no instruction: give --instruction, or publish {self._instruction_topic}"
+            )
         first_ns = self._recent[0].time_ns if self._recent else self._now_ns
-        standing = [
+        in_force = [
             replace(message, time_ns=max(message.time_ns, first_ns))
-            for message in self._standing.values()
+            for message in self._in_force.values()
             if message is not None
         ]
-        opening = sorted([*standing, *self._recent], key=lambda message: message.time_ns)
+        opening = sorted([*in_force, *self._recent], key=lambda message: message.time_ns)
         for message in opening:
             self._episode.hear(message.topic, message.time_ns)
-        self._spool.begin(take, opening)
+        self._spool.begin(file, opening)
 
     def _measure_offset(self, topic: str, stream: ForceStream) -> Message | None:
         """Tare as motion_node would have done."""
-        force = ForceHistory(absolute(stream.topic), stream, self._kept_ns)
+        force = ForceHistory(stream.topic, stream, self._kept_ns)
         try:
             for message in self._recent:
                 if message.topic == force.name:

@@ -15,11 +15,15 @@ from vla_ros.recordings.bag_folders import METADATA
 from vla_ros.recordings.bags import read_bag
 from vla_ros.recordings.writer import BagWriter
 
-MAX_BAGS, MAX_BYTES = 50, 2 << 30
+# Beyond either, the oldest bags are removed, so that repeated faults cannot fill the disk.
+MAX_BAGS = 50
+MAX_BYTES = 2 << 30
 
 _NAME = re.compile(r"fault_\d{4}(-\d\d){2}_\d\d(-\d\d){2}_\d{6}", re.ASCII)
 _DRAFTS = ".drafts"
-_OUR_LIBRARY, _HEADER_BYTES = b"vla_ros", 40
+# An MCAP file names the library that wrote it within its first bytes.
+_OUR_LIBRARY = b"vla_ros"
+_HEADER_BYTES = 40
 
 
 def fault_folder(config: Config, simulated_time: bool) -> Path | None:

@@ -1,25 +1,33 @@
 """Lets an operator mark episodes with Enter, where no motion_node marks them."""
 
-import time
 from collections.abc import Callable, Generator, Iterator
 from queue import SimpleQueue
 from threading import Thread
 
-from vla_ros.messages import standard
-from vla_ros.recordings.recorder.episode_splitter import OUTCOME, STATE, EpisodeSplitter
+from vla_ros.names import OUTCOME, STATE
+from vla_ros.recordings.recorder.episode_splitter import EpisodeSplitter
 
-_SHORT = {"": "unknown", "y": "success", "yes": "success", "n": "failure", "no": "failure"}
+_OUTCOMES_BY_ANSWER = {
+    "": "unknown",
+    "y": "success",
+    "yes": "success",
+    "n": "failure",
+    "no": "failure",
+}
 
 
 class Keyboard:
-    """Each step of `converse` returns at once. It ends when standard input does."""
+    """Reads standard input on a thread of its own, so that no prompt holds up the recording."""
 
-    def __init__(self, splitter: EpisodeSplitter, say: Callable[[str], None]) -> None:
-        self._splitter, self._say = splitter, say
+    def __init__(
+        self, splitter: EpisodeSplitter, say: Callable[[str], None], now_ns: Callable[[], int]
+    ) -> None:
+        self._splitter, self._say, self._now_ns = splitter, say, now_ns
         self._lines: SimpleQueue[str | None] = SimpleQueue()
         Thread(target=self._read, daemon=True).start()
 
-    def converse(self) -> Iterator[None]:
+    def prompts(self) -> Iterator[None]:
+        """Yield whenever there is nothing to do, until the episodes or standard input end."""
         splitter = self._splitter
         while not splitter.done:
             if (yield from self._ask("Press Enter to start an episode.")) is None:
@@ -33,12 +41,12 @@ class Keyboard:
                 answer = yield from self._ask("Did it succeed? y, n, or 'word: detail'.")
                 word, colon, detail = (answer or "").partition(":")
                 word = word.strip().lower()
-                self._mark(OUTCOME, _SHORT.get(word, word) + colon + detail)
+                self._mark(OUTCOME, _OUTCOMES_BY_ANSWER.get(word, word) + colon + detail)
             while splitter.busy:
                 yield
 
     def _mark(self, topic: str, text: str) -> None:
-        self._splitter.add(standard.string(topic, time.time_ns(), text))
+        self._splitter.mark(topic, text, self._now_ns())
 
     def _ask(self, question: str) -> Generator[None, None, str | None]:
         self._say(question)

@@ -6,8 +6,10 @@ from collections.abc import Callable, Collection, Iterator
 
 from vla_ros.messages.standard import Message
 
+# Long enough to show the approach that led to a fault.
 SPAN_S = 10.0
-_ENTRY_BYTES = 200  # what Python needs to hold one, so that a flood of tiny ones is bounded too
+# What Python needs to hold one message, so that a flood of tiny ones is bounded too.
+_ENTRY_BYTES = 200
 
 _Entry = tuple[float, str, str, int, bytes]  # when it expires, then the fields of a Message
 

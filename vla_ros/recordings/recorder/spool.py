@@ -18,10 +18,13 @@ from vla_ros.recordings.writer import BagWriter
 
 _log = logging.getLogger(__name__)
 _NAME = re.compile(r"episode_([0-9]+)")
+# A crash should lose at most a second: this much unflushed, and the rest still in the queue.
 _FLUSH_PERIOD_S = 0.25
 _MAX_LAG_S = 1.0 - _FLUSH_PERIOD_S
+# About five seconds of two raw VGA cameras at 30 Hz.
 _MAX_WAITING_BYTES = 256 * 2**20
-_OVERHEAD_BYTES = 256  # of a waiting message's Python objects
+# What a waiting message's Python objects take, beside its data.
+_OVERHEAD_BYTES = 256
 
 
 @dataclass
@@ -67,15 +70,15 @@ class Spool:
         self._thread = Thread(target=self._work, daemon=True)
         self._thread.start()
 
-    def begin(self, take: EpisodeFile, opening: Sequence[Message]) -> None:
-        self._bags.put((take, opening))
+    def begin(self, file: EpisodeFile, opening: Sequence[Message]) -> None:
+        self._bags.put((file, opening))
 
-    def write(self, take: EpisodeFile, message: Message) -> None:
+    def write(self, file: EpisodeFile, message: Message) -> None:
         """Queue a message, or drop it if the queue is full. Text marks episodes, and is kept."""
         size = _size(message)
         full = self._bytes_in - self._bytes_out + size > _MAX_WAITING_BYTES
         if full and message.type != standard.STRING:
-            take.dropped += 1
+            file.dropped += 1
         else:
             self._bytes_in += size
             self._messages.put((time.monotonic(), message))
@@ -107,10 +110,10 @@ class Spool:
         except Exception as error:
             self._error = error
 
-    def _save(self, take: EpisodeFile, opening: Sequence[Message]) -> None:
+    def _save(self, file: EpisodeFile, opening: Sequence[Message]) -> None:
         number = max((number for number, _ in _numbered(self._folder)), default=-1) + 1
-        take.bag = self._folder / f"episode_{number:05d}"
-        with BagWriter(take.bag, live=True) as writer:
+        file.bag = self._folder / f"episode_{number:05d}"
+        with BagWriter(file.bag, live=True) as writer:
             for early in opening:
                 writer.write(early)
             flush_at, warned = 0.0, False
@@ -129,11 +132,11 @@ class Spool:
                     _log.warning(
                         "Warning: writing %s has fallen behind, so a crash now would lose over a "
                         "second. Use a faster disk, or compressed images.",
-                        take.bag,
+                        file.bag,
                     )
                 writer.write(message)
                 self._bytes_out += _size(message)
-        self._on_saved(take)
+        self._on_saved(file)
 
 
 def _size(message: Message) -> int:

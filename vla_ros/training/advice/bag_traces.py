@@ -16,7 +16,7 @@ from vla_ros.timeline.force import Wrench
 from vla_ros.training.advice.trace import Array, Trace
 
 
-class _Tap(Timeline):
+class _RecordingTimeline(Timeline):
     """Keeps every frame's time and every force. It takes no decision, so refuses no frame."""
 
     def __init__(self, contract: Contract, config: Config) -> None:
@@ -37,12 +37,12 @@ class _Tap(Timeline):
 
 def bag_traces(bag: Bag, contract: Contract, config: Config) -> tuple[list[Trace], bool]:
     """Return the episodes, and whether the bag has a command for every arm."""
-    tap = _Tap(contract, config)
-    playback = Playback(bag, tap, config, config.joints, "unused")
-    rows = dict(_rows(playback, tap))
+    timeline = _RecordingTimeline(contract, config)
+    playback = Playback(bag, timeline, config, config.joints, "unused")
+    rows = dict(_rows(playback, timeline))
     times_ns = np.array(sorted(rows), np.int64)
-    force_ns = np.array(sorted(tap.forces_n), np.int64)
-    force_n = np.array([tap.forces_n[time_ns] for time_ns in force_ns.tolist()]).reshape(-1, 3)
+    force_ns = np.array(sorted(timeline.forces_n), np.int64)
+    force_n = np.array([timeline.forces_n[time_ns] for time_ns in force_ns.tolist()]).reshape(-1, 3)
     force_ns, force_n = (values[np.isfinite(force_n).all(axis=1)] for values in (force_ns, force_n))
     grippers = [config.joints.index(gripper.joint) for gripper in config.grippers]
 
@@ -50,14 +50,14 @@ def bag_traces(bag: Bag, contract: Contract, config: Config) -> tuple[list[Trace
         return (np.asarray(ns, np.int64) - bag.start_ns) / 1e9
 
     others = {
-        name: np.sort(seconds(tap.frames_ns[camera.topic]))
+        name: np.sort(seconds(timeline.frames_ns[camera.topic]))
         for name, camera in list(config.cameras.items())[1:]
     }
-    lead_s, *delays_s = (float(np.median(ns or 0)) / 1e9 for ns in tap.delays_ns.values())
+    lead_s, *delays_s = (float(np.median(ns or 0)) / 1e9 for ns in timeline.delays_ns.values())
     traces = []
     for episode in playback.episodes:
         own = times_ns[slice(*np.searchsorted(times_ns, episode))]
-        felt = slice(*np.searchsorted(force_ns, episode))
+        force_span = slice(*np.searchsorted(force_ns, episode))
         if len(own):
             state, actions = np.array([rows[time_ns] for time_ns in own.tolist()]).swapaxes(0, 1)
             trace = Trace(
@@ -65,21 +65,21 @@ def bag_traces(bag: Bag, contract: Contract, config: Config) -> tuple[list[Trace
                 state=np.delete(state, grippers, axis=1),
                 actions=np.delete(actions, grippers, axis=1),
                 grippers=actions[:, grippers],
-                force_times_s=seconds(force_ns[felt]),
-                force_n=force_n[felt],
+                force_times_s=seconds(force_ns[force_span]),
+                force_n=force_n[force_span],
                 camera_gaps_s={name: _gaps_s(seconds(own), s) for name, s in others.items()},
                 camera_delays_s={n: s - lead_s for n, s in zip(others, delays_s, strict=True)},
             )
             traces.append(trace)
     if not traces:
-        raise InputError(tap.problem(bag.end_ns) or "no episode has a frame with joint states")
+        raise InputError(timeline.problem(bag.end_ns) or "no episode has a frame with joint states")
     return traces, all(playback.has(arm.command_topic) for arm in config.arms)
 
 
-def _rows(playback: Playback, tap: _Tap) -> Iterator[tuple[int, Array]]:
+def _rows(playback: Playback, timeline: _RecordingTimeline) -> Iterator[tuple[int, Array]]:
     """Yield each lead frame's time, with the state then and the target for one period later."""
-    period_ns, targets = tap.contract.frame_period_ns, playback.targets
-    lead_ns, waiting = next(iter(tap.frames_ns.values())), deque[int]()
+    period_ns, targets = timeline.contract.frame_period_ns, playback.targets
+    lead_ns, waiting = next(iter(timeline.frames_ns.values())), deque[int]()
 
     def read(time_ns: int) -> Iterator[tuple[int, Array]]:
         command = targets.steps(np.array([time_ns + period_ns]))[0]

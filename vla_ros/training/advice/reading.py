@@ -47,12 +47,12 @@ def _of_bags(
     config = config.model_copy(update={"sampling": Sampling(max_wait_s=config.sampling.max_wait_s)})
     contract = contract_for(config, Settings(frame_rate_hz=rate_hz, history=1, chunk_length=1))
     traces: list[Trace] = []
-    flaws: list[str] = []
+    warnings: list[str] = []
     faults, commanded = [], True
     for path in track(bags):
         try:
-            with using_bag(path, flaws.append) as bag:
-                own, has_commands = bag_traces(bag, contract, config)
+            with using_bag(path, config, warnings.append) as (bag, robot):
+                own, has_commands = bag_traces(bag, contract, robot)
         except RecordingError as error:
             faults.append(str(error))
         else:
@@ -67,7 +67,7 @@ def _of_bags(
         meaning="position",
         gripper_travel=[abs(gripper.closed - gripper.open) for gripper in config.grippers],
         commanded=commanded,
-        warnings=[*left_out("Bags", faults), *list(dict.fromkeys(flaws))[:5]],
+        warnings=[*left_out("Bags", faults), *list(dict.fromkeys(warnings))[:5]],
     )
 
 

@@ -30,6 +30,7 @@ _MAX_LOOK_BACK_NS = 2_000_000_000
 
 
 def bag_source(path: Path, contract: Contract, config: Config, settings: Settings) -> Source:
+    """Return what the cache needs of a bag: its key, and how to read its episodes on a miss."""
     if -settings.action_offset * contract.frame_period_ns > _MAX_LOOK_BACK_NS:
         raise ConfigError(
             f"action_offset is {settings.action_offset}, but a bag's commands can be read at "
@@ -55,7 +56,7 @@ def _config_key(config: Config, contract: Contract) -> str:
     for sensor in contract.all_sensors:
         stream = config.all_sensors[sensor.name]
         parts.append(stream.model_dump(exclude={"max_force_n", "max_torque_nm"}))
-    return json.dumps(parts)
+    return json.dumps([*parts, config.namespace, sorted(config.placement.relative_inputs)])
 
 
 def _episodes(
@@ -67,8 +68,8 @@ def _episodes(
     warn: Callable[[str], None],
 ) -> Iterator[Episode]:
     rows = _Rows(contract, config, add_frame)
-    with using_bag(path, warn) as bag:
-        moments = read_moments(bag, contract, config, settings.action_offset, settings.instruction)
+    with using_bag(path, config, warn) as (bag, robot):
+        moments = read_moments(bag, contract, robot, settings.action_offset, settings.instruction)
         for number, own in groupby(_with_pre_roll(moments, contract), lambda m: m.episode):
             yield rows.episode(str(number), own)
 

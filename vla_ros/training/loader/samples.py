@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,8 +16,9 @@ from vla_ros.actions.action_space import ActionSpace
 from vla_ros.config import Config
 from vla_ros.contract import Contract
 from vla_ros.errors import InputError, MessageError, RecordingError
-from vla_ros.recordings.bags import Bag, open_bag
+from vla_ros.recordings.bags import Bag
 from vla_ros.recordings.playback import Playback
+from vla_ros.recordings.recorded_robot import open_recorded_robot
 from vla_ros.timeline import Observation, Snapshot, Timeline
 from vla_ros.training.loader.events import FORCE_INTERVAL_NS, force_changes
 
@@ -54,9 +56,9 @@ class Moment:
 
 def read_samples(path: Path, contract: Contract, config: Config) -> Iterator[Sample]:
     """Yield a sample for each lead frame of the bag's episodes that has a step left."""
-    with using_bag(path, lambda warning: _log.warning("%s: %s", path, warning)) as bag:
-        space = ActionSpace(contract, config)
-        for moment in read_moments(bag, contract, config):
+    with using_bag(path, config, partial(_log.warning, "%s: %s", path)) as (bag, robot):
+        space = ActionSpace(contract, robot)
+        for moment in read_moments(bag, contract, robot):
             if moment.valid[0]:
                 seen = moment.snapshot.observation()
                 actions = space.to_actions(moment.targets, seen)
@@ -64,11 +66,13 @@ def read_samples(path: Path, contract: Contract, config: Config) -> Iterator[Sam
 
 
 @contextmanager
-def using_bag(path: Path, warn: Callable[[str], None]) -> Iterator[Bag]:
-    """Open a bag, name it in any error, and at the end pass on its warnings."""
-    with open_bag(path) as bag:
+def using_bag(
+    path: Path, config: Config, warn: Callable[[str], None]
+) -> Iterator[tuple[Bag, Config]]:
+    """As `open_recorded_robot`. It also names the bag in any error, and passes on its warnings."""
+    with open_recorded_robot(path, config) as (bag, robot):
         try:
-            yield bag
+            yield bag, robot
         except (InputError, MessageError, RecordingError) as error:
             raise RecordingError(f"Cannot use {path}: {str(error).rstrip('.')}.") from error
         for warning in bag.warnings:
@@ -97,7 +101,9 @@ def read_moments(
         if episode is not None and known[0]:
             valid = known & (due_ns[1:] <= playback.episodes[episode][1])
         if valid[0] and not snapshot.instruction:
-            raise InputError(f"no instruction on /{names.INSTRUCTION} or in the config")
+            raise InputError(
+                f"no instruction on {config.full_name(names.INSTRUCTION)} or in the config"
+            )
         targets[~known] = targets[known][-1] if known.any() else 0
         any_sample |= bool(valid[0])
         yield Moment(snapshot, episode, targets, valid, command, change_n)

@@ -6,10 +6,12 @@ from pathlib import Path
 from vla_ros.config import Config, Sampling, to_ns
 from vla_ros.contract import CONTRACT_FILE, SHIPPED_CHECKPOINTS, Contract
 
+# Leaves room to train on the bags with a longer history than today's config has.
 _LEAST_PRE_ROLL_NS = 2_000_000_000
 
 
 def force_window_ns(sampling: Sampling, period_ns: int) -> int:
+    """Return the force window that a new contract at this frame period would get."""
     if sampling.force_window_s:
         return to_ns(sampling.force_window_s)
     timing = sampling.for_new_contract()

@@ -9,9 +9,9 @@ from itertools import pairwise
 from vla_ros.config import Config, Stream
 from vla_ros.diagnostics.topic_statistics import Timing
 from vla_ros.messages.inputs import COMPRESSED_IMAGE, IMAGE, JOINT_STATE, WRENCH, accepts
-from vla_ros.names import absolute
 
-_SPELL_NS = 500_000_000
+# The least delay is kept for each interval of this length, to show a clock's jump.
+_INTERVAL_NS = 500_000_000
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Input:
 
     @property
     def topic(self) -> str:
-        return absolute(self.stream.topic)
+        return self.stream.topic
 
     def accepts_any(self, types: Iterable[str]) -> bool:
         return any(accepts(self.types, kind) for kind in types)
@@ -58,12 +58,12 @@ class Source:
         if IMAGE in self.input.types:
             self.frame_stamps_ns.append(stamp_ns)
         if stamp_ns:
-            spell, delays = arrival_ns // _SPELL_NS, self._least_delays_ns
-            delays[spell] = min(delays[spell], arrival_ns - stamp_ns)
+            interval, delays = arrival_ns // _INTERVAL_NS, self._least_delays_ns
+            delays[interval] = min(delays[interval], arrival_ns - stamp_ns)
 
     @property
     def rate_hz(self) -> float | None:
-        """The mean, which bursts do not raise, leaving out the longest silence if it is a stop."""
+        """The mean rate, which bursts do not raise. One silence longer than stale_s is left out."""
         intervals_s = self.timing.intervals.seconds()
         if intervals_s is None or self.timing.count < 3:
             return None

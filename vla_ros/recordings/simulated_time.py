@@ -1,0 +1,75 @@
+"""Times a simulator's bag by its /clock.
+
+Plain `ros2 bag record` logs each message at the wall's time, while its stamp is simulated time.
+Read by those log times, a simulation at half speed would be a demonstration at half speed.
+"""
+
+import struct
+from array import array
+from bisect import bisect_right
+from collections.abc import Iterable
+from contextlib import suppress
+
+from vla_ros.messages.standard import Message
+from vla_ros.names import CLOCK
+
+CLOCK_TYPE = "rosgraph_msgs/msg/Clock"
+# Log times this near the clock all along are simulated already, as with --use-sim-time.
+_SAME_CLOCK_NS = 100_000_000
+# Readings closer together than this add nothing to the interpolation, and only take memory.
+_LEAST_INTERVAL_NS = 2_000_000
+
+
+class SimulatedClock:
+    """What /clock read at each log time, and whether the robot's stamps go by it.
+
+    Args:
+        messages: In recorded order: those of /clock, and of topics that begin with a header.
+
+    Attributes:
+        reset_at_ns: The log time at which the clock first went back, if it ever did.
+    """
+
+    def __init__(self, messages: Iterable[Message]) -> None:
+        self.reset_at_ns: int | None = None
+        self._log_ns, self._clock_ns = array("q"), array("q")
+        self._largest_offset_ns = self._stamps_by_clock = self._stamps_by_wall = 0
+        for message in messages:
+            with suppress(struct.error, IndexError):  # whoever reads the topic reports it
+                self._add(message, _leading_time_ns(message.data))
+
+    @property
+    def is_followed(self) -> bool:
+        """Whether the stamps are on this clock, and the log times on another."""
+        differs = self._largest_offset_ns > _SAME_CLOCK_NS
+        return differs and self._stamps_by_clock > self._stamps_by_wall
+
+    def at(self, log_ns: int) -> int:
+        """Return the simulated time, interpolated between the clock's readings."""
+        after = bisect_right(self._log_ns, log_ns)
+        if after in (0, len(self._log_ns)):
+            return self._clock_ns[max(after - 1, 0)]
+        start_ns, end_ns = self._log_ns[after - 1 : after + 1]
+        first_ns, last_ns = self._clock_ns[after - 1 : after + 1]
+        return first_ns + (last_ns - first_ns) * (log_ns - start_ns) // (end_ns - start_ns)
+
+    def _add(self, message: Message, time_ns: int) -> None:
+        log_ns = message.time_ns
+        if message.topic != CLOCK:
+            if time_ns and self._clock_ns:
+                by_clock = abs(time_ns - self._clock_ns[-1]) < abs(time_ns - log_ns)
+                self._stamps_by_clock += by_clock
+                self._stamps_by_wall += not by_clock
+            return
+        if self._clock_ns and time_ns < self._clock_ns[-1] and self.reset_at_ns is None:
+            self.reset_at_ns = log_ns
+        self._largest_offset_ns = max(self._largest_offset_ns, abs(log_ns - time_ns))
+        if not self._log_ns or log_ns - self._log_ns[-1] >= _LEAST_INTERVAL_NS:
+            self._log_ns.append(log_ns)
+            self._clock_ns.append(time_ns)
+
+
+def _leading_time_ns(data: bytes) -> int:
+    """Read the builtin_interfaces/Time that a Clock, or a message with a header, begins with."""
+    seconds, nanoseconds = struct.unpack_from("<iI" if data[1] & 1 else ">iI", data, 4)
+    return int(seconds * 1_000_000_000 + nanoseconds)
