@@ -6,13 +6,13 @@ from functools import partial
 
 import numpy as np
 import pytest
+import yaml
 from openpi_client import msgpack_numpy
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 from vla_ros import Contract, FrameSkipDataset, VlaRosError, load_policy
 from vla_ros.config import load_config
-from vla_ros.parameter_file import read_parameters
 from vla_ros.planner.labelled import read_labelled
 from vla_ros.schema import differences
 from vla_ros.training.trainer import training_loop
@@ -77,8 +77,17 @@ def test_a_contract_without_sensors_is_still_written_as_version_1(tmp_path):
     assert (written["version"], written.keys()) == (1, stored.keys())
 
 
+def by_dotted_key(tree, prefix=""):
+    for key, value in tree.items():
+        if isinstance(value, dict):
+            yield from by_dotted_key(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
 def test_a_config_keeps_every_value():
-    config, stored = load_config(EVERY_KEY), read_parameters(EVERY_KEY)
+    document = yaml.safe_load(EVERY_KEY.read_text())
+    config, stored = load_config(EVERY_KEY), dict(by_dotted_key(document["/**"]["ros__parameters"]))
     for key in ("arm.urdf", "arm.joint_limits", "motion.fault_dir"):
         stored[key] = str(EVERY_KEY.resolve().parent / stored[key])
     stored["cameras.wrist.topic"] = "/wrist/image_raw"  # stored as a relative name
@@ -205,8 +214,11 @@ def resumed(kept, bag, robot, tmp_path, monkeypatch):
     train(bag, out, robot, cache_dir=tmp_path / "cache", **RUN)
     assert len(steps) == 2
     unbroken = load_file(kept / "checkpoint/model.safetensors")
-    for name, tensor in load_file(out / "model.safetensors").items():
-        np.testing.assert_allclose(tensor, unbroken[name], rtol=0, atol=0.01, err_msg=name)
+    finished = load_file(out / "model.safetensors")
+    errors = np.concatenate([(finished[name] - unbroken[name]).ravel() for name in unbroken])
+    # The two steps move a weight by about 6e-4. This takes the mean, because on another processor
+    # a gradient near zero may change its sign, and Adam makes a whole step of that.
+    assert np.abs(errors).mean() < 2e-5
     return out
 
 

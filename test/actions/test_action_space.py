@@ -89,10 +89,10 @@ def test_joint_actions_are_scaled_and_added_up(space, delta_from, expected):
     np.testing.assert_allclose(chunk.positions, np.outer(expected, np.ones(6)))
 
 
-@pytest.mark.parametrize("space", ["joint_absolute", "joint_delta"])
-def test_scaled_actions_are_recovered_from_their_targets(space):
+@pytest.mark.parametrize(("space", "origin"), [("joint_absolute", 0), ("joint_delta", READY)])
+def test_scaled_actions_are_recovered_from_their_targets(space, origin):
     space, actions = ur5e(space, scale=0.1), np.arange(12.0).reshape(2, 6)
-    targets = space.to_chunk(actions, seen()).positions
+    targets = origin + 0.1 * actions
     np.testing.assert_allclose(space.to_actions(targets, seen()), actions, atol=1e-12)
 
 

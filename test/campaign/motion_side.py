@@ -87,8 +87,10 @@ class MotionSide:
         now_ns, stamp_ns = self._events.clock_ns(), nanoseconds(message.header.stamp)
         chunk = Chunk(self._events.t, serial, stamp_ns, (stamp_ns - now_ns) / 1e9, malformed, first)
         self._record.chunks.append(chunk)
+        points = [(nanoseconds(point.time_from_start), point.positions) for point in message.points]
         try:
-            self._supervisor.on_chunk(Trajectory.from_message(message), now_ns)
+            trajectory = Trajectory.from_points(stamp_ns, tuple(message.joint_names), points)
+            self._supervisor.on_chunk(trajectory, now_ns)
         except MessageError as error:
             self._supervisor.on_bad_chunk(error, now_ns)
         self._update()

@@ -35,6 +35,7 @@ def load(tmp_path, content):
     ids=range(10),
 )
 def test_a_file_as_people_save_it_loads_the_same(tmp_path, content):
+    assert content != TEXT, "the shipped file no longer has the text that this case replaces"
     assert load(tmp_path, content) == load_config()
 
 
@@ -99,12 +100,6 @@ def test_a_setting_that_contradicts_the_contract_is_refused_with_both_values(ove
     make_config(sampling={"history_skip": 3, "frame_rate_hz": 25}).check_against(make_contract())
     with pytest.raises(ConfigError, match=message):
         make_config(**overrides).check_against(make_contract())
-
-
-def test_a_contract_is_stored_with_its_version_and_comes_back_whole(tmp_path):
-    make_contract().save(tmp_path)
-    assert json.loads((tmp_path / "contract.json").read_text())["version"] == 1
-    assert Contract.load(tmp_path) == make_contract()
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vla_ros.config.arm import Gripper
-from vla_ros.motion.gripper_goals import LEAST_CHANGE, LEAST_INTERVAL_NS, GripperGoals, Result
+from vla_ros.motion.gripper_goals import GripperGoals, Result
 
 from support.streams import MS
 
@@ -30,13 +30,13 @@ def test_a_repeated_or_wavering_target_is_one_goal():
 
 
 @given(st.lists(st.floats(0, 0.8), min_size=1, max_size=80))
-def test_goals_are_spaced_and_end_at_the_last_target(targets):
+def test_goals_come_ten_a_second_at_most_and_end_within_3_per_cent_of_the_target(targets):
     goals = GripperGoals(ROBOTIQ)
     sent = [send(goals, target, 20 * step) for step, target in enumerate(targets)]
-    sent.append(goals.due("running", 20 * len(targets) * MS + LEAST_INTERVAL_NS))
+    sent.append(goals.due("running", 20 * len(targets) * MS + 100 * MS))
     sent = list(filter(None, sent))
-    assert all(b.sent_ns - a.sent_ns >= LEAST_INTERVAL_NS for a, b in pairwise(sent))
-    assert abs(sent[-1].position - targets[-1]) < LEAST_CHANGE * 0.8
+    assert all(b.sent_ns - a.sent_ns >= 100 * MS for a, b in pairwise(sent))
+    assert abs(sent[-1].position - targets[-1]) < 0.03 * 0.8
 
 
 @pytest.mark.parametrize("state", ["idle", "holding", "fault"])

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from vla_ros.motion.plan import Plan, straight_duration_ns
 from vla_ros.motion.spline import SplinePlanner
 
+from support.quintics import positions_on
 from support.streams import MS, make_config
 
 PLANNER = SplinePlanner(make_config().arm, 468 * MS)
@@ -27,7 +28,8 @@ def test_a_joined_plan_is_the_old_one_until_it_parts_and_a_cut_changes_nothing(a
     if len(new.states) == 1:
         at_ns, new = old.end_ns, Plan.standing(old.end_position, old.end_ns)
     joined = old.then(new, history_ns=10**10)
-    expected = np.array([(old if t < at_ns else new).state_at(t)[0] for t in TIMES_NS])
+    before, after = positions_on(old, TIMES_NS), positions_on(new, TIMES_NS)
+    expected = np.where(TIMES_NS[:, None] < at_ns, before, after)
     np.testing.assert_allclose(joined.positions_at(TIMES_NS), expected, atol=1e-9)
     cut = joined.since(cut_ns)
     later = cut.times_ns[0] <= TIMES_NS

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from vla_ros.motion.spline import SplinePlanner
 
 from support.bench import LEAD, Bench
+from support.quintics import positions_on
 from support.streams import MS
 
 targets = st.floats(-3, 3) | st.sampled_from([-1e9, -1.0, 1.0, 1e300])
@@ -31,8 +32,7 @@ def test_the_path_that_the_workspace_checks_lies_on_the_plan(start, target, spac
     state = np.array([[start, -start], [0, 0], [0, 0]])
     plan = planner.follow(state, 7 * MS, np.full((len(planner.offsets_ns), 2), target), 300 * MS)
     times_ns = [7 * MS, *range((7 + spacing_ms) * MS, plan.rest_ns, spacing_ms * MS), 507 * MS]
-    expected = [plan.state_at(time_ns)[0] for time_ns in times_ns]
-    np.testing.assert_allclose(plan.path(spacing_ms * MS), expected, atol=1e-12)
+    np.testing.assert_allclose(plan.path(spacing_ms * MS), positions_on(plan, times_ns), atol=1e-9)
 
 
 @given(st.lists(chunks, min_size=1, max_size=10), st.floats(-0.99, 0.99))

@@ -144,10 +144,11 @@ def test_a_5_ms_spike_reaches_the_policy_while_decisions_are_a_window_apart(
         for e in stream("/force", 2 * MS, phase_ns=-300 * MS)
     ]
     closed = snapshots(topics, make_timeline(contract))
+    frames = max(contract.history_skip, contract.decision_skip) + 2
     # A busy model skips decisions, as far as that leaves them at most a window apart.
-    taken = [closed[0]]
+    taken, window_ns = [closed[0]], frames * PERIOD
     for snapshot, following in pairwise(closed[1:]):
-        if following.stamp_ns - taken[-1].stamp_ns > contract.force_window_ns or rng.random() < 0.3:
+        if following.stamp_ns - taken[-1].stamp_ns > window_ns or rng.random() < 0.3:
             taken.append(snapshot)
     assert any(s.observation().force[-1, MAXIMUM, 0] == 40.0 for s in taken)
 

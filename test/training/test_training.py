@@ -1,18 +1,15 @@
 import numpy as np
 import pytest
+from rosbags.highlevel import AnyReader
 
 from vla_ros.actions.action_space import ActionSpace
 from vla_ros.config import load_config
 from vla_ros.errors import RecordingError
-from vla_ros.messages.inputs import timeline_inputs
 from vla_ros.recordings.bags import find_bags, read_bag
 from vla_ros.sim.robot import ARM_COMMAND, GRIPPER_COMMAND
-from vla_ros.timeline import Timeline
 from vla_ros.training.collect import collect_episode
 from vla_ros.training.loader.samples import read_samples
 from vla_ros.training.loader.settings import contract_for
-
-from support.streams import assert_same
 
 CONFIG = load_config()
 CONTRACT = contract_for(CONFIG)
@@ -31,21 +28,29 @@ def samples(bags):
     return list(read_samples(bags[0], CONTRACT, CONFIG))
 
 
-def test_training_sees_what_deployment_would_see(bags, samples):
-    by_stamp = {sample.observation.stamp_ns: sample.observation for sample in samples}
-    timeline = Timeline(CONTRACT, CONFIG)
-    timeline.instruction, timeline.tares["force"] = (
-        samples[0].observation.instruction,
-        samples[0].observation.tare,
+def test_a_sample_has_the_joints_and_force_that_the_bag_has_at_its_time(bags, samples):
+    with AnyReader([bags[0]]) as reader:
+        read = [(c.topic, reader.deserialize(data, c.msgtype)) for c, _, data in reader.messages()]
+
+    def stream(topic, values):
+        """Return each message's stamp, and its values."""
+        own = [message for name, message in read if name == topic]
+        stamps_ns = [m.header.stamp.sec * 10**9 + m.header.stamp.nanosec for m in own]
+        return np.array(stamps_ns), np.array(list(map(values, own)))
+
+    joints_ns, joints = stream(
+        CONFIG.joint_states["arm"].topic,
+        lambda m: [m.position[m.name.index(name)] for name in CONFIG.joints],
     )
-    inputs, compared = timeline_inputs(timeline), 0
-    for message in read_bag(bags[0], inputs):
-        inputs[message.topic][message.type](message.deserialise(), message.time_ns)
-        for snapshot in timeline.advance(message.time_ns):
-            if snapshot.stamp_ns in by_stamp:
-                assert_same(snapshot.observation(), by_stamp[snapshot.stamp_ns])
-                compared += 1
-    assert compared >= len(samples) // CONTRACT.decision_skip > 10
+    force_ns, force = stream(CONFIG.force.topic, lambda m: m.wrench.force.z)
+    assert len(samples) > 20
+    for seen in (sample.observation for sample in samples):
+        state = [np.interp(0, joints_ns - seen.stamp_ns, joint) for joint in joints.T]
+        np.testing.assert_allclose(seen.state[-1], state, atol=1e-9)
+        ages_ns = seen.stamp_ns - force_ns
+        window = force[(ages_ns >= 0) & (ages_ns < 5 * 66_666_667)] - seen.tare[2]  # five frames
+        expected = [window.mean(), window.std(), window.min(), window.max(), window[-1]]
+        np.testing.assert_allclose(seen.force[-1, :, 2], expected, atol=1e-5)
 
 
 def test_a_step_is_the_last_of_the_rows_that_it_covers(bags, samples):

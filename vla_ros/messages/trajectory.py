@@ -3,14 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vla_ros.errors import MessageError
 from vla_ros.messages import cdr
-from vla_ros.messages.inputs import nanoseconds
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,16 +23,8 @@ class Trajectory:
     accelerations: NDArray[np.float64] | None = None
 
     @classmethod
-    def from_message(cls, message: Any) -> "Trajectory":
-        """Read the positions of a trajectory_msgs/JointTrajectory."""
-        points = [(nanoseconds(point.time_from_start), point.positions) for point in message.points]
-        return cls.from_points(
-            nanoseconds(message.header.stamp), tuple(message.joint_names), points
-        )
-
-    @classmethod
     def from_bytes(cls, data: bytes) -> "Trajectory":
-        """The same, from its serialised form."""
+        """Read the positions of a serialised trajectory_msgs/JointTrajectory."""
         return cls.from_points(*cdr.read_trajectory(data))
 
     @classmethod

@@ -15,7 +15,6 @@ from std_msgs.msg import Bool
 from vla_ros import names
 from vla_ros.config import load_config
 from vla_ros.config.robot_files import read_urdf
-from vla_ros.kinematics.chain import Chain
 from vla_ros.launching.description import describe
 from vla_ros.launching.processes import running
 from vla_ros.messages import standard
@@ -25,6 +24,7 @@ from vla_ros.nodes.policy.preview import Preview
 from vla_ros.policies.policy import blank_observation
 from vla_ros.sim.robot import CAMERAS, FORCE, JOINT_STATES
 
+from support.arms import tcp_pose
 from support.probe import probing
 from support.recorded import Oracle
 
@@ -133,12 +133,11 @@ def test_the_preview_is_what_the_model_saw_in_rgb_and_the_path_is_the_chunks(cel
 
     path, chunk = paths[-1], stamps()[paths[-1].header.stamp.nanosec]
     assert (path.header.frame_id, len(path.poses)) == ("base_link", 16)
-    chain = Chain(read_urdf(CONFIG.arm.urdf), CONFIG.arm, CONFIG.arm.joints)
-    tool = chain.pose(np.array(chunk.points[-1].positions))
+    position_m, axes = tcp_pose(np.array(chunk.points[-1].positions))
     at, turn = path.poses[-1].position, path.poses[-1].orientation
-    np.testing.assert_allclose([at.x, at.y, at.z], tool.position_m)
+    np.testing.assert_allclose([at.x, at.y, at.z], position_m, atol=1e-9)
     rotation = Rotation.from_quat([turn.x, turn.y, turn.z, turn.w]).as_matrix()
-    np.testing.assert_allclose(rotation, tool.rotation, atol=1e-9)
+    np.testing.assert_allclose(rotation, axes, atol=1e-9)
 
 
 def test_seams_are_reported_and_a_fault_is_an_error(cell):

@@ -42,11 +42,13 @@ from support.peers import (
     wait_until,
 )
 
-pytestmark = pytest.mark.live  # some deadlines are a tenth of a second
+pytestmark = [
+    pytest.mark.live,  # some deadlines are a tenth of a second
+    # openpi's client opens its websocket in a way that websockets 17 deprecates.
+    pytest.mark.filterwarnings("ignore:connect..:DeprecationWarning"),
+]
 
 SERVE = [sys.executable, "-m", "vla_ros.cli", "serve"]
-# openpi's client opens its websocket in a way that websockets 17 deprecates.
-pytestmark = pytest.mark.filterwarnings("ignore:connect..:DeprecationWarning")
 
 
 def health(port):
