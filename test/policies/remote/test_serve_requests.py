@@ -84,7 +84,8 @@ def test_a_damaged_message_is_understood_or_refused(at, damage):
 def test_one_image_of_any_size_and_a_plain_state_fill_every_slot(image):
     observation = read(with_scene(image) | {"state": [1, 2.5], "prompt": b"go"})
     means = IMAGE.reshape(12, 4, 16, 4, 3).mean(axis=(1, 3))  # of each square of 4 by 4 pixels
-    np.testing.assert_allclose(observation.images["scene"], np.stack([means] * 2), rtol=0, atol=0.5)
+    # It is halved twice, and each halving rounds.
+    np.testing.assert_allclose(observation.images["scene"], np.stack([means] * 2), rtol=0, atol=1)
     assert observation.state.tolist() == [[1, 2.5]] * 2
     assert (observation.instruction, observation.mask.tolist()) == ("go", [True, True])
     np.testing.assert_array_equal(observation.force, np.zeros((2, 1, 6), np.float32), strict=True)
