@@ -9,7 +9,7 @@ import numpy as np
 
 from vla_ros.arrays import Array
 from vla_ros.config import ArmSetup, Config
-from vla_ros.motion.controller.clock import DriverClock
+from vla_ros.motion.driver_clock import DriverClock
 from vla_ros.motion.problems import Kind, Problem, Severity, problem_of
 from vla_ros.timeline.force import TARE_NS, ForceHistory, Wrench
 from vla_ros.timeline.joints import JointHistory

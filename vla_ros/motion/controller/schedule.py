@@ -2,8 +2,8 @@
 
 from vla_ros.config import Config
 from vla_ros.config.arm import Arm
-from vla_ros.motion.controller.clock import DriverClock
 from vla_ros.motion.controller.trajectory_time import TrajectoryTime
+from vla_ros.motion.driver_clock import DriverClock
 from vla_ros.motion.problems import Kind, Problem
 
 # Stamps that are behind may only be slow to come, so they are taken to be on our clock. If they

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from vla_ros.arrays import Array
-from vla_ros.motion.controller.clock import DriverClock
+from vla_ros.motion.driver_clock import DriverClock
 from vla_ros.motion.plan import Plan
 
 # Going from one plan to another that differs by this much costs under 0.3 rad/s² at 1 kHz.

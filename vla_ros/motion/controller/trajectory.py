@@ -18,7 +18,6 @@ from vla_ros.arrays import Array
 from vla_ros.config import Config
 from vla_ros.config.arm import Arm
 from vla_ros.messages.trajectory import Trajectory
-from vla_ros.motion.controller.clock import DriverClock
 from vla_ros.motion.controller.output import (
     DELIVERY_NS,
     LONGEST_CYCLE_NS,
@@ -29,6 +28,7 @@ from vla_ros.motion.controller.output import (
 )
 from vla_ros.motion.controller.schedule import MOST_OFFSET_NS, Schedule
 from vla_ros.motion.controller.trajectory_time import TrajectoryTime
+from vla_ros.motion.driver_clock import DriverClock
 from vla_ros.motion.plan import Plan
 from vla_ros.motion.problems import Kind, Problem, problem_of
 from vla_ros.motion.sensors import ArmSensors
