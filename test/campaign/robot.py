@@ -36,6 +36,7 @@ def config_for(scenario):
             "min_position": geometry.LOW.tolist(),
             "max_position": geometry.HIGH.tolist(),
             "home": geometry.HOME.tolist(),
+            "workspace": "none" if arm else None,
         }
     values["arm"] |= {
         "urdf": "package://vla_ros/sim/ur5e.urdf",
@@ -50,4 +51,4 @@ def config_for(scenario):
         "max_hold_s": scenario.max_hold_s,
         "max_episode_s": scenario.max_episode_s,
     }
-    return parse_config({**values, "instruction": "fetch it"}, "the campaign")
+    return parse_config({**values, "instruction": "fetch it", "dry_run": False}, "the campaign")

@@ -24,6 +24,7 @@ ROBOT = {
     "sensors": {"efforts": {"topic": "/joints", "field": "effort"}},
     "sampling": {"frame_rate_hz": 25, "decision_skip": 1, "action_skip": 1, "chunk_length": 2},
     "instruction": "follow",
+    "dry_run": False,
 }
 PAD = {"pad": {"topic": "/pad"}}
 # The sensors' readings at rest, and how far a demonstration moves a joint for each unit beyond.

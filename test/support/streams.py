@@ -30,8 +30,12 @@ def make_config(**overrides):
         "arm.max_first_step": 1e308,
         "gripper": {"joint": "g", "command_topic": "/grip", "open": 0.08, "closed": 0.0},
         "instruction": "go",
+        "dry_run": False,
+        **overrides,
     }
-    return parse_config({**parameters, **overrides}, "test")
+    if not {"arm.workspace_min_m", "arm.floor_m"} & set(parameters):
+        parameters = {"arm.workspace": "none", **parameters}
+    return parse_config(parameters, "test")
 
 
 def make_contract(**overrides):

@@ -6,7 +6,7 @@ from vla_ros.contract import Action, Gripper, SecondArm
 
 from support.streams import make_config, make_contract
 
-LIMITS = {"min_position": -3.0, "max_position": 3.0, "max_velocity": 1.0}
+LIMITS = {"min_position": -3.0, "max_position": 3.0, "max_velocity": 1.0, "workspace": "none"}
 CLOSURE = Gripper(open=0, closed=1)
 
 # The second arm differs from the first in its joint count, controller and gripper's polarity.
@@ -29,6 +29,7 @@ ALOHA = {
     "second_arm": {"joints": RIGHT, "command_topic": "/right", **LIMITS},
     "second_gripper": {"joint": "h", "command_topic": "/right_grip", "open": 0.0, "closed": 0.8},
     "motion": {"max_observation_age_s": 30.0, "heartbeat_timeout_s": 5.0, "max_hold_s": 100.0},
+    "dry_run": False,
     "policy": "openvla-oft",
     "preset": "aloha",
     "instruction": "fold the shirt",

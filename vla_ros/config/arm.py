@@ -103,6 +103,10 @@ class Arm(Schema):
         min_length=1,
         description="How far a chunk's first target may be from the arm, in rad or m.",
     )
+    workspace: Literal["none"] | None = Field(
+        default=None,
+        description="none says that the arm may move with neither a box nor a floor.",
+    )
     workspace_min_m: Point | None = Field(
         default=None,
         description="The lowest x, y and z of the box that the tool stays in, in base_link.",
@@ -218,6 +222,8 @@ class Arm(Schema):
             raise ValueError("give both workspace_min_m and workspace_max_m, or neither")
         if lows and highs and any(low >= high for low, high in zip(lows, highs, strict=True)):
             raise ValueError(f"workspace_min_m {lows} is not below workspace_max_m {highs}")
+        if self.has_workspace and self.workspace:
+            raise ValueError("workspace is none, but there is a box or a floor. Remove one of them")
         if self.has_workspace and not self.tool_link:
             raise ValueError("a workspace or floor needs tool_link, the link that must stay inside")
 

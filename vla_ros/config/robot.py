@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 from pydantic import Field, PrivateAttr, model_validator
 
 from vla_ros.config.arm import Arm, Gripper
 from vla_ros.config.arm_setup import ArmSetup
 from vla_ros.config.contradictions import of_arms, of_cameras, of_motion, of_sampling, of_sensors
+from vla_ros.config.permission import Permission
 from vla_ros.config.planner import SENNA_VIEWS, PlannerSettings
 from vla_ros.config.sections import Motion, Sampling, Simulation
 from vla_ros.config.streams import CameraStream, ForceStream, JointStream, SensorStream
@@ -167,7 +168,10 @@ class Config(Platform):
         default="", description="Another Python interpreter, in which the policy runs."
     )
     dry_run: bool = Field(
-        default=False, description="Do everything but connect to a controller or gripper."
+        default=True,
+        description="Do everything but connect to a controller or gripper. A real robot moves "
+        "only if this is given as false, and each arm has a fence or 'workspace: none'. In a "
+        "simulation the default is false.",
     )
     autostart: bool = Field(
         default=True,
@@ -187,6 +191,35 @@ class Config(Platform):
     simulation: Simulation = Field(
         default=Simulation(), description="The episodes that the simulated cell stages."
     )
+
+    _permission: Permission = PrivateAttr(default=Permission())
+
+    def model_post_init(self, _: Any, /) -> None:
+        """Settle `dry_run` here, so that no reader of it can overlook a missing fence."""
+        given = self.dry_run if "dry_run" in self.model_fields_set else None
+        self._permission = Permission(given)
+        self.__dict__["dry_run"] = bool(given or self.what_to_add)  # the model is frozen
+
+    @property
+    def gives_dry_run(self) -> bool:
+        return self._permission.dry_run is not None
+
+    @property
+    def what_to_add(self) -> str:
+        """A sentence on what the config lacks for a real robot to move, or nothing."""
+        missing = [] if self.sim else self._permission.lines_missing(self.robot)
+        return f"To let it move, edit the config: {'; '.join(missing)}." if missing else ""
+
+    @property
+    def dry_run_notice(self) -> str:
+        """What to tell the operator in a dry run."""
+        if self.what_to_add:
+            return f"This is a dry run, so the arm is not commanded. {self.what_to_add}"
+        return "dry_run is true, so the arm is not commanded"
+
+    def for_lock_step(self) -> "Config":
+        """Return a copy for a simulation inside this process, which needs no permission."""
+        return self.model_copy(update={"dry_run": bool(self._permission.dry_run)})
 
     @property
     def robot(self) -> tuple[ArmSetup, ...]:

@@ -92,6 +92,9 @@ def diagnose(exam: Examination, policy: Policy | Finding, environment: Environme
         found = []  # one cause, which the environment's findings give
     elif live and (elsewhere := streams.other_namespace(exam, environment.offered)):
         found = [elsewhere]
+    if cure := exam.config.what_to_add:
+        text = "With this config the nodes make a dry run, and the arm is not commanded."
+        found.append(Finding("controller", text, cure, note=True))
     trial = model.try_on(exam, None if isinstance(policy, Finding) else policy, urdfs)
     found += [policy] if isinstance(policy, Finding) else []
     findings = list(dict.fromkeys([*environment.findings, *found, *trial.findings]))

@@ -15,7 +15,7 @@ from vla_ros.launching.node_process import NodeProcess
 from vla_ros.nodes.common.parameters import read_config, read_platform
 from vla_ros.parameter_file import find_config, shipped_configs
 
-from support.kept import FIRST
+from support.kept import FIRST, KEPT
 
 EVERY_KEY = FIRST / "config/every_key.yaml"
 AWKWARD_TEXTS = [
@@ -148,3 +148,28 @@ def test_relative_topics_lie_in_the_nodes_namespace(started):
     assert config.arm.command_topic == "/left/joint_trajectory_controller/joint_trajectory"
     with pytest.raises(ConfigError, match=r"force\.topic: /wrench"):
         read_config(started("force.topic:=/wrench", namespace="/left"))
+
+
+def dumped(node, path, **changes):
+    values = {key: each.value for key, each in node.get_parameters_by_prefix("").items()}
+    path.write_text(yaml.dump({"/**": {"ros__parameters": values | changes}}))
+    return "--params-file", path
+
+
+def test_no_way_of_giving_an_older_file_lets_the_arm_move(started, tmp_path):
+    older = FIRST / "config/robot.yaml"
+    read_config(node := started(f"config:={older}"))
+    dump = dumped(node, tmp_path / "dump.yaml")
+    alone = ("--params-file", KEPT / "version_2/config/robot.yaml")
+    for words in (dump, alone, (f"config:={older}",)):
+        for more in ((), ("dry_run:=false",)):
+            config = read_config(started(*words, *more))
+            assert config.dry_run
+            assert "under arm give a fence" in config.dry_run_notice
+    assert not read_config(started(*dump, "dry_run:=false", "arm.workspace:=none")).dry_run
+
+
+def test_a_simulations_dump_does_not_let_a_real_arm_move(started, tmp_path):
+    node = started()
+    assert not read_config(node).dry_run
+    assert read_config(started(*dumped(node, tmp_path / "dump.yaml", sim=False))).dry_run

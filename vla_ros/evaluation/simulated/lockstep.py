@@ -49,6 +49,7 @@ class LockStep:
     def __init__(
         self, policy: Policy, config: Config, scene: Scene, delay_ns: int = 0, blind: bool = False
     ) -> None:
+        config = config.for_lock_step()
         self.robot = Robot(scene, 1_000_000_000, config.simulation.interpolate_from_desired_state)
         contract = config.bind(policy.contract)
         self.timeline = Timeline(contract, config)

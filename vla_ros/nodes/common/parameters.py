@@ -5,6 +5,7 @@ Each key of the config is then declared as a ROS parameter, with what the schema
 
 import sys
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -80,6 +81,9 @@ def _read(node: Node, parse: Callable[[Mapping[str, Any], str, str], P], setters
 
     about_file = "A robot's file, or the name of a shipped one. The other parameters override it."
     keys = [Key("config", file, about_file, "text", None, None), *keys_of(config)]
+    if isinstance(config, Config) and config.sim and not config.gives_dry_run:
+        # Or a dump of these, adapted to a real robot, would have a false that nobody wrote.
+        keys = [replace(key, value=None) if key.name == "dry_run" else key for key in keys]
     declarations = [
         (key.name, key.value, _descriptor(key, read_only=key.name not in setters))
         for key in keys
@@ -101,9 +105,13 @@ def _take_overrides(node: Node) -> dict[str, Any]:
             continue
         node.undeclare_parameter(name)
         value = list(parameter.value) if hasattr(parameter.value, "tolist") else parameter.value
-        if value != _DUMPED_UNSET or not (name == "config" or may_be_unset(Config, name)):
-            overrides[name] = value
-    return overrides
+        overrides[name] = value
+    unset = {"config", "dry_run"} if "sim" in overrides else {"config"}
+    return {
+        name: value
+        for name, value in overrides.items()
+        if value != _DUMPED_UNSET or not (name in unset or may_be_unset(Config, name))
+    }
 
 
 def _choose_clock(node: Node, parameters: dict[str, Any]) -> None:

@@ -45,7 +45,6 @@ _REPLANS = 3
 _SCALING_DEPTH = 50
 # The time that DDS is given to deliver the last command, before the process ends.
 _FLUSH_S = 0.05
-_DRY_RUN = "dry_run is true, so the arm is not commanded"
 # How long the thread that writes a fault bag may keep this one waiting. Python's default is 5 ms.
 SWITCH_INTERVAL_S = 0.0001
 
@@ -90,7 +89,7 @@ class MotionNode(PollingNode):
         every(self, UPDATE_PERIOD_NS / 1e9, self._on_timer)
         every(self, diagnostics.PERIOD_S, self._report)
         if config.dry_run:
-            self.get_logger().warning(_DRY_RUN)
+            self.get_logger().warning(config.dry_run_notice)
 
     def brake_and_leave(self) -> None:
         """A forward controller needs all of the braking, and a stop may have to be sent again."""
@@ -232,7 +231,7 @@ class MotionNode(PollingNode):
         self._update()
         response.success, response.message = True, str(self._status)
         if self.config.dry_run:
-            response.message += f" ({_DRY_RUN})"
+            response.message += f" ({self.config.dry_run_notice})"
         return response
 
     def _on_timer(self) -> None:
