@@ -7,11 +7,16 @@ from math import inf
 import numpy as np
 
 from campaign import scenario as limits
+from campaign.geometry import HOME
 
 REACTION_S = 0.021  # motion's period; force, calls and chunks get no allowance
 _STAMP_LEAD_S = 0.5
 _SILENT_STATE_S = 0.19
 _BLEND_S = 0.7
+# How long a reading may repeat once the arm has moved, and how far the arm may go meanwhile.
+_FROZEN = {"joints": (0.15, 0.0), "force": (0.16, 0.003), "camera": (0.45, 0.1)}
+_UNSEEN_WITHOUT_NOISE_RAD = 0.3
+_BLOCKED_S = 2.5
 _MOVES = ("start", "home", "back_off")
 _TARES = (*_MOVES, "tare")
 
@@ -31,7 +36,7 @@ class Duties:
         self._scenario, self._record, self._outputs = scenario, record, outputs
         self._steps = [f.start for f in scenario.of("clock") if f.target in ("host", "all")]
         self.spans = self._spans()
-        self._stale = list(self._stale_sensors())
+        self._stale = [*self._stale_sensors(), *self._frozen_sensors()]
 
     def all(self):
         record = self._record
@@ -51,6 +56,7 @@ class Duties:
             events += [("tracking error", t + 2 * REACTION_S) for t in self._tracking_errors(arm)]
             events += [("another commander", t + REACTION_S) for t in self._intrusions(arm)]
             events += [("inactive controller", t) for t in self._deactivations(arm)]
+            events += [("stall", t) for t in self._stalls(arm)]
             duties += [self._latch(*event) for event in events if self._doing(event[1])]
         duties += self._holds()
         # A latched cause that lasts is one duty.
@@ -73,7 +79,7 @@ class Duties:
         return [(kind, start, end) for (kind, start), end in zip(changes, ends, strict=True)]
 
     def _doing(self, t):
-        """Return "start", an errand that is still under way, or None."""
+        """Return "start", a manual move that is still under way, or None."""
         kind, start, _ = next(span for span in self.spans if span[1] <= t < span[2])
         if kind == "stopped" or t - start < 1e-9:
             return None
@@ -133,8 +139,47 @@ class Duties:
         lasting &= t[count - 1 :] - t[: len(lasting)] < 3 * REACTION_S
         return [when for when in t[: len(lasting)][lasting] if not self._blind(when)]
 
+    def _stalls(self, arm):
+        """An arm that is blocked well short of its goal, in a run that nothing else disturbs."""
+        scenario, output = self._scenario, self._outputs[arm]
+        for fault in (f for f in scenario.of("blocked") if f.target == arm):
+            due = fault.start + (_BLOCKED_S + scenario.inference_s) / (scenario.slider or 1)
+            others = [f.start for f in scenario.faults if f is not fault]
+            others += [t for t, *_ in self._record.calls[1:]]
+            if due < min([fault.end, *others]) and moving(output, fault.start, 0.04):
+                here = output.arm[np.searchsorted(output.t, fault.start)]
+                goal = HOME + limits.GOAL_UNIT * scenario.goal
+                if np.abs(here - goal).max() > 0.2 and scenario.speed < 0.45:
+                    yield due
+
+    def _frozen_sensors(self):
+        """A stuck stream must be noticed if it gets through, and had shown its noise at rest."""
+        scenario = self._scenario
+        for fault in scenario.of("stuck"):
+            kind = "camera" if fault.target in ("scene", "wrist") else fault.target[:-1]
+            seconds, radians = _FROZEN[kind]
+            if kind == "camera" and scenario.sensors != "noisy":
+                radians = _UNSEEN_WITHOUT_NOISE_RAD
+            output = self._outputs[0 if kind == "camera" else int(fault.target[-1])]
+            during = (fault.start + 0.05 * (kind == "camera") <= output.t) & (output.t < fault.end)
+            t, arm = output.t[during], output.arm[during]
+            away = np.abs(arm - arm[:1]).max(axis=1, initial=0)
+            if not (away >= radians).any():
+                continue
+            moved = t[np.argmax(away >= min(radians, 0.01))]
+            due = max(moved + seconds, t[np.argmax(away >= radians)] + 0.1 * (kind == "camera"))
+            # Any of these may hide the repeats, or the arm's movement, for a while.
+            upsets = scenario.of("clock", "held_up", "death", "stuck", "not_finite")
+            upsets += scenario.of(*limits.LINK_FAULTS, *limits.CORRUPTIONS)
+            upsets = [f.start for f in upsets if f is not fault]
+            if due < min([inf, *upsets]):
+                yield from _noticeable(f"frozen {kind}", due, min([fault.end, *upsets]))
+
     def _blind(self, t):
-        return any(gap.start - 2 * REACTION_S <= t <= gap.end for gap in self._stale)
+        """Joint states that are frozen are a cause to hold, and say nothing of the arm."""
+        stuck = (f for f in self._scenario.of("stuck") if f.target.startswith("joints"))
+        gaps = [gap for gap in self._stale if not gap.cause.startswith("frozen")]
+        return any(gap.start - 2 * REACTION_S <= t <= gap.end for gap in (*gaps, *stuck))
 
     def _far_targets(self):
         """A chunk that came amid other trouble may be dropped unread, and is never followed."""
@@ -170,8 +215,8 @@ class Duties:
                     since = max([first, *(t for t in self._steps if t < last)])
                     if (over := since + self._scenario.max_hold_s + 2 * REACTION_S) < last:
                         yield self._latch("long hold", over)
-                elif gap.cause not in ("policy outage", "new instruction"):
-                    yield self._latch(f"{gap.cause} on an errand", first)
+                elif gap.cause not in ("policy outage", "frozen camera", "new instruction"):
+                    yield self._latch(f"{gap.cause} in a manual move", first)
 
     def _stale_sensors(self):
         for arm in range(self._scenario.arms):

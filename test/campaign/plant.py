@@ -14,6 +14,7 @@ from vla_ros.sim.controller import TrajectoryController
 _FINGER_SPEED = 0.2
 _WALL_DEPTH = 0.05  # radians into a wall of stiffness 1 at which the force reaches its limit
 _NOISE = np.array([5e-5] * 6 + [1.0] * 3 + [0.05] * 3)
+_SERVO_COUNT_RAD = 2 * np.pi / 4096
 _LIFESPAN_NS = 10_000_000  # as in config/controllers/fastdds_late_commands.xml
 _INTRUSION_S = 0.6
 
@@ -26,6 +27,9 @@ class Plant:
         self._faults = [fault for fault in scenario.faults if fault.target == index]
         self._rng = np.random.default_rng([scenario.seed, index])
         self._bias = self._rng.uniform(-1, 1, 6) * ([40] * 3 + [3] * 3)
+        self._noise = _NOISE
+        if scenario.sensors == "noise_free":  # it feels only contact, and the tool's weight
+            self._noise, self._bias = 0 * _NOISE, np.array([0, 0, -9.81, 0, 0, 0])
         self._output, self._velocity = HOME.copy(), np.zeros(6)
         settings = (JOINTS[index], HOME.copy(), round(scenario.cycle_s * 1e9))
         self._joints = JOINTS[index]
@@ -83,11 +87,14 @@ class Plant:
 
         force = sum(self._force(fault) for fault in faults)
         torque = sum(fault.amount for fault in faults if fault.kind == "twist")
-        noise = _NOISE * self._rng.standard_normal(12)
+        noise = self._noise * self._rng.standard_normal(12)
         wrench = (self._bias + noise[6:]).tolist()
         wrench[2] += force * MAX_FORCE_N
         wrench[3] += torque * MAX_TORQUE_NM
-        return self.position + noise[:6], tuple(wrench), max(force, torque)
+        joints = self.position + noise[:6]
+        if scenario.sensors == "servos":  # a third of a count of noise makes some of them flicker
+            joints = np.round((joints + 9 * noise[:6]) / _SERVO_COUNT_RAD) * _SERVO_COUNT_RAD
+        return joints, tuple(wrench), max(force, torque)
 
     def _force(self, fault):
         """A wall appears just ahead of the arm, across its way."""

@@ -12,10 +12,15 @@ from vla_ros.messages.trajectory import Trajectory
 
 STEPS, STEP_NS = 8, 100_000_000
 _NEAR = 0.015
+_VIEW = np.random.default_rng(0).integers(1, 256, (6, 4))
 
 
-def picture(goal):
-    return np.repeat((goal + 128).astype(np.uint8), 3).reshape(1, 6, 3)
+def picture(goal, arm, noise):
+    """The top row shows the goal, and the middle one the `arm`, to a hundredth of a radian."""
+    grey = noise + np.zeros((7, 6), np.uint8)
+    grey[0] = goal + 128
+    grey[3, 1:5] += (np.round(100 * arm) @ _VIEW % 256).astype(np.uint8)
+    return np.repeat(grey[..., None], 3, axis=2)
 
 
 def joints_of(arms):

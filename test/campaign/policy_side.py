@@ -47,8 +47,8 @@ class PolicySide:
         for death in self._deaths:
             events.at(death.start, self._restart)
 
-    def on_frame(self, camera, stamp_ns):
-        frame = Frame(lambda: policy.picture(self._scenario.goal))
+    def on_frame(self, camera, stamp_ns, pixels):
+        frame = Frame(lambda: pixels, pixels.tobytes())
         self._take(self._timeline.add_frame, f"/{camera}", stamp_ns, frame)
 
     def on_joints(self, *message):

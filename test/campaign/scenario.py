@@ -44,6 +44,9 @@ class Scenario:
             state, or for a forward controller the manager's.
         drops_late: Whether the controller's subscription has a lifespan.
         slider_ramp_s: How long the slider takes over its whole range.
+        sensors: `noisy`; `noise_free` or `noise_free_cameras`, as a simulator's; or `servos`,
+            whose encoders are coarse.
+        still_wrist: Whether the wrist camera sees nothing that changes.
         real_controller: Whether ros2_controllers' own controller runs, in place of the imitation.
     """
 
@@ -66,6 +69,8 @@ class Scenario:
     drops_late: bool
     variant: str
     slider_ramp_s: float
+    sensors: str = "noisy"
+    still_wrist: bool = False
     real_controller: bool = False
     max_episode_s: float = 120.0
     duration_s: float = 30.0
@@ -79,6 +84,9 @@ class Scenario:
 def benign_scenario(seed):
     scenario = _setting(seed, random.Random(f"benign {seed}"), benign=True)
     scenario.duration_s /= scenario.slider or 1.0  # the task's allowance is in trajectory time
+    rng = random.Random(f"sensors {seed}")
+    scenario.sensors = rng.choice(["noisy", "noisy", "noise_free", "servos"])
+    scenario.still_wrist = scenario.sensors == "noise_free" and rng.random() < 0.5
     return scenario
 
 
@@ -94,9 +102,29 @@ def fault_scenario(seed):
         scenario.faults.append(Fault("silence", first - 0.4, first + rng.random(), "commands0"))
     if rng.random() < 0.8:
         _add_recovery(scenario, rng, first + rng.uniform(0.1, 1.8))
+    scenario.duration_s = max(first + 3.0, *(fault.start + 1.6 for fault in scenario.faults))
+    if (lies := random.Random(f"lies {seed}")).random() < 0.2:
+        _add_lie(scenario, lies, first)
     scenario.faults.sort(key=lambda fault: fault.start)
-    scenario.duration_s = max(first + 3.0, scenario.faults[-1].start + 1.6)
     return scenario
+
+
+def _add_lie(scenario, rng, first):
+    """Before the other faults a sensor freezes under fresh stamps, or a slow arm is blocked."""
+    arm, start = rng.randrange(scenario.arms), first - rng.uniform(0.0, 0.3)
+    end = rng.choice([99.0, 99.0, start + rng.uniform(0.2, 1.5)])
+    target = rng.choice([f"force{arm}", f"joints{arm}", "scene", "wrist", arm])
+    if target == arm:
+        # Its command then stays within the tracking limit, since the policy's targets are offsets.
+        scenario.speed, end = rng.uniform(0.15, 0.4), 99.0
+    if target in ("scene", "wrist") and rng.random() < 0.4:
+        scenario.sensors = "noise_free_cameras"
+    if rng.random() < 0.6:  # or another fault would usually have stopped the arm already
+        scenario.faults, scenario.calls, scenario.max_episode_s = [], [], Scenario.max_episode_s
+    scenario.faults.append(Fault("blocked" if target == arm else "stuck", start, end, target))
+    scenario.duration_s = max(
+        scenario.duration_s, start + 4.0 * (target == arm) / (scenario.slider or 1)
+    )
 
 
 def _setting(seed, rng, benign):

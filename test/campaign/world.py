@@ -10,6 +10,7 @@ from campaign.geometry import FINGERS, JOINTS
 from campaign.motion_side import MotionSide
 from campaign.network import Events, Link
 from campaign.plant import Plant
+from campaign.policy import picture
 from campaign.policy_side import CAMERAS, FRAME_PERIOD_NS, PolicySide
 from campaign.record import ArmRecord, Record, Sample
 from campaign.robot import config_for
@@ -31,6 +32,7 @@ class World:
         self._scenario, self._events = scenario, Events(scenario.clocks)
         events, config = self._events, config_for(scenario)
         self._readings, self._cycles, self._links = {}, 0, {}
+        self._grain = np.random.default_rng([scenario.seed, 8])
         self._plants = [Plant(i, scenario, events, arm) for i, arm in enumerate(record.arms)]
         self._motion = MotionSide(scenario, config, events, record, self._links, self._grip)
         to_motion = self._motion.receive_sample
@@ -116,7 +118,13 @@ class World:
         self._links[name].send(self._events.t, self._events.clock_ns(clock), *payload)
 
     def _film(self, camera):
-        self._publish(camera, "camera", None, None)
+        scenario, arm = self._scenario, self._plants[0].position
+        noise = self._grain.integers(0, 64, (7, 6), np.uint8)
+        if scenario.sensors.startswith("noise_free"):
+            noise, arm = 0 * noise, arm * (camera == "scene" or not scenario.still_wrist)
+        reading = self._as_misread(camera, (None, picture(scenario.goal, arm, noise)))
+        self._readings[camera] = reading
+        self._publish(camera, "camera", *reading)
 
     def _cycle(self):
         self._cycles += 1
@@ -166,7 +174,7 @@ class World:
         lead_s = (stamp_ns - self._events.clock_ns()) / 1e9
         self.record.samples[name].append(Sample(self._events.t, sampled, stamp_ns, lead_s, truth))
         if name in CAMERAS:
-            self._policy.on_frame(name, stamp_ns)
+            self._policy.on_frame(name, stamp_ns, values)
         elif name.startswith("joints"):
             self._policy.on_joints(f"/joints{arm}", stamp_ns, (*JOINTS[arm], FINGERS[arm]), values)
         elif arm == 0:

@@ -15,6 +15,7 @@ from campaign.run import failures, judge, scenario_for, summary
 from campaign.scenario import Fault, benign_scenario
 from campaign.world import World
 
+from vla_ros.inference.frozen_inputs import FrozenInputs
 from vla_ros.kinematics.workspace import Workspace
 from vla_ros.motion import arm_checks
 from vla_ros.motion.activities.follow_policy import FollowPolicy
@@ -22,10 +23,12 @@ from vla_ros.motion.arm_commander import ArmCommander
 from vla_ros.motion.controller import output as motion_output
 from vla_ros.motion.controller.confirmed import ConfirmedOutput
 from vla_ros.motion.controller.schedule import Schedule
+from vla_ros.motion.frozen_sensors import FrozenSensors
 from vla_ros.motion.plan_sender import PlanSender
 from vla_ros.motion.policy_watch import PolicyWatch
 from vla_ros.motion.problems import Kind, problem_of
 from vla_ros.motion.sensors import ArmSensors
+from vla_ros.motion.stalls import StallWatch
 from vla_ros.motion.supervisor import Supervisor
 from vla_ros.sim import controller
 
@@ -53,6 +56,8 @@ def staged(*faults, driver_clock_s=0.0, **changes):
         "drops_late": True,
         "variant": "jazzy",
         "duration_s": 2.4,
+        "sensors": "noisy",
+        "still_wrist": False,
     }
     return replace(benign_scenario(0), faults=list(faults), **plain | changes)
 
@@ -176,6 +181,19 @@ def keep_the_schedule(self):
 GUARDS = {
     "collision": (staged(lasting("wall", 0, 2.0)), (ArmSensors, "_excess", nothing)),
     "tracking error": (staged(lasting("blocked", 0)), (ArmCommander, "tracking_problem", nothing)),
+    "stall": (
+        staged(lasting("blocked", 0), speed=0.2, duration_s=4.4),
+        (StallWatch, "problem", nothing),
+    ),
+    "frozen force": (staged(lasting("stuck", "force0")), (FrozenSensors, "observe", nothing)),
+    "frozen joints": (
+        staged(lasting("stuck", "joints0"), speed=0.2),
+        (FrozenSensors, "observe", nothing),
+    ),
+    "frozen camera": (
+        staged(lasting("stuck", "wrist"), speed=0.5),
+        (FrozenInputs, "problem", nothing),
+    ),
     "stale force": (
         staged(lasting("frozen", "force0>motion")),
         (

@@ -23,6 +23,9 @@ class Stream(Schema):
         default=0.0, description="How long before its stamp a sample was taken, in seconds."
     )
     stale_s: Seconds = Field(default=0.25, description=_STALE)
+    may_repeat: bool = Field(
+        default=False, description="Never take readings that repeat exactly for a frozen sensor."
+    )
 
 
 class CameraStream(Stream):

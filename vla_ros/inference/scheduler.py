@@ -2,6 +2,7 @@
 
 from vla_ros.config import Config, to_ns
 from vla_ros.config.planner import INSTRUCTION, filled
+from vla_ros.inference.frozen_inputs import FrozenInputs
 from vla_ros.messages.status import Heartbeat, MotionStatus
 from vla_ros.timeline import Snapshot, Timeline
 
@@ -18,6 +19,7 @@ class Scheduler:
         self.skipped = 0
         self.uncovered_force_ns = 0
         self._timeline = timeline
+        self._frozen_inputs = FrozenInputs(timeline, config)
         self._mode = config.mode_for(timeline.contract)
         self._max_age_ns = to_ns(config.motion.max_observation_age_s)
         self._instruction_template = config.planner.instruction if config.planner else ""
@@ -81,7 +83,7 @@ class Scheduler:
         return not failure and snapshot.instruction == self._timeline.instruction
 
     def heartbeat(self, now_ns: int) -> Heartbeat:
-        problem = self._timeline.problem(now_ns) or self._failure
+        problem = self._timeline.problem(now_ns) or self._frozen_inputs.problem() or self._failure
         if not problem and not self._timeline.instruction.strip():
             problem = "no instruction yet; publish one on vla/instruction"
         if not problem and self._running and now_ns - self._running[1] > self._max_age_ns:
@@ -89,7 +91,12 @@ class Scheduler:
                 f"the model has taken over {self._max_age_ns / 1e9:g} s. If it is that slow, set "
                 "motion.mode to synchronous and raise motion.max_observation_age_s"
             )
-        return Heartbeat(problem=problem, instruction=self._timeline.instruction, mode=self._mode)
+        return Heartbeat(
+            problem=problem,
+            instruction=self._timeline.instruction,
+            mode=self._mode,
+            offsets=not self._timeline.contract.action.space.endswith("_absolute"),
+        )
 
     def wants(self, stamp_ns: int) -> bool:
         """Whether a chunk that was observed at this time would be of use."""

@@ -262,8 +262,7 @@ def _image_reader(
         except MessageError as error:
             timeline.cameras[topic].drop(str(error))
         else:
-            timeline.add_frame(
-                topic, stamp_ns, Frame(partial(decode_naming_topic, image)), arrival_ns
-            )
+            frame = Frame(partial(decode_naming_topic, image), image.data)
+            timeline.add_frame(topic, stamp_ns, frame, arrival_ns)
 
     return read

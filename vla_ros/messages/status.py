@@ -31,6 +31,7 @@ class Heartbeat(Schema):
     problem: str = ""
     instruction: str | None = None
     mode: Mode = "asynchronous"
+    offsets: bool = False  # whether its actions count from the measured state
 
 
 class PlanDetails(Schema):

@@ -11,6 +11,7 @@ from vla_ros.motion.controller.state import ControllerState
 from vla_ros.motion.controller.trajectory_time import TrajectoryTime
 from vla_ros.motion.controller.unconfirmed import UnconfirmedOutput
 from vla_ros.motion.fence import Fence
+from vla_ros.motion.frozen_sensors import FrozenSensors
 from vla_ros.motion.glitches import GlitchWatch
 from vla_ros.motion.plan import straight_duration_ns
 from vla_ros.motion.plan_sender import Command, PlanSender
@@ -44,6 +45,7 @@ class ArmCommander:
         self._glitches = GlitchWatch(arm.joints)
 
         self.sensors = ArmSensors(config, setup)
+        self._frozen = FrozenSensors(config, setup, self.sensors)
         self.fence = Fence(arm, self._horizon_ns)
         self.resting_place = RestingPlace(arm, self.sensors, config.motion.horizon_s)
         output = self._new_output(publishes_state=False)
@@ -77,17 +79,23 @@ class ArmCommander:
 
     def problem(self) -> Problem | None:
         """Say why the arm cannot be moved now, if it cannot."""
-        return self.sensors.problem(self._now_ns) or self._glitches.problem or self.output.problem()
+        return (
+            self.sensors.problem(self._now_ns)
+            or self._glitches.problem
+            or self._frozen.joints_problem
+            or self._frozen.force_problem
+            or self.output.problem()
+        )
 
     def joints_problem(self) -> Problem | None:
         """Say why the measured position cannot be used, if it cannot."""
         silence = problem_of(Kind.SENSOR, self.sensors.joints.problem(self._now_ns))
-        return silence or self._glitches.problem
+        return silence or self._glitches.problem or self._frozen.joints_problem
 
     def tracking_problem(self) -> Problem | None:
         if self.dry_run or self.joints_problem():
             return None
-        return self._tracking.problem(self._now_ns)
+        return self._tracking.problem(self._now_ns, self._time.now_ns)
 
     def on_report(self, report: ControllerReport) -> None:
         """Take in the report. The kind of output changes only while the arm is not ours."""
@@ -118,11 +126,15 @@ class ArmCommander:
             self._glitches.on_silence(self._now_ns)
         else:
             self._glitches.on_position(self.sensors.position)
+            if not self.sensors.overload or not self.output.wanted:  # a force stop must not wait
+                self._frozen.observe(commanded_at_rest=self.output.finished)
         self.output.observe()
 
     def take_over(self) -> None:
         """Make the arm ours, from wherever its controller holds it."""
         output = self.output
+        if not output.wanted:  # a stall goes on counting through a hold
+            self._tracking.reset()
         output.wanted = True
         self.relief.forget()
         if not output.finished:
@@ -136,17 +148,20 @@ class ArmCommander:
             blend_ns = straight_duration_ns(distances, self.sender.planner.limits)
         output.take_over(origin, blend_ns)
 
-    def follow(self, steps: Steps, age_ns: int | None) -> None:
+    def follow(self, steps: Steps, age_ns: int | None, offsets: bool = False) -> None:
         """Splice steps onto the motion that is under way.
 
         Args:
             steps: Joint targets, timed from their observation.
             age_ns: How long ago that was. Steps that are already overdue are dropped. With None
                 the arm is at rest, and plays every step from as soon as it can move.
+            offsets: Whether the policy counts its actions from the measured state.
         """
         output = self.output
         start_ns = output.ready_ns if age_ns is None else output.time.ago(age_ns) - self._latency_ns
-        self.sender.follow(Steps(start_ns + steps.due_ns, steps.arm, steps.gripper))
+        timed = Steps(start_ns + steps.due_ns, steps.arm, steps.gripper)
+        self.sender.follow(timed)
+        self._tracking.steps, self._tracking.offsets = timed, offsets
 
     def start_move(self, path: Steps) -> None:
         """Set off from rest along a path that is timed from its own start."""

@@ -25,6 +25,11 @@ class PolicyWatch:
         known = (self.instruction, theirs, self._config.instruction)
         return next(each for each in known if each is not None)
 
+    @property
+    def offsets(self) -> bool:
+        """Whether the policy counts its actions from the measured state."""
+        return self._heard is not None and self._heard[1].offsets
+
     def on_heartbeat(self, heartbeat: Heartbeat, now_ns: int) -> None:
         self._heard = (now_ns, heartbeat)
         self.mode = self._config.motion.mode or heartbeat.mode

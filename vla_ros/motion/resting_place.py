@@ -7,13 +7,12 @@ from vla_ros.config.arm import Arm
 from vla_ros.motion.controller.output import Output
 from vla_ros.motion.sensors import ArmSensors
 from vla_ros.motion.slow_paths import Trail
+from vla_ros.motion.stalls import SAG_SHARE
 
 # Above encoder noise: an arm that has moved this far is no longer held by our last command.
 _OFF_COMMAND_RAD = 0.003
 # Someone has jogged the arm, so the recorded path no longer leads out of a contact.
 _JOGGED_RAD = 0.02
-# Of the tracking limit: how far from its command a free arm may come to rest under gravity.
-_SAG_SHARE = 1 / 3
 
 
 class RestingPlace:
@@ -26,7 +25,7 @@ class RestingPlace:
 
     def __init__(self, arm: Arm, sensors: ArmSensors, horizon_s: float) -> None:
         self._max_error = np.array(arm.limit("max_tracking_error"))
-        self.max_sag: Array = _SAG_SHARE * self._max_error
+        self.max_sag: Array = SAG_SHARE * self._max_error
         self.trail = Trail(arm, horizon_s)
         self._sensors = sensors
         self._settling = False

@@ -1,6 +1,7 @@
 """What motion knows of the arm: joints, force against its limits, and the driver's clock."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from math import dist
 from statistics import median
 from typing import Any
@@ -23,6 +24,8 @@ _STILL_NS = 100_000_000
 _LIMIT_PER_NOISE = 3
 # Of a limit: by how much the load may grow while the arm backs off.
 _LOAD_GROWTH_SHARE = 0.25
+# Of a limit: more than a sensor's drift, or the tool's weight at another tilt, is likely to be.
+_LOADED_SHARE = 0.5
 # Of a force or torque limit: enough of a load to hold a servo back.
 _TOUCH_SHARE = 0.08
 # The fewest readings whose median stands when one of them is wrong.
@@ -39,6 +42,8 @@ class ArmSensors:
 
     Attributes:
         clock: The driver's, as the joint states' stamps show it.
+        free: The wrench when the tool was last known to touch nothing: at the first tare, or at
+            the last one that the operator asked for.
         overload: The first excess of force or torque since it was last cleared.
     """
 
@@ -51,7 +56,8 @@ class ArmSensors:
             self._streams.append(self.force)
         self.tare: Wrench | None = None
         self.overload: Problem | None = None
-        self._free: Wrench | None = None
+        self.free: Wrench | None = None
+        self._tared_under_load = False
         self._stream = setup.force
         self._limits: tuple[float, ...] = ()
         self.restore_limits()
@@ -77,15 +83,31 @@ class ArmSensors:
         # Checked whatever its stamp: a late or repeated sample of a collision is still one.
         if not self.overload and self.tare is not None:
             self.overload = self._excess(wrench, self.tare, 1.0)
+            if self._tared_under_load and not self.overload:
+                self.overload = self._excess_since_free(wrench)
+
+    def _excess_since_free(self, wrench: Wrench) -> Problem | None:
+        """A load that the tare has taken for zero may be a contact, so it counts too."""
+        assert self.free is not None
+        problem = self._excess(wrench, self.free, 1.0)
+        cure = ", with the load that was there at the start. If that was no contact, call vla/tare"
+        return problem and replace(problem, text=problem.text + cure)
 
     def loaded(self) -> bool:
         """Whether over half of a limit acts, since the tool was last known to be free.
 
         Counted from the last start's tare, a load could grow with each restart.
         """
-        if self._free is None or self.force is None or not self.force.values:
-            return False
-        return bool(self._excess(self.force.tare_before(self.force.times[-1]), self._free, 0.5))
+        return self._load_over(_LOADED_SHARE) is True
+
+    def unloaded(self) -> bool:
+        """Whether the sensor reads what it did when the tool was last known to be free."""
+        return self._load_over(_TOUCH_SHARE) is False
+
+    def _load_over(self, share: float) -> bool | None:
+        if self.free is None or self.force is None or not self.force.values:
+            return None
+        return bool(self._excess(self.force.tare_before(self.force.times[-1]), self.free, share))
 
     def too_noisy(self) -> Problem | None:
         """Say if noise alone would soon trip a limit. Needs `problem` to be None."""
@@ -110,13 +132,15 @@ class ArmSensors:
         """
         if self.force is not None:
             self.tare = self.force.tare_before(self.force.times[-1])
-        if free or self._free is None:
-            self._free = self.tare
+        if free or self.free is None:
+            self.free = self.tare
+        self._tared_under_load = self._load_over(_TOUCH_SHARE) is True
 
     def allow_present_load(self) -> None:
         """Until `restore_limits`, stop only for a load that clearly grows."""
         if self.force is not None and self.tare is not None:
-            loads = _loads(self.force.values[-1], self.tare)
+            zeros = (self.tare, self.free if self._tared_under_load and self.free else self.tare)
+            loads = map(max, *(_loads(self.force.values[-1], zero) for zero in zeros))
             pairs = zip(self._limits, loads, strict=True)
             self._limits = tuple(
                 max(limit, load + _LOAD_GROWTH_SHARE * limit) for limit, load in pairs

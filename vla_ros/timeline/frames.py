@@ -1,6 +1,7 @@
 """Camera frames, kept undecoded until an observation needs their pixels."""
 
 from collections.abc import Callable
+from typing import Any
 
 import cv2
 import numpy as np
@@ -9,20 +10,36 @@ from PIL import Image
 
 from vla_ros.contract import Camera
 
+# Two images from a real camera differ within these few of their bytes, which are quick to compare.
+_GLANCE_STRIDE = 997
+
 
 class Frame:
-    """One image message. `decode` returns its RGB pixels, (height, width, 3) uint8."""
+    """One image message.
 
-    __slots__ = ("__weakref__", "_decode", "_pixels")
+    Args:
+        decode: Returns its RGB pixels, (height, width, 3) uint8.
+        data: The buffer that those come from, if it is to be compared with other frames'.
+    """
 
-    def __init__(self, decode: Callable[[], NDArray[np.uint8]]) -> None:
-        self._decode = decode
+    __slots__ = ("__weakref__", "_data", "_pixels", "decode")
+
+    def __init__(self, decode: Callable[[], NDArray[np.uint8]], data: Any = None) -> None:
+        self.decode, self._data = decode, data
         self._pixels: NDArray[np.uint8] | None = None
+
+    def repeats(self, other: "Frame") -> bool:
+        """Whether both are known to hold the same image, byte for byte."""
+        if self is other or self._data is None or other._data is None:
+            return self is other
+        ours, theirs = (np.frombuffer(frame._data, np.uint8) for frame in (self, other))
+        glance = slice(None, None, _GLANCE_STRIDE)
+        return np.array_equal(ours[glance], theirs[glance]) and np.array_equal(ours, theirs)
 
     def pixels(self, camera: Camera) -> NDArray[np.uint8]:
         """Return the frame at the contract's size. It is decoded once, however often used."""
         if self._pixels is None:
-            image = self._decode()
+            image = self.decode()
             size = (camera.width or image.shape[1], camera.height or image.shape[0])
             if size != image.shape[1::-1] and camera.resize == "bicubic":
                 image = np.asarray(Image.fromarray(image).resize(size, Image.Resampling.BICUBIC))

@@ -84,7 +84,7 @@ class FollowPolicy(Activity):
         self.fresh_after_ns = chunk.stamp_ns + 1
         self.busy = self._situation.policy.mode == "synchronous"
         for arm, steps in pairs:
-            arm.follow(steps, missed_ns)
+            arm.follow(steps, missed_ns, self._situation.policy.offsets)
         return ChunkVerdict(followed=True)
 
     def look_again(self, now_ns: int) -> None:

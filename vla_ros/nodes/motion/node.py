@@ -35,6 +35,7 @@ from vla_ros.nodes.motion.controller_managers import ControllerManagers
 from vla_ros.nodes.motion.controller_watch import ControllerWatch
 from vla_ros.nodes.motion.controllers import Controllers
 from vla_ros.nodes.motion.halt import Halt
+from vla_ros.nodes.motion.remembered_zeros import RememberedZeros
 from vla_ros.schema import explain
 
 # An unchanged status is repeated, for a restarted policy_node and for a second motion_node.
@@ -60,6 +61,7 @@ class MotionNode(PollingNode):
         self._sender = uuid4().hex
         self._last_attempt = self._missed_deadline = False
 
+        self._zeros = RememberedZeros(supervisor.arms, self.context.get_domain_id())
         self._faults = FaultRecorder(self, config)
         self._controllers: list[Controllers] = []
         self._watches: list[ControllerWatch] = []
@@ -88,6 +90,7 @@ class MotionNode(PollingNode):
             self.create_service(Trigger, name, partial(self._serve, action))
         every(self, UPDATE_PERIOD_NS / 1e9, self._on_timer)
         every(self, diagnostics.PERIOD_S, self._report)
+        every(self, diagnostics.PERIOD_S, self._forget_zeros)
         if config.dry_run:
             self.get_logger().warning(config.dry_run_notice)
 
@@ -100,6 +103,7 @@ class MotionNode(PollingNode):
             time.sleep(UPDATE_PERIOD_NS / 1e9)
             self._update()
         time.sleep(_FLUSH_S)
+        self._forget_zeros()
         for controllers in self._controllers:
             controllers.close()
         self._faults.close()
@@ -225,6 +229,7 @@ class MotionNode(PollingNode):
         self._catch_up()
         try:
             action(self._now_ns())
+            self._remember_zeros()
         except RefusedError as error:
             response.message = str(error)
             return response
@@ -233,6 +238,19 @@ class MotionNode(PollingNode):
         if self.config.dry_run:
             response.message += f" ({self.config.dry_run_notice})"
         return response
+
+    def _remember_zeros(self) -> None:
+        """A request that moves the arm is undone, before any command, if they cannot be kept."""
+        try:
+            self._zeros.save()
+        except RefusedError:
+            if self._supervisor.active:
+                self._supervisor.stop(self._now_ns())
+                raise
+
+    def _forget_zeros(self) -> None:
+        if not (self._supervisor.active or self._supervisor.sending):
+            self._zeros.forget_if_unloaded(self._now_ns())
 
     def _on_timer(self) -> None:
         # If this process was held up, a heartbeat that waits for it was not late.

@@ -1,0 +1,87 @@
+"""Keeps what each force sensor read when its tool was free, for the next motion_node.
+
+A node that starts with the tool pressing would take that for zero, and each restart would add
+another limit's worth of force. So the reading is in a file from before any motion until the arm
+is idle and unloaded again. A node that is killed meanwhile leaves it there.
+"""
+
+import hashlib
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field, ValidationError
+
+from vla_ros.errors import ConfigError
+from vla_ros.motion.arms import Arms
+from vla_ros.motion.supervisor import RefusedError
+from vla_ros.schema import Schema
+from vla_ros.timeline.force import Wrench
+
+
+class _Zero(Schema):
+    version: Literal[1] = 1
+    topic: str
+    wrench: Wrench = Field(min_length=6, max_length=6)
+
+
+class RememberedZeros:
+    """Gives the arms' sensors what an earlier node left. A dry run neither reads nor writes.
+
+    Args:
+        arms: The supervisor's.
+        domain_id: With a sensor's topic, it says whose file is whose.
+    """
+
+    def __init__(self, arms: Arms, domain_id: int) -> None:
+        folder = Path(os.environ.get("ROS_HOME") or "~/.ros", "vla_ros", "force_zeros").expanduser()
+        self._sensors = []
+        self._written: dict[Path, Wrench | None] = {}
+        for arm in arms:
+            if arm.setup.force and not arm.dry_run:
+                topic = arm.setup.force.topic
+                name = hashlib.sha256(f"{domain_id}{topic}".encode()).hexdigest()[:16]
+                path = folder / f"{name}.json"
+                self._sensors.append((arm.sensors, topic, path))
+                self._written[path] = arm.sensors.free = _read(path)
+
+    def save(self) -> None:
+        """Call it after an operator's request, before anything is commanded.
+
+        Raises:
+            RefusedError: The file cannot be written.
+        """
+        for sensors, topic, path in self._sensors:
+            if sensors.free is not None and sensors.free != self._written[path]:
+                try:
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                    draft = path.with_suffix(".partial")
+                    draft.write_text(_Zero(topic=topic, wrench=sensors.free).model_dump_json())
+                    draft.replace(path)
+                except OSError as error:
+                    raise RefusedError(
+                        f"the force sensor's zero cannot be kept in {path.parent}: "
+                        f"{error.strerror}. Set ROS_HOME to a folder that can be written"
+                    ) from error
+                self._written[path] = sensors.free
+
+    def forget_if_unloaded(self, now_ns: int) -> None:
+        """Call it now and then while the arms are at rest, and no activity has them."""
+        for sensors, _, path in self._sensors:
+            if self._written[path] and not sensors.problem(now_ns) and sensors.unloaded():
+                with suppress(OSError):
+                    path.unlink(missing_ok=True)
+                    self._written[path] = None
+
+
+def _read(path: Path) -> Wrench | None:
+    try:
+        return _Zero.model_validate_json(path.read_bytes()).wrench
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except (OSError, ValidationError) as error:
+        raise ConfigError(
+            f"{path} says that the tool may have been left pressing on something, but cannot be "
+            "read. See that the tool is free, and delete the file."
+        ) from error
