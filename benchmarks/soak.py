@@ -5,10 +5,12 @@
 Episodes follow one another throughout. Every 20 s the moving arm is halted, so that a fault bag is
 written, and sim_node resets the fault. The first quarter of the run, or 3 minutes if that is less,
 is warm-up. Each node's median resident memory over the next tenth of the run is compared with that
-over the last tenth. Exits with 1 if one has changed by over 5%, or if the run did not do its work.
+over the last tenth. Each hold and fault is counted by its reason.
+Exits with 1 if one has changed by over 5%, or if the run did not do its work.
 """
 
 import argparse
+import re
 import sys
 import time
 from collections import Counter
@@ -35,6 +37,7 @@ class Operator(Node):
     def __init__(self):
         super().__init__("operator")
         self.outcomes, self.faults, self.outcome_s = Counter(), 0, 0.0
+        self.stops = Counter()
         self._running_since_s, self._halt_s = None, time.monotonic()
         self._halts = self.create_publisher(Bool, names.HALT, 10)
         self.create_subscription(String, names.STATE, self._on_state, latched(10))
@@ -47,6 +50,8 @@ class Operator(Node):
         self._running_since_s = time.monotonic() if message.data == "running" else None
         self._fault_s = time.monotonic() if message.data.startswith("fault") else None
         self.faults += self._fault_s is not None
+        if message.data.startswith(("holding", "fault")):
+            self.stops[re.sub(r"[\d.]*\d", "N", message.data)] += 1
 
     def _reset_if_left(self):
         # sim_node does not reset a halt that comes just after an episode's end.
@@ -106,6 +111,7 @@ def main():
     outcomes = ", ".join(f"{count} {result}" for result, count in operator.outcomes.most_common())
     print(f"{seconds / 60:g} minutes, {operator.outcomes.total()} episodes: {outcomes}")
     print(f"{operator.faults} faults, {len(bags)} bags with frames written, {kept} kept")
+    print(*(f"{count:5} {stop}" for stop, count in operator.stops.most_common()), sep="\n")
     warm, tenth, changes = min(seconds // 4, 180), seconds // 10, []
     for name, mib in memory.items():
         early, late = median(mib[warm : warm + tenth]), median(mib[-tenth:])

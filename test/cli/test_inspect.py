@@ -14,7 +14,7 @@ from vla_ros.config import load_config
 from vla_ros.diagnostics.topic_statistics import TopicStatistics
 from vla_ros.messages import standard
 from vla_ros.messages.trajectory import Trajectory
-from vla_ros.recordings.bags import find_bags
+from vla_ros.recordings.bag_folders import find_bags
 from vla_ros.recordings.writer import write_bag
 from vla_ros.training.collect import collect_episode, episode_path
 

@@ -11,7 +11,8 @@ from mcap.reader import make_reader
 from rosbags import rosbag1
 
 from vla_ros.errors import RecordingError
-from vla_ros.recordings.bags import find_bags, open_bag
+from vla_ros.recordings.bag_folders import find_bags
+from vla_ros.recordings.bags import open_bag
 
 from support.bag_forms import (
     FORMS,

@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 
 from vla_ros.errors import RecordingError
-from vla_ros.recordings.bags import find_bags, open_bag
+from vla_ros.recordings.bag_folders import find_bags
+from vla_ros.recordings.bags import open_bag
 from vla_ros.recordings.writer import write_bag
 
 from support.bag_forms import (

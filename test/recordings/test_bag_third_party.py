@@ -12,7 +12,8 @@ from vla_ros.errors import MessageError
 from vla_ros.messages import cdr
 from vla_ros.messages.images import decode_image
 from vla_ros.messages.inputs import COMPRESSED_IMAGE, IMAGE, JOINT_STATE, WRENCH
-from vla_ros.recordings.bags import find_bags, open_bag, read_bag
+from vla_ros.recordings.bag_folders import find_bags
+from vla_ros.recordings.bags import open_bag, read_bag
 
 from support.bag_forms import (
     snapshot,

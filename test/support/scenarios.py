@@ -152,7 +152,7 @@ class Scenarios:
         request = SetParameters.Request(parameters=[change])
         (result,) = self.probe.call("motion_node/set_parameters", request, SetParameters).results
         assert not result.successful
-        assert "restart" in result.reason
+        assert "read-only" in result.reason
 
     def test_the_public_topics_and_services_keep_their_types(self):
         node, public = self.probe.node, PUBLIC_TOPICS | PUBLIC_SERVICES

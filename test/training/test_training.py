@@ -5,7 +5,8 @@ from rosbags.highlevel import AnyReader
 from vla_ros.actions.action_space import ActionSpace
 from vla_ros.config import load_config
 from vla_ros.errors import RecordingError
-from vla_ros.recordings.bags import find_bags, read_bag
+from vla_ros.recordings.bag_folders import find_bags
+from vla_ros.recordings.bags import read_bag
 from vla_ros.sim.robot import ARM_COMMAND, GRIPPER_COMMAND
 from vla_ros.training.collect import collect_episode
 from vla_ros.training.loader.samples import read_samples

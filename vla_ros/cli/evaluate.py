@@ -71,7 +71,7 @@ def evaluate(
     from vla_ros.evaluation.batch import evaluate_all
     from vla_ros.evaluation.offline import Conditions
     from vla_ros.evaluation.predictions import write_predictions
-    from vla_ros.recordings.bags import find_bags
+    from vla_ros.recordings.bag_folders import find_bags
 
     overrides = options.policy_overrides(policy, checkpoint, preset, option, device, server_python)
     settings = load_config(config, given(overrides), namespace)

@@ -23,7 +23,7 @@ def export(
 ) -> None:
     """Convert bags to a LeRobot v3.0 dataset."""
     from vla_ros.config import load_config
-    from vla_ros.recordings.bags import find_bags
+    from vla_ros.recordings.bag_folders import find_bags
     from vla_ros.training import export as exporting
 
     settings = load_config(config, namespace=namespace)

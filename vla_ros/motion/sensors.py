@@ -79,7 +79,7 @@ class ArmSensors:
     def add_wrench(self, stamp_ns: int, wrench: Wrench, arrival_ns: int) -> None:
         if self.force is None:
             return
-        self.force.add_wrench(stamp_ns, wrench, arrival_ns)
+        self.force.add_reading(stamp_ns, wrench, arrival_ns)
         # Checked whatever its stamp: a late or repeated sample of a collision is still one.
         if not self.overload and self.tare is not None:
             self.overload = self._excess(wrench, self.tare, 1.0)

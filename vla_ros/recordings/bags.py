@@ -13,15 +13,13 @@ from vla_ros.errors import RecordingError
 from vla_ros.messages.inputs import JOINT_STATE, OWN_INPUT_TYPES
 from vla_ros.messages.standard import Message
 from vla_ros.names import CLOCK
-from vla_ros.recordings.bag_folders import METADATA, find_bags, storage_files
+from vla_ros.recordings.bag_folders import METADATA, storage_files
 from vla_ros.recordings.payloads import converter, topic_name, type_name
 from vla_ros.recordings.simulated_time import CLOCK_TYPE, SimulatedClock
 from vla_ros.recordings.storage import mcap, ros1, sqlite
 from vla_ros.recordings.storage.base import DamageError, Storage, Warn
 from vla_ros.recordings.storage.compression import ZSTD_MAGIC, unpack_file
 from vla_ros.recordings.storage.order import in_order
-
-__all__ = ["Bag", "Topic", "find_bags", "open_bag", "read_bag"]
 
 # A badly damaged bag would otherwise have a warning for each of its chunks.
 _MAX_WARNINGS = 50

@@ -39,8 +39,6 @@ class ForceHistory(SensorHistory):
         if not self._refuses_zero or self.screen(reading):
             SensorHistory.add_reading(self, stamp_ns, reading, arrival_ns)
 
-    add_wrench = add_reading
-
     def problem(self, now_ns: int) -> str | None:
         # At once: until the last reading went stale, the arm would move with no force stop.
         if self.blind:

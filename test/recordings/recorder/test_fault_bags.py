@@ -19,7 +19,7 @@ from vla_ros.messages import standard
 from vla_ros.nodes.common.fault_recording import FaultRecorder
 from vla_ros.recordings.bags import open_bag, read_bag
 from vla_ros.recordings.recorder import fault_bags
-from vla_ros.recordings.recorder.ring import SPAN_S, Ring
+from vla_ros.recordings.recorder.ring import Ring
 
 from support.paths import ROOT
 from support.streams import make_config
@@ -64,10 +64,10 @@ def test_the_ring_holds_the_newest_messages_within_its_bounds(arrivals):
     assert held == list(range(first, len(added)))
     size = sum(size for _, size in added[first:])
     assert size <= 10_000
-    assert added[first][0] + SPAN_S >= now_s
+    assert added[first][0] + 10 >= now_s
     if first:  # the one before was let go for a reason
         then_s, more = added[first - 1]
-        assert then_s + SPAN_S < now_s or size + more + 200 * (len(held) + 1) > 10_000
+        assert then_s + 10 < now_s or size + more + 200 * (len(held) + 1) > 10_000
 
 
 def test_an_old_instruction_stays_in_force_at_the_start_of_the_ring():
