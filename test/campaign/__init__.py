@@ -9,7 +9,8 @@ Scenarios differ in their limits, controller, control rate (125 or 500 Hz), late
 clock offsets, inference time, mode and number of arms; in whether `controller_state` is heard; and
 in whether the controller drops late commands. Every link jitters and loses one message in 200, and
 the sensors are noisy and biased. A benign scenario has nothing more, and must finish the task
-without leaving `running`. A fault scenario adds two to five of these, and usually a hasty operator:
+without leaving `running`, also with sensors that have no noise, coarse encoders or a still camera.
+A fault scenario adds two to five of these, and usually a hasty operator:
 
 - Any link: loss, silence, delay, duplicates, reordering, a frozen message, NaN or stuck readings.
 - Joint states that are zero, wrapped by a turn or in degrees, for one message or for long.
@@ -20,6 +21,9 @@ without leaving `running`. A fault scenario adds two to five of these, and usual
 - The policy: bad values, shapes, times, joints and stamps, far targets, oscillation, floods, a
   crash, a hang or death.
 - The operator: any service call, a halt, a new instruction, the episode's timeout.
+
+In one fault scenario in five, a sensor lies before those, or in place of them: force, joints or a
+camera repeat under fresh stamps, or the arm is blocked while its command stays near it.
 
 The checker imports nothing from `vla_ros.motion`, and sees only the messages and the ground truth.
 

@@ -2,7 +2,6 @@
 
 import io
 import random
-import struct
 from dataclasses import dataclass, field
 from statistics import median
 from typing import Any
@@ -20,7 +19,6 @@ from vla_ros.messages.standard import Message
 _SAMPLES = 4096
 # How many image formats, or sets of joint names, are told apart on one topic.
 _MAX_VARIANTS = 16
-_STAMP = {b"\0\0": struct.Struct(">4xiI"), b"\0\1": struct.Struct("<4xiI")}
 
 
 class Spread:
@@ -105,11 +103,7 @@ class TopicStatistics:
         self._stamped = bool(fields) and fields[0][1][1] == "std_msgs/msg/Header"
 
     def add(self, message: Message) -> None:
-        data = message.data
-        stamp_ns = None
-        if self._stamped and (layout := _STAMP.get(data[:2])) and len(data) >= layout.size:
-            seconds, nanoseconds = layout.unpack_from(data)
-            stamp_ns = seconds * 1_000_000_000 + nanoseconds
+        stamp_ns = cdr.leading_time_ns(message.data) if self._stamped else None
         self.timing.add(message.time_ns, stamp_ns)
         try:
             self._look_inside(message)

@@ -22,6 +22,14 @@ _THREE_EMPTY = bytes(12)
 _MALFORMED = (struct.error, IndexError, UnicodeDecodeError)
 
 
+def leading_time_ns(data: bytes) -> int | None:
+    """Return the time that a Clock or a message with a header begins with, if it is long enough."""
+    if data[:2] not in (b"\0\0", b"\0\1") or len(data) < 4 + _DURATION[0].size:
+        return None
+    seconds, nanoseconds = _DURATION[data[1]].unpack_from(data, 4)
+    return int(seconds * 1_000_000_000 + nanoseconds)
+
+
 @dataclass(frozen=True)
 class Image:
     """The fields of sensor_msgs/Image, with `data` as a view into the message."""

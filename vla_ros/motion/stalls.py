@@ -58,6 +58,11 @@ class _Joint:
         self._closely_followed = 0.0
         self._stand_at(position, error)
 
+    def _stand_at(self, position: float, error: float) -> None:
+        self._position, self._first_error = position, error
+        self._asked = self._asked_s = self._slack_s = 0.0
+        self.standing_s = self.steady_s = 0.0
+
     @property
     def refuses(self) -> bool:
         return abs(self._asked) > 1 and self._asked_s >= _ASKED_S
@@ -88,11 +93,6 @@ class _Joint:
             self.steady_s = 0.0
             if not all_stand:  # a synchronous policy may push a blocked arm only every few seconds
                 self._asked = self._asked_s = 0.0
-
-    def _stand_at(self, position: float, error: float) -> None:
-        self._position, self._first_error = position, error
-        self._asked = self._asked_s = self._slack_s = 0.0
-        self.standing_s = self.steady_s = 0.0
 
 
 class StallWatch:

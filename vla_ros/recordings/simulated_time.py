@@ -4,12 +4,11 @@ Plain `ros2 bag record` logs each message at the wall's time, while its stamp is
 Read by those log times, a simulation at half speed would be a demonstration at half speed.
 """
 
-import struct
 from array import array
 from bisect import bisect_right
 from collections.abc import Iterable
-from contextlib import suppress
 
+from vla_ros.messages.cdr import leading_time_ns
 from vla_ros.messages.standard import Message
 from vla_ros.names import CLOCK
 
@@ -35,8 +34,8 @@ class SimulatedClock:
         self._log_ns, self._clock_ns = array("q"), array("q")
         self._largest_offset_ns = self._stamps_by_clock = self._stamps_by_wall = 0
         for message in messages:
-            with suppress(struct.error, IndexError):  # whoever reads the topic reports it
-                self._add(message, _leading_time_ns(message.data))
+            if (time_ns := leading_time_ns(message.data)) is not None:
+                self._add(message, time_ns)
 
     @property
     def is_followed(self) -> bool:
@@ -67,9 +66,3 @@ class SimulatedClock:
         if not self._log_ns or log_ns - self._log_ns[-1] >= _LEAST_INTERVAL_NS:
             self._log_ns.append(log_ns)
             self._clock_ns.append(time_ns)
-
-
-def _leading_time_ns(data: bytes) -> int:
-    """Read the builtin_interfaces/Time that a Clock, or a message with a header, begins with."""
-    seconds, nanoseconds = struct.unpack_from("<iI" if data[1] & 1 else ">iI", data, 4)
-    return int(seconds * 1_000_000_000 + nanoseconds)
