@@ -13,6 +13,7 @@ import yaml
 
 from vla_ros.errors import ConfigError, suggest
 from vla_ros.names import absolute
+from vla_ros.strict_yaml import StrictLoader
 
 DEFAULT_CONFIG = "ur5e_sim"
 # Both are far beyond any robot's file, and bound the work that a wrong file can cause.
@@ -48,31 +49,13 @@ def find_config(name_or_path: str | Path) -> Path:
     )
 
 
-class _Loader(yaml.SafeLoader):
-    """Refuses a key given twice, of which YAML would silently keep the later."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if str(key.value) in seen:
-                raise yaml.MarkedYAMLError(
-                    problem=f"the key '{key.value}' is given twice", problem_mark=key.start_mark
-                )
-            seen.add(str(key.value))
-        return super().construct_mapping(node, deep)
-
-
-# YAML would read 025 as 21, and 1:30 as 90.
-_Loader.add_constructor("tag:yaml.org,2002:int", lambda _, node: int(node.value, 0))
-
-
 def read_parameters(path: Path) -> dict[str, Any]:
     """Return a file's parameters under their dotted names, as ROS names them."""
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise ConfigError(f"{path} is larger than a config may be ({MAX_FILE_BYTES} bytes).")
         with path.open("rb") as file:
-            document = yaml.load(file, _Loader)
+            document = yaml.load(file, StrictLoader)
     except (OSError, ValueError, RecursionError, yaml.YAMLError) as error:
         raise ConfigError(f"Cannot read {path} as YAML: {error}") from error
     match document:
@@ -84,6 +67,27 @@ def read_parameters(path: Path) -> dict[str, Any]:
         f"{path} is not in the form that all nodes read. It must start with the lines '/**:' and "
         "'  ros__parameters:', and have every setting indented below them."
     )
+
+
+def parameters_for_node(path: Path, node_name: str) -> dict[str, Any]:
+    """Return what a --params-file says to a node, under dotted names.
+
+    Only the parts under `/**` or that name are read, since the rest is for other programs.
+    """
+    parameters: dict[str, Any] = {}
+    try:
+        with path.open("rb") as file:
+            root = yaml.compose(file, StrictLoader)
+        for key, part in root.value if isinstance(root, yaml.MappingNode) else ():
+            if str(key.value).rpartition("/")[2] in ("**", "*", node_name):
+                match StrictLoader("").construct_document(part):
+                    case {"ros__parameters": dict(tree)}:
+                        own: dict[str, Any] = {}
+                        _flatten(tree, "", own, path)
+                        parameters |= own
+    except (OSError, RecursionError, yaml.YAMLError) as error:
+        raise ConfigError(f"Cannot read {path} as YAML: {error}") from error
+    return parameters
 
 
 def _flatten(tree: Mapping[Any, Any], prefix: str, into: dict[str, Any], path: Path | str) -> None:

@@ -29,7 +29,7 @@ MOVEIT = """joint_limits:
     max_position: 9
     has_velocity_limits: false
     max_velocity: 0.01
-    has_acceleration_limits: true
+    has_acceleration_limits: false
     max_acceleration: 0
 """
 
@@ -85,13 +85,17 @@ def test_files_as_people_save_them_give_the_same_limits(tmp_path, save):
         (None, None, "nothing gives min_position for a"),
         (URDF.replace('"b"', '"ur_b"'), None, "has no joint 'b'"),
         (URDF.replace("revolute", "continuous"), None, "nothing gives min_position for a"),
-        (URDF.replace('"4"', '"0"'), None, "nothing gives max_velocity for a"),
+        (URDF.replace('"4"', '"0"'), None, "gives a a max_velocity of 0"),
         (URDF.replace('"4"', '"${speed}"'), None, "If it is xacro, expand it first"),
         (URDF, "a: 1", "not in MoveIt's form"),
         (URDF, MOVEIT.replace("1.0", "1,0"), "1,0"),
-        (URDF, MOVEIT.replace("1.0", ".nan"), r"a\.max_velocity"),
-        (URDF, MOVEIT.replace("1.0", "-1.0"), r"a\.max_velocity"),
-        (URDF, MOVEIT.replace("max_velocity: 1.0", "max_velocty: 1.0"), "no max_velocity"),
+        (URDF, MOVEIT.replace("1.0", ".nan"), r"(?s)for a .*max_velocity.*finite"),
+        (URDF, MOVEIT.replace("1.0", "-1.0"), "a max_velocity of -1"),
+        (
+            URDF,
+            MOVEIT.replace("max_velocity: 1.0", "max_velocty: 1.0"),
+            "Did you mean 'max_velocity'",
+        ),
         (URDF, "#" * 300_000, "larger than"),
     ],
     ids=range(11),

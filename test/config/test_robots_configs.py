@@ -7,7 +7,9 @@ import pytest
 import yaml
 
 from vla_ros.config import load_config
-from vla_ros.config.robot_files import moveit_limits, read_urdf, urdf_limits
+from vla_ros.config.moveit_limits import moveit_limits
+from vla_ros.config.robot_files import read_urdf
+from vla_ros.config.urdf import Urdf
 from vla_ros.errors import ConfigError
 from vla_ros.kinematics.chain import Chain
 from vla_ros.kinematics.workspace import Workspace
@@ -44,10 +46,8 @@ def test_neither_a_simulation_nor_a_replay_can_have_a_client_of_the_action(name,
 
 
 def test_the_ur5es_limits_are_a_quarter_of_the_makers(recordings):
-    makers, arm = (
-        moveit_limits(str(recordings / "robots/ur5e_joint_limits.yaml")),
-        load_config("ur5e").arm,
-    )
+    arm = load_config("ur5e").arm
+    makers = moveit_limits(str(recordings / "robots/ur5e_joint_limits.yaml"), arm.joints).limits
     for key, scale in {"min_position": 1, "max_position": 1, "max_velocity": 0.25}.items():
         expected = [scale * makers[joint][key] for joint in arm.joints]
         np.testing.assert_allclose(arm.limit(key), expected, atol=1e-4)
@@ -77,7 +77,10 @@ def test_the_so101s_urdf_agrees_with_the_makers(recordings):
     path = str(recordings / "robots/so101_new_calib.urdf")
     joints = ("shoulder_pan", "shoulder_lift", "elbow_flex", "wrist_flex", "wrist_roll")
     single = load_config("so101").arm.model_copy(update={"joints": joints})
-    makers, limits = Chain(read_urdf(path), single, joints), urdf_limits(path)
+    makers, limits = (
+        Chain(read_urdf(path), single, joints),
+        Urdf(read_urdf(path), path).joints.limits,
+    )
     for arm in load_config("so101_dual").arms:
         ours = Chain(read_urdf(arm.urdf), arm, arm.joints)
         assert (ours.low >= [limits[joint]["min_position"] for joint in joints]).all()

@@ -108,7 +108,11 @@ FAULTS = {
 def test_one_fault_gives_one_problem_with_a_cure(tmp_path, fault):
     topic, spoil, words = FAULTS[fault]
     topics = sound()
-    result = examine(tmp_path, topics | {topic: spoil(topics[topic])})
+    # The oracle's targets ignore the joints, so with those in degrees its first is far off too.
+    config = make_config()
+    arm = config.arm.model_copy(update={"max_first_step": (np.inf,)})
+    config = config.model_copy(update={"arm": arm})
+    result = examine(tmp_path, topics | {topic: spoil(topics[topic])}, config=config)
     assert words in only(result)
     assert all(finding.cure.endswith((".", "?")) for finding in result.findings)
 

@@ -132,7 +132,7 @@ def test_the_origins_along_a_path_are_pinocchios(kind, joints, base):
     for positions, origins in zip(path, chain.origins(path), strict=True):
         tool = chain.pose(positions).position_m
         forearm = [(chain._from_root * place).translation for place in chain._data.oMi]
-        expected = [*forearm[4 if base == "shoulder" else 3 :], tool]
+        expected = [*forearm[4 if base == "shoulder" else 3 : 7], tool]  # the 7th is a finger
         np.testing.assert_allclose(origins, expected, atol=1e-12)
 
 

@@ -170,7 +170,7 @@ def test_lock_step_leaves_the_planner_out(shipped_policy):
         ("speeds: {pace: {go: 1, slow: 0.5, stpo: 0}}", "Did you mean 'stop'"),
         ("speeds: {pace: {go: 1, slow: 0.5}}", "lacks stop"),
         ("speeds: {pase: {go: 1}}", "Did you mean 'pace'"),
-        ("speeds: {}", "no word of the planner's would change the motion"),
+        ("speeds: {}", "'planner.speeds' no value"),
         ("fallback_speed: 50", "less than or equal to 2"),
         ("fallback_speed: 0.001", "0, which holds the arm"),
         ("instruction: '{instruction} {pase}'", "Did you mean 'pace'"),
@@ -213,3 +213,9 @@ def test_run_outlives_its_planner_unless_that_had_a_bad_setting(capsys):
     assert "planner_node ended with status 1; the rest go on" in capsys.readouterr().err
     with pytest.raises(VlaRosError, match="planner_node ended with status 2"):
         _watch(nodes(2))
+
+
+def test_a_planner_whose_words_change_nothing_is_refused():
+    idle = {key: value for key, value in PLANNER.items() if "speeds" not in key}
+    with pytest.raises(ConfigError, match="no word of the planner's would change the motion"):
+        load_config(overrides={**idle, "planner.views": ["scene"]})

@@ -27,7 +27,7 @@ def make_config(**overrides):
         "arm.max_velocity": [1.0, 2.0],
         "arm.max_acceleration": [5.0, 12.0],
         "arm.max_jerk": [60.0, 400.0],
-        "arm.max_first_step": 1e308,
+        "arm.max_first_step": 3.0,
         "gripper": {"joint": "g", "command_topic": "/grip", "open": 0.08, "closed": 0.0},
         "instruction": "go",
         "dry_run": False,

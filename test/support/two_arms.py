@@ -22,8 +22,8 @@ CONFIG = make_config(**SECOND)
 LEFT, RIGHT = ([f"{side}_{n}" for n in range(6)] for side in ("left", "right"))
 ALOHA_CAMERAS = ("scene", "left_wrist", "right_wrist")
 ALOHA = {
-    "cameras": {name: {"topic": f"/{name}", "stale_s": 10.0} for name in ALOHA_CAMERAS},
-    "joint_states": {"both": {"topic": "/joints", "stale_s": 10.0}},
+    "cameras": {name: {"topic": f"/{name}", "stale_s": 5.0} for name in ALOHA_CAMERAS},
+    "joint_states": {"both": {"topic": "/joints", "stale_s": 2.0}},
     "arm": {"joints": LEFT, "command_topic": "/left", **LIMITS},
     "gripper": {"joint": "g", "command_topic": "/left_grip", "open": 0.058, "closed": 0.018},
     "second_arm": {"joints": RIGHT, "command_topic": "/right", **LIMITS},

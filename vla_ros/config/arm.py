@@ -1,11 +1,16 @@
 """The config's sections for an arm and its gripper, with the limits filled in from their files."""
 
-from math import isfinite
+from collections.abc import Sequence
+from math import inf, isfinite
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from vla_ros.config.robot_files import Limits, moveit_limits, urdf_limits
+from vla_ros.config.joint_limits import POSITIONS, RATES, check_within, complete_limits
+from vla_ros.config.moveit_limits import moveit_limits
+from vla_ros.config.reach import check_fence
+from vla_ros.config.robot_files import LimitsFile, read_urdf
+from vla_ros.config.urdf import Urdf
 from vla_ros.contract import Gripper as GripperRange
 from vla_ros.errors import ConfigError, suggest
 from vla_ros.schema import JointNames, Latency, Number, Positive, Schema, Topic
@@ -15,13 +20,12 @@ PerJoint = Annotated[tuple[Number, ...], _as_list]
 PositivePerJoint = Annotated[tuple[Positive, ...], _as_list]
 Point = tuple[Number, Number, Number]
 
-_POSITIONS = ("min_position", "max_position")
-_RATES = ("max_velocity", "max_acceleration", "max_jerk")
-# A limit may lie this far beyond the robot's files, in rad or rad/s, for having been rounded.
-_ROUNDING = 0.01
-# Where nothing gives an acceleration, top speed is reached in this time. Likewise, where nothing
-# gives a jerk, top acceleration.
-_RISE_S = {"max_acceleration": 0.25, "max_jerk": 0.08}
+# One degree, taken for a radian, is over the first. The second is half a turn.
+_MAX_TOLERANCE_RAD = {"max_tracking_error": 0.8, "max_first_step": 3.15}
+# A gripper may be told to go past its joint's limits, so that it squeezes, by this share of them.
+_GRIPPER_OVERTRAVEL = 0.1
+# More than the grippers of such arms give, in N or in a servo's own units.
+_MAX_UNCONFIRMED_EFFORT = 1000.0
 
 
 class Arm(Schema):
@@ -133,7 +137,7 @@ class Arm(Schema):
 
     @model_validator(mode="after")
     def _complete(self) -> "Arm":
-        for key in (*_POSITIONS, *_RATES, "max_tracking_error", "max_first_step", "home"):
+        for key in (*POSITIONS, *RATES, "max_tracking_error", "max_first_step", "home"):
             count = len(self.home if key == "home" else self.limit(key))
             if count not in (0, len(self.joints)):
                 choice = "" if key == "home" else ", or one for all"
@@ -142,70 +146,76 @@ class Arm(Schema):
                     f"give one for each joint{choice}"
                 )
         try:
-            arm = self.model_copy(update=self._missing_limits())
+            urdf = self._urdf()
+            arm = self.model_copy(update=self._all_limits(urdf))
+            arm._check_fence(urdf)
         except ConfigError as error:
             raise ValueError(str(error)) from error
         arm._check_ranges()
+        arm._check_tolerances()
         return arm
 
-    def _missing_limits(self) -> dict[str, tuple[float, ...]]:
-        """A limit in the config stands as it is. The files give the rest, and the tighter wins."""
-        limits = {key: self.limit(key) for key in (*_POSITIONS, *_RATES)}
-        files = self._files() if self.joint_limits or not all(limits.values()) else []
-        for file in files:
-            self._check_within(file)
-        previous_key = ""  # acceleration can be derived from velocity, and jerk from acceleration
-        for key in limits:
-            if not limits[key]:
-                limits[key] = tuple(
-                    self._from_files(key, joint, files, limits.get(previous_key), index)
-                    for index, joint in enumerate(self.joints)
+    def check_against(self, urdf: Urdf) -> None:
+        """Raise ConfigError where the limits or the fence go beyond the robot in this URDF."""
+        for index, joint in enumerate(self.joints):
+            if joint in urdf.joints.limits:
+                check_within(joint, self._limits_of(index), urdf.joints)
+        self._check_fence(urdf)
+
+    def files_with(self, gripper_joint: str) -> list[LimitsFile]:
+        """Return those of the robot's files that have the gripper's joint."""
+        files = [urdf.joints] if (urdf := self._urdf()) else []
+        if self.joint_limits:
+            files.append(moveit_limits(self.joint_limits, [gripper_joint]))
+        return [file for file in files if gripper_joint in file.limits]
+
+    def own_urdf(self) -> Urdf:
+        """Read `urdf`. Raises ConfigError if that fails, or if it lacks one of the joints."""
+        urdf = Urdf(read_urdf(self.urdf), self.urdf)
+        self._check_has_joints(urdf.joints)
+        return urdf
+
+    def _urdf(self) -> Urdf | None:
+        """A config that gives every limit opens without its URDF, as on a machine that trains.
+
+        motion_node does not start without it.
+        """
+        try:
+            return self.own_urdf() if self.urdf else None
+        except ConfigError:
+            if all(map(self.limit, (*POSITIONS, *RATES))):
+                return None
+            raise
+
+    def _limits_of(self, index: int) -> dict[str, float]:
+        return {key: self.limit(key)[index] for key in (*POSITIONS, *RATES) if self.limit(key)}
+
+    def _all_limits(self, urdf: Urdf | None) -> dict[str, tuple[float, ...]]:
+        files = [urdf.joints] if urdf else []
+        if self.joint_limits:
+            files.append(moveit_limits(self.joint_limits, self.joints))
+            self._check_has_joints(files[-1])
+        joints = [
+            complete_limits(joint, self._limits_of(index), files, self.limit_scale)
+            for index, joint in enumerate(self.joints)
+        ]
+        return {key: tuple(joint[key] for joint in joints) for key in (*POSITIONS, *RATES)}
+
+    def _check_has_joints(self, file: LimitsFile) -> None:
+        for joint in (joint for joint in self.joints if joint not in file.limits):
+            raise ConfigError(f"{file.name} has no joint '{joint}'. {suggest(joint, file.limits)}")
+
+    def _check_fence(self, urdf: Urdf | None) -> None:
+        reach_m = urdf.reach_m(self.base_link, self.tool_link) if urdf else None
+        check_fence(self.workspace_min_m, self.workspace_max_m, self.floor_m, reach_m)
+
+    def _check_tolerances(self) -> None:
+        for key, most in _MAX_TOLERANCE_RAD.items():
+            if (value := max(self.limit(key))) > most:
+                raise ValueError(
+                    f"{key} is {value:g}, and over {most:.3g} it would stop nothing. Angles are "
+                    "in radians, and lengths in metres"
                 )
-            previous_key = key
-        return limits
-
-    def _files(self) -> list[Limits]:
-        files = []
-        for location, read in (self.urdf, urdf_limits), (self.joint_limits, moveit_limits):
-            if location:
-                files.append(limits := read(location))
-                for joint in (joint for joint in self.joints if joint not in limits):
-                    raise ValueError(f"{location} has no joint '{joint}'. {suggest(joint, limits)}")
-        return files
-
-    def _check_within(self, file: Limits) -> None:
-        """Refuse a position or velocity limit in the config that is wider than a file's."""
-        for key, sign in (("min_position", -1), ("max_position", 1), ("max_velocity", 1)):
-            for joint, ours in zip(self.joints, self.limit(key), strict=False):
-                theirs = file[joint].get(key)
-                if theirs and sign * (ours - theirs) > _ROUNDING:
-                    raise ValueError(
-                        f"{key} is {ours:g} for {joint}, beyond the {theirs:g} in the robot's "
-                        "files. Angles are in radians"
-                    )
-
-    def _from_files(
-        self,
-        key: str,
-        joint: str,
-        files: list[Limits],
-        previous_limit: tuple[float, ...] | None,
-        index: int,
-    ) -> float:
-        """Return one joint's limit: the files' tightest, or one derived from `previous_limit`."""
-        values = [limits[joint][key] for limits in files if key in limits[joint]]
-        # Exporters write 0 for a rate that they do not know.
-        values = [value for value in values if isfinite(value) and (key in _POSITIONS or value > 0)]
-        if values and key in _POSITIONS:
-            return max(values) if key == "min_position" else min(values)
-        if values:
-            return self.limit_scale * min(values)
-        if previous_limit and key in _RISE_S:
-            return previous_limit[index] / _RISE_S[key]
-        raise ValueError(
-            f"nothing gives {key} for {joint}. Set it, or name a file that has it in urdf or "
-            "joint_limits"
-        )
 
     def _check_ranges(self) -> None:
         ranges = zip(self.limit("min_position"), self.limit("max_position"), strict=True)
@@ -257,3 +267,33 @@ class Gripper(GripperRange):
         if (self.command_topic is None) == (self.action is None):
             raise ValueError("give either command_topic or action, and not both")
         return self
+
+    def check_against(self, files: Sequence[LimitsFile]) -> None:
+        """Raise ConfigError where an end or the effort is beyond these files, which have `joint`.
+
+        A URDF's effort is the joint's torque, and not what a goal asks for, so it is not read.
+        """
+        for file in files:
+            limits = file.limits[self.joint]
+            low, high = limits.get("min_position", -inf), limits.get("max_position", inf)
+            slack = _GRIPPER_OVERTRAVEL * (high - low) if isfinite(high - low) else 0.0
+            for key, value in (("open", self.open), ("closed", self.closed)):
+                if not low - slack <= value <= high + slack:
+                    raise ConfigError(
+                        f"{key} is {value:g}, but {file.name} limits {self.joint} to between "
+                        f"{low:g} and {high:g}. Give the joint's position, in radians or metres"
+                    )
+            if self.max_effort > (most := limits.get("max_effort", inf)):
+                raise ConfigError(
+                    f"max_effort is {self.max_effort:g}, beyond the {most:g} in {file.name}"
+                )
+
+    def check_effort_is_plausible(self, files: Sequence[LimitsFile]) -> None:
+        """Raise ConfigError for a very large effort, unless one of the files allows it."""
+        confirmed = any("max_effort" in file.limits[self.joint] for file in files)
+        if self.max_effort > _MAX_UNCONFIRMED_EFFORT and not confirmed:
+            raise ConfigError(
+                f"max_effort is {self.max_effort:g}, and no more than {_MAX_UNCONFIRMED_EFFORT:g} "
+                f"is believed. If the gripper really allows it, give {self.joint} that max_effort "
+                "in the arm's joint_limits file"
+            )

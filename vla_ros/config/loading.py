@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
+from vla_ros.config.empty_keys import refuse_empty_guards
 from vla_ros.config.robot import Config, Placement, Platform
 from vla_ros.errors import ConfigError
 from vla_ros.names import absolute
@@ -26,8 +27,6 @@ _FILE_KEYS = (
     "second_arm.joint_limits",
     "motion.fault_dir",
 )
-# Elsewhere a key left empty counts as not given. Here that would switch off a guard.
-_GUARDS = ("dry_run", "arm", "second_arm", "force", "second_force", "planner")
 
 S = TypeVar("S", bound=Schema)
 P = TypeVar("P", bound=Platform)
@@ -97,9 +96,8 @@ def file_parameters(
     """Return the parameters, and what to call them in errors."""
     path = find_config(name_or_path)
     parameters = read_parameters(path)
-    for key, value in parameters.items():
-        if value is None and key.partition(".")[0] in _GUARDS:
-            raise ConfigError(f"{path} gives '{key}' no value. Give it one, or remove the line.")
+    refuse_empty_guards(parameters, path)
+    refuse_empty_guards(overrides or {}, "An override")
     for key in _FILE_KEYS:
         location = parameters.get(key)
         if location and isinstance(location, str) and "://" not in location and location[0] != "~":

@@ -9,6 +9,7 @@ from pydantic import Field, PrivateAttr, model_validator
 from vla_ros.config.arm import Arm, Gripper
 from vla_ros.config.arm_setup import ArmSetup
 from vla_ros.config.contradictions import of_arms, of_cameras, of_motion, of_sampling, of_sensors
+from vla_ros.config.guards import check_guards
 from vla_ros.config.permission import Permission
 from vla_ros.config.planner import SENNA_VIEWS, PlannerSettings
 from vla_ros.config.sections import Motion, Sampling, Simulation
@@ -282,6 +283,19 @@ class Config(Platform):
                 "no word of the planner's would change the motion. Give planner.speeds, or "
                 "planner.instruction"
             )
+        return self
+
+    @model_validator(mode="after")
+    def _within_the_robot(self) -> "Config":
+        check_guards(self)
+        for setup in self.robot:
+            if gripper := setup.gripper:
+                try:
+                    files = setup.arm.files_with(gripper.joint)
+                    gripper.check_against(files)
+                    gripper.check_effort_is_plausible(files)
+                except ConfigError as error:
+                    raise ValueError(f"{setup.key_prefix}gripper: {error}") from error
         return self
 
     def bind(self, contract: Contract) -> Contract:

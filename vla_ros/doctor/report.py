@@ -86,6 +86,7 @@ def diagnose(exam: Examination, policy: Policy | Finding, environment: Environme
     if all(finding.note for finding in found):
         found += streams.synchronisation(exam)
     found += values.arms(exam, urdfs, live)
+    found += values.limits_against_urdfs(exam, urdfs)
     if environment.graph is not None:
         found += connections(exam.config, environment.graph)
     if live and not environment.offered:

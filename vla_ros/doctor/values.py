@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from vla_ros.actions.arm_space import convert
 from vla_ros.config.arm import Arm, Gripper
+from vla_ros.config.published_urdfs import PublishedUrdfs
 from vla_ros.diagnostics.findings import Finding, sentence
 from vla_ros.doctor.examination import Examination, ForceCheck
 from vla_ros.errors import ConfigError, suggest
@@ -67,6 +68,17 @@ def arms(exam: Examination, urdfs: Sequence[str], live: bool) -> Iterator[Findin
         yield from filter(None, found)
     if sound:
         yield from _unlike_training(exam)
+
+
+def limits_against_urdfs(exam: Examination, urdfs: Sequence[str]) -> Iterator[Finding]:
+    """Yield where the config allows more than the robot that its drivers describe."""
+    for setup in exam.config.robot:
+        published = PublishedUrdfs(setup)
+        for text in urdfs:
+            published.add(text)
+        if published.contradiction:
+            text = "The config goes beyond the robot's own description."
+            yield Finding("units", text, sentence(published.contradiction))
 
 
 def forces(exam: Examination) -> Iterator[Finding]:

@@ -4,6 +4,7 @@ import numpy as np
 
 from vla_ros.arrays import Array
 from vla_ros.config import ArmSetup, Config, to_ns
+from vla_ros.config.published_urdfs import PublishedUrdfs
 from vla_ros.motion.controller.confirmed import ConfirmedOutput
 from vla_ros.motion.controller.forward import ForwardOutput
 from vla_ros.motion.controller.output import ControllerReport, Deliver, Output
@@ -44,6 +45,7 @@ class ArmCommander:
         self._time = TrajectoryTime(None if config.dry_run else arm.speed_scaling_topic)
         self._glitches = GlitchWatch(arm.joints)
 
+        self.published_urdfs = PublishedUrdfs(setup)
         self.sensors = ArmSensors(config, setup)
         self._frozen = FrozenSensors(config, setup, self.sensors)
         self.fence = Fence(arm, self._horizon_ns)
@@ -79,6 +81,8 @@ class ArmCommander:
 
     def problem(self) -> Problem | None:
         """Say why the arm cannot be moved now, if it cannot."""
+        if contradiction := self.published_urdfs.contradiction:
+            return Problem(Kind.JOINT_LIMIT, contradiction)
         return (
             self.sensors.problem(self._now_ns)
             or self._glitches.problem

@@ -57,3 +57,10 @@ joint_limits:
     max_velocity: 5.26
     has_acceleration_limits: true
     max_acceleration: 10.0
+  # The Franka Hand: one finger's travel in metres, and the greatest grasping force in N.
+  fr3_finger_joint1:
+    has_position_limits: true
+    min_position: 0.0
+    max_position: 0.04
+    has_effort_limits: true
+    max_effort: 140.0

@@ -14,6 +14,7 @@
   <link name="left/wrist_link"/>
   <link name="left/gripper_link"/>
   <link name="left/gripper_frame_link"/>
+  <link name="left/moving_jaw_link"/>
   <joint name="left/mount" type="fixed">
     <parent link="world"/>
     <child link="left/base_link"/>
@@ -53,6 +54,13 @@
     <axis xyz="0 0 1"/>
     <limit lower="-2.3" upper="2.3" effort="10" velocity="3.68"/>
   </joint>
+  <joint name="left/gripper_joint" type="revolute">
+    <parent link="left/gripper_link"/>
+    <child link="left/moving_jaw_link"/>
+    <origin xyz="0.0202 0.0188 -0.0234" rpy="1.5708 0 0"/>
+    <axis xyz="0 0 1"/>
+    <limit lower="-0.1745" upper="1.7453" effort="10" velocity="3.68"/>
+  </joint>
   <joint name="left/gripper_frame_joint" type="fixed">
     <parent link="left/gripper_link"/>
     <child link="left/gripper_frame_link"/>
@@ -66,6 +74,7 @@
   <link name="right/wrist_link"/>
   <link name="right/gripper_link"/>
   <link name="right/gripper_frame_link"/>
+  <link name="right/moving_jaw_link"/>
   <joint name="right/mount" type="fixed">
     <parent link="world"/>
     <child link="right/base_link"/>
@@ -104,6 +113,13 @@
     <origin xyz="0 -0.0611 0.0181" rpy="1.5708 0 3.14159"/>
     <axis xyz="0 0 1"/>
     <limit lower="-2.3" upper="2.3" effort="10" velocity="3.68"/>
+  </joint>
+  <joint name="right/gripper_joint" type="revolute">
+    <parent link="right/gripper_link"/>
+    <child link="right/moving_jaw_link"/>
+    <origin xyz="0.0202 0.0188 -0.0234" rpy="1.5708 0 0"/>
+    <axis xyz="0 0 1"/>
+    <limit lower="-0.1745" upper="1.7453" effort="10" velocity="3.68"/>
   </joint>
   <joint name="right/gripper_frame_joint" type="fixed">
     <parent link="right/gripper_link"/>

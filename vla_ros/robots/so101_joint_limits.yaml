@@ -31,3 +31,8 @@ joint_limits:
     max_position: 2.3
     has_velocity_limits: true
     max_velocity: 3.68
+  # As in the maker's so101_new_calib.urdf.
+  gripper_joint:
+    has_position_limits: true
+    min_position: -0.1745
+    max_position: 1.7453

@@ -36,3 +36,10 @@ joint_limits:
     max_position: 6.2831
     has_velocity_limits: true
     max_velocity: 3.1415
+  # The Robotiq 2F-85: its range in robotiq_description, and its greatest grip force in N.
+  robotiq_85_left_knuckle_joint:
+    has_position_limits: true
+    min_position: 0.0
+    max_position: 0.8
+    has_effort_limits: true
+    max_effort: 235.0

@@ -12,6 +12,7 @@
   <link name="wrist_2"/>
   <link name="tool0"/>
   <link name="tcp"/>
+  <link name="finger"/>
 
   <joint name="shoulder_pan_joint" type="revolute">
     <parent link="base_link"/>
@@ -65,5 +66,13 @@
     <parent link="tool0"/>
     <child link="tcp"/>
     <origin xyz="0 0 0.14" rpy="0 0 0"/>
+  </joint>
+
+  <joint name="finger_joint" type="prismatic">
+    <parent link="tcp"/>
+    <child link="finger"/>
+    <origin xyz="0 0.0475 -0.023" rpy="0 0 0"/>
+    <axis xyz="0 -1 0"/>
+    <limit lower="0" upper="0.0425" effort="50" velocity="1"/>
   </joint>
 </robot>

@@ -12,7 +12,7 @@ from rclpy.signals import SignalHandlerOptions
 from vla_ros.config.keys import keys_of
 from vla_ros.errors import ConfigError
 from vla_ros.launching.node_process import NodeProcess
-from vla_ros.nodes.common.parameters import read_config, read_platform
+from vla_ros.nodes.common.parameters import check_parameter_files, read_config, read_platform
 from vla_ros.parameter_file import find_config, shipped_configs
 
 from support.kept import FIRST, KEPT
@@ -91,7 +91,8 @@ def test_a_whole_number_serves_for_a_float_and_one_number_for_all_joints(started
     [
         ("motion.max_hold:=1", "Did you mean 'max_hold_s'"),
         ("motion.max_hold:=null", "Did you mean 'max_hold_s'"),
-        ("dry_run:=null", "dry_run: Input should be a valid boolean"),
+        ("dry_run:=null", "'dry_run' no value"),
+        ("arm.floor_m:=null", "'arm.floor_m' no value"),
     ],
 )
 def test_a_wrong_parameter_is_refused(started, word, message):
@@ -173,3 +174,26 @@ def test_a_simulations_dump_does_not_let_a_real_arm_move(started, tmp_path):
     node = started()
     assert not read_config(node).dry_run
     assert read_config(started(*dumped(node, tmp_path / "dump.yaml", sim=False))).dry_run
+
+
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        ("second_force: {}", "'second_force' no value"),
+        ("dry_run: true\n    dry_run: false", "'dry_run' is given twice"),
+    ],
+)
+def test_a_params_file_is_checked_before_ros_reads_it(tmp_path, lines, message):
+    file = tmp_path / "robot.yaml"
+    text = f"{find_config('ur5e_sim').read_text()}    {lines}\n"
+    file.write_text(text.replace("/**:", "/left/motion_node:"))
+    check_parameter_files("policy_node", ["--ros-args", "--params-file", str(file)])
+    with pytest.raises(ConfigError, match=message):
+        check_parameter_files("motion_node", ["--ros-args", "--params-file", str(file)])
+
+
+def test_a_null_in_a_params_file_does_not_remove_the_floor(started, tmp_path):
+    text = find_config("ur5e_sim").read_text().replace("floor_m: 0.0", "floor_m: null")
+    (file := tmp_path / "robot.yaml").write_text(text)
+    with pytest.raises(ConfigError, match=r"'arm\.floor_m' no value"):
+        read_config(started("--params-file", file))

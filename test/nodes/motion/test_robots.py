@@ -125,7 +125,7 @@ def lab_with(name, path, fault_dir):
     streams = [f"joint_states.{key}" for key in config.joint_states] + ["force"] * bool(
         config.force
     )
-    patience = {f"{stream}.stale_s": 10.0 for stream in streams}
+    patience = {f"{stream}.stale_s": 2.0 for stream in streams}
     patience |= {"motion.heartbeat_timeout_s": 5.0, "motion.max_hold_s": 60.0}
     settings = {"config": str(path), "motion.fault_dir": str(fault_dir), **patience}
     command = node_command(sys.executable, "motion_node", [], settings)

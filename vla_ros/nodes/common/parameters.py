@@ -4,9 +4,11 @@ Each key of the config is then declared as a ROS parameter, with what the schema
 """
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
+from pathlib import Path
 from typing import Any, TypeVar
 
 from rcl_interfaces.msg import (
@@ -19,10 +21,11 @@ from rclpy.node import Node
 from rclpy.parameter import Parameter
 
 from vla_ros.config import Config, Platform, file_parameters, parse_config, parse_platform
+from vla_ros.config.empty_keys import refuse_empty_guards
 from vla_ros.config.keys import Key, keys_of, may_be_unset
 from vla_ros.errors import ConfigError, VlaRosError
 from vla_ros.launching.isolation import on_loopback
-from vla_ros.parameter_file import DEFAULT_CONFIG, has_section, is_true
+from vla_ros.parameter_file import DEFAULT_CONFIG, has_section, is_true, parameters_for_node
 
 Setters = Mapping[str, Callable[[str], None]]
 """For each text parameter that may change, what applies it or raises VlaRosError."""
@@ -32,6 +35,8 @@ _SIM_TIME = "use_sim_time"
 _ROS_OWN = (_SIM_TIME, "start_type_description_service", "qos_overrides.")
 # `ros2 param dump` writes this for a parameter with no value, and ROS reads it back as text.
 _DUMPED_UNSET = "null"
+# A file has no `config`, and a command line no `version`.
+_IN_EVERY_DUMP = {"config", "version", "sim"}
 # A range in a descriptor needs both ends, so an open one ends where the type does.
 _MAX_FLOAT = sys.float_info.max
 _MAX_INTEGER = 2**63 - 1
@@ -106,12 +111,26 @@ def _take_overrides(node: Node) -> dict[str, Any]:
         node.undeclare_parameter(name)
         value = list(parameter.value) if hasattr(parameter.value, "tolist") else parameter.value
         overrides[name] = value
-    unset = {"config", "dry_run"} if "sim" in overrides else {"config"}
-    return {
-        name: value
+    unset = [
+        name
         for name, value in overrides.items()
-        if value != _DUMPED_UNSET or not (name in unset or may_be_unset(Config, name))
-    }
+        if value == _DUMPED_UNSET and (name in ("config", "dry_run") or may_be_unset(Config, name))
+    ]
+    if not overrides.keys() >= _IN_EVERY_DUMP:
+        refuse_empty_guards(overrides | dict.fromkeys(unset), "A parameter")
+    return {name: value for name, value in overrides.items() if name not in unset}
+
+
+def check_parameter_files(node_name: str, arguments: Sequence[str]) -> None:
+    """Refuse a bad --params-file among a node's `arguments`, before ROS reads it.
+
+    ROS would drop the first of two equal keys, and fail on `force: {}` without naming it.
+    """
+    for flag, word in pairwise(arguments):
+        if flag == "--params-file" and Path(word).is_file():
+            given = parameters_for_node(Path(word), node_name)
+            # A null reaches the node, which can tell a dump's from one that was typed.
+            refuse_empty_guards({k: v for k, v in given.items() if v is not None}, word)
 
 
 def _choose_clock(node: Node, parameters: dict[str, Any]) -> None:

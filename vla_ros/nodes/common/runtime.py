@@ -17,6 +17,7 @@ from rclpy.timer import Timer
 
 from vla_ros.errors import VlaRosError, naming_missing_extras
 from vla_ros.launching.description import EXPLAINED_STATUS
+from vla_ros.nodes.common.parameters import check_parameter_files
 
 # How long a spin may wait before it looks for a signal.
 _TIMEOUT_S = 0.1
@@ -159,6 +160,7 @@ def run_node(name: str, body: Callable[[Stopped], None]) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda received, _: signals.append(received))
     try:
+        check_parameter_files(name, sys.argv)
         with ros_context(), naming_missing_extras():
             body(lambda: bool(signals))
     except VlaRosError as error:

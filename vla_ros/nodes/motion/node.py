@@ -111,6 +111,8 @@ class MotionNode(PollingNode):
     def _connect(self) -> None:
         managers = ControllerManagers(self)
         for index, setup in enumerate(self.config.robot):
+            if setup.arm.urdf:
+                setup.arm.own_urdf()  # a config opens without this file, but no arm moves without
             output = self._supervisor.arms[index].output
             on_other = partial(self._on_other_command, index)
             self._controllers.append(Controllers(self, setup, output, self._faults.keep, on_other))
@@ -136,7 +138,7 @@ class MotionNode(PollingNode):
                 on_scaling = partial(self._on_speed_scaling, index)
                 qos = QoSProfile(depth=_SCALING_DEPTH, reliability=ReliabilityPolicy.BEST_EFFORT)
                 self.polled += (self._subscribe(Float64, topic, on_scaling, qos),)
-        if any(arm.needs_urdf for arm in supervisor.arms):
+        if not all(arm.urdf for arm in config.arms):
             self.create_subscription(String, names.ROBOT_DESCRIPTION, self._on_urdf, latched(10))
 
     def _subscribe(
@@ -213,6 +215,7 @@ class MotionNode(PollingNode):
 
     def _on_urdf(self, message: String) -> None:
         for arm in self._supervisor.arms:
+            arm.published_urdfs.add(message.data)
             if arm.needs_urdf:
                 try:
                     arm.fence.load_urdf(message.data)
@@ -232,10 +235,10 @@ class MotionNode(PollingNode):
             self._remember_zeros()
         except RefusedError as error:
             response.message = str(error)
-            return response
-        self._update()
-        response.success, response.message = True, str(self._status)
-        if self.config.dry_run:
+        else:
+            self._update()
+            response.success, response.message = True, str(self._status)
+        if self.config.what_to_add or (self.config.dry_run and response.success):
             response.message += f" ({self.config.dry_run_notice})"
         return response
 

@@ -8,6 +8,8 @@ from typing import Any
 import yaml
 
 from vla_ros.config import CameraStream, Stream
+from vla_ros.config.guards import MAX_FORCE_N, MAX_TORQUE_NM
+from vla_ros.config.joint_limits import MAX_ANGLE_RAD, MAX_UNCONFIRMED
 from vla_ros.diagnostics.topic_statistics import Timing, TopicStatistics
 from vla_ros.messages.inputs import COMPRESSED_IMAGE, IMAGE, JOINT_STATE, WRENCH
 from vla_ros.recordings.bags import Bag
@@ -28,6 +30,10 @@ _INTRODUCTION = """\
 # Check every one against the robot before you set dry_run to false.
 /**:
   ros__parameters:"""
+_FENCE = """\
+      # A real arm stays in a dry run until it has a fence: tool_link, with workspace_min_m and
+      # workspace_max_m or with floor_m. To move it without one, say so:
+      # workspace: none"""
 
 
 class Draft:
@@ -97,12 +103,12 @@ class Draft:
     def _force(self, wrench: TopicStatistics, movement: Movement) -> None:
         self._section("force")
         self._stream("force", wrench.topic, wrench.timing, Stream)
-        for key, peak, least in (
-            ("max_force_n", movement.peak_force_n, 10.0),
-            ("max_torque_nm", movement.peak_torque_nm, 1.0),
+        for key, peak, least, most in (
+            ("max_force_n", movement.peak_force_n, 10.0, MAX_FORCE_N),
+            ("max_torque_nm", movement.peak_torque_nm, 1.0, MAX_TORQUE_NM),
         ):
             why = f"GUESS: the recording's peak was {peak:.3g}"
-            self._set(f"force.{key}", round(max(1.5 * peak, least), 1), why)
+            self._set(f"force.{key}", round(min(max(1.5 * peak, least), most), 1), why)
 
     def _arm(self, joints: list[str], command_topic: str, movement: Movement) -> None:
         self._section("arm")
@@ -121,7 +127,14 @@ class Draft:
         else:
             self._set("arm.joints", joints, "GUESS: they must be the controller's, in its order")
         travels = [movement.joints.get(name, _UNSEEN) for name in joints]
+        if any(max(-travel.low, travel.high) + 0.11 > MAX_ANGLE_RAD for travel in travels):
+            travels = [_UNSEEN] * len(joints)
+            self.missing.append(
+                "The bag's joints go beyond two turns, so they may not be in radians. The arm's "
+                "limits are placeholders."
+            )
         speed = round(max(0.1, *(1.5 * travel.peak_speed for travel in travels)), 2)
+        speed = min(speed, MAX_UNCONFIRMED["max_velocity"])
         seen = _UNSEEN not in travels
         for key, value, why in (
             ("min_position", [round(t.low - 0.1, 2) for t in travels], "the lowest seen, less 0.1"),
@@ -131,6 +144,7 @@ class Draft:
             ("max_jerk", round(60 * speed, 2), "full acceleration in 0.08 s"),
         ):
             self._set(f"arm.{key}", value, f"GUESS: {why}" if seen else "PLACEHOLDER")
+        self._lines.append(_FENCE)
 
     def _gripper(self, gripper: choices.GripperChoice) -> None:
         self._section("gripper")
