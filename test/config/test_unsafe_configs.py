@@ -204,6 +204,7 @@ def test_a_time_that_switches_a_guard_off_is_refused_where_the_arm_would_move(ke
     "key",
     [
         "dry_run",
+        "sim",
         "force",
         "force.stale_s",
         "gripper",

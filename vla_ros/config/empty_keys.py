@@ -9,7 +9,7 @@ from vla_ros.errors import ConfigError
 _DEVICES = r"(second_)?(arm|force|gripper)|planner"
 # Null and {} would read as absent.
 _NEEDS_VALUE = re.compile(
-    rf"dry_run|{_DEVICES}|((second_)?(arm|force)|planner)\..+"
+    rf"dry_run|sim|{_DEVICES}|((second_)?(arm|force)|planner)\..+"
     r"|(second_)?gripper\.(max_effort|binary)"
     r"|(cameras|joint_states|sensors)\.[^.]+(\.stale_s)?"
     r"|motion\.\w+_s"
