@@ -132,6 +132,19 @@ def test_a_checkpoint_with_sensors_gives_the_same_actions():
     assert_sensed_actions(policy.predict(sensed_observation()))
 
 
+def test_a_contract_of_version_3_keeps_its_flips_origin_and_clip():
+    path = SECOND.with_name("version_3") / "contract.json"
+    contract = Contract.load(path)
+    assert [camera.flip for camera in contract.cameras] == ["left_right"] * 2
+    assert (contract.base_position_m, contract.action.clip) == ((-0.66, 0, 0.912), 1)
+    assert contract.model_dump(mode="json") == json.loads(path.read_text())
+
+
+def test_a_contract_without_the_fields_of_version_3_is_written_as_it_was():
+    path = SECOND / "checkpoint/contract.json"
+    assert Contract.load(path).model_dump(mode="json") == json.loads(path.read_text())
+
+
 def test_our_server_answers_a_kept_request():
     policy = load_policy("compact", SECOND / "checkpoint", device="cpu")
     with served(policy) as server, greeted(server) as connection:

@@ -29,13 +29,26 @@ ChunkLength = Annotated[int, Field(ge=1, le=MAX_CHUNK_LENGTH)]
 Ensemble = Annotated[Number, Field(ge=-10, le=10)]
 
 
+def _without_unset(fields: dict[str, Any], *names: str) -> dict[str, Any]:
+    """Leave out a later version's fields where they are unused, so that older releases read on."""
+    return {key: value for key, value in fields.items() if key not in names or value}
+
+
 class Camera(Schema):
-    """One view. Frames reach the policy as RGB, stretched to this size if one is given."""
+    """One view. Frames reach the policy as RGB, stretched to this size if one is given.
+
+    `flip` is how the training images differed from a real camera's. A robot's are flipped likewise.
+    """
 
     name: str
     width: int | None = Field(default=None, ge=1, le=MAX_IMAGE_SIDE)
     height: int | None = Field(default=None, ge=1, le=MAX_IMAGE_SIDE)
     resize: Literal["area", "bicubic"] = "area"
+    flip: Literal["left_right", "top_bottom"] | None = None
+
+    @model_serializer(mode="wrap")
+    def _in_oldest_version(self, serialise: SerializerFunctionWrapHandler) -> Any:
+        return _without_unset(serialise(self), "flip")
 
 
 class Force(Schema):
@@ -123,11 +136,16 @@ class Action(Schema):
     units: Literal["si"] = "si"
     scale: float = Field(default=1.0, gt=0)
     rotation_scale: float = Field(default=1.0, gt=0)
+    clip: float | None = Field(default=None, gt=0)
     joints: JointNames = ()
     gripper: Gripper | None = None
     second_arm: SecondArm | None = None
     binary_gripper: bool = False
     chunk_length: ChunkLength
+
+    @model_serializer(mode="wrap")
+    def _in_oldest_version(self, serialise: SerializerFunctionWrapHandler) -> Any:
+        return _without_unset(serialise(self), "clip")
 
     @model_validator(mode="after")
     def _arms_apart(self) -> "Action":
@@ -195,15 +213,19 @@ class Contract(Schema):
     position on that scale, and not in the driver's units. With `temporal_ensemble`, each target is
     the mean of the chunks that cover its time, the i-th oldest weighted by exp(-coefficient * i).
 
-    `force` is the first arm's force sensor, and `sensors` are all other windowed streams. A
-    contract is of version 2 if it has `sensors`, and else of version 1.
+    `force` is the first arm's force sensor, and `sensors` are all other windowed streams.
+    `base_position_m` is where the arm's base stood in the frame of a `tool_pose` state.
+
+    A contract has the oldest version that can hold it: 2 with `sensors`, and 3 with
+    `base_position_m`, a camera's `flip` or `action.clip`.
     """
 
-    version: Literal[1, 2] = 1
+    version: Literal[1, 2, 3] = 1
     cameras: tuple[Camera, ...] = Field(max_length=32)
     state_joints: JointNames = ()
     state: Literal["joints", "tool_pose"] = "joints"
     state_gripper: Gripper | None = None
+    base_position_m: tuple[Number, Number, Number] | None = None
     frame_period_ns: int = Field(ge=1_000_000, le=10_000_000_000)
     history: History = 1
     history_skip: Skip = 1
@@ -218,21 +240,22 @@ class Contract(Schema):
     statistics: dict[str, Statistics] = Field(default_factory=dict)
     encoders: dict[str, Encoder] = Field(default_factory=dict)
 
-    @model_validator(mode="before")
-    @classmethod
-    def _version_follows_sensors(cls, data: Any) -> Any:
-        if isinstance(data, dict) and data.get("version", 1) in (1, 2):
-            return {**data, "version": 2 if data.get("sensors") else 1}
-        return data
+    @model_validator(mode="after")
+    def _version_follows_fields(self) -> "Contract":
+        self.__dict__["version"] = self._oldest_version()  # the model is frozen
+        return self
 
     @model_serializer(mode="wrap")
     def _in_oldest_version(self, serialise: SerializerFunctionWrapHandler) -> Any:
         fields = serialise(self)
         if "version" in fields:  # `model_copy` runs no validator
-            fields["version"] = 2 if self.sensors else 1
-        if not self.sensors:
-            fields.pop("sensors", None)
-        return fields
+            fields["version"] = self._oldest_version()
+        return _without_unset(fields, "sensors", "base_position_m")
+
+    def _oldest_version(self) -> int:
+        if self.base_position_m or self.action.clip or any(each.flip for each in self.cameras):
+            return 3
+        return 2 if self.sensors else 1
 
     @model_validator(mode="after")
     def _consistent(self) -> "Contract":
@@ -248,6 +271,8 @@ class Contract(Schema):
             )
         if self.state_gripper and self.state != "joints":
             raise ValueError(f"state_gripper is for a state of joints, but it is {self.state}")
+        if self.base_position_m and (self.state != "tool_pose" or len(self.action.arms) > 1):
+            raise ValueError("base_position_m is for the tool_pose of a single arm")
         moved = [name for arm in self.action.arms for name in arm.joints]
         unread = [name for name in moved if name not in self.state_joints]
         if self.action.space not in ("joint_absolute", "undeclared") and unread:

@@ -27,6 +27,8 @@ class Reacher(Policy):
     """Asks for a step of `forward` along x, and keeps the state that it was shown."""
 
     contract = PRESETS["libero"].contract
+    unclipped = contract.action.model_copy(update={"scale": 0.05, "clip": None})
+    contract = contract.model_copy(update={"action": unclipped, "base_position_m": None})
     forward = 0.0
 
     def predict(self, observation):

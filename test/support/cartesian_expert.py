@@ -20,7 +20,9 @@ from vla_ros.timeline import Observation
 
 Style = Literal["bridge", "libero"]
 
-_MAX_SHIFT_M = 0.03
+# How far an action of 1, the largest, moves the tool in robosuite's recordings.
+_LIBERO_STEP_M, _LIBERO_STEP_RAD = 0.012, 0.12
+_MAX_SHIFT_M = {"bridge": 0.03, "libero": _LIBERO_STEP_M}
 _TURN_RAD_S = 0.4
 _LEAN_RAD_PER_M = 1.0
 _DOWN = np.array([0.0, 1, 0, 0])  # MuJoCo's quaternions are w, x, y, z
@@ -72,7 +74,8 @@ class CartesianExpert(Policy):
         self._scratch.qpos[:6] = command.arm
         mujoco.mj_kinematics(self._cell.model, self._scratch)
         wanted_m = self._scratch.site("tcp").xpos
-        shift_m = np.clip(wanted_m - self._position_m, -_MAX_SHIFT_M, _MAX_SHIFT_M)
+        most_m = _MAX_SHIFT_M[self._style]
+        shift_m = np.clip(wanted_m - self._position_m, -most_m, most_m)
         self._position_m = self._position_m + shift_m
 
         x, y, _ = _LEAN_RAD_PER_M * (self._cell.blocks_m[0] - self._position_m)
@@ -83,7 +86,7 @@ class CartesianExpert(Policy):
 
         is_open = float(command.finger_m == 0)
         if self._style == "libero":
-            return [*shift_m / 0.05, *turn / 0.5, is_open]
+            return [*shift_m / _LIBERO_STEP_M, *turn / _LIBERO_STEP_RAD, is_open]
         return [*shift_m, *_roll_pitch_yaw(_between(before, self._quaternion)), is_open]
 
     def _measured(self) -> tuple[Vector, Vector]:

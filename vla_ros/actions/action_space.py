@@ -12,12 +12,15 @@ from vla_ros.config import ArmSetup, Config
 from vla_ros.contract import Contract
 from vla_ros.errors import CheckpointError, ConfigError, UnreachableError
 from vla_ros.messages.trajectory import Trajectory
+from vla_ros.step_sizes import check_step_sizes
 from vla_ros.timeline import Observation
 
-__all__ = ["ActionSpace", "needs_urdf"]
+__all__ = ["ActionSpace", "needs_urdf", "with_flips"]
 
 # Beyond any real action, and small enough that nothing computed from it overflows.
 _MAX_VALUE = 1e12
+# Of (slots, height, width, 3).
+_FLIP_AXES = {"top_bottom": 1, "left_right": 2}
 
 
 class ActionSpace:
@@ -32,6 +35,9 @@ class ActionSpace:
         """`urdf` is the text of the robot's description, for an arm whose config names no file."""
         self._contract, self._action = contract, contract.action
         self._grippers = [each for each in config.grippers if each.joint in contract.state_joints]
+        if learned := contract.statistics.get("action"):
+            mean, deviation = np.array(learned.mean), np.array(learned.scale)
+            check_step_sizes(contract, mean - deviation, mean + deviation)
         self._arms: list[ArmSpace] = []
         for action, setup in zip(self._action.arms, config.robot, strict=True):
             with _naming_the_arm(setup):
@@ -42,6 +48,7 @@ class ActionSpace:
     def observe(self, observation: Observation) -> Observation:
         """Return the timeline's observation as the model is to be given it."""
         contract = self._contract
+        observation = with_flips(observation, contract)
         if contract.state == "tool_pose":
             poses = [arm.tool_state(observation) for arm in self._arms]
             return replace(observation, state=np.hstack(poses))
@@ -125,6 +132,18 @@ class ActionSpace:
                 f"step {step + 1} of {len(actions)} is unreachable: the policy gave "
                 f"{actions[step, column]:g} as its value {column + 1}"
             )
+
+
+def with_flips(observation: Observation, contract: Contract) -> Observation:
+    """Return a robot's observation with its images flipped as the training images were."""
+    axes = {camera.name: _FLIP_AXES[camera.flip] for camera in contract.cameras if camera.flip}
+    if not axes:
+        return observation
+    images = {
+        name: np.flip(slots, axes[name]).copy() if name in axes else slots
+        for name, slots in observation.images.items()
+    }
+    return replace(observation, images=images)
 
 
 @contextmanager

@@ -50,7 +50,8 @@ class ArmSpace:
 
             text = urdf if urdf and not setup.arm.urdf else read_urdf(setup.arm.urdf)
             chain = Chain(text, setup.arm, action.joints)
-            self._cartesian, self._tool_state = CartesianActions(action, chain), ToolState(chain)
+            self._cartesian = CartesianActions(action, chain)
+            self._tool_state = ToolState(chain, contract.base_position_m)
 
     def tool_state(self, observation: Observation) -> Array:
         """Return the tool's pose and the fingers in each slot, (H, 8), as `ToolState` gives."""
@@ -65,6 +66,8 @@ class ArmSpace:
     ) -> Array:
         """Map (steps, dimensions) to (steps, joints). `ActionSpace.to_chunk` has the arguments."""
         values = actions[:, :-1] if self._action.gripper else actions
+        if self._action.clip:
+            values = values.clip(-self._action.clip, self._action.clip)
         if self._action.space == "joint_absolute":
             targets = values * self._action.scale
         else:

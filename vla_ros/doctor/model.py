@@ -9,7 +9,7 @@ from statistics import median
 
 import numpy as np
 
-from vla_ros.actions.action_space import ActionSpace, needs_urdf
+from vla_ros.actions.action_space import ActionSpace, needs_urdf, with_flips
 from vla_ros.config import Config
 from vla_ros.contract import Camera
 from vla_ros.diagnostics import timing
@@ -85,7 +85,7 @@ def _run(
 ) -> Iterator[Finding]:
     config, contract = exam.config, policy.contract
     blank = blank_observation(contract)
-    seen = policy.images_seen(real or replace(blank, images=trial.images))
+    seen = policy.images_seen(with_flips(real or replace(blank, images=trial.images), contract))
     trial.images = dict(seen)
     instruction = config.instruction or _SOME_TASK
     urdf = urdf_of(config.arms[-1] if config.arm.urdf else config.arm, urdfs)

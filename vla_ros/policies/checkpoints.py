@@ -69,7 +69,7 @@ def read_json(folder: Path, name: str, family: str) -> dict[str, Any]:
 def check_same_contract(new: Contract, running: Contract, checkpoint: str | Path) -> None:
     """Refuse a swap to a checkpoint whose contract differs in more than its statistics."""
     for key in Contract.model_fields:
-        if key != "statistics" and getattr(new, key) != getattr(running, key):
+        if key not in ("version", "statistics") and getattr(new, key) != getattr(running, key):
             raise CheckpointError(
                 f"The contract of {checkpoint} has {key} {getattr(new, key)}, and the "
                 f"running one {getattr(running, key)}. Restart the node to change it."

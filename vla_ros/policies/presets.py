@@ -6,14 +6,16 @@ from pathlib import Path
 
 from vla_ros.contract import Action, Camera, Contract, Gripper
 from vla_ros.errors import ConfigError, suggest
+from vla_ros.policies.libero import libero_contract
 
 
 @dataclass(frozen=True)
 class Preset:
-    """A contract for any arm, and defaults for the back end's options."""
+    """A contract for any arm, and defaults for the back end's options. A file's has no name."""
 
     contract: Contract
     options: dict[str, str] = field(default_factory=dict)
+    name: str = ""
 
 
 _OPEN_IS_ONE = Gripper(open=1, closed=0)
@@ -36,25 +38,10 @@ PRESETS = {
             mode="synchronous",
         ),
         {"unnorm_key": "bridge_orig", "image_pipeline": "resize", "chunk": "5"},
+        name="bridge",
     ),
     "libero": Preset(
-        Contract(
-            cameras=(Camera(name="scene"), Camera(name="wrist")),
-            state="tool_pose",
-            frame_period_ns=50_000_000,
-            frame_tolerance=1.5,
-            action=Action(
-                space="cartesian_delta",
-                delta_from="measured",
-                scale=0.05,
-                rotation_scale=0.5,
-                gripper=_OPEN_IS_ONE,
-                binary_gripper=True,
-                chunk_length=8,
-            ),
-            mode="synchronous",
-        ),
-        {"image_pipeline": "crop"},
+        libero_contract(_OPEN_IS_ONE, chunk_length=8), {"image_pipeline": "crop"}, name="libero"
     ),
     "aloha": Preset(
         Contract(
@@ -70,6 +57,7 @@ PRESETS = {
             mode="synchronous",
         ),
         {"image_pipeline": "crop", "bounds": "minmax"},
+        name="aloha",
     ),
 }
 
@@ -79,6 +67,17 @@ def find_preset(name_or_path: str) -> Preset:
     if name_or_path in PRESETS:
         return PRESETS[name_or_path]
     return Preset(read_contract(name_or_path, PRESETS))
+
+
+def check_gives_state(contract: Contract) -> None:
+    """For a model that reads a state: refuse the preset that has none to give."""
+    if contract is PRESETS["bridge"].contract:
+        raise ConfigError(
+            "The checkpoint reads a state, but the preset bridge has none to give: Bridge's is "
+            "the WidowX's own tool pose, and the model would get joint angles in its place. Give "
+            "the preset that it was trained for, or a contract file whose state is joints or "
+            "tool_pose (docs/reference/formats.md)."
+        )
 
 
 def read_contract(preset: str, known: Iterable[str]) -> Contract:

@@ -23,6 +23,7 @@ from support.lerobot_files import (
 from support.lerobot_settings import from_export, settled
 
 MEAN = tuple(f"mean.{axis}" for axis in ("fx", "fy", "fz", "tx", "ty", "tz"))
+ON_THE_FLOOR = np.array([0, 0, 0.2, 3, 0, 0, 0, 0])  # LIBERO-Object's tool
 
 
 def test_an_export_needs_nothing_typed_and_moves_with_its_contract(tmp_path):
@@ -101,12 +102,19 @@ def test_contradictions_show_both_values(tmp_path):
 
 
 def test_a_cartesian_preset_is_checked_too(tmp_path):
-    stats = statistics(np.zeros(8), 0.1) | {"action": figures(np.zeros(7), 0.5)}
+    stats = statistics(ON_THE_FLOOR, 0.1) | {"action": figures(np.zeros(7), 0.5)}
     folder, libero = write_description(tmp_path, stats=stats), PRESETS["libero"].contract
     with pytest.raises(ConfigError, match="went from -1 to 1"):
         settled(folder, libero)
     contract = settled(folder, libero, gripper="-1,1").contract
     assert (contract.action.gripper.open, contract.mode) == (-1, "synchronous")
+    assert contract.base_position_m == (-0.6, 0, 0)
+    assert [camera.flip for camera in contract.cameras] == ["left_right"] * 2
+    with pytest.raises(ConfigError, match="the preset bridge has none"):
+        settled(folder, PRESETS["bridge"].contract)
+    stats["action"] = figures(np.zeros(7), 0.01)
+    with pytest.raises(ConfigError, match="other units"):
+        settled(write_description(tmp_path, stats=stats), libero, gripper="-1,1")
     with pytest.raises(ConfigError, match="state has 8 values, the checkpoint's 6"):
         settled(write_description(tmp_path), libero)
 

@@ -102,8 +102,8 @@ def test_what_cannot_be_known_is_not_guessed(vectors, kind, name, options, messa
     [
         ("verl_discrete", "", "Give a preset"),
         ("oft_l1", "librero", "Did you mean 'libero'"),
-        ("oft_l1", "bridge", "state of 8 values, but gets 7"),
-        ("oft_film_aloha", "libero", "gives 14 values a step"),
+        ("oft_l1", "bridge", "Give the preset libero"),
+        ("oft_film_aloha", "libero", "Give the preset aloha"),
         ("oft_film_aloha", "aloha", "needs a camera named 'left_wrist'"),
     ],
 )

@@ -121,7 +121,7 @@ def test_images_are_padded_exactly_as_openpi_pads_them(height, width):
     assert np.array_equal(letterboxed(image), resize_with_pad(image, 224, 224))
 
 
-def test_droids_full_speed_is_a_fifth_of_a_radian_in_a_step_and_one_closes():
+def test_droids_full_speed_is_what_its_soft_controller_reaches_and_one_closes():
     config, model = load_config("fr3"), Model(15, 8)
     model.actions[:] = [4, 0.5, 0, 0, 0, 0, 0, 0.9]
     with behind_a_script(model) as address, remote(address, "droid") as policy:
@@ -131,8 +131,18 @@ def test_droids_full_speed_is_a_fifth_of_a_radian_in_a_step_and_one_closes():
         chunk = space.to_chunk(policy.predict(space.observe(observation)), observation)
     assert model.requests[0]["observation/gripper_position"] == [0]
     moved = chunk.positions - observation.state[-1]
-    np.testing.assert_allclose(moved[:2, :3], [[0.2, 0.1, 0], [0.4, 0.2, 0]], atol=1e-6)
+    np.testing.assert_allclose(15 * moved[:2, :3], [[0.7, 0.35, 0], [1.4, 0.7, 0]], atol=1e-6)
     np.testing.assert_allclose(chunk.positions[:, -1], config.gripper.closed, atol=1e-12)
+
+
+def test_a_droid_model_that_gives_positions_is_not_taken_to_give_velocities():
+    config, model = load_config("fr3"), Model(15, 8)
+    model.actions[:] = np.add([*config.arm.home, 0], 0.05)
+    with behind_a_script(model) as address, remote(address, "droid") as policy:
+        observation = observed(config.bind(policy.contract))
+        observation.state[:, :7] = config.arm.home
+        with pytest.raises(ServerError, match=r"are joint positions.*joint_absolute"):
+            policy.predict(observation)
 
 
 def test_a_preset_for_another_arm_is_refused_before_anything_is_sent():

@@ -198,7 +198,8 @@ def test_robomimic_gives_the_robots_own_state_and_its_controllers_convention(tmp
     np.testing.assert_allclose(episode.force[:, 0], np.hstack([ramp(5, 3), -ramp(5, 3)]))
     assert (table.state_grippers, list(table.cameras)) == ((7, 8), ["agentview"])
     assert rows_shown(list(episode.frames("agentview"))) == list(range(5))
-    assert (action.space, action.scale, action.rotation_scale) == ("cartesian_delta", 0.05, 0.5)
+    assert (action.space, action.clip) == ("cartesian_delta", 1)
+    assert (action.scale, action.rotation_scale) == pytest.approx((0.012, 0.12), rel=0.01)
 
 
 @pytest.mark.parametrize(

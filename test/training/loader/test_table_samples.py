@@ -2,6 +2,7 @@
 
 from fractions import Fraction
 
+import h5py
 import numpy as np
 import pytest
 from hypothesis import given
@@ -9,8 +10,10 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from vla_ros import FrameSkipDataset
+from vla_ros.config import load_config
 from vla_ros.contract import Action
 from vla_ros.errors import ConfigError, RecordingError
+from vla_ros.recordings.datasets import open_dataset
 from vla_ros.training.export import export
 from vla_ros.training.loader.tables.chunks import aligned_chunks
 
@@ -97,9 +100,10 @@ def test_deltas_add_and_velocities_average_but_the_gripper_is_last(plain, load, 
 
 def test_robomimic_rotations_compose_as_rotations(tmp_path, load):
     actions = np.random.default_rng(0).uniform(-1, 1, (9, 7))
-    step = load(tables.robomimic(tmp_path / "a.hdf5", actions))[1]["actions"][0].numpy()
-    first, second, third = Rotation.from_rotvec(actions[1:4, 3:6] * 0.5)
-    turn = (third * second * first).as_rotvec() / 0.5
+    path = tables.robomimic(tmp_path / "a.hdf5", actions)
+    step, scale = load(path)[1]["actions"][0].numpy(), open_dataset(path).action.rotation_scale
+    first, second, third = Rotation.from_rotvec(actions[1:4, 3:6] * scale)
+    turn = (third * second * first).as_rotvec() / scale
     close(step, [*actions[1:4, :3].sum(axis=0), *turn, actions[3, 6]])
 
 
@@ -297,3 +301,44 @@ def test_an_export_keeps_its_force_window_and_mixes_with_bags(bag_and_export, lo
         load(out, make_config(**{"sampling.force_window_s": 1.0}))
     both = load([bag, out], make_config(), frame_rate_hz=25, history_skip=3)
     assert both.episodes == ["bag", "out"]
+
+
+def of_a_panda(path, actions, controller=tables.OSC, **attributes):
+    """Write a robomimic file whose state is a Franka's at home."""
+    with h5py.File(tables.robomimic(path, actions, controller), "a") as file:
+        observed = file["data/demo_0/obs"]
+        observed["robot0_joint_pos"][:] = load_config("fr3").arm.home
+        del observed["robot0_gripper_qpos"]
+        observed["robot0_gripper_qpos"] = np.full((len(actions), 1), 0.02)
+        file["data"].attrs.update(attributes)
+    return path
+
+
+def test_robosuites_commands_are_learned_as_far_as_they_moved_the_tool(tmp_path, load):
+    actions = np.tile([3.75, 0.5, 0, 0, 0, 0, 1], (9, 1))  # its keyboard gives 3.75
+    dataset = load(of_a_panda(tmp_path / "a.hdf5", actions), load_config("fr3"))
+    action = dataset.contract.action
+    step_m = dataset[1]["actions"][0, :3].numpy() * action.scale
+    np.testing.assert_allclose(step_m, [3 * 0.012, 3 * 0.006, 0], rtol=0.01)
+    assert (action.clip, dataset.contract.cameras[0].flip) == (None, None)
+
+
+def test_a_policy_from_liberos_upside_down_images_gets_a_robots_likewise(tmp_path, load):
+    path = of_a_panda(tmp_path / "a.hdf5", np.zeros((9, 7)), macros_image_convention="opengl")
+    assert load(path, load_config("fr3")).contract.cameras[0].flip == "top_bottom"
+
+
+@pytest.mark.parametrize(
+    ("controller", "width", "words"),
+    [
+        ({**tables.OSC, "control_delta": False}, 7, "the simulator's world frame"),
+        ({"type": "JOINT_VELOCITY"}, 8, "a controller of robosuite's"),
+    ],
+)
+def test_actions_that_no_real_arm_can_take_make_no_contract_for_one(
+    tmp_path, load, controller, width, words
+):
+    path = of_a_panda(tmp_path / "a.hdf5", np.zeros((9, width)), controller)
+    with pytest.raises(ConfigError, match=words):
+        load(path, load_config("fr3"))
+    assert load(path).contract.action.space == "undeclared"

@@ -11,6 +11,7 @@ from sensor_msgs.msg import Image
 from std_msgs.msg import Header, String
 
 from vla_ros import names
+from vla_ros.actions.action_space import with_flips
 from vla_ros.config import Config
 from vla_ros.doctor.pictures import side_by_side
 from vla_ros.kinematics.descriptions import urdf_of
@@ -84,7 +85,7 @@ class Preview:
 
     def _show(self, observation: Observation, chunk: Trajectory | None) -> None:
         if self._images.get_subscription_count():
-            seen = self._policy.images_seen(observation)
+            seen = self._policy.images_seen(with_flips(observation, self._policy.contract))
             pixels = side_by_side(slots[-1] for slots in seen.values())
             self._images.publish(standard.rgb_image("", observation.stamp_ns, "", pixels).data)
         for index, publisher in enumerate(self._paths):

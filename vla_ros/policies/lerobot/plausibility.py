@@ -14,6 +14,7 @@ from vla_ros.policies.lerobot.joints import action_joints
 from vla_ros.policies.lerobot.options import Units
 from vla_ros.policies.lerobot.statistics import Array
 from vla_ros.policies.policy import state_width
+from vla_ros.step_sizes import check_step_sizes
 
 # One and a half turns. A joint value beyond this is taken not to be in radians.
 _MAX_RADIANS = 3 * math.pi
@@ -38,6 +39,11 @@ def check_statistics(
     for column, gripper in grippers.items():
         if action_span is not None:
             _check_gripper(gripper, action_span[:, action.indices.index(column)])
+    for ends in (("q01", "q99"), ("min", "max")):
+        lows, highs = (files.outputs.get(ACTION, end, files.action_width) for end in ends)
+        if lows is not None and highs is not None and not files.relative:
+            check_step_sizes(contract, lows, highs)
+            break
     if contract.action.cartesian or contract.state != "joints":
         return
 

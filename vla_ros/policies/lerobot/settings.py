@@ -17,6 +17,8 @@ from vla_ros.policies.lerobot.joints import action_joints
 from vla_ros.policies.lerobot.options import LeRobotOptions
 from vla_ros.policies.lerobot.timing import is_dataset_contract, step_period_ns, with_timing
 from vla_ros.policies.lerobot.vectors import Vector, map_vectors
+from vla_ros.policies.libero import in_trained_scene
+from vla_ros.policies.presets import PRESETS, check_gives_state
 from vla_ros.schema import explaining
 
 _log = logging.getLogger(__name__)
@@ -74,6 +76,8 @@ def _resolve(files: CheckpointFiles, preset: Contract | None, options: LeRobotOp
                 state.with_default_names(recorded.state_joints),
                 action.with_default_names(action_joints(recorded)),
             )
+    if preset and state.width:
+        check_gives_state(preset)
     period_ns = step_period_ns(given, dataset, options)
     contract = given or _from_options(files, period_ns, state, action, options)
     if options.gripper:
@@ -97,6 +101,10 @@ def _resolve(files: CheckpointFiles, preset: Contract | None, options: LeRobotOp
         contract, of_state, of_action = map_vectors(contract, state, action, options)
         columns = of_state, of_action
         plausibility.check_statistics(contract, files, *columns, options.units or "radians")
+    if preset is PRESETS["libero"].contract and state.width:
+        low, high = (files.inputs.get(STATE, end, inputs.state_width) for end in ("min", "max"))
+        if low is not None and high is not None:
+            contract = in_trained_scene(contract, low, high)
     statistics = plausibility.state_statistics(contract, files, columns[0])
     contract = with_timing(contract, files, options).model_copy(update={"statistics": statistics})
     checked = Contract.model_validate(contract.model_dump())
@@ -176,8 +184,9 @@ def _check_preset(preset: Contract, recorded: Contract) -> None:
         "step_period_ns": [round(c.step_period_ns, -4) for c in (preset, recorded)],
         "state": [c.state for c in (preset, recorded)],
         "action.space": [c.action.space for c in (preset, recorded)],
-        "action.gripper": [c.action.gripper for c in (preset, recorded)],
     }
+    for key in ("gripper", "scale", "rotation_scale", "rotation", "frame", "delta_from"):
+        facts[f"action.{key}"] = [getattr(c.action, key) for c in (preset, recorded)]
     for key, (in_preset, in_checkpoint) in facts.items():
         if in_preset != in_checkpoint:
             raise ConfigError(

@@ -72,6 +72,12 @@ class CheckpointFiles:
             return self.read_json("dataset_statistics.json")
         return dict(self.config.get("norm_stats") or {})
 
+    @property
+    def fine_tuned(self) -> bool:
+        """Whether it was trained further. A base model has the statistics of many datasets."""
+        own = (self.folder / "dataset_statistics.json").exists()
+        return own or len(self.statistics()) == 1
+
     def normalisation(self) -> Normalisation:
         """Return the means and deviations with which upstream normalises pixels.
 

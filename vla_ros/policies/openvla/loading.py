@@ -23,7 +23,7 @@ def _load(
     if named is None and (files.folder / CONTRACT_FILE).is_file():
         named = find_preset(str(files.folder / CONTRACT_FILE))
         own = named.contract
-    return OpenVlaPolicy(files, Settings(parsed, named, parallel, own), chosen)
+    return OpenVlaPolicy(files, Settings(parsed, named, parallel, own, files.fine_tuned), chosen)
 
 
 load_autoregressive = partial(_load, False)

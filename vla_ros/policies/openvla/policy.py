@@ -23,7 +23,7 @@ from vla_ros.policies.openvla.files import CheckpointFiles
 from vla_ros.policies.openvla.inputs import check_instructions, checked_images, checked_states
 from vla_ros.policies.openvla.network import Blocks, Decoding, Network, StepInput, StepOutput
 from vla_ros.policies.openvla.prompts import PAD_TOKEN, Prompter
-from vla_ros.policies.openvla.settings import Settings, check_dimensions
+from vla_ros.policies.openvla.settings import Scaling, Settings, check_dimensions
 from vla_ros.policies.openvla.weights import Weights
 from vla_ros.policies.policy import state_width
 from vla_ros.policies.torch_policy import TorchPolicy
@@ -60,8 +60,8 @@ class OpenVlaPolicy(TorchPolicy):
         super().__init__(device)
         self._layout, self._settings = files.layout, settings
         self._scaling = settings.scaling(files.statistics(), files.layout)
-        self._decoding = settings.decoding(files.layout, len(self._scaling.action.low))
-        self.contract = settings.contract(files.layout, self._decoding)
+        self._decoding = settings.decoding(files.layout, self._scaling)
+        self.contract = settings.contract(files.layout, self._decoding, self._scaling)
         self._prompt, self._normalisation = Prompter(files.folder), files.normalisation()
         stored_as, self._dtype = settings.options.dtypes(device)
         self._weights = Weights(files.layout.shapes(), files.tensors(), device, stored_as)
@@ -72,7 +72,7 @@ class OpenVlaPolicy(TorchPolicy):
     def warm_up(self) -> None:
         """Check the contract against the model, and on CUDA compile, capture and check the step."""
         if self.contract.action.joints:
-            check_dimensions(self.contract.action, self._decoding)
+            check_dimensions(self.contract.action, self._decoding.dimensions)
             self._check_state_width(state_width(self.contract))
         wanted = self._settings.options.fast_path
         with self._lock, torch.no_grad():
@@ -100,6 +100,7 @@ class OpenVlaPolicy(TorchPolicy):
         scaling = self._settings.scaling(files.statistics(), files.layout)
         if len(scaling.action.low) != self._decoding.dimensions:
             raise CheckpointError(f"The actions of {checkpoint} have another number of dimensions.")
+        self._check_pairing(files, scaling, checkpoint)
         self._update(files.tensors(), False, lambda: setattr(self, "_scaling", scaling))
 
     def rollout(
@@ -183,6 +184,21 @@ class OpenVlaPolicy(TorchPolicy):
         running = self._settings.folder_contract
         if running is not None and (folder / CONTRACT_FILE).is_file():
             check_same_contract(Contract.load(folder), running, folder)
+
+    def _check_pairing(self, files: CheckpointFiles, scaling: Scaling, name: str | Path) -> None:
+        """Refuse new weights that a restart would refuse, or would give other inputs."""
+        running, layout = self._settings, self._layout
+        new = replace(running, fine_tuned=files.fine_tuned)
+        check_same_contract(
+            new.contract(layout, new.decoding(layout, scaling), scaling),
+            running.contract(layout, self._decoding, self._scaling),
+            name,
+        )
+        if new.image_pipeline != running.image_pipeline:
+            raise CheckpointError(
+                f"{name} needs the image_pipeline {new.image_pipeline}, and the running model has "
+                f"{running.image_pipeline}. Restart the node to change it."
+            )
 
     def images_seen(self, observation: Observation) -> dict[str, NDArray[np.uint8]]:
         return {name: self._prepared(slots[-1])[None] for name, slots in observation.images.items()}

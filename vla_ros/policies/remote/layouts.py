@@ -9,6 +9,7 @@ from PIL import Image
 
 from vla_ros.contract import Action, Camera, Contract, Gripper
 from vla_ros.errors import ConfigError
+from vla_ros.policies.libero import libero_contract
 from vla_ros.timeline import Observation
 
 _SIDE = 224
@@ -55,13 +56,15 @@ class Layout:
 
 @dataclass(frozen=True)
 class OpenpiPreset:
-    """`bound` is the size to which the robot's own software would clip every value."""
+    """What one family of openpi's models means, and how it is asked."""
 
     contract: Contract
     layout: Layout
-    bound: float | None = None
 
 
+# An action of 1 puts the goal of DROID's impedance controller 0.2 rad from the measured position,
+# 15 times a second. The arm covers about a quarter of that before the next goal, so this is not 3.
+_DROID_RAD_S = 0.7
 _CLOSED_IS_ONE = Gripper(open=0, closed=1)
 _OPEN_IS_ONE = Gripper(open=1, closed=0)
 
@@ -75,7 +78,8 @@ OPENPI_PRESETS = {
             frame_period_ns=66_666_667,
             action=Action(
                 space="joint_velocity",
-                scale=3.0,  # DROID's unit is 0.2 rad in a step
+                scale=_DROID_RAD_S,
+                clip=1.0,
                 gripper=_CLOSED_IS_ONE,
                 binary_gripper=True,
                 chunk_length=8,
@@ -89,30 +93,13 @@ OPENPI_PRESETS = {
             },
             {"observation/joint_position": 7, "observation/gripper_position": 1},
         ),
-        bound=1.0,
     ),
     "libero": OpenpiPreset(
-        Contract(
-            cameras=(Camera(name="scene"), Camera(name="wrist")),
-            state="tool_pose",
-            frame_period_ns=50_000_000,
-            frame_tolerance=1.5,
-            action=Action(
-                space="cartesian_delta",
-                delta_from="measured",
-                scale=0.05,
-                rotation_scale=0.5,
-                gripper=Gripper(open=-1, closed=1),
-                binary_gripper=True,
-                chunk_length=5,
-            ),
-            mode="synchronous",
-        ),
+        libero_contract(Gripper(open=-1, closed=1), chunk_length=5),
         Layout(
             {"scene": ("observation/image",), "wrist": ("observation/wrist_image",)},
             {"observation/state": 8},
         ),
-        bound=1.0,
     ),
     "aloha": OpenpiPreset(
         Contract(

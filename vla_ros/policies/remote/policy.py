@@ -21,6 +21,9 @@ from vla_ros.policies.remote.options import RemoteOptions
 from vla_ros.policies.remote.requests import action_width, write_request
 from vla_ros.timeline import Observation
 
+# A first target is this near to the measured joints, in radians, if it is a position.
+_NEAR_RAD = 0.3
+
 
 class RemotePolicy(Policy):
     """Connects on construction, and waits for a server that is still starting.
@@ -57,7 +60,10 @@ class RemotePolicy(Policy):
         reply = self._client.ask(request, self._timeout_s)
         self._timeout_s = self._options.timeout_s
         try:
-            return self._actions(reply)
+            actions = self._actions(reply)
+            if self._openpi:
+                _check_not_positions(self.contract, actions[0], observation.state[-1])
+            return actions
         except InputError as error:
             raise ServerError(f"The reply of {self._client.name} is unusable: {error}.") from error
 
@@ -136,9 +142,26 @@ class RemotePolicy(Policy):
         if len(actions) < steps or (len(actions) > steps and not self._openpi):
             cure = ". Lower the option chunk" if self._openpi else ""
             raise InputError(f"it has {len(actions)} steps, and the contract {steps}{cure}")
-        actions = actions[:steps].astype(np.float64)
-        bound = self._openpi.bound if self._openpi else None
-        return actions if bound is None else actions.clip(-bound, bound)
+        return actions[:steps].astype(np.float64)
+
+
+def _check_not_positions(
+    contract: Contract, step: NDArray[np.float64], state: NDArray[np.float64]
+) -> None:
+    """Refuse joint positions that would be taken for velocities, and so for full speed.
+
+    openpi's two kinds of DROID model have the same keys. Only their answers tell them apart.
+    """
+    action = contract.action
+    if action.space != "joint_velocity" or action.clip is None or step.shape != state.shape:
+        return
+    arm = slice(-1 if action.gripper else None)
+    beyond = np.abs(step[arm]).max() > action.clip
+    if beyond and np.abs(step[arm] - state[arm]).max() < _NEAR_RAD:
+        raise InputError(
+            "its actions are joint positions, but the preset takes them for velocities. Give a "
+            "contract file with the space joint_absolute as the preset"
+        )
 
 
 def load(

@@ -19,7 +19,7 @@ from vla_ros.recordings.datasets.hdf5 import (
     open_hdf5,
     text_of,
 )
-from vla_ros.recordings.datasets.robosuite_control import action_of
+from vla_ros.recordings.datasets.robosuite_control import action_of, why_not_for_a_robot
 from vla_ros.recordings.datasets.table import (
     Table,
     checked_length,
@@ -92,13 +92,14 @@ def read_robomimic(path: Path) -> Table:
 
         names = [n for k in state for n in numbered(k.removeprefix("obs/"), math.prod(shapes[k]))]
         action_names = numbered("action", math.prod(shapes["actions"]))
-        action = action_of(settings, len(action_names))
+        rate_hz = _rate(hdf5, first, settings, path)
+        action = action_of(settings, len(action_names), rate_hz)
         robots = settings.get("robots") or []
         return Table(
             path=path,
             kind="robomimic",
             episodes=episodes,
-            fps=_rate(hdf5, first, settings, path),
+            fps=rate_hz,
             cameras={name: sizes[key] for name, key in cameras.items()},
             state_names=tuple(names),
             action_names=action_names,
@@ -106,6 +107,9 @@ def read_robomimic(path: Path) -> Table:
             action_grippers=gripper_columns(action) if action else (),
             has_force=bool(force),
             action=action,
+            foreign_actions=why_not_for_a_robot(settings, action),
+            # LIBERO's files keep the images as OpenGL renders them.
+            upside_down=text_of(attributes.get("macros_image_convention")) == "opengl",
             robot=(robots if isinstance(robots, str) else ", ".join(robots)) or None,
             warnings=left_out("Demonstrations", faults),
         )

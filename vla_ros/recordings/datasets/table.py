@@ -92,6 +92,8 @@ class Table:
         force_features: The summaries that are stored of the force; empty if its samples are.
         sensors: The other sensors of `contract` that it has summaries of.
         action: The convention of the action columns, if the files state it.
+        foreign_actions: What the actions are, if the files show that no real arm can take them.
+        upside_down: Whether the images are stored with their bottom row first.
         contract: What `vla-ros export` wrote beside the data.
     """
 
@@ -108,6 +110,8 @@ class Table:
     force_features: tuple[ForceFeature, ...] = ()
     sensors: tuple[Sensor, ...] = ()
     action: Action | None = None
+    foreign_actions: str = ""
+    upside_down: bool = False
     contract: Contract | None = None
     version: str | None = None
     robot: str | None = None

@@ -69,10 +69,13 @@ def _dumped(contract: Contract) -> dict[str, Any]:
 def _difference(first: Any, second: Any, name: str = "") -> str:
     """Name the first field in which two dumped contracts differ, with both values."""
     if name == "cameras":
-        first, second = ([camera["name"] for camera in each] for each in (first, second))
+        first, second = (
+            [camera["name"] + " (flipped)" * ("flip" in camera) for camera in each]
+            for each in (first, second)
+        )
     if name == "sensors" and list(first) != list(second):
         first, second = list(first), list(second)
     if not (isinstance(first, dict) and isinstance(second, dict)):
         return f"{name} is {first} for one, and {second} for the other"
-    key = next(key for key in first if first[key] != second[key])
-    return _difference(first[key], second[key], f"{name}.{key}".lstrip("."))
+    key = next(key for key in first | second if first.get(key) != second.get(key))
+    return _difference(first.get(key), second.get(key), f"{name}.{key}".lstrip("."))

@@ -33,6 +33,7 @@ class Part:
         grippers: Which of the chosen columns are grippers.
         ranges: For each gripper, its open and closed values in the table, and in the contract.
         angles: Which of the chosen columns are stored in degrees.
+        clip: The size to which the recorded robot cut each stored value, if it did.
     """
 
     names: tuple[str, ...]
@@ -40,10 +41,13 @@ class Part:
     grippers: tuple[int, ...]
     ranges: tuple[tuple[Gripper, Gripper], ...] = ()
     angles: tuple[int, ...] = ()
+    clip: float | None = None
 
     def converted(self, stored: Values) -> Values:
         """Return the chosen columns of `stored`, (T, table's columns), in the contract's units."""
         values = stored[:, self.columns]
+        if self.clip:  # an infinite value stays so, since it marks a row as lost
+            values = np.where(np.isfinite(values), values.clip(-self.clip, self.clip), values)
         values[:, self.angles] = np.radians(values[:, self.angles])
         for column, (source, to) in zip(self.grippers, self.ranges, strict=False):
             if (source.open, source.closed) != (to.open, to.closed):
@@ -81,6 +85,12 @@ def plan_columns(table: Table, config: Config | None, settings: Settings) -> Col
     if settings.gripper_range:
         with explaining("Bad gripper_range"):
             given_range = Gripper(open=settings.gripper_range[0], closed=settings.gripper_range[1])
+    if config and table.foreign_actions and (table.action or not settings.action_space):
+        cure = "" if table.action else ", or give action_space if they are in radians or metres"
+        raise ConfigError(
+            f"The actions of {table.path} are {table.foreign_actions}. A robot would move wrongly "
+            f"by them. Train without a config, for a checkpoint that no robot accepts{cure}."
+        )
     if config:
         columns = _for_config(table, config, action, given_range)
     elif table.contract:
@@ -167,6 +177,7 @@ def _for_config(
             tuple(actions),
             action_grippers,
             tuple(action_ranges),
+            clip=action.clip,
         ),
         converted,
         robot_known=True,

@@ -112,13 +112,17 @@ def _cameras(table: Table, config: Config | None, settings: Settings) -> tuple[C
                 "%s has cameras that the config lacks: %r. %s.", table.path, others, consequence
             )
         names = shared or names
-    return settings.contract_cameras(names)
+    flip = "top_bottom" if config and table.upside_down else None
+    return tuple(
+        each.model_copy(update={"flip": flip}) for each in settings.contract_cameras(names)
+    )
 
 
 def _contract_action(columns: Columns, relative: bool, length: int) -> Action:
     if not columns.robot_known:
         return Action(space="undeclared", joints=columns.actions.names, chunk_length=length)
-    action = columns.action.model_copy(update={"chunk_length": length})
+    # The rows are clipped already, and a step may be the sum of several.
+    action = columns.action.model_copy(update={"chunk_length": length, "clip": None})
     if relative and action.space == "joint_absolute":
         return action.model_copy(update={"space": "joint_delta", "delta_from": "observation"})
     return action
