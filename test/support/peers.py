@@ -56,10 +56,11 @@ def observed(contract=CONTRACT, seed=0, size=(20, 30), width=None):
     )
 
 
-def plain_request(state=(1.0, 2.0), **changes):
-    image = np.zeros((12, 16, 3), np.uint8)
-    request = {"images": {"scene": image, "wrist": image}, "state": np.array(state), "prompt": "go"}
-    return request | changes
+def plain_request(state=(1.0, 2.0), slots=2, **changes):
+    """For `CONTRACT`, of a scene in which nothing moves."""
+    image = np.zeros((slots, 12, 16, 3), np.uint8)
+    request = {"images": {"scene": image, "wrist": image}, "state": np.array([state] * slots)}
+    return request | {"force": np.zeros((slots, 1, 6)), "prompt": "go"} | changes
 
 
 def echoes(policy, seed=0):

@@ -24,6 +24,12 @@ def serve(
             help="What clients must send. Prefer the variable, because `ps` shows arguments.",
         ),
     ] = None,
+    tls_cert: Annotated[
+        str | None, Option(metavar="FILE", help="Serve wss://, with this PEM certificate.")
+    ] = None,
+    tls_key: Annotated[
+        str | None, Option(metavar="FILE", help="The certificate's private key, as PEM.")
+    ] = None,
     max_clients: Annotated[
         int, Option(min=1, max=512, metavar="N", help="The most connections at a time.")
     ] = 16,
@@ -46,14 +52,16 @@ def serve(
     """
     from vla_ros.config import load_config
     from vla_ros.policies.loading import load_configured
-    from vla_ros.policies.remote.access import bound_socket
+    from vla_ros.policies.remote.access import bound_socket, server_tls
     from vla_ros.policies.remote.allocator import keep_freed_memory
     from vla_ros.policies.remote.api_key import checked_key
     from vla_ros.policies.remote.server import Server, warm_for_serving
 
     overrides = options.policy_overrides(policy, checkpoint, preset, option, device)
     settings = load_config(config or DEFAULT_CONFIG, given(overrides))
-    bound_socket(host, port, checked_key(api_key)).close()  # fail before minutes of loading
+    # These two fail before minutes of loading.
+    bound_socket(host, port, checked_key(api_key)).close()
+    server_tls(tls_cert, tls_key)
     keep_freed_memory()
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%X")
     logging.getLogger(Server.__module__).setLevel(logging.INFO)
@@ -68,6 +76,8 @@ def serve(
             host,
             port,
             api_key,
+            tls_cert=tls_cert,
+            tls_key=tls_key,
             max_clients=max_clients,
             max_message_bytes=max_message_mb << 20,
         )

@@ -49,6 +49,7 @@ pytestmark = [
 ]
 
 SERVE = [sys.executable, "-m", "vla_ros.cli", "serve"]
+NO_LOAD = np.zeros((2, 5, 6))  # the force that the policy `sweep` takes
 
 
 def health(port):
@@ -77,7 +78,7 @@ def command(*arguments, **variables):
     with subprocess.Popen([*SERVE, *arguments], env=os.environ | variables, **pipes) as process:
         try:
             line = process.stdout.readline()
-            assert "ws://127.0.0.1:" in line, process.stderr.read()
+            assert "://127.0.0.1:" in line, process.stderr.read()
             yield process, int(line.rpartition(":")[2])
         finally:
             process.kill()
@@ -94,7 +95,8 @@ def test_both_clients_get_the_very_actions_that_a_local_model_gives(shipped_poli
         images={name: np.stack([image, image]) for name, image in small.items()},
         state=whole.state[[0, 0]],
     )
-    request = {"images": pictures, "state": whole.state[0], "prompt": whole.instruction}
+    request = {"images": {name: np.stack([image, image]) for name, image in pictures.items()}}
+    request |= {"state": still.state, "force": still.force, "prompt": whole.instruction}
     with served(shipped_policy) as server, remote(server.address) as ours:
         theirs = WebsocketClientPolicy("127.0.0.1", server.port)
         assert np.array_equal(theirs.infer(request)["actions"], shipped_policy.predict(still))
@@ -106,13 +108,15 @@ def test_both_clients_get_the_very_actions_that_a_local_model_gives(shipped_poli
 def test_the_command_serves_openpis_client_ends_cleanly_and_frees_its_port(ending):
     local = load_policy("sweep", "")
     state = np.random.default_rng(0).uniform(-2, 2, 7)
-    expected = local.predict(replace(blank_observation(local.contract), state=state[None]))
+    expected = local.predict(
+        replace(blank_observation(local.contract), state=np.array([state] * 2))
+    )
     with command("--port", "0", "--policy", "sweep", VLA_ROS_API_KEY="key") as (process, port):
         with pytest.raises(InvalidStatus, match="401"):
             WebsocketClientPolicy("127.0.0.1", port)
         client = WebsocketClientPolicy("127.0.0.1", port, api_key="key")
         assert set(client.get_server_metadata()["request"]["images"]) == {"scene", "wrist"}
-        first, second = (client.infer(plain_request(state)) for _ in range(2))
+        first, second = (client.infer(plain_request(state, force=NO_LOAD)) for _ in range(2))
         process.send_signal(ending)
         assert process.wait(PATIENCE_S) == 0
         assert "Traceback" not in process.stderr.read()

@@ -25,6 +25,8 @@ from support.peers import CONTRACT, observed, plain_request
 pytestmark = pytest.mark.live  # some deadlines are a tenth of a second
 
 IMAGE = np.random.default_rng(0).integers(0, 256, (48, 64, 3), np.uint8)
+SLOTS = np.stack([IMAGE] * 2)
+ONE_SLOT = CONTRACT.model_copy(update={"history": 1})
 ARRAYS = arrays.arrays(
     st.sampled_from(["u1", "?", "<i2", ">i4", "<f2", ">f4", "<f8"]),
     arrays.array_shapes(min_dims=0, max_dims=4, min_side=0, max_side=3),
@@ -43,8 +45,8 @@ def read(request, contract=CONTRACT):
     return read_request(decode(packb(request)), contract, 1 << 20)
 
 
-def with_scene(image):
-    return plain_request(images={"scene": image, "wrist": IMAGE})
+def with_scene(image, slots=2):
+    return plain_request(slots=slots, images={"scene": image, "wrist": SLOTS[:slots]})
 
 
 def array_map(data, dtype, shape):
@@ -71,7 +73,7 @@ def test_any_value_under_any_key_is_understood_or_refused(key, value):
 @settings(max_examples=300)
 @given(st.integers(0, 200), st.binary(min_size=1, max_size=4))
 def test_a_damaged_message_is_understood_or_refused(at, damage):
-    pixel = np.zeros((1, 1, 3), np.uint8)
+    pixel = np.zeros((2, 1, 1, 3), np.uint8)
     data = packb(plain_request(images={"scene": pixel, "wrist": pixel}))
     with suppress(InputError):
         request = decode(data[:at] + damage + data[at + len(damage) :])
@@ -81,14 +83,47 @@ def test_a_damaged_message_is_understood_or_refused(at, damage):
 @pytest.mark.parametrize(
     "image", [IMAGE, IMAGE[None], IMAGE.transpose(2, 0, 1), IMAGE.astype(int), IMAGE / 255]
 )
-def test_one_image_of_any_size_and_a_plain_state_fill_every_slot(image):
-    observation = read(with_scene(image) | {"state": [1, 2.5], "prompt": b"go"})
+def test_without_a_history_an_image_of_any_size_and_a_plain_state_will_do(image):
+    observation = read(with_scene(image, 1) | {"state": [1, 2.5], "prompt": b"go"}, ONE_SLOT)
     means = IMAGE.reshape(12, 4, 16, 4, 3).mean(axis=(1, 3))  # of each square of 4 by 4 pixels
     # It is halved twice, and each halving rounds.
-    np.testing.assert_allclose(observation.images["scene"], np.stack([means] * 2), rtol=0, atol=1)
-    assert observation.state.tolist() == [[1, 2.5]] * 2
-    assert (observation.instruction, observation.mask.tolist()) == ("go", [True, True])
-    np.testing.assert_array_equal(observation.force, np.zeros((2, 1, 6), np.float32), strict=True)
+    np.testing.assert_allclose(observation.images["scene"], means[None], rtol=0, atol=1)
+    assert observation.state.tolist() == [[1, 2.5]]
+    assert (observation.instruction, observation.mask.tolist()) == ("go", [True])
+
+
+@pytest.mark.parametrize("key", ["images", "state", "force", "prompt"])
+def test_an_input_that_is_absent_is_never_made_up(key):
+    without = {name: value for name, value in plain_request().items() if name != key}
+    for request in (without, without | {key: None}):
+        with pytest.raises(InputError, match=f"'{key}'"):
+            read(request)
+
+
+@pytest.mark.parametrize("key", ["images", "state", "force"])
+def test_one_slot_is_never_passed_off_as_a_history(key):
+    one = plain_request(slots=1)[key]
+    bare = {name: slots[0] for name, slots in one.items()} if key == "images" else one[0]
+    for value in (one, bare):
+        with pytest.raises(InputError, match="trained on a history of 2 slots"):
+            read(plain_request() | {key: value})
+
+
+@pytest.mark.parametrize("preset", FAMILIES)
+@pytest.mark.parametrize(
+    ("needs", "message"), [({"force": CONTRACT.force}, "no 'force'"), ({"history": 2}, "2 slots")]
+)
+def test_openpis_layouts_are_refused_by_a_policy_that_reads_more(preset, needs, message):
+    contract = OPENPI_PRESETS[preset].contract
+    request = as_openpis_examples_send(preset, observed(contract, width=FAMILIES[preset][0]))
+    with pytest.raises(InputError, match=message):
+        read(request, contract.model_copy(update=needs))
+
+
+def test_droids_eight_joint_values_are_not_taken_for_liberos_eight():
+    request = as_openpis_examples_send("droid", observed(OPENPI_PRESETS["droid"].contract, width=8))
+    with pytest.raises(InputError, match="joint positions, but the policy takes tool_pose"):
+        read(request, OPENPI_PRESETS["libero"].contract)
 
 
 @pytest.mark.parametrize("preset", FAMILIES)
@@ -103,11 +138,12 @@ def test_openpis_layouts_are_read(preset):
 
 
 def test_cameras_are_matched_by_what_they_show_and_never_by_guessing():
-    request = {"observation/image": IMAGE, "observation/wrist_image": ~IMAGE, "state": [0, 0]}
+    request = {"observation/image": IMAGE, "observation/wrist_image": ~IMAGE}
+    request |= {"state": [0, 0], "force": np.zeros((1, 6)), "prompt": "go"}
 
     def seen_by(*names):
         cameras = tuple(Camera(name=name) for name in names)
-        images = read(request, CONTRACT.model_copy(update={"cameras": cameras})).images
+        images = read(request, ONE_SLOT.model_copy(update={"cameras": cameras})).images
         return [np.array_equal(slots[0], IMAGE) for slots in images.values()]
 
     assert seen_by("wrist_cam", "front") == [False, True]
@@ -121,13 +157,13 @@ def test_cameras_are_matched_by_what_they_show_and_never_by_guessing():
     [
         (plain_request(images={"scene": IMAGE}), r"scene, wrist, but 'images' has \['scene'\]"),
         (with_scene(IMAGE[..., 0]), r"shape \(48, 64\)"),
-        (with_scene(IMAGE[:0]), "sides of 1 to 8192"),
+        (with_scene(SLOTS[:, :0]), "sides of 1 to 8192"),
         (with_scene(np.stack([IMAGE] * 3)), r"shape \(3, 48, 64, 3\)"),
-        (with_scene(IMAGE.astype(float)), "outside 0 to 1"),
-        (plain_request(state=[1, 2, 3]), r"shape \(3,\), not \(2,\) or \(2, 2\)"),
+        (with_scene(SLOTS.astype(float)), "outside 0 to 1"),
+        (plain_request(state=[1, 2, 3]), r"shape \(2, 3\), not \(2, 2\)"),
         (plain_request(state=[1, np.inf]), "NaN or infinity"),
         (plain_request() | {"state": None}, "no 'state'"),
-        (plain_request(force=np.full((1, 6), 1e300)), "'force' holds NaN or infinity"),
+        (plain_request(force=np.full((2, 1, 6), 1e300)), "'force' holds NaN or infinity"),
         (plain_request(prompt="a" * 10_001), "at most 10000"),
         (plain_request(underway={"actions": np.ones((2, 3))}), "underway.actions"),
         (plain_request(underway={"actions": np.ones((2, 2)), "delay_steps": -1}), "delay_steps"),
@@ -135,7 +171,7 @@ def test_cameras_are_matched_by_what_they_show_and_never_by_guessing():
         (with_scene(array_map(bytes(8), "O,u1", [1])), "dtype"),
         (with_scene(array_map(b"", "|u1", [8000, 8000, 3])), "do not fill"),
         (with_scene(array_map(b"abc", "|u1", [-1, 1, 3])), "do not fill"),
-        (plain_request(images={"scene": IMAGE, "wrist": np.tile(IMAGE, (8, 8, 1))}), "limit"),
+        (plain_request(images={"scene": SLOTS, "wrist": np.tile(SLOTS, (8, 8, 1))}), "limit"),
     ],
 )
 def test_a_request_that_does_not_fit_is_refused_with_the_reason(request_, message):

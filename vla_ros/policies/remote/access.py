@@ -1,15 +1,18 @@
-"""Who may reach a server: the address that it binds, and the answer to each HTTP request."""
+"""Who may reach a server: the address that it binds, its TLS, and each HTTP request's answer."""
 
 import errno
 import ipaddress
 import socket
+import ssl
 from http import HTTPStatus
+from pathlib import Path
 
 from websockets.asyncio.server import ServerConnection
 from websockets.http11 import Request, Response
 
 from vla_ros.errors import ConfigError
-from vla_ros.policies.remote.api_key import KEY_VARIABLE, authorizes
+from vla_ros.policies.remote.api_key import KEY_VARIABLE, NO_KEY_CURE, authorizes
+from vla_ros.policies.remote.relays import why_not_local
 from vla_ros.policies.remote.transport import tcp_socket
 
 
@@ -41,6 +44,30 @@ def bound_socket(host: str, port: int, api_key: str) -> socket.socket:
     return listener
 
 
+def server_tls(certificate: str | Path | None, key: str | Path | None) -> ssl.SSLContext | None:
+    """Return the TLS context for a certificate and its private key, or None if neither is given.
+
+    Args:
+        certificate: A PEM file: the server's certificate, and then any intermediate ones.
+        key: A PEM file, without a passphrase.
+    """
+    if certificate is None and key is None:
+        return None
+    if not (certificate and key):
+        raise ConfigError("TLS needs both a certificate and its key: --tls-cert and --tls-key.")
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.minimum_version = ssl.TLSVersion.TLSv1_2
+    try:
+        # With no password at all, OpenSSL would wait for one on the terminal.
+        context.load_cert_chain(Path(certificate).expanduser(), Path(key).expanduser(), password="")
+    except OSError as error:
+        raise ConfigError(
+            f"Cannot use the certificate {certificate} with the key {key}: {error}. Both must be "
+            "PEM files that belong together, and the key must have no passphrase."
+        ) from error
+    return context
+
+
 def http_answer(connection: ServerConnection, request: Request, api_key: str) -> Response | None:
     """Return the answer to a health check or a refusal, or None to open a websocket."""
     if request.path.partition("?")[0] == "/healthz":
@@ -49,9 +76,12 @@ def http_answer(connection: ServerConnection, request: Request, api_key: str) ->
         response = connection.respond(HTTPStatus.UNAUTHORIZED, "The API key is missing or wrong.\n")
         response.headers["WWW-Authenticate"] = "Api-Key"
         return response
+    if api_key:
+        return None
     # Any page in a browser on this machine can reach loopback, and only browsers send Origin.
-    if not api_key and "Origin" in request.headers:
-        return connection.respond(
-            HTTPStatus.FORBIDDEN, "Without an API key, no Origin is served.\n"
-        )
+    why = "it comes from a web page" if "Origin" in request.headers else None
+    why = why or why_not_local(request.headers, connection.remote_address, connection.local_address)
+    if why:
+        text = f"This connection needs an API key, because {why}. {NO_KEY_CURE}\n"
+        return connection.respond(HTTPStatus.FORBIDDEN, text)
     return None

@@ -6,6 +6,7 @@ import hmac
 from vla_ros.errors import ConfigError
 
 KEY_VARIABLE = "VLA_ROS_API_KEY"
+NO_KEY_CURE = f"Set {KEY_VARIABLE} to the same key for the server and for each client."
 # Keeps the header well within what HTTP servers and proxies accept.
 _MAX_LENGTH = 1024
 

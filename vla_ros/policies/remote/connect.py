@@ -14,7 +14,7 @@ from websockets.exceptions import InvalidStatus, InvalidURI, WebSocketException
 from websockets.uri import parse_uri
 
 from vla_ros.errors import ConfigError, ServerError
-from vla_ros.policies.remote.api_key import KEY_VARIABLE, authorization
+from vla_ros.policies.remote.api_key import KEY_VARIABLE, NO_KEY_CURE, authorization
 from vla_ros.policies.remote.transport import WEBSOCKET_SETTINGS, address_of, tcp_socket
 
 # Far above any action chunk. It bounds what a broken server can make the robot allocate.
@@ -83,7 +83,7 @@ class Connector:
                 raise
             # Worth another try, because a tunnel whose far end is still starting does the same.
             raise ConnectionError(
-                "it hangs up on TLS. For `vla-ros serve` without a proxy, write ws://"
+                "it hangs up on TLS. For `vla-ros serve` without --tls-cert, write ws://"
             ) from error
         except ssl.SSLError as error:
             raise ServerError(
@@ -91,10 +91,16 @@ class Connector:
             ) from error
         except (WebSocketException, EOFError, ValueError) as error:
             # websockets 14 raises the last two for an answer that is missing or is not HTTP.
-            raise ConnectionError("it did not complete a websocket handshake") from error
+            hint = "" if self._tls else ". For a server with TLS, write wss://"
+            raise ConnectionError(f"it did not complete a websocket handshake{hint}") from error
 
     def _refusal(self, status: int) -> Exception:
-        if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
+        if status == HTTPStatus.FORBIDDEN:
+            return ServerError(
+                f"{self.name} refuses this client (HTTP 403), as a server without an API key does "
+                f"behind a proxy or for another user. {NO_KEY_CURE}"
+            )
+        if status == HTTPStatus.UNAUTHORIZED:
             fault = "refused the API key" if self._headers else "wants an API key"
             return ServerError(f"{self.name} {fault}. Set {KEY_VARIABLE} to the server's.")
         if status >= 500:  # also what a proxy says of a server that is still starting

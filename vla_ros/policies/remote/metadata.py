@@ -18,18 +18,21 @@ def describe(contract: Contract) -> dict[str, Any]:
     slots, action = contract.history, contract.action
     names = "tool_pose" if contract.state == "tool_pose" else ", ".join(contract.state_joints)
     width = state_width(contract) or "values"
+    each = f"{slots}, " if slots > 1 else ""
+    state = f"({each}{width})" if each else f"({width},)"
     request: dict[str, Any] = {
         "images": {
-            camera.name: f"uint8 RGB (height, width, 3), or ({slots}, height, width, 3)"
+            camera.name: f"uint8 RGB ({each}height, width, 3)"
+            + (f", flipped {camera.flip}" if camera.flip else "")
             for camera in contract.cameras
         },
-        "state": f"({width},), or ({slots}, {width}): {names or 'as the model was trained'}",
+        "state": f"{state}: {names or 'as the model was trained'}",
         "prompt": "the task in words",
     }
     for sensor in contract.all_sensors:
         form = f"{(slots, *sensor.shape)}: {', '.join(sensor.features)}"
         if sensor.name == FORCE:
-            request["force"] = form + "; zero if absent" * (not contract.sensors)
+            request["force"] = form
         else:
             request.setdefault("sensors", {})[sensor.name] = form
     step_s = contract.step_period_ns / 1e9

@@ -9,7 +9,7 @@ from vla_ros.contract import FORCE, MAX_CHUNK_LENGTH, Contract
 from vla_ros.errors import InputError
 from vla_ros.policies.policy import state_width
 from vla_ros.policies.remote.codec import numbers
-from vla_ros.policies.remote.images import Pixels, read_images
+from vla_ros.policies.remote.images import Pixels, history_needed, read_images
 from vla_ros.policies.remote.layouts import OPENPI_PRESETS
 from vla_ros.timeline import Observation, Underway
 
@@ -34,16 +34,16 @@ def write_request(observation: Observation, images: dict[str, Pixels]) -> dict[s
 
 
 def read_request(request: dict[Any, Any], contract: Contract, max_bytes: int) -> Observation:
-    """Raise InputError for one that does not fit. Where one slot is given, all show the same."""
+    """Raise InputError for one that does not fit, or lacks an input: none is ever made up."""
     slots = contract.history
     tare, mask = None, request.get("mask")
-    mask = _slots(True if mask is None else mask, "mask", slots, ()).astype(np.bool_)
+    mask = _slots([True] * slots if mask is None else mask, "mask", slots, ()).astype(np.bool_)
     sensors = _sensors(request, contract)
     if request.get("tare") is not None:
         tare = tuple(map(float, _slots(request["tare"], "tare", 1, (6,))[0]))
     return Observation(
         stamp_ns=_whole(request.get("stamp_ns", 0), "stamp_ns", -(2**63)),
-        instruction=_prompt(request.get("prompt", "")),
+        instruction=_prompt(request.get("prompt")),
         images=read_images(request, contract, max_bytes),
         state=_state(request, contract),
         mask=mask,
@@ -63,10 +63,11 @@ def action_width(contract: Contract) -> int | None:
 
 def _slots(value: Any, name: str, slots: int, shape: tuple[int, ...]) -> NDArray[Any]:
     array = numbers(value, name)
-    if array.shape == shape:
-        return array[None].repeat(slots, axis=0)
+    if array.shape == shape and slots == 1:
+        return array[None]
     if array.shape != (slots, *shape):
-        raise InputError(f"'{name}' has the shape {array.shape}, not {shape} or {(slots, *shape)}")
+        wanted = f"{(slots, *shape)}: {history_needed(slots)}" if slots > 1 else shape
+        raise InputError(f"'{name}' has the shape {array.shape}, not {wanted}")
     return array
 
 
@@ -77,10 +78,8 @@ def _sensors(request: dict[Any, Any], contract: Contract) -> dict[str, NDArray[n
     summaries = {}
     for sensor in contract.all_sensors:
         value = given.get(sensor.name)
-        if value is None and contract.sensors:
+        if value is None:
             raise InputError(f"it has no '{sensor.key}', which the policy was trained on")
-        if value is None:  # the protocol lets openpi's clients, which know no force, leave it out
-            value = np.zeros(sensor.shape)
         with np.errstate(over="ignore"):
             slots = _slots(value, sensor.key, contract.history, sensor.shape).astype(np.float32)
         summaries[sensor.name] = numbers(slots, sensor.key)
@@ -91,6 +90,8 @@ def _state(request: dict[Any, Any], contract: Contract) -> NDArray[np.float64]:
     width, state = state_width(contract), request.get("state")
     for keys in _STATE_KEYS if state is None else ():
         if all(request.get(key) is not None for key in keys):
+            if contract.state == "tool_pose" and any("joint" in key for key in keys):
+                raise InputError("its state is joint positions, but the policy takes tool_pose")
             parts = [np.atleast_1d(numbers(request[key], key)) for key in keys]
             if len({part.shape[:-1] for part in parts}) > 1:
                 raise InputError(f"{' and '.join(keys)} have different numbers of slots")
@@ -104,6 +105,8 @@ def _state(request: dict[Any, Any], contract: Contract) -> NDArray[np.float64]:
 
 
 def _prompt(value: Any) -> str:
+    if value is None:
+        raise InputError("it has no 'prompt'; for a policy that reads none, send an empty one")
     if isinstance(value, np.ndarray) and value.size == 1:
         value = value.item()
     if not isinstance(value, str | bytes) or len(value) > _MAX_PROMPT:

@@ -7,6 +7,7 @@ import time
 from collections.abc import Awaitable
 from concurrent import futures
 from http import HTTPStatus
+from pathlib import Path
 
 from websockets.asyncio.server import ServerConnection, serve
 from websockets.exceptions import ConnectionClosed
@@ -16,7 +17,7 @@ from websockets.protocol import State
 
 from vla_ros.errors import InputError
 from vla_ros.policies.policy import Policy, state_width
-from vla_ros.policies.remote.access import bound_socket, http_answer
+from vla_ros.policies.remote.access import bound_socket, http_answer, server_tls
 from vla_ros.policies.remote.api_key import checked_key
 from vla_ros.policies.remote.codec import decode, encode
 from vla_ros.policies.remote.connection_limit import ConnectionLimit
@@ -48,7 +49,9 @@ class Server:
         policy: The model, which all clients share.
         host: The address to listen on.
         port: 0 picks a free one; see the attribute `port`.
-        api_key: Required unless `host` is loopback.
+        api_key: Without one, only this user's own programs on this machine are served, and `host`
+            must be loopback.
+        tls_cert, tls_key: PEM files. With them the server speaks wss://, and only that.
         max_clients: The most clients at a time.
         max_message_bytes: The largest request.
         idle_s: When the server is full, a client that has asked nothing for this long makes room.
@@ -61,19 +64,24 @@ class Server:
         port: int = 8000,
         api_key: str | None = None,
         *,
+        tls_cert: str | Path | None = None,
+        tls_key: str | Path | None = None,
         max_clients: int = 16,
         max_message_bytes: int = 64 << 20,
         idle_s: float = 10.0,
     ) -> None:
         self._policy = policy
         self._api_key = checked_key(api_key)
+        self._tls = server_tls(tls_cert, tls_key)
         self._max_bytes = max_message_bytes
         self._clients = ConnectionLimit(max_clients, idle_s)
         self._pending = ConnectionLimit(_MAX_PENDING_CONNECTIONS, idle_s=0)
         self._listener = bound_socket(host, port, self._api_key)
         self._listener.listen()
         self.port: int = self._listener.getsockname()[1]
-        self.address = address_of(self._listener.getsockname()[0], self.port)
+        self.address = address_of(
+            self._listener.getsockname()[0], self.port, secure=bool(self._tls)
+        )
         self._model = ModelThread(policy)
         self._stop: futures.Future[None] = futures.Future()
         self._stopped = threading.Event()
@@ -138,6 +146,7 @@ class Server:
         server = await serve(
             self._handle,
             sock=self._listener,
+            ssl=self._tls,
             create_connection=Connection,
             process_request=self._answer_http,
             process_response=self._admit,
@@ -164,7 +173,11 @@ class Server:
                 return response
             response = connection.respond(HTTPStatus.SERVICE_UNAVAILABLE, "The server is full.\n")
         if response.status_code >= HTTPStatus.BAD_REQUEST:
-            _log.warning("%s was refused: %s.", _peer(connection), response.reason_phrase)
+            forbidden = response.status_code == HTTPStatus.FORBIDDEN  # that body has the cure
+            why = (
+                bytes(response.body).decode().strip() if forbidden else f"{response.reason_phrase}."
+            )
+            _log.warning("%s was refused: %s", _peer(connection), why)
         return response
 
     async def _handle(self, connection: ServerConnection) -> None:
