@@ -42,6 +42,7 @@ NOT_RUN = {
     r"vla-ros call ": "it needs running nodes, which a live test gives it",
     r"vla-ros (plan|train .*--vision-encoder) ": "it downloads a large model",
     r"accelerate launch ": "it needs GPUs",
+    r"openssl req ": "it makes a certificate, as the test of TLS does",
     r"(\w+=\S+ )*ros2 ": "it needs a ROS distribution",
     r"make |\S*pip'? install |rosdep install |python\S* -m (colcon|venv) ": "it installs",
     r"source \S*(bin/activate|install/setup.bash)$|export ": "it sets up a shell",
