@@ -45,8 +45,8 @@ def read(request, contract=CONTRACT):
     return read_request(decode(packb(request)), contract, 1 << 20)
 
 
-def with_scene(image, slots=2):
-    return plain_request(slots=slots, images={"scene": image, "wrist": SLOTS[:slots]})
+def with_scene(image):
+    return plain_request(images={"scene": image, "wrist": SLOTS})
 
 
 def array_map(data, dtype, shape):
@@ -83,13 +83,13 @@ def test_a_damaged_message_is_understood_or_refused(at, damage):
 @pytest.mark.parametrize(
     "image", [IMAGE, IMAGE[None], IMAGE.transpose(2, 0, 1), IMAGE.astype(int), IMAGE / 255]
 )
-def test_without_a_history_an_image_of_any_size_and_a_plain_state_will_do(image):
-    observation = read(with_scene(image, 1) | {"state": [1, 2.5], "prompt": b"go"}, ONE_SLOT)
+def test_one_image_of_any_size_and_a_plain_state_fill_every_slot(image):
+    observation = read(with_scene(image) | {"state": [1, 2.5], "prompt": b"go"})
     means = IMAGE.reshape(12, 4, 16, 4, 3).mean(axis=(1, 3))  # of each square of 4 by 4 pixels
     # It is halved twice, and each halving rounds.
-    np.testing.assert_allclose(observation.images["scene"], means[None], rtol=0, atol=1)
-    assert observation.state.tolist() == [[1, 2.5]]
-    assert (observation.instruction, observation.mask.tolist()) == ("go", [True])
+    np.testing.assert_allclose(observation.images["scene"], np.stack([means] * 2), rtol=0, atol=1)
+    assert observation.state.tolist() == [[1, 2.5]] * 2
+    assert (observation.instruction, observation.mask.tolist()) == ("go", [True, True])
 
 
 @pytest.mark.parametrize("key", ["images", "state", "force", "prompt"])
@@ -100,24 +100,12 @@ def test_an_input_that_is_absent_is_never_made_up(key):
             read(request)
 
 
-@pytest.mark.parametrize("key", ["images", "state", "force"])
-def test_one_slot_is_never_passed_off_as_a_history(key):
-    one = plain_request(slots=1)[key]
-    bare = {name: slots[0] for name, slots in one.items()} if key == "images" else one[0]
-    for value in (one, bare):
-        with pytest.raises(InputError, match="trained on a history of 2 slots"):
-            read(plain_request() | {key: value})
-
-
 @pytest.mark.parametrize("preset", FAMILIES)
-@pytest.mark.parametrize(
-    ("needs", "message"), [({"force": CONTRACT.force}, "no 'force'"), ({"history": 2}, "2 slots")]
-)
-def test_openpis_layouts_are_refused_by_a_policy_that_reads_more(preset, needs, message):
+def test_openpis_layouts_are_refused_by_a_policy_that_reads_force(preset):
     contract = OPENPI_PRESETS[preset].contract
     request = as_openpis_examples_send(preset, observed(contract, width=FAMILIES[preset][0]))
-    with pytest.raises(InputError, match=message):
-        read(request, contract.model_copy(update=needs))
+    with pytest.raises(InputError, match="no 'force'"):
+        read(request, contract.model_copy(update={"force": CONTRACT.force}))
 
 
 def test_droids_eight_joint_values_are_not_taken_for_liberos_eight():
@@ -160,7 +148,7 @@ def test_cameras_are_matched_by_what_they_show_and_never_by_guessing():
         (with_scene(SLOTS[:, :0]), "sides of 1 to 8192"),
         (with_scene(np.stack([IMAGE] * 3)), r"shape \(3, 48, 64, 3\)"),
         (with_scene(SLOTS.astype(float)), "outside 0 to 1"),
-        (plain_request(state=[1, 2, 3]), r"shape \(2, 3\), not \(2, 2\)"),
+        (plain_request(state=[1, 2, 3]), r"shape \(2, 3\), not \(2,\) or \(2, 2\)"),
         (plain_request(state=[1, np.inf]), "NaN or infinity"),
         (plain_request() | {"state": None}, "no 'state'"),
         (plain_request(force=np.full((2, 1, 6), 1e300)), "'force' holds NaN or infinity"),

@@ -23,11 +23,6 @@ def at_size(slots: Pixels, camera: Camera) -> Pixels:
     return np.stack([Frame(image.copy).pixels(camera) for image in slots])
 
 
-def history_needed(slots: int) -> str:
-    """Return why one slot will not do. Repeating it would tell the policy that nothing moves."""
-    return f"the policy was trained on a history of {slots} slots, oldest first"
-
-
 def read_images(request: dict[Any, Any], contract: Contract, max_bytes: int) -> dict[str, Pixels]:
     found = zip(contract.cameras, _find(request, contract), strict=True)
     return {c.name: _pixels(value, c, contract.history, max_bytes) for c, value in found}
@@ -74,14 +69,14 @@ def _pixels(value: Any, camera: Camera, history: int, max_bytes: int) -> Pixels:
         array = array[None]
     if array.ndim == 4 and array.shape[1] == 3 != array.shape[3]:
         array = array.transpose(0, 2, 3, 1)
-    if not (array.shape[3:] == (3,) and all(0 < n <= MAX_IMAGE_SIDE for n in array.shape[1:3])):
+    if not (
+        array.shape[3:] == (3,)
+        and len(array) in (1, history)
+        and all(0 < side <= MAX_IMAGE_SIDE for side in array.shape[1:3])
+    ):
         raise InputError(
             f"the image '{camera.name}' has the shape {given.shape}, not (height, width, 3) or "
             f"({history}, height, width, 3) with sides of 1 to {MAX_IMAGE_SIDE}"
-        )
-    if len(array) != history:
-        raise InputError(
-            f"the image '{camera.name}' has the shape {given.shape}, but {history_needed(history)}"
         )
     filled = history * (camera.height or array.shape[1]) * (camera.width or array.shape[2]) * 3
     if filled > max_bytes and not (camera.height and camera.width):
@@ -97,4 +92,7 @@ def _pixels(value: Any, camera: Camera, history: int, max_bytes: int) -> Pixels:
             )
         array = (array * 255 if top == 1 else array).astype(np.uint8)
     # Always a copy, so that a back end may write to it as it may to a local observation.
-    return np.array(at_size(array, camera), order="C")
+    array = at_size(array, camera)
+    slots = np.empty((history, *array.shape[1:]), np.uint8)
+    slots[:] = array
+    return slots

@@ -18,15 +18,13 @@ def describe(contract: Contract) -> dict[str, Any]:
     slots, action = contract.history, contract.action
     names = "tool_pose" if contract.state == "tool_pose" else ", ".join(contract.state_joints)
     width = state_width(contract) or "values"
-    each = f"{slots}, " if slots > 1 else ""
-    state = f"({each}{width})" if each else f"({width},)"
     request: dict[str, Any] = {
         "images": {
-            camera.name: f"uint8 RGB ({each}height, width, 3)"
+            camera.name: f"uint8 RGB (height, width, 3), or ({slots}, height, width, 3)"
             + (f", flipped {camera.flip}" if camera.flip else "")
             for camera in contract.cameras
         },
-        "state": f"{state}: {names or 'as the model was trained'}",
+        "state": f"({width},), or ({slots}, {width}): {names or 'as the model was trained'}",
         "prompt": "the task in words",
     }
     for sensor in contract.all_sensors:

@@ -9,7 +9,7 @@ from vla_ros.contract import FORCE, MAX_CHUNK_LENGTH, Contract
 from vla_ros.errors import InputError
 from vla_ros.policies.policy import state_width
 from vla_ros.policies.remote.codec import numbers
-from vla_ros.policies.remote.images import Pixels, history_needed, read_images
+from vla_ros.policies.remote.images import Pixels, read_images
 from vla_ros.policies.remote.layouts import OPENPI_PRESETS
 from vla_ros.timeline import Observation, Underway
 
@@ -34,10 +34,13 @@ def write_request(observation: Observation, images: dict[str, Pixels]) -> dict[s
 
 
 def read_request(request: dict[Any, Any], contract: Contract, max_bytes: int) -> Observation:
-    """Raise InputError for one that does not fit, or lacks an input: none is ever made up."""
+    """Raise InputError for one that does not fit, or lacks an input: none is ever made up.
+
+    Where one slot is given all show the same, as they do at the start of an episode.
+    """
     slots = contract.history
     tare, mask = None, request.get("mask")
-    mask = _slots([True] * slots if mask is None else mask, "mask", slots, ()).astype(np.bool_)
+    mask = _slots(True if mask is None else mask, "mask", slots, ()).astype(np.bool_)
     sensors = _sensors(request, contract)
     if request.get("tare") is not None:
         tare = tuple(map(float, _slots(request["tare"], "tare", 1, (6,))[0]))
@@ -63,11 +66,10 @@ def action_width(contract: Contract) -> int | None:
 
 def _slots(value: Any, name: str, slots: int, shape: tuple[int, ...]) -> NDArray[Any]:
     array = numbers(value, name)
-    if array.shape == shape and slots == 1:
-        return array[None]
+    if array.shape == shape:
+        return array[None].repeat(slots, axis=0)
     if array.shape != (slots, *shape):
-        wanted = f"{(slots, *shape)}: {history_needed(slots)}" if slots > 1 else shape
-        raise InputError(f"'{name}' has the shape {array.shape}, not {wanted}")
+        raise InputError(f"'{name}' has the shape {array.shape}, not {shape} or {(slots, *shape)}")
     return array
 
 
