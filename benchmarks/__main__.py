@@ -1,6 +1,6 @@
 """Runs the benchmarks, each of which prints its figures beside its baseline.
 
-    make bench                        # speed and memory: about a quarter of an hour
+    make bench                        # speed and memory: about 25 minutes
     make bench ARGS=--all             # also the studies, which train and take many hours
     make bench ARGS='latency --help'  # one of them, with its own arguments
 
@@ -39,6 +39,9 @@ def benchmarks():
         "latency": Benchmark(),
         "inputs": Benchmark(lacks="" if find_spec("message_filters") else "ROS's message_filters"),
         "stop_latency": Benchmark(),
+        "frozen_subscriber": Benchmark(),
+        "call_latency": Benchmark(),
+        "two_robots": Benchmark(),
         "real_stops": Benchmark(lacks=no_ros2_control),
         "real_forward": Benchmark(lacks=no_ros2_control),
         "real_picks": Benchmark(lacks=no_ros2_control, study=True),
@@ -78,7 +81,7 @@ def main():
         else:
             print(f"\n== {name}", flush=True)
             outcomes[name] = "FAILED" if run(name, benchmark.arguments) else "ran"
-    print("", *(f"{name:<16}{outcome}" for name, outcome in outcomes.items()), sep="\n")
+    print("", *(f"{name:<19}{outcome}" for name, outcome in outcomes.items()), sep="\n")
     sys.exit("FAILED" in outcomes.values())
 
 

@@ -17,7 +17,7 @@ from sensor_msgs.msg import Image, JointState
 from vla_ros.contract import Action, Camera, Contract, Force
 from vla_ros.messages.inputs import nanoseconds
 from vla_ros.nodes.common.polling import PollingNode
-from vla_ros.nodes.common.runtime import spin
+from vla_ros.nodes.common.runtime import ros_context, spin
 from vla_ros.nodes.common.synchronizer import Synchronizer
 from vla_ros.timeline import Timeline
 
@@ -56,7 +56,6 @@ def our_node(node, used):
 
 def main():
     kind, seconds = sys.argv[1], int(sys.argv[2])
-    rclpy.init()
     node, used, marks = (Node if kind == "usual" else PollingNode)("subscriber"), [], []
     (usual_node if kind == "usual" else our_node)(node, used)
 
@@ -82,4 +81,9 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    if sys.argv[1] == "usual":
+        rclpy.init()
+        main()
+    else:
+        with ros_context([]):
+            main()

@@ -109,13 +109,13 @@ class Driver(PollingNode):
             self.tick()
         sys.exit(f"Gave up waiting. motion_node's state is '{self.state}'.")
 
-    def ask(self, service, state):
+    def ask(self, service, state, every_ms=100):
         client = self._triggers[service]
 
         def call():  # the state is the answer
             client.remove_pending_request(client.call_async(Trigger.Request()))
 
-        self.run_until(lambda: self.state.startswith(state), call)
+        self.run_until(lambda: self.state.startswith(state), call, every_ms)
 
     def _control(self, now_ns):
         for message, info in self.waiting_in(self._states):
@@ -151,6 +151,11 @@ def time_stop(driver):
     sent_ns = driver.tick(force_n=200.0)
     driver.run_until(lambda: driver.state.startswith("fault: a force"))
     driver.run(250)
+    return relay_ms, stop_ms(driver, sent_ns), speed
+
+
+def stop_ms(driver, sent_ns):
+    """Return the time from a force sample to the braking command, once the fault is known."""
     # The fault is announced straight after the first braking command. An earlier command may be a
     # plan that was already under way.
     since = [
@@ -158,7 +163,7 @@ def time_stop(driver):
     ]
     copies = [came for each, came in since if each == since[-1][0]]
     driver.commands.clear()
-    return relay_ms, (copies[0] - sent_ns) / MS if copies else np.inf, speed
+    return (copies[0] - sent_ns) / MS if copies else np.inf
 
 
 def cpu_s(process):

@@ -26,6 +26,7 @@ CLOCK = "/clock"
 
 # JSON between our own nodes; not for other programs to rely on.
 HEARTBEAT = "vla/internal/heartbeat"
+PLANNER_HEARTBEAT = "vla/internal/planner_heartbeat"
 MOTION_STATUS = "vla/internal/motion_status"
 EPISODE = "vla/internal/episode"
 FAULT_BAG = "vla/internal/fault_bag"

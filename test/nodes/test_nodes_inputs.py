@@ -22,7 +22,6 @@ from vla_ros.launching.processes import running
 from vla_ros.parameter_file import find_config
 
 from support.probe import PATIENCE_S, probing
-from support.rig import killed
 
 
 @contextmanager
@@ -163,8 +162,8 @@ def test_a_restarted_policy_node_takes_up_the_last_instruction():
         probe.wait_for_state("idle: no instruction yet")
         probe.publisher(String, names.INSTRUCTION, listeners=2).publish(String(data="take the red"))
         probe.wait_for(lambda: probe.state == "idle")
-        with killed(processes["policy_node"]):
-            probe.wait_for_state("no heartbeat")
-            with running(policy_alone):
-                probe.wait_for(lambda: probe.state == "idle")
+        processes["policy_node"].kill()
+        probe.wait_for_state("no heartbeat")
+        with running(policy_alone):
+            probe.wait_for(lambda: probe.state == "idle")
         assert probe.commands == []

@@ -4,6 +4,7 @@ import signal
 import sys
 import time
 from contextlib import contextmanager, suppress
+from itertools import count
 
 import numpy as np
 import rclpy
@@ -39,8 +40,8 @@ if __name__ == "__main__":
     pixels = np.random.default_rng(0).integers(256, size=size, dtype=np.uint8)
     with suppress(KeyboardInterrupt):
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it frees /dev/shm
-        while True:
+        for number in count():
             time.sleep(1 / 30 - time.time() % (1 / 30))
-            publisher.publish(standard.rgb_image("", time.time_ns(), "camera", pixels).data)
+            publisher.publish(standard.rgb_image("", time.time_ns(), str(number), pixels).data)
     node.destroy_node()
     rclpy.shutdown()

@@ -1,12 +1,11 @@
 """The real nodes on a simulated cell that is only a robot, so the test is the operator."""
 
-import fcntl
 import signal
 import time
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from pathlib import Path
 
+from std_srvs.srv import Trigger
 from trajectory_msgs.msg import JointTrajectory
 
 from vla_ros import names
@@ -19,27 +18,8 @@ from support.freezing import freeze
 from support.probe import probing
 
 INSTRUCTION = PICK.instruction_for(evaluation_scene(0, 0))
-SHORT_LEASE = Path(__file__).with_name("short_lease.xml")
-
-
-@contextmanager
-def killed(process):
-    """Kill a node, and keep its shared-memory ports from the node that replaces it.
-
-    On a killed participant's port, Fast DDS now and then never hears one of the survivors.
-    """
-    with ExitStack() as stack:
-        ports = []
-        for link in Path(f"/proc/{process.pid}/fd").iterdir():
-            with suppress(FileNotFoundError):
-                if link.readlink().match("/dev/shm/fast*_port*_el"):
-                    ports.append(stack.enter_context(link.open()))
-        signal_ns = freeze(process.pid)
-        process.kill()
-        process.wait()
-        for port in ports:
-            fcntl.flock(port, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        yield signal_ns
+# A request may have gone only to a killed node, which DDS lists for 20 s more.
+_ANSWER_S = 3.0
 
 
 class Rig:
@@ -47,7 +27,7 @@ class Rig:
 
     def __init__(self, description, stack):
         self._description, self._stack = description, stack
-        self.processes = {}
+        self.processes, self.commands = {}, description.commands
         self.start_position, self._plans = None, []
         for name in description.commands:
             self.launch(name)
@@ -66,13 +46,14 @@ class Rig:
         return self._plans
 
     def launch(self, name):
-        one = replace(self._description, commands={name: self._description.commands[name]})
-        self.processes |= self._stack.enter_context(running(one))
+        self.processes |= self._stack.enter_context(self.beside({name: self.commands[name]}))
+
+    def beside(self, commands):
+        """Return a context in which other processes run in the nodes' domain."""
+        return running(replace(self._description, commands=commands))
 
     def signal(self, name, number):
         """Return the time at which the signal was sent."""
-        if number == signal.SIGKILL:
-            return self._stack.enter_context(killed(self.processes[name]))
         if number == signal.SIGSTOP:
             return freeze(self.processes[name].pid)
         self.processes[name].send_signal(number)
@@ -81,10 +62,18 @@ class Rig:
     def ask(self, service):
         """Call one of motion_node's services until it agrees."""
         probe = self.probe
-        # Until its lease ends, a killed motion_node would pass for a server that is ready.
-        probe.wait_until_known_to("motion_node")
-        probe.wait_for(lambda: probe.node.count_publishers(names.STATE) == 1)
-        probe.wait_for(lambda: probe.call(service).success)
+        client = probe.client(service)
+
+        def agrees():
+            answer, until_s = client.call_async(Trigger.Request()), time.monotonic() + _ANSWER_S
+            probe.wait_for(lambda: answer.done() or time.monotonic() > until_s)
+            if answer.done() and answer.result().success:
+                return True
+            probe.wait(0.2)
+            return False
+
+        probe.wait_for(agrees)
+        probe.node.destroy_client(client)
 
     def catch_the_arm_moving(self):
         probe, seen = self.probe, len(self.plans)
@@ -107,7 +96,7 @@ class Rig:
 
 
 @contextmanager
-def rigged(config="ur5e_sim", dds_profile=None, **overrides):
+def rigged(config="ur5e_sim", **overrides):
     settings = {
         "policy": "sweep",
         "simulation.episodes": 0,
@@ -115,8 +104,5 @@ def rigged(config="ur5e_sim", dds_profile=None, **overrides):
         **overrides,
     }
     description = describe(str(config), settings)
-    if dds_profile:
-        for name in ("FASTDDS", "FASTRTPS"):
-            description.environment[f"{name}_DEFAULT_PROFILES_FILE"] = str(dds_profile)
     with ExitStack() as stack:
         yield Rig(description, stack)

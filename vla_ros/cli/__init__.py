@@ -9,6 +9,7 @@ import typer
 
 from vla_ros.cli.output import remark
 from vla_ros.errors import VlaRosError, naming_missing_extras
+from vla_ros.launching.signals import ending_signals
 
 # In the order of --help. Each is a function in a module of the same name.
 _VERBS = (
@@ -57,9 +58,9 @@ def __getattr__(name: str) -> typer.Typer:
 
 
 def main() -> None:
-    # Both end like Ctrl-C, so that child processes and scratch folders are cleaned up. A shell
+    # All end like Ctrl-C, so that child processes and scratch folders are cleaned up. A shell
     # script's background job would otherwise ignore SIGINT.
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in ending_signals():
         signal.signal(number, signal.default_int_handler)
     try:
         with naming_missing_extras():

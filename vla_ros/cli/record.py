@@ -15,6 +15,7 @@ from vla_ros.cli.output import Output, printable, remark
 from vla_ros.errors import ConfigError
 from vla_ros.launching import isolation
 from vla_ros.launching.description import given
+from vla_ros.launching.signals import ending_signals
 from vla_ros.parameter_file import DEFAULT_CONFIG
 
 
@@ -77,7 +78,7 @@ def record(
             yield False
 
     signals: list[int] = []
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in ending_signals():
         signal.signal(number, lambda received, _: signals.append(received))
     with ros_context(), closing(spool), closing(splitter), closing(steps_of_recording()) as steps:
         output.say("Waiting for every input.")

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from vla_ros.config import CameraStream, Config, Stream
 from vla_ros.contract import Contract
 from vla_ros.diagnostics.findings import Finding, duration
+from vla_ros.launching.fastdds import BUFFER_BYTES, IMAGE_BUFFER_BYTES, largest_buffer
 from vla_ros.parameter_file import DEFAULT_CONFIG, find_config
 from vla_ros.timeline.series import StreamReport
 
@@ -30,12 +31,20 @@ def loss(stream: Stream, share: float) -> Finding | None:
 
 
 def image_loss_cure() -> str:
-    profile = find_config(DEFAULT_CONFIG).with_name(PROFILE)
-    return (
-        "Fast DDS's shared memory holds less than one VGA image. Start the camera's driver with "
-        f"FASTDDS_DEFAULT_PROFILES_FILE={profile} (up to Jazzy, FASTRTPS_DEFAULT_PROFILES_FILE), "
-        "or have it publish reliably. Across a network, use its /compressed topic."
-    )
+    """Say what helps, which depends on the socket buffer that this machine allows."""
+    cure, allowed = "Have the camera's driver publish reliably. ", largest_buffer()
+    if allowed < BUFFER_BYTES:
+        cure += (
+            f"Or give the images room: Linux allows a socket only {allowed >> 10} KiB here, so run "
+            f"`sudo sysctl -w net.core.rmem_max={BUFFER_BYTES}` and start again. "
+        )
+    if allowed < IMAGE_BUFFER_BYTES:
+        profile = find_config(DEFAULT_CONFIG).with_name(PROFILE)
+        cure += (
+            f"Without root, start the driver with FASTDDS_DEFAULT_PROFILES_FILE={profile} (up to "
+            "Jazzy, FASTRTPS_DEFAULT_PROFILES_FILE). "
+        )
+    return f"{cure}Across a network, use its /compressed topic."
 
 
 def frame_rate(stream: Stream, rate_hz: float, contract: Contract) -> Finding | None:

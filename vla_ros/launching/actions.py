@@ -16,7 +16,7 @@ from launch.launch_context import LaunchContext
 from launch_ros.actions import LifecycleNode, Node
 
 from vla_ros.errors import VlaRosError
-from vla_ros.launching.description import POLICY, Description
+from vla_ros.launching.description import ENDS_WITH_PARENT, POLICY, Description
 from vla_ros.launching.isolation import checked_namespace, on_loopback
 from vla_ros.launching.node_process import NodeProcess
 from vla_ros.names import absolute
@@ -47,7 +47,7 @@ def node_action(name: str, process: NodeProcess, description: Description, on_ex
         namespace=description.namespace,
         parameters=[process.parameter_file()],
         ros_arguments=list(process.ros_arguments),
-        env={**description.environment, **process.variables},
+        env={**description.environment, **process.variables, ENDS_WITH_PARENT: "1"},
         output="screen",
         on_exit=on_exit,
     )

@@ -24,6 +24,8 @@ POLICY = "policy_node"
 PLANNER = "planner_node"
 # A node's exit status for an error that it has explained, such as a bad setting.
 EXPLAINED_STATUS = 2
+# Set for a node that is to end when the launch does, even if that is killed.
+ENDS_WITH_PARENT = "VLA_ROS_ENDS_WITH_PARENT"
 # Above these the C library gives an image's memory back, and the next must fault it in again.
 _MMAP_THRESHOLD_BYTES = 32 << 20
 _TRIM_THRESHOLD_BYTES = 64 << 20

@@ -5,10 +5,12 @@ import random
 import re
 import socket
 import zlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
+from pathlib import Path
 
 from vla_ros.errors import ConfigError
+from vla_ros.launching import fastdds
 from vla_ros.names import absolute
 
 # Higher domains use ports that Linux hands out at random, and low ones are what labs pick.
@@ -36,6 +38,17 @@ _ROUTES_OUT = (
     "ROS_STATIC_PEERS",
     "ROS_SUPER_CLIENT",
     "ZENOH_",
+)
+# The middlewares that keep to ROS's discovery range, by preference. rmw_zenoh ignores it, and joins
+# whatever its router is connected to.
+_CONFINABLE = ("rmw_fastrtps_cpp", "rmw_cyclonedds_cpp", "rmw_fastrtps_dynamic_cpp")
+# Each of these takes a confinable middleware beyond its range.
+_BEYOND_THE_RANGE = (
+    "CYCLONEDDS_URI",
+    "FASTDDS_ENVIRONMENT_FILE",
+    "ROS2_EASY_MODE",
+    "ROS_DISCOVERY_SERVER",
+    "ROS_STATIC_PEERS",
 )
 # Sockets in Linux's abstract namespace, which vanish with the process, however it ends.
 _claims: list[socket.socket] = []
@@ -94,12 +107,36 @@ def isolated(environment: Mapping[str, str], domain_id: int) -> dict[str, str]:
     """Return `environment`, changed so that ROS talks on loopback only and in `domain_id`."""
     result = {key: value for key, value in environment.items() if not key.startswith(_ROUTES_OUT)}
     result["ROS_DOMAIN_ID"] = str(domain_id)
+    result["RMW_IMPLEMENTATION"] = _confinable_middleware(environment)
+    result[fastdds.ISOLATED] = "1"
     result["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
     result["SKIP_DEFAULT_XML_FILE"] = "1"  # Fast DDS would read a profile from the working folder
     # Humble ignores the discovery range; later distributions warn about this older switch.
     if environment.get("ROS_DISTRO") == "humble":
         result["ROS_LOCALHOST_ONLY"] = "1"
     return result
+
+
+def installed_middlewares(environment: Mapping[str, str]) -> list[str]:
+    """Return those in the ament index. With the rclpy wheels there may be no index."""
+    prefixes = filter(None, environment.get("AMENT_PREFIX_PATH", "").split(os.pathsep))
+    index = "share/ament_index/resource_index/rmw_typesupport"
+    found = {entry.name for prefix in prefixes for entry in Path(prefix, index).glob("rmw_*")}
+    return sorted(found - {"rmw_implementation"})
+
+
+def _confinable_middleware(environment: Mapping[str, str]) -> str:
+    """It is always named, because ROS falls back on any other only if none is."""
+    installed = installed_middlewares(environment)
+    for name in _CONFINABLE:
+        if name in installed or not installed:
+            return name
+    distribution = environment.get("ROS_DISTRO") or "jazzy"
+    raise ConfigError(
+        f"A simulation or a replay must stay on this machine, and {' or '.join(installed)} cannot "
+        f"be kept to it. Run `sudo apt install ros-{distribution}-rmw-fastrtps-cpp`. A real robot "
+        "goes on using your own middleware."
+    )
 
 
 def isolate_this_process(domain_id: int) -> None:
@@ -128,11 +165,36 @@ def _mark_address(domain_id: int, namespace: str) -> str:
     return f"\0vla_ros/isolated/{domain_id}/{zlib.crc32(namespace.encode())}"
 
 
+def route_out(
+    environment: Mapping[str, str], middlewares: Collection[str], fastdds_major: int
+) -> str | None:
+    """Say how ROS's discovery could leave this machine, if it could.
+
+    Args:
+        environment: That of the process in question.
+        middlewares: The one that it uses, or all that it might.
+        fastdds_major: The version of Fast DDS, which decides which profiles are read.
+    """
+    for name in middlewares:
+        if name not in _CONFINABLE:
+            return f"its middleware, {name}, is not known to keep to ROS's discovery range"
+    humble = environment.get("ROS_DISTRO") == "humble"
+    switch, value = (fastdds.LOCALHOST_ONLY, "1") if humble else (fastdds.RANGE, "LOCALHOST")
+    if environment.get(switch) != value:
+        return f"{switch} is not {value}"
+    for name in _BEYOND_THE_RANGE:
+        if environment.get(name):
+            return f"{name} is set"
+    if fastdds.names_other_machines(environment, fastdds_major):
+        return "a Fast DDS profile names an address that is not loopback"
+    return None
+
+
 def on_loopback() -> bool:
-    """Whether this process's environment keeps ROS's discovery on this machine."""
-    if os.environ.get("ROS_DISTRO") == "humble":
-        return os.environ.get("ROS_LOCALHOST_ONLY") == "1"
-    return os.environ.get("ROS_AUTOMATIC_DISCOVERY_RANGE") == "LOCALHOST"
+    """Whether a node in this process would stay on this machine. It loads no middleware."""
+    named = os.environ.get("RMW_IMPLEMENTATION")
+    middlewares = [named] if named else installed_middlewares(os.environ)
+    return not any(route_out(os.environ, middlewares, major) for major in (2, 3))
 
 
 def announcement(domain_id: int, what: str = "Simulation") -> str:

@@ -26,12 +26,20 @@ def offset_topic(force_name: str) -> str:
 
 
 class Heartbeat(Schema):
-    """The policy side is alive. `problem` says why it cannot give chunks, if it cannot."""
+    """policy_node is alive. planner_node has one too, which tells only the last two.
+
+    Attributes:
+        problem: Why it cannot give chunks, if it cannot.
+        sender: Differs between two nodes.
+        suspended: Its terminal's job is suspended, or has just been.
+    """
 
     problem: str = ""
     instruction: str | None = None
     mode: Mode = "asynchronous"
     offsets: bool = False  # whether its actions count from the measured state
+    sender: str = ""
+    suspended: bool = False
 
 
 class PlanDetails(Schema):

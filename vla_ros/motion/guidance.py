@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from vla_ros.config import to_ns
 from vla_ros.config.planner import INSTRUCTION, PlannerSettings
 from vla_ros.messages.status import PlanDetails
+from vla_ros.motion.interlocks import RIVAL_PLANNER
 from vla_ros.motion.policy_watch import PolicyWatch
 from vla_ros.motion.problems import Kind, Problem
+from vla_ros.motion.rivals import Rivals
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class PlannerWatch:
     def __init__(self, settings: PlannerSettings | None, policy: PolicyWatch) -> None:
         self.last: PlanDetails | None = None
         self.speed = 1.0
+        self.rivals = Rivals()
         self._settings, self._policy = settings, policy
 
     def guidance(self, now_ns: int) -> Guidance:
@@ -38,6 +41,8 @@ class PlannerWatch:
         self.speed = self.guidance(now_ns).speed or self.speed
 
     def problem(self, now_ns: int) -> Problem | None:
+        if self.rivals.present(now_ns):
+            return RIVAL_PLANNER
         guided = self.guidance(now_ns)
         return None if guided.speed else Problem(Kind.PLANNER, guided.reason)
 

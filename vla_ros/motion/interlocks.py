@@ -1,4 +1,4 @@
-"""What forbids any motion, from outside: a halt, a second motion_node, another commander."""
+"""What forbids any motion, from outside: a halt, a second node, another commander, Ctrl-Z."""
 
 from vla_ros.motion.problems import Kind, Problem, Severity
 
@@ -15,6 +15,20 @@ RIVAL = Problem(
     "another motion_node is running in this namespace. End one of them",
     Severity.FAULT,
 )
+RIVAL_POLICY, RIVAL_PLANNER = (
+    Problem(
+        Kind.OTHER_COMMANDER,
+        f"two {name}s are running in this namespace. End one of them",
+        Severity.FAULT,
+    )
+    for name in ("policy_node", "planner_node")
+)
+SUSPENDED = Problem(
+    Kind.HALT,
+    "a node, or the program that started it, was suspended. Continue it (fg), and call vla/reset",
+    Severity.FAULT,
+)
+ORPHANED = Problem(Kind.HALT, "the program that started motion_node has ended", Severity.FAULT)
 OTHER_GOAL = Problem(
     Kind.OTHER_COMMANDER, "another program has a FollowJointTrajectory goal on the arm's controller"
 )

@@ -2,7 +2,9 @@
 
 from vla_ros.config import Config, to_ns
 from vla_ros.messages.status import HEARTBEAT_PERIOD_NS, Heartbeat
+from vla_ros.motion.interlocks import RIVAL_POLICY
 from vla_ros.motion.problems import Kind, Problem, problem_of
+from vla_ros.motion.rivals import Rivals
 
 # A heartbeat is overdue 10 ms after its time, which allows for a busy machine.
 _OVERDUE_NS = HEARTBEAT_PERIOD_NS + 10_000_000
@@ -15,6 +17,7 @@ class PolicyWatch:
         self.mode = config.motion.mode
         self.instruction: str | None = None
         self.instruction_ns = 0
+        self.rivals = Rivals()
         self._config = config
         self._heard: tuple[int, Heartbeat] | None = None
 
@@ -32,6 +35,7 @@ class PolicyWatch:
 
     def on_heartbeat(self, heartbeat: Heartbeat, now_ns: int) -> None:
         self._heard = (now_ns, heartbeat)
+        self.rivals.on_heartbeat(heartbeat.sender, now_ns)
         self.mode = self._config.motion.mode or heartbeat.mode
 
     def on_instruction(self, instruction: str, now_ns: int) -> bool:
@@ -58,6 +62,8 @@ class PolicyWatch:
 
     def problem(self, now_ns: int) -> Problem | None:
         """Say why the policy side can give no chunks now, if it cannot."""
+        if self.rivals.present(now_ns):
+            return RIVAL_POLICY
         return problem_of(Kind.POLICY, self._complaint(now_ns))
 
     def _complaint(self, now_ns: int) -> str:

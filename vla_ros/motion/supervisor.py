@@ -19,6 +19,7 @@ from vla_ros.motion.controller.output import ControllerReport, Sending
 from vla_ros.motion.controller.state import ControllerState
 from vla_ros.motion.plan_sender import Command
 from vla_ros.motion.problems import Kind, Problem, Severity, first, problem_of
+from vla_ros.motion.rivals import Rivals
 from vla_ros.motion.situation import Situation
 from vla_ros.motion.stop_rules import fault_in
 
@@ -209,6 +210,15 @@ class Supervisor:
     def on_heartbeat(self, heartbeat: Heartbeat, now_ns: int) -> None:
         self._advance_to(now_ns)
         self._situation.policy.on_heartbeat(heartbeat, now_ns)
+        self._check_sender(
+            heartbeat, self._situation.policy.rivals, interlocks.RIVAL_POLICY, now_ns
+        )
+
+    def on_planner_heartbeat(self, heartbeat: Heartbeat, now_ns: int) -> None:
+        self._advance_to(now_ns)
+        rivals = self._situation.planner.rivals
+        rivals.on_heartbeat(heartbeat.sender, now_ns)
+        self._check_sender(heartbeat, rivals, interlocks.RIVAL_PLANNER, now_ns)
 
     def on_instruction(self, instruction: str, now_ns: int) -> None:
         self._advance_to(now_ns)
@@ -276,6 +286,13 @@ class Supervisor:
             self._end(Outcome(Result.FAULTED, problem), now_ns)
         elif problem.severity is Severity.URGENT:
             self.arms.brake_urgently()
+
+    def _check_sender(self, beat: Heartbeat, rivals: Rivals, rival: Problem, now_ns: int) -> None:
+        """Chunks and decisions do not say whose they are, so with two senders neither is obeyed."""
+        if beat.suspended:
+            self.fault(interlocks.SUSPENDED, now_ns)
+        elif rivals.present(now_ns) and isinstance(self._activity, FollowPolicy):
+            self.fault(rival, now_ns)
 
     def _run(self, activity: Activity, now_ns: int) -> None:
         for arm in self.arms:

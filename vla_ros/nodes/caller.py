@@ -1,6 +1,6 @@
 """Calls one of motion_node's services from a process that has only just started.
 
-It imports nothing but rclpy and two message types, because a stop waits for every import.
+It imports little but rclpy and two message types, because a stop waits for every import.
 """
 
 import os
@@ -15,11 +15,11 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.parameter import Parameter
 from rclpy.qos import DurabilityPolicy, QoSProfile
-from rclpy.signals import SignalHandlerOptions
 from std_msgs.msg import String
 from std_srvs.srv import Trigger
 
 from vla_ros import names
+from vla_ros.nodes.common.middleware import NO_IMAGES, ros_context
 
 # rclpy's own wait for a service looks only every 250 ms.
 _LOOK_PERIOD_S = 0.002
@@ -40,8 +40,7 @@ class Reply:
 def bare_node() -> Iterator[Node]:
     """Give a node with as few endpoints as rclpy allows, since each must be discovered."""
     context = rclpy.Context()
-    rclpy.init(args=[], context=context, signal_handler_options=SignalHandlerOptions.NO)
-    try:
+    with ros_context([], NO_IMAGES, context):
         yield Node(
             f"_vla_ros_call_{os.getpid()}",  # the underscore hides it from `ros2 node list`
             context=context,
@@ -49,8 +48,6 @@ def bare_node() -> Iterator[Node]:
             start_parameter_services=False,
             parameter_overrides=[Parameter("start_type_description_service", value=False)],
         )
-    finally:
-        rclpy.shutdown(context=context)
 
 
 def call(node: Node, service: str, namespace: str, timeout_s: float) -> Reply:

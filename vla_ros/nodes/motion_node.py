@@ -3,8 +3,10 @@
 import gc
 import sys
 
+from vla_ros.launching.fastdds import Needs
 from vla_ros.messages import standard
 from vla_ros.nodes.common.runtime import Stopped, run_node, spin
+from vla_ros.nodes.motion.console import unblockable_output
 from vla_ros.nodes.motion.node import SWITCH_INTERVAL_S, MotionNode
 
 
@@ -19,7 +21,7 @@ def main() -> None:
         finally:
             node.brake_and_leave()
 
-    run_node("motion_node", body)
+    run_node("motion_node", body, Needs(images=False, prompt_replies=True), unblockable_output)
 
 
 if __name__ == "__main__":

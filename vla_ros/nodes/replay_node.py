@@ -3,6 +3,7 @@
 import argparse
 
 from vla_ros.launching.isolation import isolate_this_process, mark_isolated
+from vla_ros.nodes.common.middleware import NO_IMAGES
 from vla_ros.nodes.common.runtime import Stopped, own_arguments, run_node, spin
 from vla_ros.nodes.replay.node import ReplayNode
 
@@ -21,7 +22,7 @@ def main() -> None:
         if summary := node.summary():
             print(summary, flush=True)
 
-    run_node("replay_node", body)
+    run_node("replay_node", body, NO_IMAGES)
 
 
 if __name__ == "__main__":

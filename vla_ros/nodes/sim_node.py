@@ -11,6 +11,7 @@ from vla_ros.launching.isolation import (
     isolate_this_process,
     mark_isolated,
 )
+from vla_ros.nodes.common.middleware import NO_IMAGES
 from vla_ros.nodes.common.runtime import Stopped, run_node, spin
 from vla_ros.nodes.sim.node import SimNode
 
@@ -30,7 +31,7 @@ def main() -> None:
         mark_isolated(domain, node.get_namespace())
         spin(node, node.config.executor, lambda: stopped() or node.finished)
 
-    run_node("sim_node", body)
+    run_node("sim_node", body, NO_IMAGES)
 
 
 if __name__ == "__main__":

@@ -1,12 +1,12 @@
 """The live examination, over real DDS."""
 
 import os
-import re
+import subprocess
+import sys
 import threading
 import time
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -21,11 +21,11 @@ from trajectory_msgs.msg import JointTrajectory
 
 from vla_ros import names
 from vla_ros.config import load_config
-from vla_ros.diagnostics import timing
 from vla_ros.diagnostics.findings import Finding
 from vla_ros.doctor import report
 from vla_ros.doctor.examination import Examination
 from vla_ros.launching.description import describe
+from vla_ros.launching.fastdds import IMAGE_BUFFER_BYTES, largest_buffer
 from vla_ros.launching.isolation import claim_domain
 from vla_ros.launching.processes import running
 from vla_ros.messages import standard
@@ -44,6 +44,24 @@ pytestmark = pytest.mark.live
 
 NO_MODEL = Finding("checkpoint", "None.", note=True)
 INPUTS = ("/lead", "/side", "/joints", "/force")
+# In a process of its own, because Fast DDS takes its settings once. Prints how many of 60 are lost.
+IMAGES_LOST = """
+import sys, rclpy
+from sensor_msgs.msg import Image
+from vla_ros.launching import fastdds
+from vla_ros.nodes.common.runtime import ros_context
+
+if sys.argv[1:]:
+    fastdds.largest_buffer = lambda _="r": 212992
+with ros_context([]):
+    node, numbers = rclpy.create_node("viewer"), []
+    qos = rclpy.qos.QoSProfile(depth=60, reliability=rclpy.qos.ReliabilityPolicy.BEST_EFFORT)
+    keep = lambda image: numbers.append(int(image.header.frame_id))
+    node.create_subscription(Image, "/lead", keep, qos)
+    while len(numbers) < 60:
+        rclpy.spin_once(node)
+    print(numbers[-1] - numbers[0] + 1 - len(numbers))
+"""
 
 
 def examine(config, policy=NO_MODEL, published=(), subscribed=(), heard=()):
@@ -174,25 +192,17 @@ def test_a_silent_domain_is_one_problem(monkeypatch):
     assert finding.text == f"Nothing is published in ROS domain {domain}."
 
 
-@pytest.mark.parametrize("with_profile", [False, True])
-def test_images_lost_in_transport_are_found_and_the_shipped_profile_cures_it(
-    with_profile, monkeypatch
-):
+@pytest.mark.parametrize("small_sockets", [False, True])
+def test_a_best_effort_cameras_images_arrive(small_sockets):
+    """With the driver on its defaults, or with the shipped profile where sockets are small."""
     if "fastrtps" not in rclpy.get_rmw_implementation_identifier():
         pytest.skip("the middleware is not Fast DDS")
-    monkeypatch.setattr(live_probe, "PATIENCE_S", 0.5)
-    with camera_driver(1280, 720, with_profile) as process:
-        # Without the profile, no image may ever arrive.
-        result = examine(make_config(), published=["/lead"], heard=["/lead"] * with_profile)
-        maps = Path(f"/proc/{process.pid}/maps").read_text()
-    segments = re.findall(r"^(\w+)-(\w+) .* /dev/shm/", maps, re.MULTILINE)
-    largest = max(int(end, 16) - int(start, 16) for start, end in segments)
-    assert (largest >= 2**25) == with_profile
-    # Without the profile, how many are lost depends on the machine: it can be all, or none.
-    came = [stream for stream in result.streams if stream["topic"] == "/lead"]
-    lossy = not came or came[0]["count"] < 3 or came[0]["lost_share"] > 0.1
-    assert any(timing.PROFILE in finding.cure for finding in result.findings) == lossy
-    assert not (lossy and with_profile)
+    if not small_sockets and largest_buffer() < IMAGE_BUFFER_BYTES:
+        pytest.skip("net.core.rmem_max is too small for an image")
+    command = [sys.executable, "-c", IMAGES_LOST, *["small"] * small_sockets]
+    with camera_driver(640, 480, with_profile=small_sockets):
+        lost = subprocess.check_output(command, timeout=PATIENCE_S)
+    assert int(lost.split()[-1]) <= 3
 
 
 def test_policy_node_passes_over_a_grippers_urdf_for_the_arms():

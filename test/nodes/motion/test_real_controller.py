@@ -306,6 +306,9 @@ def test_motion_node_frozen_for_200_ms_exceeds_no_limit(rate_hz):
             finally:
                 cell.processes["motion_node"].send_signal(signal.SIGCONT)
             cell.wait(0.6)
+            assert "was suspended" in cell.state
+            assert cell.call(names.RESET).success
+            cell.start()
         cell.catch_moving()
         cell.stop()
         assert_within_limits(cell.output)

@@ -177,6 +177,11 @@ def test_senna_alone_on_a_vehicle(vectors):
             "values": {"speed": "8.7", "command": "turn left"},
         }
 
+        with running(describe("senna_vehicle", settings, domain)):
+            probe.wait_for(lambda: probe.node.count_publishers(names.PLAN) == 2)
+            probe.wait_for(lambda: plans[-4:] == [""] * 4)
+        probe.wait_for(lambda: plans[-1] == "KEEP, STRAIGHT")
+
         cameras.popitem()
         probe.wait_for(lambda: plans[-1] == "")
         assert probe.diagnostics["planner_node: status"]["decisions"] == len(details)

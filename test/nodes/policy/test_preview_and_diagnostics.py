@@ -153,7 +153,7 @@ def test_seams_are_reported_and_a_fault_is_an_error(cell):
 def test_lost_images_and_another_clock_are_named_with_their_cures(cell):
     wrist = f"policy_node: {CAMERAS['wrist']}"
     cell.wrist_sends = lambda count: count % 5 < 3
-    level, figures = cell.await_status(wrist, "fastdds_large_images.xml")
+    level, figures = cell.await_status(wrist, "publish reliably")
     assert level == DiagnosticStatus.WARN
     assert figures["lost_share"] > 0.1
     cell.wrist_offset_ns = 60 * 10**9

@@ -24,7 +24,7 @@ from vla_ros.config import Config, Platform, file_parameters, parse_config, pars
 from vla_ros.config.empty_keys import refuse_empty_guards
 from vla_ros.config.keys import Key, keys_of, may_be_unset
 from vla_ros.errors import ConfigError, VlaRosError
-from vla_ros.launching.isolation import on_loopback
+from vla_ros.nodes.common.middleware import route_out
 from vla_ros.parameter_file import DEFAULT_CONFIG, has_section, is_true, parameters_for_node
 
 Setters = Mapping[str, Callable[[str], None]]
@@ -78,10 +78,11 @@ def _read(node: Node, parse: Callable[[Mapping[str, Any], str, str], P], setters
     _choose_clock(node, parameters)
     config = parse(parameters, source, node.get_namespace())
 
-    if config.sim and not on_loopback():
+    if config.sim and (route := route_out()):
         raise ConfigError(
-            "The config is for the simulation, but this node could reach a real robot. Start it "
-            "with grasp.launch.py or `vla-ros run`, or give a robot's file: -p config:=FILE."
+            f"The config is for the simulation, but this node could reach a real robot: {route}. "
+            "Start it with grasp.launch.py or `vla-ros run`, or give a robot's file: "
+            "-p config:=FILE."
         )
 
     about_file = "A robot's file, or the name of a shipped one. The other parameters override it."

@@ -1,22 +1,25 @@
 """Starts, spins and stops a node."""
 
 import argparse
+import os
 import signal
 import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 
-import rclpy
 from rclpy.clock import Clock, ClockType
 from rclpy.executors import Executor, SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile
-from rclpy.signals import SignalHandlerOptions
 from rclpy.timer import Timer
 
 from vla_ros.errors import VlaRosError, naming_missing_extras
-from vla_ros.launching.description import EXPLAINED_STATUS
+from vla_ros.launching.description import ENDS_WITH_PARENT, EXPLAINED_STATUS
+from vla_ros.launching.fastdds import Needs
+from vla_ros.launching.signals import ending_signals
+from vla_ros.nodes.common.middleware import CARRIES_IMAGES
+from vla_ros.nodes.common.middleware import ros_context as ros_context
 from vla_ros.nodes.common.parameters import check_parameter_files
 
 # How long a spin may wait before it looks for a signal.
@@ -91,16 +94,6 @@ def make_executor(kind: str = "auto") -> Executor:
     return SingleThreadedExecutor()
 
 
-@contextmanager
-def ros_context(arguments: list[str] | None = None) -> Iterator[None]:
-    """Initialise rclpy, leaving signals alone so that a node can still publish as it stops."""
-    rclpy.init(args=arguments, signal_handler_options=SignalHandlerOptions.NO)
-    try:
-        yield
-    finally:
-        rclpy.shutdown()
-
-
 def spin(node: Node, executor_kind: str, until: Callable[[], bool]) -> None:
     """Run a node's callbacks until `until` returns true. `executor_kind` is the config's."""
     executor = make_executor(executor_kind)
@@ -153,16 +146,29 @@ def own_arguments(parser: argparse.ArgumentParser) -> argparse.Namespace:
     return arguments
 
 
-def run_node(name: str, body: Callable[[Stopped], None]) -> None:
-    """Be a node's `main`. `body` must return once its argument tells of SIGINT or SIGTERM."""
+def run_node(
+    name: str,
+    body: Callable[[Stopped], None],
+    needs: Needs = CARRIES_IMAGES,
+    around: Callable[[], AbstractContextManager[None]] = nullcontext,
+) -> None:
+    """Be a node's `main`.
+
+    Args:
+        name: For its errors.
+        body: Must return once its argument tells of a signal to end, or of the launch's end.
+        needs: What the transports are chosen by.
+        around: Gives a context that is entered before ROS starts, and left after it has ended.
+    """
     # A handler must take no lock, as setting an Event does: the next signal can interrupt it.
     signals: list[int] = []
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in ending_signals():
         signal.signal(number, lambda received, _: signals.append(received))
+    parent = os.getppid() if os.environ.pop(ENDS_WITH_PARENT, "") else None
     try:
         check_parameter_files(name, sys.argv)
-        with ros_context(), naming_missing_extras():
-            body(lambda: bool(signals))
+        with around(), naming_missing_extras(), ros_context(needs=needs):
+            body(lambda: bool(signals) or (parent is not None and os.getppid() != parent))
     except VlaRosError as error:
         print(f"{name}: {error}", file=sys.stderr)
         sys.exit(EXPLAINED_STATUS)

@@ -21,12 +21,15 @@ from vla_ros.messages import standard
 from vla_ros.messages.standard import Message
 from vla_ros.messages.status import Heartbeat, MotionStatus, PlanDetails, offset_topic
 from vla_ros.messages.trajectory import Trajectory
+from vla_ros.motion import interlocks
 from vla_ros.motion.controller.output import Sending
 from vla_ros.motion.controller.state import ControllerState
 from vla_ros.motion.plan_sender import Command
 from vla_ros.motion.supervisor import UPDATE_PERIOD_NS, RefusedError, Supervisor
 from vla_ros.nodes.common import diagnostics
 from vla_ros.nodes.common.fault_recording import FaultRecorder
+from vla_ros.nodes.common.job_control import JobControl
+from vla_ros.nodes.common.middleware import uses_shared_memory
 from vla_ros.nodes.common.parameters import read_config
 from vla_ros.nodes.common.polling import PollingNode
 from vla_ros.nodes.common.runtime import SteppedClock, every, latched
@@ -36,6 +39,7 @@ from vla_ros.nodes.motion.controller_watch import ControllerWatch
 from vla_ros.nodes.motion.controllers import Controllers
 from vla_ros.nodes.motion.halt import Halt
 from vla_ros.nodes.motion.remembered_zeros import RememberedZeros
+from vla_ros.nodes.motion.replies import Replies
 from vla_ros.schema import explain
 
 # An unchanged status is repeated, for a restarted policy_node and for a second motion_node.
@@ -46,6 +50,12 @@ _REPLANS = 3
 _SCALING_DEPTH = 50
 # The time that DDS is given to deliver the last command, before the process ends.
 _FLUSH_S = 0.05
+# A freeze is a fault once it outlasts a hold, but no sooner than this.
+_LEAST_FREEZE_S = 2.0
+_SHARED_MEMORY = (
+    "Your Fast DDS settings keep this node on shared memory, where a frozen subscriber can block "
+    "it, and so a force stop. Start it without them, or with FASTDDS_BUILTIN_TRANSPORTS=UDPv4"
+)
 # How long the thread that writes a fault bag may keep this one waiting. Python's default is 5 ms.
 SWITCH_INTERVAL_S = 0.0001
 
@@ -88,11 +98,15 @@ class MotionNode(PollingNode):
         }
         for name, action in requests.items():
             self.create_service(Trigger, name, partial(self._serve, action))
+        self._replies = Replies(self)
+        self._job = JobControl(max(config.motion.max_hold_s, _LEAST_FREEZE_S))
         every(self, UPDATE_PERIOD_NS / 1e9, self._on_timer)
         every(self, diagnostics.PERIOD_S, self._report)
         every(self, diagnostics.PERIOD_S, self._forget_zeros)
         if config.dry_run:
             self.get_logger().warning(config.dry_run_notice)
+        elif uses_shared_memory():
+            self.get_logger().warning(_SHARED_MEMORY)
 
     def brake_and_leave(self) -> None:
         """A forward controller needs all of the braking, and a stop may have to be sent again."""
@@ -127,10 +141,11 @@ class MotionNode(PollingNode):
         inputs = self._faults.tap(inputs, inputs.keys())
         Subscriptions(self, inputs, config.joint_states.values(), self._after_sample)
         self._subscribe(JointTrajectory, names.ACTION_CHUNK, self._on_chunk, 10, raw=True)
-        self._heartbeats = self._subscribe(String, names.HEARTBEAT, self._on_heartbeat, 1)
+        self._heartbeats = self._subscribe(String, names.HEARTBEAT, self._on_heartbeat, 10)
         self._subscribe(String, names.INSTRUCTION, self._on_instruction, 10)
         if config.planner:
             self._subscribe(String, names.PLAN_DETAILS, self._on_plan, 10)
+            self.create_subscription(String, names.PLANNER_HEARTBEAT, self._on_planner_beat, 10)
         Halt(self, self._subscribe, self._on_halt)
         self.create_subscription(String, names.MOTION_STATUS, self._on_any_status, 10, raw=True)
         for index, arm in enumerate(config.arms):
@@ -180,6 +195,10 @@ class MotionNode(PollingNode):
 
     def _on_heartbeat(self, message: String) -> None:
         self._supervisor.on_heartbeat(Heartbeat.model_validate_json(message.data), self._now_ns())
+
+    def _on_planner_beat(self, message: String) -> None:
+        heartbeat = Heartbeat.model_validate_json(message.data)
+        self._supervisor.on_planner_heartbeat(heartbeat, self._now_ns())
 
     def _on_instruction(self, message: String) -> None:
         self._supervisor.on_instruction(message.data, self._now_ns())
@@ -261,6 +280,9 @@ class MotionNode(PollingNode):
             self._heartbeats.callback(data)
         self._update()
         self._faults.advance()
+        self._replies.retry()
+        if not self._supervisor.active and not self._supervisor.sending:
+            self._job.obey()
 
     def _update(self) -> None:
         self._catch_up()
@@ -271,6 +293,10 @@ class MotionNode(PollingNode):
         for arm, watch in enumerate(self._watches):
             self._supervisor.on_controller_report(arm, watch.report(), self._now_ns())
         self.poll()
+        if self._job.was_suspended():
+            self._supervisor.fault(interlocks.SUSPENDED, self._now_ns())
+        if self._job.parent_has_ended() and self._supervisor.active:
+            self._supervisor.fault(interlocks.ORPHANED, self._now_ns())
 
     def _command(self) -> None:
         sent: list[Command] = []

@@ -1,5 +1,6 @@
 """planner_node: cameras in, a slow decision out."""
 
+import time
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from std_msgs.msg import String
@@ -8,12 +9,14 @@ from vla_ros import names
 from vla_ros.config import to_ns
 from vla_ros.config.planner import INSTRUCTION, PlannerSettings
 from vla_ros.errors import ConfigError, InputError, VlaRosError
-from vla_ros.messages.status import MotionStatus, PlanDetails
+from vla_ros.messages.status import Heartbeat, MotionStatus, PlanDetails
 from vla_ros.motion.guidance import doubt
+from vla_ros.motion.interlocks import RIVAL_PLANNER
 from vla_ros.nodes.common import diagnostics
+from vla_ros.nodes.common.heartbeats import Heartbeats
 from vla_ros.nodes.common.parameters import read_platform
 from vla_ros.nodes.common.polling import PollingNode
-from vla_ros.nodes.common.runtime import clock_of, every
+from vla_ros.nodes.common.runtime import clock_of, every, every_real
 from vla_ros.nodes.common.synchronizer import Synchronizer
 from vla_ros.nodes.planner.values import Value
 from vla_ros.planner.planner import load_planner
@@ -22,6 +25,9 @@ from vla_ros.timeline import Snapshot
 
 # How often a finished decision is looked for, and the next one begun.
 _STEP_S = 0.02
+_HEARTBEAT_S = 0.1
+# Another planner_node counts as running for this long after its last heartbeat.
+_RIVAL_LASTS_S = 1.0
 # Of the process, so that the control loop gets the CPU first.
 NICENESS = 10
 
@@ -44,6 +50,9 @@ class PlannerNode(PollingNode):
 
         self._plans = self.create_publisher(String, names.PLAN, 10)
         self._details = self.create_publisher(String, names.PLAN_DETAILS, 10)
+        self._heartbeats = Heartbeats(self, names.PLANNER_HEARTBEAT)
+        self._rival_until_s = 0.0
+        self.create_subscription(String, names.PLANNER_HEARTBEAT, self._on_any_heartbeat, 10)
         self._diagnostics = diagnostics.Diagnostics(self)
         self._values = {name: Value(self, stream) for name, stream in settings.values.items()}
         if INSTRUCTION in settings.blanks:
@@ -56,6 +65,7 @@ class PlannerNode(PollingNode):
         self.get_logger().info("The planner is loaded")
         self._worker = ThreadPoolExecutor(1, "planner")
         self._views = Synchronizer(self, views_timeline(config, settings), config, self._offer)
+        every_real(self, _HEARTBEAT_S, lambda: self._heartbeats.send(Heartbeat()))
         every(self, _STEP_S, self._step)
         every(self, diagnostics.PERIOD_S, self._report)
 
@@ -64,6 +74,15 @@ class PlannerNode(PollingNode):
 
     def _offer(self, snapshot: Snapshot) -> None:
         self._newest = snapshot
+
+    def _on_any_heartbeat(self, message: String) -> None:
+        """A vehicle has no motion_node to notice two planners, so each withholds its decisions."""
+        if self._heartbeats.sender not in message.data:
+            self._rival_until_s = time.monotonic() + _RIVAL_LASTS_S
+
+    @property
+    def _rival(self) -> str:
+        return RIVAL_PLANNER.text if time.monotonic() < self._rival_until_s else ""
 
     def _on_instruction(self, message: String) -> None:
         self._task = message.data
@@ -89,7 +108,7 @@ class PlannerNode(PollingNode):
 
     def _start(self, now_ns: int) -> None:
         snapshot, self._newest = self._newest, None
-        self._missing_input = self._views.timeline.problem(now_ns) or ""
+        self._missing_input = self._rival or self._views.timeline.problem(now_ns) or ""
         if self._missing_input:
             return
         try:
@@ -129,6 +148,8 @@ class PlannerNode(PollingNode):
                 self.get_logger().error(failure)
             self._failure = failure
             return
+        if self._rival:
+            return
         self._last = details = finished.result()
         self._failure, self._latency_ns = "", now_ns - details.stamp_ns
         self._decisions += 1
@@ -136,7 +157,7 @@ class PlannerNode(PollingNode):
         self._announce("" if self._doubt(now_ns) else details.text)
 
     def _doubt(self, now_ns: int) -> str:
-        return doubt(self._last, self._settings, now_ns, self._task)
+        return self._rival or doubt(self._last, self._settings, now_ns, self._task)
 
     def _announce(self, text: str) -> None:
         self._plans.publish(String(data=text))

@@ -19,6 +19,7 @@ from vla_ros.messages.status import HEARTBEAT_PERIOD_NS, Heartbeat, MotionStatus
 from vla_ros.messages.trajectory import Trajectory
 from vla_ros.nodes.common import diagnostics
 from vla_ros.nodes.common.fault_recording import FaultFrames
+from vla_ros.nodes.common.heartbeats import Heartbeats
 from vla_ros.nodes.common.parameters import read_config
 from vla_ros.nodes.common.polling import PollingNode
 from vla_ros.nodes.common.robot_description import wait_for_robot_description
@@ -57,7 +58,7 @@ class PolicyNode(LifecycleNode, PollingNode):
         self.fault_frames = FaultFrames(self, self.config)
 
         self._chunks = self.create_publisher(JointTrajectory, names.ACTION_CHUNK, 10)
-        self._heartbeats = self.create_publisher(String, names.HEARTBEAT, 10)
+        self._heartbeats = Heartbeats(self, names.HEARTBEAT)
         self._diagnostics = diagnostics.Diagnostics(self)
         self.create_subscription(String, names.INSTRUCTION, self._on_instruction, 10)
         self.create_subscription(String, names.MOTION_STATUS, self._on_status, 10)
@@ -205,7 +206,7 @@ class PolicyNode(LifecycleNode, PollingNode):
         return inference.heartbeat()
 
     def _beat(self) -> None:
-        self._heartbeats.publish(String(data=self._heartbeat().model_dump_json()))
+        self._heartbeats.send(self._heartbeat())
 
     def _report(self) -> None:
         problem = self._heartbeat().problem

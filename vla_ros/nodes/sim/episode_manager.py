@@ -13,6 +13,7 @@ from std_srvs.srv import Trigger
 from vla_ros import names
 from vla_ros.config import Config, to_ns
 from vla_ros.errors import VlaRosError
+from vla_ros.motion.interlocks import SUSPENDED
 from vla_ros.nodes.common.runtime import latched
 from vla_ros.sim.judging import SETTLE_NS, EpisodeReport
 from vla_ros.sim.robot import FRAME_PERIOD_NS, Robot
@@ -76,6 +77,9 @@ class EpisodeManager:
 
     def _on_state(self, message: String) -> None:
         self._state = message.data
+        # Nobody is there to reset it, and the arm must not go on by itself.
+        if not self._endless and self._state == f"fault: {SUSPENDED}":
+            raise VlaRosError("the episodes were suspended, which stopped the arm. Run them again.")
 
     def _on_heard(self, topic: str, _: bytes) -> None:
         self._awaited_topics.discard(topic)
