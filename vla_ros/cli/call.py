@@ -32,7 +32,7 @@ def call(
     ] = 10.0,
     as_json: options.Json = False,
 ) -> None:
-    """Start, stop or reset a running robot, or call another of its services.
+    """Call a running robot's services: start, stop, reset and more.
 
     Exits with 0 if the request was accepted, 1 if it was refused, and 2 if nothing answered.
     """
