@@ -164,6 +164,9 @@ class Duties:
             during = (fault.start + 0.05 * (kind == "camera") <= output.t) & (output.t < fault.end)
             t, arm = output.t[during], output.arm[during]
             away = np.abs(arm - arm[:1]).max(axis=1, initial=0)
+            if radians == _UNSEEN_WITHOUT_NOISE_RAD:  # it may see only one arm, and no tool's roll
+                paths = [each.arm[during][:, :-1] for each in self._outputs]
+                away = np.min([np.abs(p - p[:1]).max(axis=1, initial=0) for p in paths], axis=0)
             if not (away >= radians).any():
                 continue
             moved = t[np.argmax(away >= min(radians, 0.01))]

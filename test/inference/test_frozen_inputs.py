@@ -34,7 +34,9 @@ def frozen_from(angle, film):
     return lambda now: film(now) if now < angle else held
 
 
-def stopped_at(film, seconds=3.0, speed=SPEED, jpeg=False, pad=None, **overrides):
+def stopped_at(
+    film, seconds=3.0, speed=SPEED, jpeg=False, pad=None, first=lambda angle: angle, **overrides
+):
     """Return where the first joint was when an input was found frozen. It sets off after 1 s."""
     config = make_config(sensors={"pad": {"topic": "/pad"}}, **overrides)
     contract = make_contract(sensors=[Sensor(name="pad", columns=("x", "y"))])
@@ -42,7 +44,7 @@ def stopped_at(film, seconds=3.0, speed=SPEED, jpeg=False, pad=None, **overrides
     inputs, watch = timeline_inputs(timeline), FrozenInputs(timeline, config)
     for now in range(T0, T0 + int((1 + seconds) * 1e9), PERIOD):
         angle = speed * max((now - T0) / 1e9 - 1, 0)
-        timeline.add_joints("/joints", now, "ab", (angle, 0), now)
+        timeline.add_joints("/joints", now, "ab", (first(angle), angle - first(angle)), now)
         if pad:
             timeline.add_sample("pad", now, tuple(pad(angle)), now)
         if jpeg:
@@ -72,6 +74,10 @@ def test_so_is_one_that_turns_black_and_one_that_was_frozen_from_the_first():
     assert stopped_at(frozen_from(0, photograph)) < 0.3
 
 
+def test_a_smooth_photograph_that_was_frozen_from_the_first_is_noticed():
+    assert stopped_at(frozen_from(0, lambda _: photograph().repeat(4, axis=1))) < 0.3
+
+
 def test_a_rendered_camera_that_freezes_on_the_arm_is_noticed():
     assert 0.4 < stopped_at(frozen_from(0.4, rendered)) < 0.7
 
@@ -79,6 +85,7 @@ def test_a_rendered_camera_that_freezes_on_the_arm_is_noticed():
 STILL = {
     "the arm leaves the view": {"film": rendered},
     "the arm is never in view": {"film": lambda _: rendered(0.5)},
+    "the tool rolls unseen": {"film": frozen_from(0.4, rendered), "first": lambda a: min(a, 0.4)},
     "the arm is at rest": {"film": frozen_from(0, photograph), "speed": 0},
     "a blank stands in for a camera": {"film": lambda _: 0 * photograph()},
     "a textured simulator": {"film": frozen_from(0, photograph), "use_sim_time": True},

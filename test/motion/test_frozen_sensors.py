@@ -42,6 +42,43 @@ def test_a_noisy_force_sensor_that_goes_quiet_holds_the_arm(stuck):
     assert bench.state.startswith("holding: /force is frozen")
 
 
+def frozen_force(live, stuck):
+    """Return the state after a second of motion, in which the sensor gave `stuck`."""
+    bench = Bench(start=False)
+    bench.wrench = live
+    bench.run(1.0)
+    bench.supervisor.start(bench.now)
+    bench.wrench = stuck
+    bench.keep_going(1.0)
+    return bench.state
+
+
+def coarse_wrench(_):
+    return tuple(np.round(BIAS + 0.05 + NOISE.normal(0, 0.04, 6), 1))
+
+
+def test_a_coarse_sensor_one_half_of_a_wrench_and_one_that_never_lived_are_noticed():
+    measured = (3.12, -0.44, -20.07, 0.013, 0.0, -0.008)
+    assert "frozen" in frozen_force(measured, measured)
+    assert "frozen" in frozen_force(coarse_wrench, coarse_wrench(None))
+    assert "frozen" in frozen_force(noisy_wrench, lambda _: (*BIAS[:3], *noisy_wrench()[3:]))
+    for constant in ((11.0, -7.0, 52.0, 0.4, -0.9, 0.2), (0.0, 0.0, -9.81, 0.0, 0.0, 0.0)):
+        assert frozen_force(constant, constant) == "running"
+
+
+def test_a_simulated_arm_that_rings_down_is_not_frozen():
+    bench = Bench(start=False)
+    start_ns = bench.now
+
+    def ringing(position):
+        t = (bench.now - start_ns) / 1e9
+        return np.float32(position + 0.5 + 0.002 * np.exp(-6 * t) * np.sin(75 * t)).astype(float)
+
+    bench.misread = ringing
+    bench.run(3.0)
+    assert "frozen" not in bench.state
+
+
 def test_may_repeat_turns_the_rule_off():
     bench = noisy_bench(**{"force.may_repeat": True, "joint_states.arm.may_repeat": True})
     bench.supervisor.start(bench.now)

@@ -34,9 +34,10 @@ def with_live_encoders(bench):
         (0.03 * np.arange(1, 9), 1.7),
         (0.007 * np.arange(1, 9), 4.5),
         ([0.03], 3.3),
+        ([0.01], 4.5),
         ([0.1] * 8, 3.0),
     ],
-    ids=["0.2 rad/s", "0.05 rad/s", "one step", "one offset"],
+    ids=["0.2 rad/s", "0.05 rad/s", "one step", "one small step", "one offset"],
 )
 def test_a_blocked_arm_faults_under_offsets(controller, rows, within_s):
     bench = with_live_encoders(Bench(**{"arm.controller": controller}))
@@ -84,3 +85,27 @@ def test_a_coarse_servo_that_sags_may_creep_or_wait_for_as_long_as_it_likes(sag,
         bench.chunk(np.outer(ahead_s, [speed, 0]), step_ms=140)
         bench.run(0.14)
         assert bench.state == "running"
+
+
+@pytest.mark.parametrize("offsets", [False, True])
+@pytest.mark.parametrize("sag", [0.005, 0.03])
+def test_a_policys_jitter_is_no_push(sag, offsets):
+    bench, noise = Bench(start=False), np.random.default_rng(0)
+    bench.sag, bench.heartbeat = sag, Heartbeat(offsets=offsets)
+    bench.run(0.3)
+    bench.supervisor.start(bench.now)
+    for _ in range(90):
+        bench.chunk(noise.normal(0, 0.001, (8, 2)), step_ms=33)
+        bench.run(0.14)
+    assert bench.state == "running"
+
+
+def test_absolute_chunks_that_each_lean_ahead_from_one_place_are_no_push():
+    bench = Bench(start=False)
+    bench.sag = 0.004
+    bench.run(0.3)
+    bench.supervisor.start(bench.now)
+    for _ in range(60):
+        bench.chunk(np.outer(np.arange(8), [0.002, 0]), step_ms=66)
+        bench.run(0.14)
+    assert bench.state == "running"

@@ -83,12 +83,15 @@ class ArmCommander:
         """Say why the arm cannot be moved now, if it cannot."""
         if contradiction := self.published_urdfs.contradiction:
             return Problem(Kind.JOINT_LIMIT, contradiction)
+        return self.sensor_problem() or self.output.problem()
+
+    def sensor_problem(self) -> Problem | None:
+        """Say why the joint states or the force cannot be believed, if they cannot."""
         return (
             self.sensors.problem(self._now_ns)
             or self._glitches.problem
             or self._frozen.joints_problem
             or self._frozen.force_problem
-            or self.output.problem()
         )
 
     def joints_problem(self) -> Problem | None:

@@ -1,7 +1,7 @@
 """Notices that an arm's joint states, or its force sensor, repeat one reading."""
 
 from vla_ros.config import ArmSetup, Config
-from vla_ros.motion.problems import Kind, Problem
+from vla_ros.motion.problems import Kind, Problem, problem_of
 from vla_ros.motion.sensors import ArmSensors
 from vla_ros.timeline.force import Wrench
 from vla_ros.timeline.repeats import FROZEN_NS, RepeatWatch, Travel, frozen_text
@@ -10,6 +10,7 @@ from vla_ros.timeline.repeats import FROZEN_NS, RepeatWatch, Travel, frozen_text
 _MOVED_RAD = 0.001
 # Over this much travel, a tool's weight and inertia change the wrench by several counts.
 _FAR_RAD = 0.1
+_WRENCH_HALVES = (slice(0, 3), slice(3, 6))
 
 
 class FrozenSensors:
@@ -25,8 +26,9 @@ class FrozenSensors:
         self.joints_problem: Problem | None = None
         self.force_problem: Problem | None = None
         self._sensors, self._force_key = sensors, setup.force_name
-        self._joints, self._force = RepeatWatch(), RepeatWatch()
-        self._travel = Travel(_MOVED_RAD)
+        self._joints = RepeatWatch()
+        # A driver can lose its force or its torque alone.
+        self._halves = [(part, RepeatWatch(), Travel(_MOVED_RAD)) for part in _WRENCH_HALVES]
         topics = sensors.joints.topics
         self._joint_keys = [k for k, s in config.joint_states.items() if s.topic in topics]
         self._watches_joints = not any(config.joint_states[k].may_repeat for k in self._joint_keys)
@@ -37,7 +39,7 @@ class FrozenSensors:
         """Look at the newest readings. Needs the joint states to be fresh."""
         series = self._sensors.joints.series.values()
         position = [each.values[-1] for each in series]
-        learning = not (self._joints.noisy and self._force.noisy)
+        learning = not (self._joints.noisy and all(watch.noisy for _, watch, _ in self._halves))
         at_rest = learning and commanded_at_rest and not self._sensors.moving
         if self._watches_joints:
             self._joints.look(position, min(each.times[-1] for each in series), at_rest)
@@ -46,25 +48,32 @@ class FrozenSensors:
         if self._watches_force and force is not None and force.values:
             # A dead band hides the noise until there is a contact.
             free = at_rest and not self._sensors.touching
-            if self._force.look(force.values[-1], force.times[-1], free):
-                self._travel.restart(position)
-                self.force_problem = None
-            else:
-                self._travel.add(position, self._force.repeated_ns)
-                self.force_problem = self._force_frozen(force.name, force.values[-1])
+            wrench, frozen = force.values[-1], False
+            for part, watch, travel in self._halves:
+                if watch.look(wrench[part], force.times[-1], free):
+                    travel.restart(position)
+                else:
+                    travel.add(position, watch.repeated_ns)
+                    frozen = frozen or self._is_frozen(watch, travel, wrench)
+            what = "it repeats one value while the arm moves, so the force stop cannot act"
+            text = frozen_text(force.name, self._force_key, what) if frozen else None
+            self.force_problem = problem_of(Kind.SENSOR, text)
 
     def _joints_frozen(self) -> Problem | None:
-        if not (self._joints.noisy and self._joints.repeated_ns >= FROZEN_NS):
+        if not (self._joints.repeated_ns >= FROZEN_NS and self._joints.stopped_dead):
             return None
         name, key = " and ".join(self._sensors.joints.topics), f"joint_states.{self._joint_keys[0]}"
         return Problem(Kind.SENSOR, frozen_text(name, key, "its encoders' noise has stopped"))
 
-    def _force_frozen(self, name: str, wrench: Wrench) -> Problem | None:
-        # A sensor that froze before this node began has shown no noise. But a constant that a
-        # simulator makes up has zeros or round numbers in it, and a measurement has none.
-        never_moves = self._travel.distance > _FAR_RAD and all(v != round(v, 3) for v in wrench)
-        suspect = self._force.noisy or (never_moves and not self._other_simulator)
-        if not (suspect and self._travel.moving_ns >= FROZEN_NS):
-            return None
-        what = "it repeats one value while the arm moves, so the force stop cannot act"
-        return Problem(Kind.SENSOR, frozen_text(name, self._force_key, what))
+    def _is_frozen(self, watch: RepeatWatch, travel: Travel, wrench: Wrench) -> bool:
+        if travel.moving_ns < FROZEN_NS:
+            return False
+        if watch.noisy or travel.distance <= _FAR_RAD:
+            return watch.noisy
+        # A sensor that froze before this node began has shown nothing but this one value.
+        return watch.flickers or not (self._other_simulator or _is_made_up(wrench))
+
+
+def _is_made_up(wrench: Wrench) -> bool:
+    """Whether it looks like a simulator's constant: several zeros, or forces in round tenths."""
+    return wrench.count(0) > 1 or all(force == round(force, 1) for force in wrench[:3])

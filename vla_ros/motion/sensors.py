@@ -42,8 +42,8 @@ class ArmSensors:
 
     Attributes:
         clock: The driver's, as the joint states' stamps show it.
-        free: The wrench when the tool was last known to touch nothing: at the first tare, or at
-            the last one that the operator asked for.
+        free_wrench: The reading when the tool was last known to touch nothing: at the first tare,
+            or at the last one that the operator asked for.
         overload: The first excess of force or torque since it was last cleared.
     """
 
@@ -56,7 +56,7 @@ class ArmSensors:
             self._streams.append(self.force)
         self.tare: Wrench | None = None
         self.overload: Problem | None = None
-        self.free: Wrench | None = None
+        self.free_wrench: Wrench | None = None
         self._tared_under_load = False
         self._stream = setup.force
         self._limits: tuple[float, ...] = ()
@@ -88,8 +88,8 @@ class ArmSensors:
 
     def _excess_since_free(self, wrench: Wrench) -> Problem | None:
         """A load that the tare has taken for zero may be a contact, so it counts too."""
-        assert self.free is not None
-        problem = self._excess(wrench, self.free, 1.0)
+        assert self.free_wrench is not None
+        problem = self._excess(wrench, self.free_wrench, 1.0)
         cure = ", with the load that was there at the start. If that was no contact, call vla/tare"
         return problem and replace(problem, text=problem.text + cure)
 
@@ -105,9 +105,11 @@ class ArmSensors:
         return self._load_over(_TOUCH_SHARE) is False
 
     def _load_over(self, share: float) -> bool | None:
-        if self.free is None or self.force is None or not self.force.values:
+        if self.free_wrench is None or self.force is None or not self.force.values:
             return None
-        return bool(self._excess(self.force.tare_before(self.force.times[-1]), self.free, share))
+        return bool(
+            self._excess(self.force.tare_before(self.force.times[-1]), self.free_wrench, share)
+        )
 
     def too_noisy(self) -> Problem | None:
         """Say if noise alone would soon trip a limit. Needs `problem` to be None."""
@@ -132,14 +134,17 @@ class ArmSensors:
         """
         if self.force is not None:
             self.tare = self.force.tare_before(self.force.times[-1])
-        if free or self.free is None:
-            self.free = self.tare
+        if free or self.free_wrench is None:
+            self.free_wrench = self.tare
         self._tared_under_load = self._load_over(_TOUCH_SHARE) is True
 
     def allow_present_load(self) -> None:
         """Until `restore_limits`, stop only for a load that clearly grows."""
         if self.force is not None and self.tare is not None:
-            zeros = (self.tare, self.free if self._tared_under_load and self.free else self.tare)
+            zeros = (
+                self.tare,
+                self.free_wrench if self._tared_under_load and self.free_wrench else self.tare,
+            )
             loads = map(max, *(_loads(self.force.values[-1], zero) for zero in zeros))
             pairs = zip(self._limits, loads, strict=True)
             self._limits = tuple(

@@ -10,6 +10,7 @@ ask for no motion that can be seen, so a steady push counts too if the actions a
 """
 
 from collections.abc import Sequence
+from math import copysign
 
 from vla_ros.config.arm import Arm
 from vla_ros.motion.problems import Kind, Problem, Severity
@@ -25,8 +26,10 @@ _FIRM_PUSH_SHARE = 1 / 6
 _STIFF_ERROR_SHARE = 1 / 30
 # A free joint may rest up to 0.05 rad from its command.
 SAG_SHARE = 1 / 3
-# In a standing arm, an error that has grown by 0.015 rad since the joint stopped is not sag either.
-_GROWTH_SHARE = 1 / 10
+# In a standing arm, an error that has grown since the joint stopped is not sag either. From 0.015
+# rad it counts in full, and from 0.005 rad in proportion, so that a lighter push takes longer.
+_FULL_GROWTH_SHARE = 1 / 10
+_LEAST_GROWTH_SHARE = 1 / 30
 
 # A compliant arm slides along what blocks it. Less than this of what is asked is no progress,
 _LEAST_PROGRESS = 1 / 3
@@ -36,63 +39,85 @@ _LONGEST_LAG_S = 0.5
 # The whole arm stands once each of its joints has for this long.
 _ALL_STANDING_S = 0.5
 # How long a joint may fail to follow motion that is asked for.
-_ASKED_S = 1.0
+_IGNORED_S = 1.0
 # How long a steady push may last on an arm that stands, and feels no contact.
 _STEADY_S = 2.0
 # Longer if other joints move, or if the force sensor shows a contact: that may be the task.
-_STEADY_AT_WORK_S = 5.0
+_LONG_STEADY_S = 5.0
 # A push slackens with each new chunk. It is over only after this long.
 _PUSH_OVER_S = 0.5
 
 
 class _Joint:
-    """All its distances are shares of the joint's tracking limit.
+    """One joint's record since it last made progress. Distances are shares of its tracking limit.
 
     Attributes:
-        standing_s: The time since it last made progress.
-        refuses: Whether it has been asked to go further than it may fail to.
+        standing_s: The time since that progress.
         steady_s: For how long its error has been more than a free joint's.
     """
 
     def __init__(self, position: float, error: float) -> None:
-        self._closely_followed = 0.0
-        self._stand_at(position, error)
+        self._closely_followed = 0.0  # how far it has gone with hardly any error
+        self._heading = 0.0  # the sign of its last progress
+        self._restart(position, error)
 
-    def _stand_at(self, position: float, error: float) -> None:
+    def _restart(self, position: float, error: float) -> None:
         self._position, self._first_error = position, error
-        self._asked = self._asked_s = self._slack_s = 0.0
-        self.standing_s = self.steady_s = 0.0
+        self._ignored = 0.0  # the motion that was asked for while it was pushed
+        self._ignored_s = 0.0
+        self._unpushed_s = 0.0
+        self.standing_s = 0.0
+        self.steady_s = 0.0
 
     @property
-    def refuses(self) -> bool:
-        return abs(self._asked) > 1 and self._asked_s >= _ASKED_S
+    def ignores_chunks(self) -> bool:
+        """Whether it has been asked to go a whole tracking limit, and for long enough."""
+        return abs(self._ignored) > 1 and self._ignored_s >= _IGNORED_S
 
-    def move(self, position: float, error: float, elapsed_s: float) -> None:
+    def add_position(self, position: float, error: float, elapsed_s: float) -> None:
+        """Start the record again if the joint has made progress."""
         self.standing_s += elapsed_s
         moved = abs(position - self._position)
         if moved <= _STANDING_SHARE:
             return
         keeps_up = moved * _LONGEST_LAG_S > abs(error) * self.standing_s
-        if keeps_up or moved > _LEAST_PROGRESS * abs(self._asked):
+        if keeps_up or moved > _LEAST_PROGRESS * abs(self._ignored):
             if self._closely_followed < 1:
                 closely = abs(error) < _STIFF_ERROR_SHARE
                 self._closely_followed = self._closely_followed + moved if closely else 0.0
-            self._stand_at(position, error)
+            self._heading = copysign(1, position - self._position)
+            self._restart(position, error)
 
-    def push(self, error: float, asked: float, elapsed_s: float, all_stand: bool) -> None:
+    def add_push(
+        self, error: float, asked: float, elapsed_s: float, all_stand: bool, offsets: bool
+    ) -> None:
+        """Count the time since the last reading, if the joint was pushed."""
         stiff = self._closely_followed >= 1
-        least = _LIGHT_PUSH_SHARE if all_stand or stiff else _FIRM_PUSH_SHARE
-        free = min(SAG_SHARE, abs(self._first_error) + _GROWTH_SHARE) if all_stand else SAG_SHARE
-        is_asked, is_steady = abs(error) > least and error * asked > 0, abs(error) > free
-        if is_asked:
-            self._asked += asked
-            self._asked_s += elapsed_s
-        self.steady_s += elapsed_s * is_steady
-        self._slack_s = 0.0 if is_asked or is_steady else self._slack_s + elapsed_s
-        if self._slack_s > _PUSH_OVER_S:
+        pushed = abs(error) > (_LIGHT_PUSH_SHARE if all_stand or stiff else _FIRM_PUSH_SHARE)
+        if not offsets:
+            # Absolute chunks may each lean ahead from one place, where the joint rightly waits with
+            # its sag. Only an error that has grown, the way that the joint was going, is a push.
+            grown = copysign(1, error) * (error - self._first_error)
+            pushed = pushed and grown > _LIGHT_PUSH_SHARE and error * self._heading >= 0
+        if pushed:
+            self._ignored += asked  # with its sign, so that a policy's jitter cancels
+            self._ignored_s += elapsed_s * (error * asked > 0)
+        steady = self._steadiness(error, all_stand)
+        self.steady_s += steady * elapsed_s
+        self._unpushed_s = 0.0 if steady or (pushed and asked) else self._unpushed_s + elapsed_s
+        if self._unpushed_s > _PUSH_OVER_S:
             self.steady_s = 0.0
             if not all_stand:  # a synchronous policy may push a blocked arm only every few seconds
-                self._asked = self._asked_s = 0.0
+                self._ignored = self._ignored_s = 0.0
+
+    def _steadiness(self, error: float, all_stand: bool) -> float:
+        """Return how much this error counts as a steady push, from 0 to 1."""
+        if abs(error) > SAG_SHARE:
+            return 1.0
+        grown = abs(error) - abs(self._first_error)
+        return (
+            min(grown / _FULL_GROWTH_SHARE, 1) if all_stand and grown > _LEAST_GROWTH_SHARE else 0
+        )
 
 
 class StallWatch:
@@ -127,12 +152,12 @@ class StallWatch:
         shares = [(p / limit, e / limit, a / limit) for p, e, a, limit in rows]
         joints = self._joints = self._joints or [_Joint(p, e) for p, e, _ in shares]
         for joint, (position, error, _) in zip(joints, shares, strict=True):
-            joint.move(position, error, elapsed_s)
+            joint.add_position(position, error, elapsed_s)
         all_stand = min(joint.standing_s for joint in joints) >= _ALL_STANDING_S
-        steady_s = _STEADY_S if all_stand and not touching else _STEADY_AT_WORK_S
+        steady_s = _STEADY_S if all_stand and not touching else _LONG_STEADY_S
         for name, joint, (_, error, step) in zip(self._names, joints, shares, strict=True):
-            joint.push(error, step, elapsed_s, all_stand)
-            if joint.refuses or (offsets and joint.steady_s >= steady_s):
+            joint.add_push(error, step, elapsed_s, all_stand, offsets)
+            if joint.ignores_chunks or (offsets and joint.steady_s >= steady_s):
                 return Problem(
                     Kind.TRACKING,
                     f"{name} has hardly moved for {joint.standing_s:.1f} s, though it is commanded "

@@ -140,6 +140,7 @@ class Supervisor:
     # An operator's requests. Each may raise RefusedError.
 
     def start(self, now_ns: int) -> None:
+        """Follow the policy from now on. It changes nothing if that is under way already."""
         self._observe(now_ns)
         if not isinstance(self._activity, FollowPolicy):
             self._require_idle()
@@ -147,6 +148,7 @@ class Supervisor:
             self._activity = FollowPolicy(self._situation, self._config, now_ns)
 
     def home(self, now_ns: int) -> None:
+        """Move each arm slowly, in a straight line in joint space, to its `home`."""
         self._observe(now_ns)
         if not all(arm.setup.arm.home for arm in self.arms):
             raise RefusedError("the config has no arm.home")
@@ -159,6 +161,7 @@ class Supervisor:
         self._activity = GoHome(self.arms, paths, now_ns)
 
     def back_off(self, now_ns: int) -> None:
+        """Retreat slowly along the path by which the arms came into a contact."""
         self._observe(now_ns)
         self._require_idle()
         _refuse_for(self._situation.why_not_move_manually())
@@ -168,6 +171,7 @@ class Supervisor:
         self._activity = BackOff(self.arms, paths, now_ns)
 
     def stop(self, now_ns: int) -> None:
+        """Brake, and end the activity. A fault stays."""
         self._advance_to(now_ns)
         for arm in self.arms:
             arm.relief.stop(urgent=False)
@@ -180,6 +184,7 @@ class Supervisor:
         self._end(Outcome(Result.CANCELLED), now_ns)
 
     def tare(self, now_ns: int) -> None:
+        """Take each force sensor's reading as zero, on the operator's word that it is free."""
         self._advance_to(now_ns)
         forces = [arm.sensors.force for arm in self.arms if arm.sensors.force is not None]
         if not forces:

@@ -10,7 +10,7 @@ from vla_ros.launching.keyboard import TOGGLE_PAUSE, space_bar
 from vla_ros.launching.replay import PLAYER
 from vla_ros.nodes.common.runtime import Stopped, own_arguments, run_node
 from vla_ros.nodes.replay.player import PlayerNode
-from vla_ros.recordings.bags import open_bag
+from vla_ros.recordings.bags import Bag
 
 
 def main() -> None:
@@ -30,7 +30,7 @@ def main() -> None:
     signal.signal(TOGGLE_PAUSE, lambda *_: signals.append(True))
 
     def body(stopped: Stopped) -> None:
-        with open_bag(arguments.bag) as bag, space_bar() as pressed:
+        with Bag(arguments.bag) as bag, space_bar() as pressed:
             node = PlayerNode(bag, arguments.supervised)
             node.play(arguments.loop, stopped, lambda: signals.pop() if signals else pressed())
 

@@ -25,9 +25,14 @@ def open_recorded_robot(path: Path, config: Config) -> Iterator[tuple[Bag, Confi
     with Bag(path) as bag:
         if config.namespace == "/":
             config = moved_to(config, _namespace_in(bag, config))
-        if problem := bag.use_simulated_time({s.topic for s in config.joint_states.values()}):
-            raise RecordingError(f"Cannot use {bag.path}: {problem}.")
+        use_robots_clock(bag, config)
         yield bag, config
+
+
+def use_robots_clock(bag: Bag, config: Config) -> None:
+    """Time a bag by its /clock if this robot's stamps are, whatever other robots it holds."""
+    if problem := bag.use_simulated_time({stream.topic for stream in config.joint_states.values()}):
+        raise RecordingError(f"Cannot use {bag.path}: {problem}.")
 
 
 def _namespace_in(bag: Bag, config: Config) -> str:

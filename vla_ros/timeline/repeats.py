@@ -26,15 +26,23 @@ class RepeatWatch:
 
     Attributes:
         noisy: Whether at least half of its columns have shown noise while the arm was at rest.
+        flickers: Whether any column has, if only between two counts.
         repeated_ns: For how long its reading has been exactly the same.
     """
 
     def __init__(self) -> None:
-        self.noisy = False
+        self.noisy = self.flickers = False
         self.repeated_ns = 0
         self._last: Sequence[float] | None = None
+        self._before_last: Sequence[float] | None = None
         self._last_ns: int | None = None
         self._at_rest: deque[Sequence[float]] = deque(maxlen=_READINGS)
+
+    @property
+    def stopped_dead(self) -> bool:
+        """Whether noise ended at full size. A simulator's ringing looks like noise, but fades."""
+        pairs = zip(self._last or (), self._before_last or (), strict=False)
+        return self.noisy and any(abs(last - before) > _LEAST_STEP for last, before in pairs)
 
     def look(self, reading: Sequence[float], time_ns: int, at_rest: bool) -> bool:
         """Return whether the reading has changed. One that was looked at before is ignored.
@@ -47,7 +55,8 @@ class RepeatWatch:
         before_ns, self._last_ns = self._last_ns, time_ns
         if before_ns == time_ns:
             return False
-        changed, self._last = reading != self._last, reading
+        if changed := reading != self._last:
+            self._before_last, self._last = self._last, reading
         # A gap in the stream, or a jump of its clock, is no time spent repeating.
         step_ns = min(max(time_ns - (before_ns or time_ns), 0), FROZEN_NS // 2)
         self.repeated_ns = 0 if changed else self.repeated_ns + step_ns
@@ -56,8 +65,10 @@ class RepeatWatch:
         elif not self.noisy:
             self._at_rest.append(reading)
             if changed and len(self._at_rest) == _READINGS:
-                columns = zip(*self._at_rest, strict=True)
-                self.noisy = 2 * sum(map(_is_noise, columns)) >= len(reading)
+                flickering = [*filter(_flickers, zip(*self._at_rest, strict=True))]
+                noisy = [values for values in flickering if len(set(values)) >= _LEAST_LEVELS]
+                self.flickers |= bool(flickering)
+                self.noisy = 2 * len(noisy) >= len(reading)
         return changed
 
 
@@ -98,8 +109,8 @@ def frozen_text(name: str, key: str, what: str) -> str:
     )
 
 
-def _is_noise(values: Sequence[float]) -> bool:
+def _flickers(values: Sequence[float]) -> bool:
     steps = [after - before for before, after in pairwise(values)]
     steps = [step for step in steps if abs(step) > _LEAST_STEP]
     reversals = sum(first * second < 0 for first, second in pairwise(steps))
-    return reversals >= _LEAST_REVERSALS and len(set(values)) >= _LEAST_LEVELS
+    return reversals >= _LEAST_REVERSALS

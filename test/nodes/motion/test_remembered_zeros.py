@@ -52,7 +52,7 @@ def test_the_contact_is_remembered_through_any_number_of_restarts_until_a_tare()
     started(FREE)
     for _ in range(2):
         bench, zeros = restarted(PRESSING)
-        zeros.forget_if_unloaded(bench.now)
+        zeros.forget_if_unloaded()
         for request in (bench.supervisor.start, bench.supervisor.back_off):
             with pytest.raises(RefusedError, match=r"under load|by hand"):
                 request(bench.now)
@@ -63,8 +63,8 @@ def test_the_contact_is_remembered_through_any_number_of_restarts_until_a_tare()
 
 
 def test_an_arm_that_was_left_free_may_have_any_bias_next_time():
-    bench, zeros = started(FREE)
-    zeros.forget_if_unloaded(bench.now)
+    _, zeros = started(FREE)
+    zeros.forget_if_unloaded()
     assert started(PRESSING)[0].state == "running"
 
 

@@ -20,11 +20,14 @@ from vla_ros.motion.sensors import ArmSensors
 
 # A state's stamp may be this far from the time at which the controller sampled its plan.
 _STAMP_ERROR_NS = 2_000_000
-# Off the schedule, our trajectory time may be this far from the controller's.
+# While stamps cannot tell where the controller is in a plan, as under a speed slider, our estimate
+# of its trajectory time may be this far out.
 _RECKONING_ERROR_NS = 40_000_000
-# A plan is searched for its standing start in steps shorter than any plan stands.
+# A plan from rest stays at its first position for longer than this, so a search for that position
+# in steps of this size finds it.
 _STANDING_STEP_NS = 10_000_000
-# What is left of a plan's tail, or of a freeze, when the controller seems to stand.
+# How far the controller may still creep when it seems to be at rest: at the very end of a plan, or
+# under a hold-in-place command.
 _CREEP_RAD = 1e-5
 # A probe moves the reference by a multiple of this: plain in the state, and nothing to the arm.
 _PROBE_STEP_RAD = 1e-9
@@ -136,7 +139,7 @@ class ConfirmedOutput(TrajectoryOutput):
         time_ns, plans = self.time.ago(age_ns), (*self._candidates, *self._missed)
         if any(_is_near_end(state, plan) for plan in plans):
             since_ns = time_ns - 2 * _RECKONING_ERROR_NS
-            # One that sets out from there is not missed until it should clearly have done so.
+            # A plan that starts there still matches, until it should clearly have moved away.
             return self._keep(
                 lambda plan: any(
                     _is_near(state, plan, when_ns)
@@ -157,7 +160,7 @@ class ConfirmedOutput(TrajectoryOutput):
         if self.plan not in found:
             self._doubt, self._must_probe, self._repeat = _MISSED, True, None
             self._missed += [plan for plan in self._candidates if plan not in found]
-        # Those that have ended, and still match, all stand in the same place.
+        # Matching plans that have ended all rest at the same position, so one of them will do.
         ended = sum(plan.end_ns < self.time.now_ns - _RECKONING_ERROR_NS for plan in found[:-1])
         self._candidates, self.plan = found[max(ended - 1, 0) :], found[-1]
         return True

@@ -48,7 +48,8 @@ class Schedule:
 
     def observe(self, now_ns: int) -> None:
         self._now_ns = now_ns
-        # While the controller's own stamps go on, joint states from the past only straggle.
+        # While the controller's own stamps advance, old joint states are late messages, and do not
+        # mean that its clock was set back.
         goes_on = self.clock.fresh(now_ns) and not self.clock.went_back
         for clock in self._clocks:
             set_back_from_ns, clock.set_back_from_ns = clock.set_back_from_ns, None
@@ -57,7 +58,7 @@ class Schedule:
                 sent_ns = self._last_sent_ns
                 self.misplaced |= sent_ns is not None and sent_ns + _IN_FLIGHT_NS > set_back_from_ns
                 self._last_sent_ns = None
-            # With controller_state, the next one shows whether that was more than a straggler.
+            # With controller_state, the next state shows whether the clock really went back.
             if clock.went_back and len(self._clocks) == 1:
                 self.holds = False
             clock.went_back = False

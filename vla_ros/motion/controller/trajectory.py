@@ -40,7 +40,8 @@ COPIES = 3
 _URGENT_WITHIN_NS = 8_000_000
 # The same for any other plan.
 _SEND_WITHIN_NS = SLACK_NS + 2_000_000
-# The controller goes to a point without velocities in a straight line. Given a day, it stands.
+# The controller goes to a point without velocities in a straight line. One that is due in a day
+# holds the arm in place, wherever it is. Here that command is called a freeze.
 _FREEZE_NS = 86_400_000_000_000
 # A freeze is sent in so many updates in a row, in case one is lost.
 _FREEZE_REPEATS = 3
@@ -173,7 +174,8 @@ class TrajectoryOutput(Output, ABC):
             self._unstamped(plan) if offset_ns is None else self._message(joined, offset_ns)
         )
         send_by_ns = self._clock_ns + (_URGENT_WITHIN_NS if urgent else _SEND_WITHIN_NS)
-        # Under a slider a later copy would set the controller's time anew, and idle must be final.
+        # No copy is sent later under a slider, where it would reset the controller's time, nor of a
+        # stop, after which the state is `idle` and nothing may be sent.
         repeated = schedule.holds and offset_ns is not None and not braking
         sending = Sending(trajectory, COPIES - repeated, True, send_by_ns)
         if not deliver(sending):

@@ -27,7 +27,8 @@ _REMEMBERED_NS = 300_000_000
 _SHORT_BLEND_NS = 500_000_000
 # Nothing confirms an urgent stop, so it is repeated for this long.
 _STOP_REPEATED_NS = 100_000_000
-# So many doubts with no motion between them are a fault. One may be a sticky joint.
+# An arm that seems to miss its plan this often, with no motion between, is a fault. Once may be a
+# sticky joint.
 _DOUBTS_TO_FAIL = 2
 
 _MISSED = Problem(
@@ -174,7 +175,7 @@ class UnconfirmedOutput(TrajectoryOutput):
             moved = self._sensors.position - start
             # An arm that is nearer to where it set out than to the plan's end may have missed it.
             self.uncertain |= bool(np.abs(moved).max() < np.abs(moved - commanded).max())
-        # A message that met a clock as it was set may have been refused.
+        # The controller may have rejected a message that arrived just as its clock jumped.
         timed = self._schedule.offset_ns is not None and not self.time.slowed
         self.uncertain |= timed and not self._schedule.holds
         self._doubts += bool(self._doubt)

@@ -71,7 +71,7 @@ class MotionNode(PollingNode):
         self._sender = uuid4().hex
         self._last_attempt = self._missed_deadline = False
 
-        self._zeros = RememberedZeros(supervisor.arms, self.context.get_domain_id())
+        self._zeros = RememberedZeros(supervisor.arms, self.context.get_domain_id(), config.sim)
         self._faults = FaultRecorder(self, config)
         self._controllers: list[Controllers] = []
         self._watches: list[ControllerWatch] = []
@@ -272,7 +272,7 @@ class MotionNode(PollingNode):
 
     def _forget_zeros(self) -> None:
         if not (self._supervisor.active or self._supervisor.sending):
-            self._zeros.forget_if_unloaded(self._now_ns())
+            self._zeros.forget_if_unloaded()
 
     def _on_timer(self) -> None:
         # If this process was held up, a heartbeat that waits for it was not late.

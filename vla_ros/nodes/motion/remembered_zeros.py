@@ -32,19 +32,20 @@ class RememberedZeros:
     Args:
         arms: The supervisor's.
         domain_id: With a sensor's topic, it says whose file is whose.
+        sim: The simulated cell has files of its own, which no real robot inherits.
     """
 
-    def __init__(self, arms: Arms, domain_id: int) -> None:
+    def __init__(self, arms: Arms, domain_id: int, sim: bool = False) -> None:
         folder = Path(os.environ.get("ROS_HOME") or "~/.ros", "vla_ros", "force_zeros").expanduser()
-        self._sensors = []
+        self._arms = []
         self._written: dict[Path, Wrench | None] = {}
         for arm in arms:
             if arm.setup.force and not arm.dry_run:
                 topic = arm.setup.force.topic
-                name = hashlib.sha256(f"{domain_id}{topic}".encode()).hexdigest()[:16]
+                name = hashlib.sha256(f"{sim} {domain_id} {topic}".encode()).hexdigest()[:16]
                 path = folder / f"{name}.json"
-                self._sensors.append((arm.sensors, topic, path))
-                self._written[path] = arm.sensors.free = _read(path)
+                self._arms.append((arm, topic, path))
+                self._written[path] = arm.sensors.free_wrench = _read(path)
 
     def save(self) -> None:
         """Call it after an operator's request, before anything is commanded.
@@ -52,24 +53,27 @@ class RememberedZeros:
         Raises:
             RefusedError: The file cannot be written.
         """
-        for sensors, topic, path in self._sensors:
-            if sensors.free is not None and sensors.free != self._written[path]:
+        for arm, topic, path in self._arms:
+            sensors = arm.sensors
+            if sensors.free_wrench is not None and sensors.free_wrench != self._written[path]:
                 try:
                     path.parent.mkdir(parents=True, exist_ok=True)
                     draft = path.with_suffix(".partial")
-                    draft.write_text(_Zero(topic=topic, wrench=sensors.free).model_dump_json())
+                    draft.write_text(
+                        _Zero(topic=topic, wrench=sensors.free_wrench).model_dump_json()
+                    )
                     draft.replace(path)
                 except OSError as error:
                     raise RefusedError(
                         f"the force sensor's zero cannot be kept in {path.parent}: "
                         f"{error.strerror}. Set ROS_HOME to a folder that can be written"
                     ) from error
-                self._written[path] = sensors.free
+                self._written[path] = sensors.free_wrench
 
-    def forget_if_unloaded(self, now_ns: int) -> None:
+    def forget_if_unloaded(self) -> None:
         """Call it now and then while the arms are at rest, and no activity has them."""
-        for sensors, _, path in self._sensors:
-            if self._written[path] and not sensors.problem(now_ns) and sensors.unloaded():
+        for arm, _, path in self._arms:
+            if self._written[path] and not arm.sensor_problem() and arm.sensors.unloaded():
                 with suppress(OSError):
                     path.unlink(missing_ok=True)
                     self._written[path] = None

@@ -13,7 +13,8 @@ from vla_ros.errors import RecordingError, VlaRosError, suggest
 from vla_ros.messages.inputs import accepts, input_types
 from vla_ros.messages.standard import STRING
 from vla_ros.nodes.common.graph import GraphReader
-from vla_ros.recordings.bags import Bag, open_bag
+from vla_ros.recordings.bags import Bag
+from vla_ros.recordings.recorded_robot import use_robots_clock
 
 # Time to discover a robot before anything is published.
 _LISTEN_S = 3.5
@@ -87,7 +88,8 @@ def check_replay(config: Config, path: Path, listen: bool, rosbag2: bool = False
         listen: Whether to look for a robot in the domain, as is needed in one that the user chose.
         rosbag2: Whether `ros2 bag play` is to be the player.
     """
-    with open_bag(path) as bag:
+    with Bag(path) as bag:
+        use_robots_clock(bag, config)
         if rosbag2 and bag.clock:
             raise RecordingError(
                 "The bag's stamps are simulated time, but `ros2 bag play` would go by its log "

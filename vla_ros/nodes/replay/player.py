@@ -23,6 +23,7 @@ from vla_ros.nodes.replay.checks import (
     show_warnings,
 )
 from vla_ros.recordings.bags import Bag
+from vla_ros.recordings.recorded_robot import use_robots_clock
 
 _TICK_NS = 1_000_000_000 // CLOCK_HZ
 # Further behind than this, the bag slows down: a burst would only starve the other nodes.
@@ -43,6 +44,7 @@ class PlayerNode(Node):
         super().__init__(PLAYER, automatically_declare_parameters_from_overrides=True)
         instructed = self.has_parameter("instruction")
         self._config = read_config(self)
+        use_robots_clock(bag, self._config)
         self._bag, self._paused, self._begun = bag, supervised, not supervised
         self._outputs = {
             topic: self.create_publisher(message_class(kind), topic, 100)

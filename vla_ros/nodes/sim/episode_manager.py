@@ -49,6 +49,7 @@ class EpisodeManager:
         self._reports = node.create_publisher(String, names.EPISODE, latched(10))
         self._start = node.create_client(Trigger, names.START)
         self._reset = node.create_client(Trigger, names.RESET)
+        self._tare = node.create_client(Trigger, names.TARE)
         self._stop = node.create_client(Trigger, names.STOP)
         node.create_subscription(String, names.STATE, self._on_state, latched())
         for topic in self._awaited_topics:
@@ -63,6 +64,7 @@ class EpisodeManager:
             yield from self._lay_out(scene)
             self._instructions.publish(String(data=instruction))
             yield from self._wait(SETTLE_NS)
+            yield from self._call(self._tare)  # each scene's sensor has a bias of its own
             yield from self._begin(instruction)
             yield from self._judge(number, instruction)
             # A person's stop, and a fault, stand until that person starts the arm again.

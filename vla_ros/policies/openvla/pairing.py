@@ -14,7 +14,8 @@ from vla_ros.policies.presets import PRESETS, Preset
 # line, which has the dataset's name. With none of them it takes LIBERO's.
 _UPSTREAM_CHUNKS = {"libero": 8, "aloha": 25, "bridge": 5}
 # Values in a step of two ALOHA arms, and of one Cartesian arm.
-ALOHA_DIMENSIONS, _CARTESIAN_DIMENSIONS = 14, 7
+ALOHA_DIMENSIONS = 14
+_CARTESIAN_DIMENSIONS = 7
 # Absolute targets range as widely as the joints that follow them. A step's change is far smaller.
 _MIN_ABSOLUTE_SHARE = 0.25
 

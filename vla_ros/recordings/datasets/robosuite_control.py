@@ -10,8 +10,10 @@ from vla_ros.contract import Action, Gripper
 _GRIPPER = Gripper(open=-1, closed=1)
 # By the width of an action: whether each arm has a gripper.
 _ARMS = {6: (False,), 7: (True,), 12: (False, False), 14: (True, True)}
-# robosuite's defaults: the controller's stiffness in 1/s², and its rate.
-_KP, _RATE_HZ = 150, 20
+# robosuite's default stiffness of the controller, in 1/s².
+_KP = 150
+# Its default rate of actions.
+_RATE_HZ = 20
 # Friction, which an ideal spring lacks. With the defaults such a spring covers 0.266 of the way to
 # its goal in a step, and the tool in robosuite's own recordings 0.24.
 _EFFICIENCY = 0.9
