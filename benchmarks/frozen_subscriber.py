@@ -65,7 +65,10 @@ def time_stop(driver, viewer):
 
     driver.run_until(lambda: stopped() or time.monotonic() > thaw_at_s)
     viewer.send_signal(signal.SIGCONT)
-    driver.run_until(stopped)
+    # A node that is blocked for a second loses the sample from its queue, and never stops.
+    driver.run_until(lambda: stopped() or time.monotonic() > thaw_at_s + LONGEST_FREEZE_S)
+    if not stopped():
+        return np.inf
     driver.run(10)
     return stop_ms(driver, sent_ns)
 
@@ -95,7 +98,7 @@ def main():
     print(
         f"{len(times)} stops in {time.monotonic() - began_s:.0f} s, each with the viewer frozen\n"
         f"  median {median:.2f} ms   p99 {high:.2f} ms   longest {times.max():.2f} ms\n"
-        f"  over {ALLOWED_MS:g} ms: {late}, of which {missing} came after the arm had stopped"
+        f"  over {ALLOWED_MS:g} ms: {late}, of which {missing} were never sent"
     )
     sys.exit(1 if late else 0)
 

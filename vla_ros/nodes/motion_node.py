@@ -13,7 +13,7 @@ from vla_ros.nodes.motion.node import SWITCH_INTERVAL_S, MotionNode
 def main() -> None:
     def body(stopped: Stopped) -> None:
         standard.prepare()
-        node = MotionNode()
+        node = MotionNode(stopped)
         sys.setswitchinterval(SWITCH_INTERVAL_S)
         gc.freeze()  # a full collection of all that was imported would hold up a stop
         try:

@@ -84,7 +84,7 @@ def test_a_reply_does_not_wait_for_a_client_that_cannot_be_reached(tmp_path):
         try:
             said = subprocess.check_output([sys.executable, "-c", UNMATCHED], timeout=PATIENCE_S)
         finally:
-            caller.send_signal(signal.SIGINT)
+            caller.kill()
     waited_s, kept = said.split()[-2:]
     assert float(waited_s) < 0.09  # rmw_fastrtps's own wait is 0.1 s
     assert int(kept) == 1

@@ -32,7 +32,7 @@ from vla_ros.nodes.common.job_control import JobControl
 from vla_ros.nodes.common.middleware import uses_shared_memory
 from vla_ros.nodes.common.parameters import read_config
 from vla_ros.nodes.common.polling import PollingNode
-from vla_ros.nodes.common.runtime import SteppedClock, every, latched
+from vla_ros.nodes.common.runtime import SteppedClock, Stopped, every, latched
 from vla_ros.nodes.common.subscriptions import Subscriptions
 from vla_ros.nodes.motion.controller_managers import ControllerManagers
 from vla_ros.nodes.motion.controller_watch import ControllerWatch
@@ -61,7 +61,9 @@ SWITCH_INTERVAL_S = 0.0001
 
 
 class MotionNode(PollingNode):
-    def __init__(self) -> None:
+    """`stopped` says whether the process has been told to end."""
+
+    def __init__(self, stopped: Stopped = lambda: False) -> None:
         super().__init__("motion_node", automatically_declare_parameters_from_overrides=True)
         self.config = config = read_config(self)
         self._supervisor = supervisor = Supervisor(config, self._deliver)
@@ -98,7 +100,7 @@ class MotionNode(PollingNode):
         }
         for name, action in requests.items():
             self.create_service(Trigger, name, partial(self._serve, action))
-        self._replies = Replies(self)
+        self._replies, self._stopped = Replies(self), stopped
         self._job = JobControl(max(config.motion.max_hold_s, _LEAST_FREEZE_S))
         every(self, UPDATE_PERIOD_NS / 1e9, self._on_timer)
         every(self, diagnostics.PERIOD_S, self._report)
@@ -293,6 +295,8 @@ class MotionNode(PollingNode):
         for arm, watch in enumerate(self._watches):
             self._supervisor.on_controller_report(arm, watch.report(), self._now_ns())
         self.poll()
+        if self._stopped():  # systemd and a closing terminal send SIGCONT too, which is no fault
+            return
         if self._job.was_suspended():
             self._supervisor.fault(interlocks.SUSPENDED, self._now_ns())
         if self._job.parent_has_ended() and self._supervisor.active:
