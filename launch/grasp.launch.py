@@ -4,7 +4,7 @@ from launch import LaunchContext, LaunchDescription
 from launch.action import Action
 from launch.actions import DeclareLaunchArgument, GroupAction, LogInfo, OpaqueFunction
 
-from vla_ros.launching.actions import ProcessGroup, namespace_in
+from vla_ros.launching.actions import RobotProcesses, namespace_in
 from vla_ros.launching.description import EXPLAINED_STATUS, PLANNER, POLICY, active_python, describe
 from vla_ros.launching.isolation import announcement
 from vla_ros.parameter_file import DEFAULT_CONFIG
@@ -44,7 +44,7 @@ def _nodes(context: LaunchContext) -> list[Action]:
     )
     domain = description.isolated_domain
     notices = [] if domain is None else [LogInfo(msg=announcement(domain))]
-    return [*notices, *ProcessGroup(description, _dispensable).actions.values()]
+    return [*notices, *RobotProcesses(description, _dispensable).actions.values()]
 
 
 def generate_launch_description() -> LaunchDescription:

@@ -13,7 +13,7 @@ from launch.actions import (
 )
 from launch.events.process import ProcessExited
 
-from vla_ros.launching.actions import ProcessGroup, fail_at_the_end, namespace_in
+from vla_ros.launching.actions import RobotProcesses, fail_at_the_end, namespace_in
 from vla_ros.launching.description import active_python
 from vla_ros.launching.isolation import announcement
 from vla_ros.launching.replay import describe_replay
@@ -43,7 +43,7 @@ def _processes(context: LaunchContext) -> list[Action]:
     # The nodes start after the check, when an including file has moved on to other settings.
     scope = dict(values)
     restore = OpaqueFunction(function=lambda later: later.launch_configurations.update(scope))
-    nodes = GroupAction([restore, *ProcessGroup(replay.nodes).actions.values()], forwarding=False)
+    nodes = GroupAction([restore, *RobotProcesses(replay.nodes).actions.values()], forwarding=False)
 
     def after_check(event: ProcessExited, context: LaunchContext) -> list[Action]:
         if context.is_shutdown:

@@ -123,3 +123,8 @@ run_node("node", body)
         finally:
             node.kill()
         assert node.stdout.read() == b"stopped\n"
+
+
+def test_a_real_robot_ignores_the_simulations_arguments():
+    robot = describe("ur5e", {"simulation.controller": "scaled_joint_trajectory_controller"})
+    assert "scaled" not in " ".join(robot.commands["motion_node"])

@@ -66,7 +66,7 @@ def _shares_our_graph(description: Description) -> bool:
     return theirs == ours and (description.isolated_domain is None or on_loopback())
 
 
-class ProcessGroup:
+class RobotProcesses:
     """One robot's processes, which end together. The rest of an including launch goes on.
 
     Args:

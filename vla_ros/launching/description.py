@@ -86,6 +86,8 @@ def describe(
     parameters = {**read_parameters(path), **given(overrides)}
     check_simulated_topics(parameters, namespace)
     sim = is_true(parameters.get("sim"))
+    if not sim:  # an including launch file may have arguments of the same names, such as controller
+        overrides = {k: value for k, value in overrides.items() if not k.startswith("simulation.")}
     environment = node_environment()
     arguments: dict[str, list[str]] = {name: [] for name in own_nodes(parameters)}
     domain = None if domain_id is None else checked_domain(domain_id)
