@@ -17,7 +17,6 @@
   <exec_depend>geometry_msgs</exec_depend>
   <exec_depend>launch</exec_depend>
   <exec_depend>launch_ros</exec_depend>
-  <exec_depend>lifecycle_msgs</exec_depend>
   <exec_depend>message_filters</exec_depend>
   <exec_depend>python3-yaml</exec_depend>
   <exec_depend>rcl_interfaces</exec_depend>
@@ -42,6 +41,7 @@
   <test_depend>launch_testing</test_depend>
   <test_depend>pal_statistics_msgs</test_depend>
   <test_depend>python3-pytest</test_depend>
+  <test_depend>lifecycle_msgs</test_depend>
   <test_depend>ros2lifecycle</test_depend>
   <test_depend>ros2node</test_depend>
   <test_depend>ros2param</test_depend>

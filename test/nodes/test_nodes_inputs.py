@@ -142,6 +142,7 @@ def test_a_node_given_a_parameter_file_refuses_a_bad_setting(node, parameter, me
 
 def test_a_node_refuses_the_simulations_config_outside_its_isolation():
     environment = {**os.environ, "ROS_AUTOMATIC_DISCOVERY_RANGE": "OFF", "ROS_DISTRO": ""}
+    del environment["VLA_ROS_ISOLATED"]  # as in a shell of the user's own
     command = [sys.executable, "-m", "vla_ros.nodes.motion_node"]
     done = subprocess.run(
         command, env=environment, capture_output=True, text=True, timeout=PATIENCE_S

@@ -24,8 +24,8 @@ from vla_ros import names
 from vla_ros.config import load_config
 from vla_ros.launching.description import describe
 from vla_ros.launching.processes import running
-from vla_ros.nodes import policy_node
 from vla_ros.nodes.common.runtime import latched
+from vla_ros.nodes.policy import node as policy_node
 from vla_ros.parameter_file import find_config
 
 from support.probe import probing

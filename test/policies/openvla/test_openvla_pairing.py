@@ -89,8 +89,9 @@ def test_a_fine_tuned_checkpoint_gets_its_crop_and_a_base_model_none(vectors, tm
         policy = load_policy("openvla", checkpoint, preset=preset, options=options)
         seen = policy.images_seen(case.observation())["image_0"][0]
         np.testing.assert_array_equal(seen, images.PIPELINES[pipeline](case.image("image.png")))
-    with pytest.raises(VlaRosError, match="needs the image_pipeline crop"):
-        policy.update_from(folder)
+    policy.update_from(folder)
+    seen = policy.images_seen(case.observation())["image_0"][0]
+    np.testing.assert_array_equal(seen, images.PIPELINES["crop"](case.image("image.png")))
 
 
 def test_another_chunk_length_runs_once_it_is_said_to_be_the_trained_one(vectors, tmp_path):

@@ -18,6 +18,8 @@ ALOHA_DIMENSIONS = 14
 _CARTESIAN_DIMENSIONS = 7
 # Absolute targets range as widely as the joints that follow them. A step's change is far smaller.
 _MIN_ABSOLUTE_SHARE = 0.25
+# An action that ranged less than this is a constant, and not the steps of a joint that moved.
+_CONSTANT_RAD = 0.001
 
 
 def check_dataset(preset: Preset, key: str, datasets: int) -> None:
@@ -48,7 +50,8 @@ def check_absolute(contract: Contract, action: Bounds, proprio: Bounds | None) -
     if proprio is None or proprio.low.shape != action.low.shape:
         return
     ranges = contract.action.scale * (action.high - action.low)
-    if (ranges < _MIN_ABSOLUTE_SHARE * np.abs(proprio.high - proprio.low)).mean() > 0.5:
+    narrow = ranges < _MIN_ABSOLUTE_SHARE * np.abs(proprio.high - proprio.low)
+    if (narrow & (ranges > _CONSTANT_RAD)).mean() > 0.5:
         raise ConfigError(
             "The actions are taken to be absolute joint positions, but in training they ranged "
             "far less than the joints did, as relative actions do. Give a contract file with their "

@@ -100,8 +100,13 @@ class OpenVlaPolicy(TorchPolicy):
         scaling = self._settings.scaling(files.statistics(), files.layout)
         if len(scaling.action.low) != self._decoding.dimensions:
             raise CheckpointError(f"The actions of {checkpoint} have another number of dimensions.")
-        self._check_pairing(files, scaling, checkpoint)
-        self._update(files.tensors(), False, lambda: setattr(self, "_scaling", scaling))
+        settings = replace(self._settings, fine_tuned=files.fine_tuned)
+        self._check_pairing(settings, scaling, checkpoint)
+
+        def switch() -> None:  # a fine-tuned model brings its crop along with its statistics
+            self._scaling, self._settings = scaling, settings
+
+        self._update(files.tensors(), False, switch)
 
     def rollout(
         self,
@@ -185,20 +190,14 @@ class OpenVlaPolicy(TorchPolicy):
         if running is not None and (folder / CONTRACT_FILE).is_file():
             check_same_contract(Contract.load(folder), running, folder)
 
-    def _check_pairing(self, files: CheckpointFiles, scaling: Scaling, name: str | Path) -> None:
+    def _check_pairing(self, new: Settings, scaling: Scaling, name: str | Path) -> None:
         """Refuse new weights that a restart would refuse, or would give other inputs."""
         running, layout = self._settings, self._layout
-        new = replace(running, fine_tuned=files.fine_tuned)
         check_same_contract(
             new.contract(layout, new.decoding(layout, scaling), scaling),
             running.contract(layout, self._decoding, self._scaling),
             name,
         )
-        if new.image_pipeline != running.image_pipeline:
-            raise CheckpointError(
-                f"{name} needs the image_pipeline {new.image_pipeline}, and the running model has "
-                f"{running.image_pipeline}. Restart the node to change it."
-            )
 
     def images_seen(self, observation: Observation) -> dict[str, NDArray[np.uint8]]:
         return {name: self._prepared(slots[-1])[None] for name, slots in observation.images.items()}
