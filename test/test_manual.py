@@ -44,8 +44,9 @@ NOT_RUN = {
     r"accelerate launch ": "it needs GPUs",
     r"openssl req ": "it makes a certificate, as the test of TLS does",
     r"(\w+=\S+ )*ros2 ": "it needs a ROS distribution",
-    r"make |\S*pip'? install |rosdep install |sudo sysctl |python\S* -m (colcon|venv) ": "it installs",
+    r"make |\S*pip'? install |rosdep install |python\S* -m (colcon|venv) ": "it installs",
     r"source \S*(bin/activate|install/setup.bash)$|export ": "it sets up a shell",
+    r"sudo sysctl ": "it changes the machine's settings",
     r"ssh -N |tensorboard --logdir ": "it starts a program that is not ours, and never ends",
 }
 # Added to a command that is run, where the last of a repeated flag counts.

@@ -26,6 +26,9 @@ NEVER_IMPORTED = {
     "rosbag2_storage_mcap",
 }
 STARTED_BY_TESTS = {
+    "ros2lifecycle",
+    "ros2node",
+    "ros2param",
     "controller_manager",
     "forward_command_controller",
     "joint_state_broadcaster",
