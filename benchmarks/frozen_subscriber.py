@@ -3,7 +3,7 @@
     python benchmarks/frozen_subscriber.py [--stops 500] [--shared-memory]
 
 The driver and the timing are those of stop_latency.py. A viewer on ROS's default settings
-subscribes to all that motion_node publishes, and to another process's stream at 1 kHz. For each
+subscribes to all that motion_node publishes, and to another process's fast stream. For each
 stop of the moving arm it gets SIGSTOP at a random moment, and stays frozen until the stop is
 announced. Exits with 1 if any stop takes over 20 ms. `--shared-memory` is the baseline: it leaves
 motion_node on Fast DDS's default transports.

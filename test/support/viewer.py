@@ -12,6 +12,7 @@ import rclpy
 from diagnostic_msgs.msg import DiagnosticArray
 from rcl_interfaces.msg import Log
 from rclpy.qos import HistoryPolicy, QoSProfile
+from rclpy.serialization import serialize_message
 from rclpy.signals import SignalHandlerOptions
 from std_msgs.msg import String
 from trajectory_msgs.msg import JointTrajectory
@@ -22,6 +23,8 @@ from vla_ros.sim.robot import ARM_COMMAND
 
 COMMANDS = {role: [sys.executable, __file__, role] for role in ("viewer", "source")}
 _STREAM = "/viewer/stream"
+# Messages a millisecond, like the fragments of images. The viewer locks its port for each.
+_BURST = 10
 _TOPICS = {
     ARM_COMMAND: JointTrajectory,
     names.COMMANDED_TRAJECTORY: JointTrajectory,
@@ -43,9 +46,11 @@ def view(node):
 
 def stream(node):
     publisher = node.create_publisher(String, _STREAM, 1)
+    empty = serialize_message(String())
     while True:
         time.sleep(0.001)
-        publisher.publish(String())
+        for _ in range(_BURST):
+            publisher.publish(empty)
 
 
 if __name__ == "__main__":
