@@ -16,6 +16,7 @@ import os
 import subprocess
 import sys
 import time
+from itertools import cycle
 from operator import attrgetter
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -47,7 +48,8 @@ class Sweep(Policy):
 
 def messages(seconds):
     rng = np.random.default_rng(0)
-    pixels = rng.integers(256, size=(480, 640, 3), dtype=np.uint8)
+    # Several, or the camera would be taken for frozen.
+    pictures = cycle(rng.integers(256, size=(7, 480, 640, 3), dtype=np.uint8))
 
     def pose(now):
         sweep = np.sin((now - START_NS) / 1e9 + np.arange(7))
@@ -62,8 +64,8 @@ def messages(seconds):
 
     scene, wrist = (camera.topic for camera in CONFIG.cameras.values())
     return heapq.merge(
-        every(30, lambda now: standard.rgb_image(scene, now, "scene", pixels)),
-        every(30, lambda now: standard.rgb_image(wrist, now, "wrist", pixels), 11_000_000),
+        every(30, lambda now: standard.rgb_image(scene, now, "scene", next(pictures))),
+        every(30, lambda now: standard.rgb_image(wrist, now, "wrist", next(pictures)), 11_000_000),
         every(
             500, lambda now: standard.joint_state("/joint_states", now, CONFIG.joints, pose(now))
         ),
