@@ -131,6 +131,7 @@ class _CameraWatch:
             self._on_change(newest, time_ns, pose.at_rest)
             for each, position in ((travel, pose.joints), *visible):
                 each.restart(position)
+            return None
         self._changed_ns = min(self._changed_ns, time_ns)  # the clock may have been set back
         for each, position in ((travel, pose.joints), *visible):
             each.add(position, time_ns - self._changed_ns)

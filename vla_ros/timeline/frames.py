@@ -11,7 +11,7 @@ from PIL import Image
 from vla_ros.contract import Camera
 
 # Two images from a real camera differ within these few of their bytes, which are quick to compare.
-_GLANCE_STRIDE = 997
+_GLANCE_STRIDE = 9973
 
 
 class Frame:
