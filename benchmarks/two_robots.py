@@ -62,7 +62,7 @@ def main() -> None:
             f"/{name}: picked {picked} of {len(episodes)} in "
             f"{sum(each['duration_s'] for each in episodes):.1f} s of its time, with "
             f"{sum(len(each['warnings']) for each in episodes)} warnings; eval scored "
-            f"{len(scored[name]['bags'])} bags, error {scored[name]['error']}; export has "
+            f"{len(scored[name]['bags'])} bags, error {scored[name]['mae']:.4f} rad; export has "
             f"{exported[name]['frames']} frames at {exported[name]['fps']} Hz, "
             f"{exported[name]['repeated']} repeated"
         )

@@ -25,6 +25,9 @@ _LOOK_PERIOD_S = 1.0
 _ASK_PERIOD_S = 0.1
 # No longer is a manager awaited: the graph lists one that was killed for many seconds more.
 _ANSWERS_WITHIN_S = 3.0
+# A controller counts as inactive for this long at least. The news that it is active again may come
+# in the same batch, before motion has looked.
+_LEAST_INACTIVE_S = 0.1
 
 
 class ControllerManagers:
@@ -37,12 +40,16 @@ class ControllerManagers:
         self._announcing: set[str] = set()
         self._requests: dict[str, Any] = {}
         self._inactive: dict[str, set[str]] = {}
+        self._active: dict[str, set[str]] = {}
+        self._deactivated_s: dict[str, float] = {}
         if manager_services is not None:
             every(node, _LOOK_PERIOD_S, self._find_managers)
             every(node, _ASK_PERIOD_S, self._ask)
 
     def is_inactive(self, controller: str) -> bool:
         """`controller` is its node's absolute name. One that no manager knows of is not."""
+        if time.monotonic() < self._deactivated_s.get(controller, 0) + _LEAST_INACTIVE_S:
+            return True
         return any(controller in names for names in self._inactive.values())
 
     def all_heard(self) -> bool:
@@ -88,5 +95,8 @@ class ControllerManagers:
     def _note(self, manager: str, states: dict[str, str]) -> None:
         self._awaited_until_s.pop(manager, None)
         namespace = manager.rpartition("/")[0]
-        names = (name for name, state in states.items() if state != "active")
-        self._inactive[manager] = {f"{namespace}/{name}" for name in names}
+        active = {f"{namespace}/{name}" for name, state in states.items() if state == "active"}
+        inactive = {f"{namespace}/{name}" for name in states} - active
+        just_deactivated = inactive & self._active.get(manager, set())
+        self._deactivated_s |= dict.fromkeys(just_deactivated, time.monotonic())
+        self._active[manager], self._inactive[manager] = active, inactive
