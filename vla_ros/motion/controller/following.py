@@ -22,6 +22,10 @@ _TIMES_NS = np.concatenate([-_DELAYS_NS, -_DELAYS_NS - WINDOW_NS])
 _WEIGHT_SPREAD = 0.25
 # Even a noise-free simulator is taken to have this much noise, or any rounding would be a miss.
 _LEAST_NOISE_RAD = 1e-4
+# A motion larger than this is no single count of an encoder. A hobby servo's count is 0.0015 rad.
+_COARSEST_COUNT_RAD = 0.005
+# The standard deviation, in counts, of the difference between two rounded readings.
+_ROUNDING_NOISE = 6**-0.5
 # How much of the noise estimate is kept at each look at the arm: about the last 30 looks count.
 _NOISE_MEMORY = 0.97
 # A miss is looked into once it is so many standard deviations.
@@ -41,6 +45,7 @@ class Following:
         self._information = np.eye(count) * (_LEAST_NOISE_RAD / _WEIGHT_SPREAD) ** 2
         self._evidence = self._information @ np.full(count, 1 / count)
         self._variance = np.zeros_like(least_motion)
+        self._smallest_motion = np.full_like(least_motion, np.inf)
 
     def stalled(self, moved: Array, plan: Plan, time_ns: int, scale: float) -> bool:
         """Whether the arm has all but stood, while `plan` moved at the pace `scale`."""
@@ -57,13 +62,15 @@ class Following:
             plans: Those that the controller may be on, in the order in which they were sent.
             time_ns: In the plans' time.
         """
+        sizes = np.where(moved != 0, np.abs(moved), np.inf)
+        self._smallest_motion = np.minimum(self._smallest_motion, sizes)
         commanded = _delayed_motion(plans[-1], time_ns)
         if not commanded.any() and len(plans) == 1:
             return False
         solved = np.linalg.solve(self._information, np.column_stack([self._evidence, commanded]))
         weights, novelty = solved[:, 0], (commanded * solved[:, 1:]).sum(axis=0)
         miss = moved - weights @ commanded
-        spread = np.sqrt(np.maximum(self._variance, _LEAST_NOISE_RAD**2) * (1 + novelty))
+        spread = np.sqrt(np.maximum(self._variance, self._least_noise() ** 2) * (1 + novelty))
         if (np.abs(miss) > _SIGMAS * spread).any():
             motions = (weights @ _delayed_motion(plan, time_ns) for plan in plans)
             left = [np.linalg.norm(moved - motion) for motion in motions]
@@ -73,6 +80,17 @@ class Following:
         self._evidence += commanded @ moved
         self._variance += (1 - _NOISE_MEMORY) * (miss**2 / (1 + novelty) - self._variance)
         return False
+
+    def _least_noise(self) -> Array:
+        """Return each joint's noise from rounding alone, in rad.
+
+        The smallest motion that a joint has shown is taken for its encoder's count. One that has
+        shown no small motion is taken to be like the finest of the others.
+        """
+        known = self._smallest_motion <= _COARSEST_COUNT_RAD
+        finest = self._smallest_motion.min() if known.any() else 0.0
+        counts = np.where(known, self._smallest_motion, finest)
+        return np.maximum(_ROUNDING_NOISE * counts, _LEAST_NOISE_RAD)
 
 
 def _delayed_motion(plan: Plan, time_ns: int, scale: float = 1.0) -> Array:
