@@ -82,6 +82,12 @@ def test_benign_scenarios_complete_their_task_with_no_stop():
     assert failures([judge(seed, benign=True) for seed in range(4, 10)]) == []
 
 
+def test_a_coarse_encoders_flicker_at_the_start_is_not_taken_for_a_missed_plan():
+    scenario = benign_scenario(1301)
+    assert (scenario.sensors, scenario.feedback) == ("servos", False)
+    assert failures([judge(1301, benign=True)]) == []
+
+
 def test_a_scenario_depends_on_its_seed_alone():
     assert judge(3, benign=False) == judge(3, benign=False)
 
