@@ -64,6 +64,7 @@ class ControllerWatch:
             self._gripper_name = output.rpartition("/")[0]
         self._parameters: dict[str, ControllerParameters] = {}
         self._first_seen_s: dict[str, float] = {}
+        self._listeners_before: set[str] = set()
         self._values: dict[str, Any] = {}
         self._heard = self._gripper_heard = self._has_state = self._goal = False
         self._unfit: str | None = None
@@ -97,6 +98,10 @@ class ControllerWatch:
         node, forward = self._node, self._arm.controller == "forward"
         listeners = self._listeners(self._topic, FLOAT_ARRAY if forward else JOINT_TRAJECTORY)
         self._heard = bool(listeners)
+        # An onlooker that was discovered first may have passed for the controller until now.
+        if self._name in listeners - self._listeners_before:
+            self._connected = False
+        self._listeners_before = listeners
         # It lasts while the controller does: an onlooker that joins later must not stop the arm.
         self._connected = self._heard and (
             self._connected or (self._managers.all_heard() and self._is_connected())
