@@ -55,6 +55,7 @@ class Scheduler:
         )
 
     def offer(self, snapshot: Snapshot) -> None:
+        """Keep `snapshot` for the next inference. One that still waited is counted as skipped."""
         self.skipped += self._newest is not None
         self._newest = snapshot
 
@@ -83,6 +84,7 @@ class Scheduler:
         return not failure and snapshot.instruction == self._timeline.instruction
 
     def heartbeat(self, now_ns: int) -> Heartbeat:
+        """Return what motion_node must know of the policy, with any reason why it cannot act."""
         problem = self._timeline.problem(now_ns) or self._frozen_inputs.problem() or self._failure
         if not problem and not self._timeline.instruction.strip():
             problem = "no instruction yet; publish one on vla/instruction"

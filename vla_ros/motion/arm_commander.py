@@ -69,6 +69,7 @@ class ArmCommander:
         return self.commanded_ago(0)
 
     def commanded_ago(self, age_ns: int) -> Array:
+        """Return (joints,): the position that the plan had `age_ns` ago."""
         return np.asarray(self.output.plan.state_at(self._time.ago(age_ns))[0])
 
     def at_rest(self, for_ns: int = 0) -> bool:
@@ -119,6 +120,7 @@ class ArmCommander:
             self.output.on_state(state)
 
     def advance(self, now_ns: int, elapsed_ns: int) -> None:
+        """Let `elapsed_ns` pass. A gap longer than the horizon interrupts the plan."""
         self._now_ns = now_ns
         self.output.advance(now_ns, elapsed_ns)
         if elapsed_ns > self._horizon_ns and self.sender.following:

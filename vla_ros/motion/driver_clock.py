@@ -78,6 +78,7 @@ class DriverClock:
         return None if lead_ns is None else now_ns + lead_ns - self.newest_ns
 
     def fresh(self, now_ns: int) -> bool:
+        """Whether a stamp came within two of the driver's periods, allowing for jitter."""
         age_ns = self.age_ns(now_ns)
         if age_ns is None:
             return False

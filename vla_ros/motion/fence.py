@@ -47,10 +47,12 @@ class Fence:
         self._workspace = Workspace(self._arm, urdf)
 
     def pose_problem(self, position: Array) -> Problem | None:
+        """Say which bound the arm is outside at `position`, of shape (joints,), if any."""
         bound = self._workspace.outside(position) if self._workspace else None
         return _crossing("the present pose has {}. Move it inside, or call vla/home", bound)
 
     def way_home_problem(self, position: Array, steps: Steps) -> Problem | None:
+        """Say which bound the straight way from `position` through `steps` crosses, if any."""
         path = np.vstack([position, steps.arm])
         bound = self._workspace.left_between(path) if self._workspace else None
         return _crossing("the straight way home would take {}. Jog the arm nearer", bound)

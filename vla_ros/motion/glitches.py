@@ -27,12 +27,14 @@ class GlitchWatch:
         self._silent_since_ns: int | None = None
 
     def on_silence(self, now_ns: int) -> None:
+        """After a long silence the driver may have restarted, so any position is believed."""
         if self._silent_since_ns is None:
             self._silent_since_ns = now_ns
         if now_ns - self._silent_since_ns > _RESTART_NS:
             self._good, self.problem = None, None
 
     def on_position(self, position: Array) -> None:
+        """Believe `position`, of shape (joints,), unless the arm cannot have got there."""
         self._silent_since_ns = None
         jump = None if self._good is None else self._impossible_jump(position, self._good)
         if jump is None:

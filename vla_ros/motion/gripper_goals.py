@@ -122,6 +122,7 @@ class GripperGoals:
             self.hand.busy = False
 
     def problem(self, now_ns: int) -> Problem | None:
+        """Say so if the gripper's action has failed, or leaves a goal unanswered."""
         failure = self._failure
         if self._goal and not self._answered and now_ns - self._goal.sent_ns > _PATIENCE_NS:
             failure = f"has not answered a goal for over {_PATIENCE_NS / 1e9:g} s"

@@ -35,12 +35,14 @@ class PlannerWatch:
         self._settings, self._policy = settings, policy
 
     def guidance(self, now_ns: int) -> Guidance:
+        """Return the speed and the decision that follow from the planner's `last` answer."""
         return guidance(self.last, self._settings, now_ns, self._policy.task)
 
     def update_speed(self, now_ns: int) -> None:
         self.speed = self.guidance(now_ns).speed or self.speed
 
     def problem(self, now_ns: int) -> Problem | None:
+        """Return why the planner stops the arm: its speed is 0, or there are two planners."""
         if self.rivals.present(now_ns):
             return RIVAL_PLANNER
         guided = self.guidance(now_ns)

@@ -27,6 +27,7 @@ class Plan:
 
     @classmethod
     def standing(cls, position: Array, now_ns: int) -> "Plan":
+        """Return a plan that rests at `position`, of shape (joints,), from `now_ns` on."""
         return cls(np.array([now_ns]), np.array([[position, 0 * position, 0 * position]]))
 
     @classmethod

@@ -19,6 +19,7 @@ class Rivals:
         self._both_heard_ns: int | None = None
 
     def on_heartbeat(self, sender: str, now_ns: int) -> None:
+        """A sender that is heard again after another shows two. A restart does not."""
         if self._senders and self._senders[-1] == sender:
             return
         if sender in self._senders:

@@ -72,11 +72,13 @@ class ArmSensors:
         positions: Sequence[float],
         arrival_ns: int,
     ) -> None:
+        """Take one joint state. `stamp_ns` is by the driver's clock, and `arrival_ns` by ours."""
         self.joints.add(topic, stamp_ns, names, positions, arrival_ns)
         if self._first_joint in names:
             self.clock.add(stamp_ns, arrival_ns)
 
     def add_wrench(self, stamp_ns: int, wrench: Wrench, arrival_ns: int) -> None:
+        """Take one force sample, in N and Nm, and latch `overload` if it is over a limit."""
         if self.force is None:
             return
         self.force.add_reading(stamp_ns, wrench, arrival_ns)

@@ -43,6 +43,7 @@ class Trail:
         self._since_contact: int | None = None
 
     def extend(self, position: Array) -> None:
+        """Add `position`, of shape (joints,). After a gap, the trail starts anew from it."""
         distance = np.abs(position - self._points[-1]).max() if self._points else np.inf
         if distance > _TRAIL_GAP_RAD:
             self._points.clear()

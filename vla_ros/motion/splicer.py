@@ -82,6 +82,7 @@ class Splicer:
         self._steps = None
 
     def plan_due(self, now_ns: int) -> bool:
+        """Whether it is time to plan the next stretch of the chunk that is being followed."""
         return self.following and (self._renew_ns is None or now_ns >= self._renew_ns)
 
     def propose(self, planner: SplinePlanner, start: Array, start_ns: int) -> Plan | None:

@@ -226,6 +226,7 @@ class Supervisor:
         self._check_sender(heartbeat, rivals, interlocks.RIVAL_PLANNER, now_ns)
 
     def on_instruction(self, instruction: str, now_ns: int) -> None:
+        """A changed instruction makes a running policy wait for a fresh observation."""
         self._advance_to(now_ns)
         changed = self._situation.policy.on_instruction(instruction, now_ns)
         if changed and isinstance(self._activity, FollowPolicy):
@@ -266,6 +267,7 @@ class Supervisor:
         self.arms[arm].on_state(state)
 
     def on_speed_scaling(self, arm: int, percent: float, now_ns: int) -> None:
+        """Take the speed slider's setting, from 0 to 100, of the arm with the index `arm`."""
         self._advance_to(now_ns)
         if not self._config.dry_run:
             self.arms[arm].output.time.set_percent(percent)

@@ -110,6 +110,7 @@ class FollowPolicy(Activity):
         return None
 
     def interrupt(self, problem: Problem, now_ns: int) -> None:
+        """Hold the arms. The policy goes on by itself once `problem` has passed."""
         self.state, self.reason = "holding", problem.text
         self._note_change(now_ns)
         self._arms.hold()

@@ -28,6 +28,7 @@ class ManualMove(Activity):
                 arm.start_move(path)
 
     def update(self, interruption: Problem | None, now_ns: int) -> Outcome | None:
+        """Return None while an arm still moves, and then whether each reached its goal."""
         if problem := interruption or self._arms.problem():
             return self.interrupt(problem, now_ns)
         if not self._arms.at_rest() or any(arm.sensors.moving for arm in self._arms):
@@ -42,6 +43,7 @@ class ManualMove(Activity):
         return Outcome(Result.SUCCEEDED)
 
     def interrupt(self, problem: Problem, now_ns: int) -> Outcome:
+        """A manual move never goes on by itself, so any problem ends it in a fault."""
         return Outcome(Result.FAULTED, self._stopped_by(problem))
 
     def _stopped_by(self, problem: Problem) -> Problem:

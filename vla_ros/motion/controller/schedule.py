@@ -47,6 +47,7 @@ class Schedule:
         self._last_sent_ns: int | None = None
 
     def observe(self, now_ns: int) -> None:
+        """Note whether the controller's clock was set back, or has drifted from the schedule."""
         self._now_ns = now_ns
         # While the controller's own stamps advance, old joint states are late messages, and do not
         # mean that its clock was set back.
@@ -98,6 +99,7 @@ class Schedule:
         return self.present_offset_ns() if self.fresh else None
 
     def note_sent(self, offset_ns: int | None) -> None:
+        """`offset_ns` is the controller's clock minus the plans' time, or None if not timed."""
         self._last_sent_ns = None if offset_ns is None else self._time.now_ns + offset_ns
         self.misplaced = False
 
