@@ -88,6 +88,12 @@ def test_a_coarse_encoders_flicker_at_the_start_is_not_taken_for_a_missed_plan()
     assert failures([judge(1301, benign=True)]) == []
 
 
+def test_a_blend_that_replaces_a_lost_one_is_slow_enough_for_the_whole_way():
+    scenario = scenario_for(5363, benign=False)
+    assert [fault.kind for fault in scenario.faults] == ["blocked", "reordering", "frozen"]
+    assert failures([judge(5363, benign=False)]) == []
+
+
 def test_a_scenario_depends_on_its_seed_alone():
     assert judge(3, benign=False) == judge(3, benign=False)
 

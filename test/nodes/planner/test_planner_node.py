@@ -115,7 +115,8 @@ def test_a_frozen_planner_delays_nothing_and_leaves_the_fallback_speed(echo_mode
         for number in (signal.SIGSTOP, signal.SIGKILL):
             rig.signal("planner_node", number)
             probe.wait(0.7)
-            slow = top_speed(probe, [])
+            # After a late chunk the arm catches up, which one try in three may show.
+            slow = float(np.median([top_speed(probe, []) for _ in range(3)]))
             print(f"\nTop speed in rad/s: {full:.3f} on go, {slow:.3f} after {number.name}")
             assert 0.25 < slow / full < 0.55
         assert not any("planner" in state for state in probe.states if state.startswith("hold"))

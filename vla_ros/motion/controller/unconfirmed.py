@@ -55,16 +55,20 @@ class UnconfirmedOutput(TrajectoryOutput):
         self._following = Following(_LEAST_MOTION_SHARE * limits)
         self._looked_ns = self._blends_until_ns = 0
         self._blend_ns, self._blend_is_long = 0, False
+        self._unproven_blend_ns = 0
         self._doubts = 0
         self._started_from: Array | None = None
 
     def take_over(self, position: Array, blend_ns: int) -> None:
         super().take_over(position, blend_ns)
-        self._blend_ns = blend_ns
+        # Until the arm is seen to follow, an earlier blend may have been lost. The controller then
+        # still has that one's way to go.
+        self._unproven_blend_ns = max(self._unproven_blend_ns, blend_ns)
+        self._blend_ns = self._unproven_blend_ns if blend_ns else 0
 
     def release(self) -> None:
         super().release()
-        self._blend_ns = self._blends_until_ns = self._doubts = 0
+        self._blend_ns = self._blends_until_ns = self._doubts = self._unproven_blend_ns = 0
 
     @property
     def blends(self) -> bool:
@@ -144,7 +148,7 @@ class UnconfirmedOutput(TrajectoryOutput):
         ):
             self._doubt, self._repeat = _MISSED, None
         elif sensors.moving:
-            self._doubts = 0
+            self._doubts = self._unproven_blend_ns = 0
 
     def _yet_to_move(self) -> bool:
         """Whether the arm still stands, although the plan has been under way for a while."""
