@@ -62,6 +62,7 @@ setup(
         "models": [
             "accelerate>=1.1",
             "huggingface-hub",
+            "peft>=0.17",
             "safetensors",
             "sentencepiece",
             "simplejpeg",

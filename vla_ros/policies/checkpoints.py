@@ -11,7 +11,7 @@ from huggingface_hub import snapshot_download
 from vla_ros.contract import CONTRACT_FILE, SHIPPED_CHECKPOINTS, Contract
 from vla_ros.errors import CheckpointError, ConfigError, suggest
 
-_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+_HUB_NAME = re.compile(r"(?P<repository>\w[\w.-]*/\w[\w.-]*)(@(?P<revision>\w[\w./-]*))?")
 # What is downloaded by default. No code is ever fetched.
 _WANTED = ["*.json", "*.safetensors", "*.pt"]
 # Subfolders are skipped: OFT's holds an adapter that is already merged into its shards.
@@ -26,7 +26,8 @@ def find_checkpoint(
     """Return the checkpoint's folder, downloading it first if it is on the hub.
 
     Args:
-        name_or_path: A folder, a shipped checkpoint's name, or OWNER/NAME on the hub.
+        name_or_path: A folder, a shipped checkpoint's name, or OWNER/NAME on the hub. That may
+            end in @REVISION: a branch, a tag or a commit.
         subfolders: The only subfolders to download from.
         files: Patterns of the files to download from the top folder.
     """
@@ -38,17 +39,23 @@ def find_checkpoint(
         return shipped[name]
     if path.is_dir():
         return path
-    if not _HUB_NAME.fullmatch(name):
+    if not (on_hub := _HUB_NAME.fullmatch(name)):
         raise CheckpointError(
             f"The checkpoint '{name}' is neither a folder nor a shipped one. "
             + suggest(path.name, shipped)
         )
+    repository, revision = on_hub["repository"], on_hub["revision"]
     try:
-        folder = Path(snapshot_download(name, allow_patterns=[*files], ignore_patterns=_UNWANTED))
+        folder = Path(
+            snapshot_download(
+                repository, revision=revision, allow_patterns=[*files], ignore_patterns=_UNWANTED
+            )
+        )
         if inner := [
             f"{each}/{pattern}" for each in subfolders for pattern in _WANTED_IN_SUBFOLDERS
         ]:
-            snapshot_download(name, revision=folder.name, allow_patterns=inner)  # the same commit
+            # The folder is named after its commit.
+            snapshot_download(repository, revision=folder.name, allow_patterns=inner)
         return folder
     except Exception as error:
         raise CheckpointError(
