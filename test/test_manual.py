@@ -41,7 +41,7 @@ NOT_RUN = {
     r"vla-ros (demo|run|record|serve|doctor --)": "it runs in real time, as the live tests do",
     r"vla-ros inspect --live": "it needs a running robot, which a live test gives it",
     r"vla-ros call ": "it needs running nodes, which a live test gives it",
-    r"vla-ros (plan|train .*--vision-encoder) ": "it downloads a large model",
+    r"vla-ros (plan|tune|train .*--vision-encoder) ": "it downloads a large model",
     r"accelerate launch ": "it needs GPUs",
     r"openssl req ": "it makes a certificate, as the test of TLS does",
     r"(\w+=\S+ )*ros2 ": "it needs a ROS distribution",

@@ -80,7 +80,7 @@ def test_our_labelled_set_as_an_editor_saves_it(echo, tmp_path):
         ("[" * 100_000, "is not JSON"),
         ("[]", "has no planning question"),
         ("[1]", "not a labelled set"),
-        ('{"version": 2, "samples": []}', "version"),
+        ('{"version": 9, "samples": []}', "version"),
         ('{"samples": [{"image": "a.png", "answer": "go"}]}', "Did you mean 'images'"),
         ('{"samples": [{"images": ["a.png"], "answer": "halt"}]}', "Sample 0 .* answer 'halt'"),
         ('{"samples": [{"images": ["a.png"], "answer": "go"}]}', "Sample 0 .* a value for 'word'"),

@@ -1,20 +1,22 @@
 """The vlm planner: on the real SmolVLM, on a tiny LLaVA, and its cache on other families."""
 
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
-from transformers import AutoConfig, AutoModelForImageTextToText
+from transformers import AutoModelForImageTextToText
 
 from vla_ros.config.planner import PlannerSettings
 from vla_ros.errors import CheckpointError, ConfigError, InputError
 from vla_ros.planner.cached_prompt import CachedPrompt
 from vla_ros.planner.decoding import free
 from vla_ros.planner.planner import load_planner
+from vla_ros.planner.tuned import Base
 
-from support.planners import TEXT, VISION, WORDS
+from support.planners import WORDS, family
 
 GREY = np.full((24, 32, 3), 128, np.uint8)
 
@@ -38,6 +40,18 @@ def test_the_real_smolvlm_names_a_colour_in_one_pass():
     assert (answer.decision, answer.passes) == ({"color": "blue"}, 1)
     assert answer.probability > 0.8
     assert planner.model.prompt([picture], "?")["pixel_values"].shape[:2] == (1, 1), "not tiled"
+
+
+def test_the_real_smolvlm_runs_on_a_smaller_image_at_a_pinned_commit():
+    base = Base.pin("HuggingFaceTB/SmolVLM-256M-Instruct")
+    assert base.name == "HuggingFaceTB/SmolVLM-256M-Instruct"
+    assert base.commit
+    own = {"question": "What color is this? One word.", "vocabulary": {"color": ("red", "blue")}}
+    with pytest.raises(ConfigError, match="multiple of 64"):
+        load(base.name, processor={"max_image_size": {"longest_edge": 100}}, **own)
+    smaller = {"max_image_size": {"longest_edge": 128}}
+    planner = load(base.checkpoint(Path()), processor=smaller, **own)
+    assert planner.decide([np.full((9, 9, 3), (0, 0, 255), np.uint8)], {}).text == "blue"
 
 
 @pytest.mark.parametrize("decoding", ["constrained", "free"])
@@ -87,33 +101,6 @@ def test_what_cannot_work_is_refused_on_loading(echo_model, tmp_path):
     save_file({k: v.clone() for k, v in load_file(path).items() if "linear_2" not in k}, path)
     with pytest.raises(CheckpointError, match=r"lacks the tensor .*linear_2"):
         load(path.parent)
-
-
-def family(name):
-    """Return a tiny model's config, and a prompt in which token 9 stands for the image."""
-    text = {**TEXT, "vocab_size": 50, "head_dim": 16, "initializer_range": 0.5, "pad_token_id": 0}
-    ids = torch.tensor([[5, 8, 9, 9, 9, 9, 10, 6, 7]])
-    prompt = {"input_ids": ids, "attention_mask": torch.ones_like(ids)}
-    prompt["pixel_values"] = torch.randn(1, 3, 16, 16)
-    config = {"text_config": text, "vision_config": dict(VISION), "image_token_id": 9}
-    if name == "gemma3":  # attends both ways within an image
-        config["mm_tokens_per_image"] = 4
-        prompt["token_type_ids"] = (ids == 9).long()
-    elif name == "qwen3_vl":  # counts positions in three dimensions
-        text["rope_parameters"] = {
-            "rope_type": "default",
-            "rope_theta": 1e2,
-            "mrope_section": [2, 3, 3],
-        }
-        vision = {"depth": 1, "hidden_size": 32, "intermediate_size": 32, "num_heads": 2}
-        vision |= {"patch_size": 4, "out_hidden_size": 32, "deepstack_visual_indexes": [0]}
-        config |= {"vision_config": vision, "vision_start_token_id": 8}
-        prompt["pixel_values"], prompt["image_grid_thw"] = (
-            torch.randn(16, 96),
-            torch.tensor([[1, 4, 4]]),
-        )
-        prompt["mm_token_type_ids"] = (ids == 9).int()
-    return AutoConfig.for_model(name, **config), prompt
 
 
 @pytest.mark.parametrize("name", ["llava", "gemma3", "qwen3_vl"])

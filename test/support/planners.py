@@ -1,9 +1,16 @@
-"""A tiny LLaVA that has learnt to repeat the last word of its question, so a test can steer it."""
+"""A tiny LLaVA that has learnt to repeat the last word of its question, so a test can steer it.
+
+Also a set for it to learn, and tiny configs of other families.
+"""
+
+import json
 
 import numpy as np
 import torch
+from PIL import Image
 from tokenizers import Tokenizer, models, pre_tokenizers
 from transformers import (
+    AutoConfig,
     CLIPImageProcessorPil,
     LlavaConfig,
     LlavaForConditionalGeneration,
@@ -60,3 +67,48 @@ def save_echo_model(folder):
     model.save_pretrained(folder)
     processor.save_pretrained(folder)
     return folder
+
+
+def write_light_set(folder, episodes=10):
+    """Write a set in which a bright wrist view means go, and a dark one stop. Returns its file."""
+    rng, samples = np.random.default_rng(0), []
+    for episode in range(episodes):
+        for answer, low in (("go", 160), ("stop", 0)):
+            names = [f"{episode}_{answer}_{view}.png" for view in ("scene", "wrist")]
+            for name, (least, most) in zip(names, ((0, 256), (low, low + 96)), strict=True):
+                pixels = rng.integers(least, most, (16, 16, 3), dtype=np.uint8)
+                Image.fromarray(pixels).save(folder / name)
+            values = {"word": "slow" + " slow" * (episode % 2)}  # prompts of two lengths
+            samples.append(
+                {"images": names, "values": values, "answer": answer, "episode": episode}
+            )
+    stored = {"version": 2, "views": ["scene", "wrist"], "samples": samples}
+    (folder / "set.json").write_text(json.dumps(stored))
+    return folder / "set.json"
+
+
+def family(name):
+    """Return a tiny model's config, and a prompt in which token 9 stands for the image."""
+    text = {**TEXT, "vocab_size": 50, "head_dim": 16, "initializer_range": 0.5, "pad_token_id": 0}
+    ids = torch.tensor([[5, 8, 9, 9, 9, 9, 10, 6, 7]])
+    prompt = {"input_ids": ids, "attention_mask": torch.ones_like(ids)}
+    prompt["pixel_values"] = torch.randn(1, 3, 16, 16)
+    config = {"text_config": text, "vision_config": dict(VISION), "image_token_id": 9}
+    if name == "gemma3":  # attends both ways within an image
+        config["mm_tokens_per_image"] = 4
+        prompt["token_type_ids"] = (ids == 9).long()
+    elif name == "qwen3_vl":  # counts positions in three dimensions
+        text["rope_parameters"] = {
+            "rope_type": "default",
+            "rope_theta": 1e2,
+            "mrope_section": [2, 3, 3],
+        }
+        vision = {"depth": 1, "hidden_size": 32, "intermediate_size": 32, "num_heads": 2}
+        vision |= {"patch_size": 4, "out_hidden_size": 32, "deepstack_visual_indexes": [0]}
+        config |= {"vision_config": vision, "vision_start_token_id": 8}
+        prompt["pixel_values"], prompt["image_grid_thw"] = (
+            torch.randn(16, 96),
+            torch.tensor([[1, 4, 4]]),
+        )
+        prompt["mm_token_type_ids"] = (ids == 9).int()
+    return AutoConfig.for_model(name, **config), prompt

@@ -28,6 +28,8 @@ _VERBS = (
     "collect",
     "advise",
     "train",
+    "label",
+    "tune",
 )
 # Except where Python has taken that name.
 _PYTHON_NAMES = {"eval": "evaluate"}

@@ -1,16 +1,14 @@
 """`vla-ros plan`."""
 
-from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import BadParameter, Option
 
-from vla_ros.cli import options
-from vla_ros.cli.output import Output, aligned, printable, progress
-from vla_ros.errors import InputError, suggest
-from vla_ros.launching.description import given
+from vla_ros.cli import options, planner_options
+from vla_ros.cli.output import Output, printable, progress, remark
+from vla_ros.cli.plan_tables import score_tables
 
 if TYPE_CHECKING:
     from vla_ros.config.planner import PlannerSettings
@@ -27,59 +25,40 @@ def plan(
         list[Path] | None,
         Option(metavar="FILE", help="An image. Repeat it for each view, in order."),
     ] = None,
-    value: Annotated[
-        list[str] | None,
-        Option(
-            "--set",
-            metavar="KEY=VALUE",
-            help="Fills a blank in the question; repeatable. Senna's are speed and command.",
-        ),
-    ] = None,
-    question: Annotated[
-        str | None, Option(metavar="TEXT", help="For vlm: what to ask. {KEY} is a blank.")
-    ] = None,
-    vocabulary: Annotated[
-        list[str] | None,
-        Option(
-            metavar="PART=WORD,...",
-            help="For vlm: the words that one part of the answer may be; repeatable.",
-        ),
-    ] = None,
+    value: planner_options.Values = None,
+    question: planner_options.Question = None,
+    vocabulary: planner_options.Vocabulary = None,
     decoding: Annotated[
         str | None, Option(metavar="KIND", help="constrained (the default) or free.")
     ] = None,
     labelled: Annotated[
         Path | None, Option(metavar="FILE", help="Score the planner on this labelled set.")
     ] = None,
-    image_root: Annotated[
-        Path | None,
-        Option(metavar="DIR", help="The folder of the set's images. Default: the set's own."),
-    ] = None,
-    config: Annotated[
-        str | None,
-        Option(metavar="FILE", help="Take the planner from this config, or from a shipped one."),
-    ] = None,
+    image_root: planner_options.ImageRoot = None,
+    config: planner_options.ConfigName = None,
     device: options.Device = None,
     as_json: options.Json = False,
 ) -> None:
     """Ask a planner for one decision, or score it on a labelled set."""
     from vla_ros.planner.labelled import read_labelled
     from vla_ros.planner.questions import question_for
+    from vla_ros.planner.tuned import find_vlm, read_tuned
 
     if bool(image) == bool(labelled):
         raise BadParameter("give either --image for each view, or --labelled.")
-    own = {"kind": planner, "checkpoint": checkpoint, "question": question, "device": device}
-    overrides: dict[str, Any] = given({**own, "decoding": decoding})
-    for part, words in options.key_values(vocabulary, "--vocabulary").items():
-        overrides[f"vocabulary.{part}"] = words.split(",")
-    settings, values = _settings(config, overrides)
-    for key, text in options.key_values(value, "--set").items():
-        if key not in settings.blanks:
-            hint = suggest(key, settings.blanks) if settings.blanks else "It has none."
-            raise InputError(f"The question has no blank '{key}'. {hint}")
-        values[key] = text
+    flags = {"kind": planner, "checkpoint": checkpoint, "question": question, "device": device}
+    words: Any = vocabulary
+    may_be_tuned = checkpoint and not config and planner in (None, "vlm")
+    if tuned := read_tuned(find_vlm(checkpoint or "")[0]) if may_be_tuned else None:
+        flags |= {"kind": "vlm", "question": question or tuned.question}
+        words = vocabulary or tuned.vocabulary
+    overrides = planner_options.overrides_of({**flags, "decoding": decoding}, words)
+    settings, values = planner_options.settings_and_values(config, overrides, value)
+    if tuned:
+        settings = tuned.completed(settings)
     if labelled:
-        _score(settings, read_labelled(labelled, settings, values, image_root), Output(as_json))
+        samples = read_labelled(labelled, settings, values, image_root)
+        _score(settings.model_copy(update={"views": samples[0].views}), samples, Output(as_json))
     else:
         _decide(settings, image or [], question_for(settings, values), Output(as_json))
 
@@ -91,14 +70,14 @@ def _decide(settings: "PlannerSettings", paths: list[Path], question: str, outpu
     check_askable(settings, len(paths), question)
     images = list(map(read_image, paths))
     answer = _load(settings).ask(images, question)
-    verdict = f"probability {answer.probability:.3f}" if answer.decision else "not an answer"
-    output.say(f"{printable(answer.text)} ({verdict})")
+    verdict = f"{'calibrated ' * answer.calibrated}probability {answer.probability:.3f}"
+    output.say(f"{printable(answer.text)} ({verdict if answer.decision else 'not an answer'})")
     output.figures(asdict(answer))
 
 
 def _score(settings: "PlannerSettings", samples: list["Sample"], output: Output) -> None:
     from vla_ros.cli.image_files import read_image
-    from vla_ros.planner.scores import score
+    from vla_ros.planner.scores import calibration, score
 
     planner = _load(settings)
     with progress() as bars:
@@ -107,8 +86,15 @@ def _score(settings: "PlannerSettings", samples: list["Sample"], output: Output)
             for sample in bars.track(samples, description="Asking")
         ]
     truths, decisions = [each.truth for each in samples], [each.decision for each in answers]
+    right = [truth == decision for truth, decision in zip(truths, decisions, strict=True)]
     figures = score(settings.words, truths, decisions)
-    output.say(_score_tables(figures))
+    figures["calibrated"] = all(each.calibrated for each in answers)
+    # A text outside the vocabulary never stands, however sure the model is of it.
+    probabilities = [each.probability if each.decision else 0.0 for each in answers]
+    figures["calibration"] = calibration(probabilities, right)
+    if figures["calibrated"]:
+        figures["raw_calibration"] = calibration([each.raw_probability for each in answers], right)
+    output.say(score_tables(figures))
     output.figures({**figures, "answers": list(map(asdict, answers))})
 
 
@@ -116,36 +102,7 @@ def _load(settings: "PlannerSettings") -> "Planner":
     """Importing torch takes seconds, so it comes after the checks."""
     from vla_ros.planner.planner import load_planner
 
-    return load_planner(settings)
-
-
-def _settings(
-    config: str | None, overrides: Mapping[str, Any]
-) -> tuple["PlannerSettings", dict[str, str]]:
-    """Return the settings, and the values that the config itself gives."""
-    from vla_ros.config import load_platform, validated
-    from vla_ros.config.planner import INSTRUCTION, PlannerSettings
-
-    if config is None:
-        if "kind" not in overrides:
-            raise BadParameter("give senna or vlm, or a --config.", param_hint="--planner")
-        return validated(PlannerSettings, overrides, "Bad setting for the planner"), {}
-    platform = load_platform(config, {f"planner.{key}": value for key, value in overrides.items()})
-    instruction = {INSTRUCTION: platform.instruction} if platform.instruction else {}
-    return platform.planner_settings(), instruction
-
-
-def _score_tables(figures: Mapping[str, Any]) -> str:
-    def accuracy(of: Mapping[str, float]) -> str:
-        return f"accuracy {of['accuracy']:.1%}, majority answer {of['majority_accuracy']:.1%}"
-
-    lines = [f"{figures['samples']} samples: {accuracy(figures)}, invalid {figures['invalid']}."]
-    for name, part in figures["parts"].items():
-        said = list(next(iter(part["confusion"].values())))
-        rows = [["true \\ said", *said, "F1"]]
-        for word, counts in part["confusion"].items():
-            f1 = part["f1"][word]
-            rows.append([word, *map(str, counts.values()), "-" if f1 is None else f"{f1:.2f}"])
-        lines += ["", f"{name}: {accuracy(part)}"]
-        lines += aligned(rows, ">" * len(rows[0]))
-    return "\n".join(lines)
+    planner = load_planner(settings)
+    for difference in planner.differences:
+        remark(f"The probabilities are not calibrated: {difference}")
+    return planner

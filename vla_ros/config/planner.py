@@ -58,6 +58,7 @@ Text = Annotated[str, Field(max_length=MAX_TEXT)]
 Words = Annotated[
     tuple[Annotated[str, BeforeValidator(_word)], ...], Field(min_length=2, max_length=100)
 ]
+ProcessorSettings = dict[Name, bool | int | float | str | dict[str, int]]
 Speed = Annotated[Number, Field(ge=0, le=2), AfterValidator(_hold_or_move)]
 
 
@@ -86,7 +87,7 @@ class PlannerSettings(Schema):
     dtype: Literal["auto", "float32", "float16", "bfloat16"] = Field(
         default="auto", description="The type of the model's weights."
     )
-    processor: dict[Name, bool | int | float | str | dict[str, int]] = Field(
+    processor: ProcessorSettings = Field(
         default_factory=dict, description="A setting of a vlm's image processor."
     )
     views: tuple[str, ...] = Field(

@@ -36,10 +36,11 @@ class CachedPrompt:
     @torch.inference_mode()
     def logits_after(self, answer: Sequence[int]) -> Tensor:
         """Return the next token's logits, (vocabulary,). `answer` must extend the last call's."""
-        ids = torch.tensor(
-            [answer[self._cached_tokens :]], dtype=torch.long, device=self._model.device
-        )
-        inputs = {"input_ids": ids} if self.passes else self._prompt_followed_by(ids)
+        new = answer[self._cached_tokens :]
+        if self.passes:
+            inputs = {"input_ids": torch.tensor([new], dtype=torch.long, device=self._model.device)}
+        else:
+            inputs = followed_by(self._model, self._prompt, new)
         output = self._model(**inputs, **{self._cache_name: self._cache}, **self._settings)
         self._cache, self._cached_tokens = output[self._cache_name], len(answer)
         self.passes += 1
@@ -51,14 +52,17 @@ class CachedPrompt:
             )
         return logits
 
-    def _prompt_followed_by(self, ids: Tensor) -> dict[str, Any]:
-        inputs = dict(self._prompt)
-        tails = {
-            "input_ids": ids,
-            "inputs_embeds": self._model.get_input_embeddings()(ids),
-            "attention_mask": torch.ones_like(ids),
-            **{key: torch.zeros_like(ids) for key in inputs if key.endswith("token_type_ids")},
-        }
-        for key in inputs.keys() & tails.keys():
-            inputs[key] = torch.cat([inputs[key], tails[key].to(inputs[key].dtype)], dim=1)
-        return inputs
+
+def followed_by(model: Any, prompt: Mapping[str, Any], tokens: Sequence[int]) -> dict[str, Any]:
+    """Return a model's arguments for a batch of one, with `tokens` added to the prompt's end."""
+    ids = torch.tensor([tokens], dtype=torch.long, device=model.device)
+    inputs = dict(prompt)
+    tails = {
+        "input_ids": ids,
+        "inputs_embeds": model.get_input_embeddings()(ids),
+        "attention_mask": torch.ones_like(ids),
+        **{key: torch.zeros_like(ids) for key in inputs if key.endswith("token_type_ids")},
+    }
+    for key in inputs.keys() & tails.keys():
+        inputs[key] = torch.cat([inputs[key], tails[key].to(inputs[key].dtype)], dim=1)
+    return inputs

@@ -1,7 +1,7 @@
 """Any image-text model that transformers knows, with the config's question."""
 
 from collections.abc import Sequence
-from pathlib import Path
+from math import isqrt
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from vla_ros.errors import CheckpointError, ConfigError, InputError, suggest
 from vla_ros.planner.decoding import Tokens
 from vla_ros.planner.model import Images
 from vla_ros.planner.pretrained import pretrained
+from vla_ros.planner.tuned import find_vlm
 
 DEFAULT_CHECKPOINT = "HuggingFaceTB/SmolVLM-Instruct"
 
@@ -22,10 +23,12 @@ class Vlm:
 
     def __init__(self, settings: PlannerSettings) -> None:
         self._settings = settings
-        name = str(Path(settings.checkpoint or DEFAULT_CHECKPOINT).expanduser())
-        self._processor = _processor(name, settings.processor)
+        name = settings.checkpoint or DEFAULT_CHECKPOINT
+        folder, commit = find_vlm(name)
+        name = name.partition("@")[0] if commit else str(folder)
+        self._processor = _processor(name, commit, settings.processor)
         self._tokenizer = self._processor.tokenizer
-        self.network = pretrained(AutoModelForImageTextToText, name, settings)
+        self.network = pretrained(AutoModelForImageTextToText, name, settings, revision=commit)
         layout = self.network.config
         if layout.is_encoder_decoder or hasattr(layout.get_text_config(), "cross_attention_layers"):
             raise CheckpointError(
@@ -74,10 +77,12 @@ class Vlm:
         return str(self._tokenizer.decode(tokens, skip_special_tokens=True))
 
 
-def _processor(name: str, changes: dict[str, Any]) -> Any:
+def _processor(name: str, commit: str | None, changes: dict[str, Any]) -> Any:
     """Return the checkpoint's processor, with `changes` made to its image settings."""
     try:
-        processor: Any = AutoProcessor.from_pretrained(name, trust_remote_code=False)  # type: ignore[no-untyped-call]
+        processor: Any = AutoProcessor.from_pretrained(  # type: ignore[no-untyped-call]
+            name, revision=commit, trust_remote_code=False
+        )
     except Exception as error:  # the library raises nothing narrower
         raise CheckpointError(f"Cannot load the processor of '{name}': {error}") from error
     if not (hasattr(processor, "image_processor") and hasattr(processor, "tokenizer")):
@@ -85,10 +90,29 @@ def _processor(name: str, changes: dict[str, Any]) -> Any:
     known = processor.image_processor.to_dict()
     # SmolVLM would enlarge each view and cut it into 17 tiles.
     defaults = {"do_image_splitting": False} if "do_image_splitting" in known else {}
+    if "max_image_size" in changes.keys() - known.keys():
+        raise ConfigError(
+            f"'{name}' has no max_image_size, so it takes no --image-side. planner.processor may "
+            "have a setting for its size."
+        )
     for key in changes.keys() - known.keys():
         raise ConfigError(f"The image processor has no setting '{key}'. {suggest(key, known)}")
     try:
         processor.image_processor = processor.image_processor.from_dict(known | defaults | changes)
     except (TypeError, ValueError) as error:
         raise ConfigError(f"The image processor refuses planner.processor: {error}") from error
+    if "max_image_size" in changes and hasattr(processor, "image_seq_len"):
+        _resize_placeholder(processor, known["max_image_size"], changes["max_image_size"])
     return processor
+
+
+def _resize_placeholder(processor: Any, usual: dict[str, int], wanted: Any) -> None:
+    """SmolVLM's processor would leave room in the prompt for an image of the usual size."""
+    token_side = usual["longest_edge"] // isqrt(processor.image_seq_len)
+    side = wanted.get("longest_edge", 0) if isinstance(wanted, dict) else 0
+    if side <= 0 or side % token_side:
+        raise ConfigError(
+            f"--image-side, or processor.max_image_size.longest_edge, is {side or wanted}. For "
+            f"this model it must be a multiple of {token_side}."
+        )
+    processor.image_seq_len = (side // token_side) ** 2

@@ -20,6 +20,7 @@ from vla_ros.nodes.common.runtime import clock_of, every, every_real
 from vla_ros.nodes.common.synchronizer import Synchronizer
 from vla_ros.nodes.planner.values import Value
 from vla_ros.planner.planner import load_planner
+from vla_ros.planner.tuned import find_vlm, read_tuned
 from vla_ros.planner.views import views_timeline
 from vla_ros.timeline import Snapshot
 
@@ -61,6 +62,7 @@ class PlannerNode(PollingNode):
 
         self.get_logger().info(f"Loading the {settings.kind} planner")
         with self._diagnostics.warming("loading the model"):
+            _check_calibration(settings)
             self._planner = load_planner(settings)
         self.get_logger().info("The planner is loaded")
         self._worker = ThreadPoolExecutor(1, "planner")
@@ -179,6 +181,19 @@ class PlannerNode(PollingNode):
             self.get_logger().warning(
                 f"Not deciding: {self._missing_input}", throttle_duration_sec=30
             )
+
+
+def _check_calibration(settings: PlannerSettings) -> None:
+    """Refuse to ask a fine-tuned checkpoint anything but what it was calibrated for."""
+    if settings.kind != "vlm" or not settings.checkpoint:
+        return
+    tuned = read_tuned(find_vlm(settings.checkpoint)[0])
+    if tuned and (differences := list(tuned.differences(tuned.completed(settings)))):
+        raise ConfigError(
+            " ".join(f"planner.{each}" for each in differences)
+            + " So planner.min_probability would mean nothing. Use the checkpoint's settings, or "
+            "run `vla-ros tune` with these."
+        )
 
 
 def _runnable(settings: PlannerSettings) -> PlannerSettings:
