@@ -24,7 +24,7 @@ $(error .venv has $(shell $(BIN)/python --version), which is not $(PYTHON). Remo
 endif
 endif
 
-.PHONY: setup demo test pytest bench lint lint-giving-way format checkpoint pins
+.PHONY: setup demo test pytest bench gpu-check lint lint-giving-way format checkpoint pins
 
 setup: $(READY)
 
@@ -66,6 +66,10 @@ pytest:
 
 bench: $(READY)
 	$(BIN)/python benchmarks $(ARGS)
+
+# It installs nothing, so that it runs on a bare GPU host with no network, in that host's Python.
+gpu-check:
+	$(if $(wildcard $(READY)),$(BIN)/python,$(PYTHON)) benchmarks/gpu_check.py $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

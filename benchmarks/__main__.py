@@ -52,11 +52,12 @@ def benchmarks():
         "image_loss": Benchmark(),
         "round_trip": given("VLA_ROS_OPENPI_SOURCE", "a checkout of openpi"),
         "loader_speed": given(*lerobot),
-        "openvla_speed": Benchmark(lacks="" if shutil.which("nvidia-smi") else "an NVIDIA GPU"),
+        "gpu_check": Benchmark(lacks="" if shutil.which("nvidia-smi") else "an NVIDIA GPU"),
         "openvla_memory": given("VLA_ROS_OPENVLA_FILES", "openvla-7b's small files"),
         "planner_speed": Benchmark(study=True),
         **dict.fromkeys(("tasks", "robustness", "cartesian", "campaign", "soak"), study),
         **dict.fromkeys(("remote_delay", "planner_scenes", "force", "mistakes"), study),
+        "openvla_force": study,
         **dict.fromkeys(("metaworld_suite", "metaworld_gripper", "frameskip"), on_metaworld),
         "lerobot_act": given(*lerobot, study=True),
     }

@@ -86,3 +86,22 @@ def echo_model(tmp_path_factory):
     from support.planners import save_echo_model
 
     return save_echo_model(tmp_path_factory.mktemp("echo"))
+
+
+@pytest.fixture
+def graphs():
+    """Collects each graph that torch.compile traces, and runs it as it is."""
+    import torch
+
+    traced = []
+    torch.compiler.reset()
+    with torch.compiler.set_stance(force_backend=lambda graph, _: traced.append(graph) or graph):
+        yield traced
+    torch.compiler.reset()
+
+
+@pytest.fixture(scope="session")
+def tiny_openvla(tmp_path_factory):
+    from support.tiny_openvla import write_base
+
+    return write_base(tmp_path_factory.mktemp("tiny_openvla"))

@@ -32,6 +32,7 @@ from vla_ros.planner.scores import score
 from vla_ros.policies import loading
 from vla_ros.policies.compact.network import Architecture
 from vla_ros.policies.lerobot.options import LeRobotOptions
+from vla_ros.policies.openvla.finetuned.folder import FineTune
 from vla_ros.policies.openvla.policy import OpenVlaPolicy, Rollout
 from vla_ros.policies.openvla.settings import OpenVlaOptions
 from vla_ros.policies.presets import PRESETS
@@ -170,6 +171,7 @@ def test_verbs_and_flags():
         ("config", Config),
         ("contract", vla_ros.Contract),
         ("network.json", Architecture),
+        ("finetune.json", FineTune),
         ("plan_details", PlanDetails),
         ("openvla option", OpenVlaOptions),
         ("lerobot option", LeRobotOptions),

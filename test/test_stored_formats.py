@@ -15,7 +15,7 @@ from vla_ros import Contract, FrameSkipDataset, VlaRosError, load_policy
 from vla_ros.config import load_config
 from vla_ros.planner.labelled import read_labelled
 from vla_ros.schema import differences
-from vla_ros.training.trainer import training_loop
+from vla_ros.training.trainer import compact
 from vla_ros.training.trainer.learner import Learner
 from vla_ros.training.trainer.run_folder import RunFolder
 from vla_ros.training.trainer.train import train
@@ -228,9 +228,7 @@ def resumed(kept, bag, robot, tmp_path, monkeypatch):
     out = shutil.copytree(kept / "unfinished_run", tmp_path / "run")
     steps, learn = [], Learner.learn
     # Real widths would make a file of 5 MB. test_public_surface.py pins them.
-    monkeypatch.setattr(
-        training_loop, "Architecture", partial(training_loop.Architecture, **NARROW)
-    )
+    monkeypatch.setattr(compact, "Architecture", partial(compact.Architecture, **NARROW))
     monkeypatch.setattr(Learner, "learn", lambda self, one: steps.append(learn(self, one)))
     train(bag, out, robot, cache_dir=tmp_path / "cache", **RUN)
     assert len(steps) == 2

@@ -19,6 +19,8 @@ SENSED_BAG = SECOND / "recorded/episode_00000"
 
 RUN = {"steps": 4, "batch_size": 4, "image_size": 16, "save_every": 2, "device": "cpu"}
 NARROW = {"task_width": 2, "channels": 4, "hidden_width": 8}
+FINE_TUNED = KEPT / "fine_tuned_1"
+FINE_TUNING = {"policy": "openvla-oft", "lora_rank": 1, "learning_rate": 0.02, **RUN}
 
 
 def ramp(*shape):

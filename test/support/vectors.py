@@ -4,11 +4,13 @@ import json
 import shutil
 
 import numpy as np
+import torch
 from PIL import Image
 from safetensors.torch import load_file, save_file
 
 from vla_ros import Observation, load_policy
 
+CPU = torch.device("cpu")
 BASE = {
     "openvla": ("openvla", {"unnorm_key": "bridge_orig"}),
     "oft_l1": ("openvla-oft", {"images": 2, "chunk": 8}),

@@ -15,8 +15,15 @@ def train(
     out: Annotated[
         Path, Option(metavar="DIR", help="A new folder for the checkpoint, or an unfinished run's.")
     ],
+    policy: Annotated[
+        str, Option(metavar="KIND", help="compact, or openvla-oft with --init.")
+    ] = "compact",
+    init: Annotated[
+        str | None,
+        Option(metavar="CHECKPOINT", help="The model to fine-tune, such as openvla/openvla-7b."),
+    ] = None,
     steps: Annotated[
-        int, Option(min=1, metavar="N", help="Optimiser steps, of one batch each.")
+        int, Option(min=0, metavar="N", help="Optimiser steps, of one batch each.")
     ] = 6000,
     seed: Annotated[
         int, Option(min=0, max=2**31 - 1, metavar="N", help="Seeds weights and batches.")
@@ -26,6 +33,13 @@ def train(
     batch_size: Annotated[
         int, Option(min=1, metavar="N", help="Samples a step, in all processes together.")
     ] = 64,
+    learning_rate: Annotated[
+        float | None,
+        Option(metavar="RATE", help="Its peak. Default: 0.002, or 0.0005 for openvla-oft."),
+    ] = None,
+    lora_rank: Annotated[
+        int | None, Option(metavar="N", help="For openvla-oft. Default: 32.")
+    ] = None,
     validation: Annotated[
         float | None,
         Option(min=0, metavar="N|SHARE", help="Episodes to hold out. Default: a tenth, up to 40."),
@@ -53,7 +67,7 @@ def train(
     ] = None,
     image_size: Annotated[
         str | None,
-        Option(metavar="SIDE|WxH", help="In pixels. Default: 96, or 224 on a vision encoder."),
+        Option(metavar="SIDE|WxH", help="In pixels. Default: 96, or 224 on a pretrained model."),
     ] = None,
     frame_rate_hz: Annotated[
         float | None, Option(metavar="HZ", help="The frame rate that the skips count in.")
@@ -129,7 +143,7 @@ def train(
     namespace: options.BagNamespace = "/",
     as_json: options.Json = False,
 ) -> None:
-    """Train a compact policy on demonstrations.
+    """Train a policy on demonstrations, or fine-tune one.
 
     After an interruption, the same command resumes. `vla-ros advise` recommends the skips, which
     otherwise come from the config.
@@ -172,9 +186,13 @@ def train(
             paths,
             out,
             robot,
+            policy=policy,
+            init=init,
             steps=steps,
             seed=seed,
             batch_size=batch_size,
+            learning_rate=learning_rate,
+            lora_rank=lora_rank,
             validation=validation,
             vision_encoder=vision_encoder,
             text_encoder=text_encoder,
@@ -188,10 +206,12 @@ def train(
     group.close()
     if group.rank > 0:
         return
-    output.say(
-        f"Trained to a loss of {result.loss:.3f}, at {result.samples_per_s:.0f} samples a second, "
-        f"on {result.episodes - result.validation_episodes} of {result.episodes} episodes."
-    )
+    if result.loss is not None:
+        output.say(
+            f"Trained to a loss of {result.loss:.3f}, at {result.samples_per_s:.0f} samples a "
+            f"second, on {result.episodes - result.validation_episodes} of {result.episodes} "
+            "episodes."
+        )
     if result.validation_loss is not None:
         still = result.hold_still_loss
         beside = "" if still is None else f", and that of holding still {still:.3f}"

@@ -11,6 +11,9 @@ from huggingface_hub import snapshot_download
 from vla_ros.contract import CONTRACT_FILE, SHIPPED_CHECKPOINTS, Contract
 from vla_ros.errors import CheckpointError, ConfigError, suggest
 
+FINE_TUNE_FILE = "finetune.json"
+"""Marks a folder that `vla-ros train --policy openvla-oft` wrote."""
+
 _HUB_NAME = re.compile(r"(?P<repository>\w[\w.-]*/\w[\w.-]*)(@(?P<revision>\w[\w./-]*))?")
 # What is downloaded by default. No code is ever fetched.
 _WANTED = ["*.json", "*.safetensors", "*.pt"]
@@ -21,7 +24,10 @@ _WANTED_IN_SUBFOLDERS = ["*.json", "*.txt", "*.model", "*.jinja"]
 
 
 def find_checkpoint(
-    name_or_path: str | Path, subfolders: Sequence[str] = (), files: Sequence[str] = _WANTED
+    name_or_path: str | Path,
+    subfolders: Sequence[str] = (),
+    files: Sequence[str] = _WANTED,
+    nested: bool = False,
 ) -> Path:
     """Return the checkpoint's folder, downloading it first if it is on the hub.
 
@@ -30,6 +36,7 @@ def find_checkpoint(
             end in @REVISION: a branch, a tag or a commit.
         subfolders: The only subfolders to download from.
         files: Patterns of the files to download from the top folder.
+        nested: Whether those patterns may reach into subfolders too.
     """
     shipped = {folder.name: folder for folder in SHIPPED_CHECKPOINTS.iterdir()}
     name, path = str(name_or_path), Path(name_or_path).expanduser()
@@ -48,7 +55,10 @@ def find_checkpoint(
     try:
         folder = Path(
             snapshot_download(
-                repository, revision=revision, allow_patterns=[*files], ignore_patterns=_UNWANTED
+                repository,
+                revision=revision,
+                allow_patterns=[*files],
+                ignore_patterns=[] if nested else _UNWANTED,
             )
         )
         if inner := [

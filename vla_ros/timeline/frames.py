@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
@@ -54,6 +53,8 @@ def _averaged(image: NDArray[np.uint8], size: tuple[int, int]) -> NDArray[np.uin
 
     Halving by linear interpolation averages each pair of pixels, so it equals resizing by area.
     """
+    import cv2  # here, so that a policy's server and `make gpu-check` run without OpenCV
+
     sides = list(zip(image.shape[1::-1], size, strict=True))
     halved = tuple(side if side % 2 or side < 4 * goal else side // 2 for side, goal in sides)
     if halved != image.shape[1::-1]:

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vla_ros.policies.compact.cameras import PointingEncoder, grounding_loss
-from vla_ros.training.trainer.batches import _shifted
+from vla_ros.training.trainer.compact_batches import _shifted
 
 COLORS = np.array([[220, 30, 30], [30, 170, 40], [30, 60, 230], [230, 220, 30]])
 CORNERS = np.array([[0, 0], [0, 12], [12, 0], [12, 12]])

@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from vla_ros import VlaRosError
+from vla_ros.policies import cuda_graphs
 from vla_ros.policies.openvla import fast
 
 from support.vectors import Case
@@ -14,16 +15,6 @@ from support.vectors import Case
 MODELS = [("openvla", {}), ("oft_film_aloha", {}), ("verl_discrete", {"attention": "causal"})]
 INSTRUCTIONS = ["Put the Carrot on the plate", "open the top drawer and put the bowl inside it"]
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-
-
-@pytest.fixture
-def graphs():
-    """Collects each graph that torch.compile traces, and runs it as it is."""
-    traced = []
-    torch.compiler.reset()
-    with torch.compiler.set_stance(force_backend=lambda graph, _: traced.append(graph) or graph):
-        yield traced
-    torch.compiler.reset()
 
 
 def inputs(case, policy, instruction):
@@ -101,7 +92,9 @@ def test_a_fast_path_that_disagrees_with_the_plain_one_is_caught_at_warm_up(vect
 def test_a_fast_path_that_ignores_its_inputs_is_caught_at_warm_up(
     vectors, monkeypatch, name, options, tolerance
 ):
-    monkeypatch.setattr(fast.FastStep, "__call__", lambda self, given: self._run())
+    monkeypatch.setattr(
+        cuda_graphs.CapturedCall, "__call__", lambda self, *_: self._function(*self._buffers)
+    )
     monkeypatch.setitem(fast._TOLERANCE, torch.float32, tolerance)
     with pytest.raises(VlaRosError, match=r"away from the plain path's|same output"):
         Case(vectors, name).load(fast_path="always", **options).warm_up()
@@ -118,7 +111,7 @@ def test_without_a_compiler_the_fast_path_runs_plain_blocks_and_says_why(vectors
         policy.warm_up()
         policy.release()
         policy.resume()
-    assert policy._fast._blocks == fast.Blocks()
+    assert policy._fast.blocks == fast.Blocks()
     assert caplog.text.count("needs gcc and Python.h") == 1
     assert "no C compiler" in caplog.text
     np.testing.assert_allclose(
@@ -135,14 +128,10 @@ def test_llamas_block_is_tuned_on_cuda(monkeypatch, device, tuned):
     )
 
 
-@pytest.mark.usefixtures("graphs")
-def test_the_capture_is_on_the_stream_that_was_warmed(vectors, monkeypatch):
-    policy = Case(vectors, "openvla").load(fast_path="always")
-    policy.warm_up()
-    cuda = MagicMock()
-    monkeypatch.setattr(fast, "torch", MagicMock(cuda=cuda))
-    monkeypatch.setattr(policy._fast, "_run", lambda: None)
-    policy._fast._capture()
+def test_the_capture_is_on_the_stream_that_was_warmed(monkeypatch):
+    captured, cuda = cuda_graphs.CapturedCall(lambda: None, [], torch.device("cpu")), MagicMock()
+    monkeypatch.setattr(cuda_graphs, "torch", MagicMock(cuda=cuda))
+    captured._capture()
     assert cuda.stream.call_args_list == [call(cuda.Stream.return_value)]
     assert cuda.graph.call_args.kwargs["stream"] is cuda.Stream.return_value
 

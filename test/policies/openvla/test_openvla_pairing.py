@@ -10,7 +10,7 @@ from vla_ros import VlaRosError, load_policy
 from vla_ros.policies.openvla import images
 from vla_ros.policies.presets import PRESETS
 
-from support.vectors import Case
+from support.vectors import CPU, Case
 
 BRIDGE_STEP = [0.03, 0.04, 0.04, 0.08, 0.08, 0.2, 1]
 
@@ -88,10 +88,10 @@ def test_a_fine_tuned_checkpoint_gets_its_crop_and_a_base_model_none(vectors, tm
     for checkpoint, pipeline in ((folder, "crop"), (case.checkpoint, uncropped)):
         policy = load_policy("openvla", checkpoint, preset=preset, options=options)
         seen = policy.images_seen(case.observation())["image_0"][0]
-        np.testing.assert_array_equal(seen, images.PIPELINES[pipeline](case.image("image.png")))
+        np.testing.assert_array_equal(seen, images.prepare(case.image("image.png"), pipeline, CPU))
     policy.update_from(folder)
     seen = policy.images_seen(case.observation())["image_0"][0]
-    np.testing.assert_array_equal(seen, images.PIPELINES["crop"](case.image("image.png")))
+    np.testing.assert_array_equal(seen, images.prepare(case.image("image.png"), "crop", CPU))
 
 
 def test_another_chunk_length_runs_once_it_is_said_to_be_the_trained_one(vectors, tmp_path):

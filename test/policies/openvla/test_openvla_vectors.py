@@ -8,9 +8,9 @@ import torch
 from typer.testing import CliRunner
 
 from vla_ros.cli import app
-from vla_ros.policies.openvla import images
+from vla_ros.policies.openvla import images, resampling
 
-from support.vectors import BASE, Case, step
+from support.vectors import BASE, CPU, Case, step
 
 VERL = [
     ("verl_causal", "verl", "causal"),
@@ -96,15 +96,23 @@ def test_the_discrete_variant_as_a_left_padded_batch(vectors, suffix, pipeline, 
         close(from_raw, expected["actions"][row], 1e-6)
 
 
+def on_arrays(function):
+    return lambda pixels: function(torch.from_numpy(pixels)).numpy()
+
+
+def prepared(pipeline):
+    return lambda pixels: images.prepare(pixels, pipeline, CPU).numpy()
+
+
 @pytest.mark.parametrize(
     ("name", "function", "source", "stage", "share"),
     [
         ("openvla", images.jpeg_round_trip, "image", "stage_jpeg", 0),
-        ("openvla", images.lanczos_resize, "stage_jpeg", "stage_resize", 0.02),
-        ("openvla", images.centre_crop, "stage_resize", "stage_crop", 0),
-        ("oft_l1", images.PIPELINES["crop"], "wrist_image", "stage_crop_wrist_image", 0.02),
-        ("verl_discrete", images.PIPELINES["crop"], "image_1", "stage_crop_simplevla_1", 0.02),
-        ("verl_discrete", images.PIPELINES["verl"], "image_0", "stage_crop_verl_0", 1),
+        ("openvla", on_arrays(resampling.lanczos_resize), "stage_jpeg", "stage_resize", 0.02),
+        ("openvla", on_arrays(resampling.centre_crop), "stage_resize", "stage_crop", 0),
+        ("oft_l1", prepared("crop"), "wrist_image", "stage_crop_wrist_image", 0.02),
+        ("verl_discrete", prepared("crop"), "image_1", "stage_crop_simplevla_1", 0.02),
+        ("verl_discrete", prepared("verl"), "image_0", "stage_crop_verl_0", 1),
     ],
 )
 def test_image_steps_are_within_one_level(vectors, name, function, source, stage, share):

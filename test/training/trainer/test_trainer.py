@@ -10,33 +10,30 @@ import socket
 import subprocess
 import sys
 from dataclasses import replace
-from types import SimpleNamespace
 
 import huggingface_hub.constants
 import numpy as np
 import pytest
 import torch
-import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.torch import save_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from typer.testing import CliRunner
 
-from vla_ros import Contract, FrameSkipDataset, Observation, VlaRosError, load_policy
+from vla_ros import Contract, FrameSkipDataset, VlaRosError, load_policy
 from vla_ros.cli import app
 from vla_ros.config import Sampling
-from vla_ros.messages import standard
 from vla_ros.policies.compact.instructions import ENGLISH_ENCODER
 from vla_ros.policies.compact.vision import VisionEncoder
 from vla_ros.policies.policy import blank_observation
-from vla_ros.training.trainer.batches import TrainingBatches
+from vla_ros.training.trainer.compact_batches import TrainingBatches
 from vla_ros.training.trainer.losses import hold_still
 from vla_ros.training.trainer.train import train
 
 from support import tables
-from support.recorded import ramp, write
 from support.streams import make_config
+from support.training_runs import deployed_loss, flags, write_robot
 
 SMALL = {"image_size": (12, 8), "frame_rate_hz": 25, "batch_size": 8}
 RUN = {"steps": 110, "save_every": 35, "validation": 1, "sample_skip": 2, "jitter": 1.0, **SMALL}
@@ -57,28 +54,7 @@ def one_thread_and_a_cache_of_its_own(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def robot(tmp_path_factory):
-    folder, rng = tmp_path_factory.mktemp("robot"), np.random.default_rng(0)
-    (folder / "bags").mkdir()
-    for number in range(3):
-        topics = ramp(1.9 + 0.2 * number, instruction="go" + " on" * number)
-        topics["lead"] = [
-            standard.rgb_image(
-                "/lead", m.time_ns, "", rng.integers(256, size=(8, 8, 3), dtype="u1")
-            )
-            for m in topics["lead"]
-        ]
-        write(folder / "bags" / str(number), topics)
-    parameters = make_config().model_dump(mode="json", exclude_unset=True)
-    (folder / "robot.yaml").write_text(
-        yaml.safe_dump({"/**": {"ros__parameters": parameters}}, sort_keys=False)
-    )
-    return SimpleNamespace(bags=folder / "bags", config=folder / "robot.yaml")
-
-
-def flags(robot, out, settings):
-    settings = settings | {"image_size": "{}x{}".format(*settings["image_size"])}
-    pairs = [f"--{key.replace('_', '-')}={value}" for key, value in settings.items()]
-    return ["train", str(robot.bags), f"--config={robot.config}", f"--out={out}", *pairs, "--json"]
+    return write_robot(tmp_path_factory.mktemp("robot"))
 
 
 @pytest.fixture(scope="module")
@@ -113,20 +89,6 @@ def killed(robot, unbroken, tmp_path_factory):
 @pytest.fixture(scope="module")
 def dataset(robot):
     return FrameSkipDataset(robot.bags, robot.config, image_size=(12, 8), frame_rate_hz=25)
-
-
-def observation(sample):
-    images = {name: frames.numpy() for name, frames in sample["images"].items()}
-    arrays = {name: sample[name].numpy() for name in ("state", "mask", "force")}
-    return Observation(sample["stamp_ns"], sample["instruction"], images, **arrays)
-
-
-def deployed_loss(out, samples):
-    policy = load_policy("compact", out, device="cpu")
-    errors = [
-        (s["actions"] - torch.tensor(policy.predict(observation(s))))[s["valid"]] for s in samples
-    ]
-    return np.abs(np.vstack(errors) / policy.contract.statistics["action"].scale).mean()
 
 
 def curve(out, name):

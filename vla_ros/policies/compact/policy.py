@@ -1,7 +1,7 @@
 """Loads, saves and runs a `compact` checkpoint: contract.json, network.json, model.safetensors."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache, partial
 from pathlib import Path
 
@@ -13,12 +13,12 @@ from safetensors.torch import load_file, save
 
 from vla_ros.contract import Contract
 from vla_ros.errors import CheckpointError, ConfigError
-from vla_ros.policies.checkpoints import check_same_contract, find_checkpoint
-from vla_ros.policies.compact.frame_cache import FrameCache
+from vla_ros.policies.checkpoints import FINE_TUNE_FILE, check_same_contract, find_checkpoint
 from vla_ros.policies.compact.language import SentenceEncoder
 from vla_ros.policies.compact.network import Architecture, CompactNetwork
 from vla_ros.policies.compact.vision import VisionEncoder
 from vla_ros.policies.device import choose_device, upload
+from vla_ros.policies.frame_cache import FrameCache, frames_in_use
 from vla_ros.policies.loading import Options
 from vla_ros.policies.policy import flat_sensors
 from vla_ros.policies.torch_policy import TorchPolicy, check_finite
@@ -50,10 +50,8 @@ class CompactPolicy(TorchPolicy):
                     f"{self._vision.width}, but the network takes "
                     f"{network.architecture.vision_width}."
                 )
-        # Room for every slot of the decisions between a frame's first use and its last.
-        decisions = (contract.history - 1) * contract.history_skip + 1
-        frames = min(decisions * contract.history, _MAX_REMEMBERED_FRAMES)
-        self._views = FrameCache(frames * len(contract.cameras))
+        most = _MAX_REMEMBERED_FRAMES * len(contract.cameras)
+        self._views = FrameCache(min(frames_in_use(contract), most))
 
     def update_from(self, checkpoint: str | Path) -> None:
         contract, network = _read(find_checkpoint(checkpoint))
@@ -91,8 +89,10 @@ class CompactPolicy(TorchPolicy):
             )
         return self._encoder([text])
 
-    def _look(self, camera: int, task: torch.Tensor, frames: NDArray[np.uint8]) -> torch.Tensor:
-        images = upload(frames, self.device)
+    def _look(
+        self, camera: int, task: torch.Tensor, frames: Sequence[NDArray[np.uint8]]
+    ) -> torch.Tensor:
+        images = upload(np.array(frames), self.device)
         if self._vision is not None:
             images = self._vision(images)
         view: torch.Tensor = self._network.cameras[camera](images, task.expand(len(images), -1))
@@ -121,6 +121,8 @@ def load(checkpoint: str, *, device: str, preset: str, options: Options) -> Comp
 
 
 def _read(folder: Path) -> tuple[Contract, CompactNetwork]:
+    if (folder / FINE_TUNE_FILE).is_file():
+        raise CheckpointError(f"{folder} is a fine-tuned OpenVLA; use the policy openvla-oft.")
     contract = Contract.load(folder)
     if "text" not in contract.encoders:
         raise CheckpointError(f"The contract in {folder} names no text encoder.")

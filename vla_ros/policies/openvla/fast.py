@@ -1,23 +1,28 @@
 """The fast path: compiled blocks on fixed buffers, and on CUDA the whole step as one graph."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
+from torch import Tensor
 from torch.nn import functional
 
 from vla_ros.errors import CheckpointError
+from vla_ros.policies.cuda_graphs import CapturedCall, Result
 from vla_ros.policies.openvla.network import Blocks, Decoding, Network, StepInput, StepOutput
 from vla_ros.policies.openvla.prompts import PAD_TOKEN
 
 # Room for an instruction of 48 tokens. A longer one takes the plain path, which compiles nothing.
 PROMPT_TOKENS = 64
-# The relative error allowed between the two paths' hidden states. Fewer bits round more.
+# The relative error allowed between the two paths' outputs. Fewer bits round more.
 _TOLERANCE = {torch.float32: 1e-3, torch.float16: 0.05, torch.bfloat16: 0.1}
+# Models of other sizes in this process each need their own versions of the same functions.
+_COMPILED_VERSIONS = 64
 
 
 def padded(given: StepInput) -> StepInput:
     """Return the input with its prompt padded to `PROMPT_TOKENS`, so that shapes never change."""
-    room = PROMPT_TOKENS - given.ids.shape[1]
+    room = max(PROMPT_TOKENS - given.ids.shape[1], 0)
     return given._replace(ids=functional.pad(given.ids, (0, room), value=PAD_TOKEN))
 
 
@@ -38,11 +43,28 @@ def compiled_blocks(device: torch.device) -> Blocks:
     )
 
 
+def captured(
+    function: Callable[..., Result], examples: Sequence[Tensor], device: torch.device
+) -> CapturedCall[Result]:
+    """Return a `CapturedCall` of a function that may use compiled blocks."""
+
+    def run(*tensors: Any) -> Result:
+        with torch._dynamo.config.patch(recompile_limit=_COMPILED_VERSIONS):
+            return function(*tensors)
+
+    return CapturedCall(run, examples, device)
+
+
 class FastStep:
     """`Network.step` for inputs shaped like `examples`, with prompts of up to `PROMPT_TOKENS`.
 
     It is captured on the first example and checked on all, which must differ. Weights and inputs
     change in place, so nothing is ever compiled or captured again.
+
+    Attributes:
+        blocks: The compiled or the plain ones.
+        captured: Whether it is a CUDA graph.
+        error: The largest relative error against the plain path that the check found.
     """
 
     def __init__(
@@ -53,75 +75,48 @@ class FastStep:
         examples: Sequence[StepInput],
         device: torch.device,
     ) -> None:
-        self._network, self._decoding, self._device = network, decoding, device
-        self._blocks, example = blocks, examples[0]
-        self._inputs = StepInput(*(tensor.to(device, copy=True) for tensor in padded(example)))
-        self._graph: torch.cuda.CUDAGraph | None = None
-        if device.type == "cuda":
-            self._pinned = [tensor.pin_memory() for tensor in padded(example)]
-            self._capture()
-        self._check(examples)
-
-    def accepts(self, given: StepInput) -> bool:
-        return (
-            given.ids.shape[1] <= PROMPT_TOKENS and given.images.shape == self._inputs.images.shape
+        self.blocks = blocks
+        self._call = captured(
+            lambda *tensors: network.step(StepInput(*tensors), decoding, blocks),
+            padded(examples[0]),
+            device,
         )
-
-    def __call__(self, given: StepInput) -> StepOutput:
-        """Run on host tensors. Read the output before the next call, which overwrites it."""
-        if self._graph is None:
-            for buffer, tensor in zip(self._inputs, padded(given), strict=True):
-                buffer.copy_(tensor)
-            return self._run()
-        with torch.cuda.device(self._device):
-            for buffer, pinned, tensor in zip(
-                self._inputs, self._pinned, padded(given), strict=True
-            ):
-                buffer.copy_(pinned.copy_(tensor), non_blocking=True)
-            self._graph.replay()
-        return self._output
-
-    def _run(self) -> StepOutput:
-        # Models of other sizes in this process each need their own versions of the same functions.
-        with torch._dynamo.config.patch(recompile_limit=64):
-            return self._network.step(self._inputs, self._decoding, self._blocks)
-
-    def _capture(self) -> None:
-        with torch.cuda.device(self._device):
-            # Compilation and the libraries' first allocations must be over before the capture.
-            # cuBLAS has a workspace for each stream, so the capture uses the one that is warm.
-            stream = torch.cuda.Stream()  # type: ignore[no-untyped-call, unused-ignore]
-            stream.wait_stream(torch.cuda.current_stream())
-            with torch.cuda.stream(stream):
-                for _ in range(2):
-                    self._run()
-                self._graph = torch.cuda.CUDAGraph()
-                with torch.cuda.graph(
-                    self._graph, stream=stream, capture_error_mode="thread_local"
-                ):
-                    self._output = self._run()
-            torch.cuda.current_stream().wait_stream(stream)
-
-    def _check(self, examples: Sequence[StepInput]) -> None:
+        self.captured, self.error = self._call.captured, 0.0
         ours, theirs = [], []
         for example in examples:
-            uploaded = StepInput(*(tensor.to(self._device) for tensor in example))
-            plain, fast = self._network.step(uploaded, self._decoding), self(example)
-            _check_agreement(fast, plain, self._decoding)
+            uploaded = StepInput(*(tensor.to(device) for tensor in example))
+            plain, fast = network.step(uploaded, decoding), self(example)
+            self.error = max(self.error, _step_error(fast, plain, decoding))
             ours.append(fast.hidden.clone())
             theirs.append(plain.hidden)
         # In 16 bits the tolerance may be wider than the difference between the examples.
         if ours[0].equal(ours[-1]) and not theirs[0].equal(theirs[-1]):
             raise CheckpointError("it gives the same output for different inputs")
 
+    def accepts(self, given: StepInput) -> bool:
+        return self._call.accepts(*padded(given))
 
-def _check_agreement(fast: StepOutput, plain: StepOutput, decoding: Decoding) -> None:
-    """Compare hidden states. In 16 bits a near tie may fall either way, so tokens may differ."""
-    comparable = decoding.values
+    def __call__(self, given: StepInput) -> StepOutput:
+        """Read the output before the next call, which overwrites it."""
+        return self._call(*padded(given))
+
+
+def checked_error(what: str, fast: Tensor, plain: Tensor, dtype: torch.dtype) -> float:
+    """Return the relative error, or raise CheckpointError if rounding in `dtype` cannot be why."""
+    error = float((fast.float() - plain.float()).norm() / plain.float().norm().clamp(min=1e-30))
+    if not error <= _TOLERANCE[dtype]:
+        raise CheckpointError(f"its {what} are {error:.1%} away from the plain path's")
+    return error
+
+
+def _step_error(fast: StepOutput, plain: StepOutput, decoding: Decoding) -> float:
+    """Compare hidden states, and an L1 head's actions. Tokens may differ at a near tie."""
+    comparable, dtype = decoding.values, plain.hidden.dtype
     if decoding.kind == "autoregressive":
         agreed = (fast.choices == plain.choices)[0].cumprod(dim=0)
         comparable = 1 + int(agreed.sum())
-    ours, theirs = (output.hidden[:, :comparable].float() for output in (fast, plain))
-    error = float((ours - theirs).norm() / theirs.norm())
-    if not error <= _TOLERANCE[plain.hidden.dtype]:
-        raise CheckpointError(f"its hidden states are {error:.1%} away from the plain path's")
+    ours, theirs = (output.hidden[:, :comparable] for output in (fast, plain))
+    error = checked_error("hidden states", ours, theirs, dtype)
+    if plain.logits is None:
+        error = max(error, checked_error("actions", fast.choices, plain.choices, dtype))
+    return error

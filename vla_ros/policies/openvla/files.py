@@ -1,19 +1,22 @@
 """Reads a checkpoint's folder as it was published. No code in it is run, and nothing unpickled."""
 
+import hashlib
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 from safetensors import SafetensorError, safe_open
 
 from vla_ros.errors import CheckpointError
-from vla_ros.policies.checkpoints import read_json
-from vla_ros.policies.openvla.layout import DINO, HEAD, PROPRIO, SIGLIP, Layout, Llama, Tower
+from vla_ros.policies.checkpoints import find_checkpoint, read_json
+from vla_ros.policies.openvla import adapter
+from vla_ros.policies.openvla.layout import DINO, HEAD, LLAMA, PROPRIO, SIGLIP, Layout, Llama, Tower
 from vla_ros.policies.openvla.vision import Normalisation
+from vla_ros.policies.openvla.weights import Storage
 from vla_ros.policies.state_dicts import read_state_dict, shard_paths
 
 # The only values of these keys in config.json that this code implements.
@@ -25,6 +28,33 @@ _SUPPORTED = {
 }
 # Upstream trains with a LoRA alpha equal to the rank, up to this.
 _MAX_LORA_ALPHA = 16
+_STATISTICS_FILE = "dataset_statistics.json"
+# Any further training changes these, and they are quick to read.
+_FINGERPRINTED = (f"{LLAMA}layers.0.self_attn.v_proj.weight", "projector.fc3.weight")
+
+
+class ModelFiles(Protocol):
+    """A checkpoint in `folder`. Its shards, config and tokenizer are in `base`."""
+
+    folder: Path
+    base: Path
+    layout: Layout
+
+    def normalisation(self) -> Normalisation: ...
+
+    def tensors(self, storage: Storage) -> Iterator[tuple[str, torch.Tensor]]: ...
+
+
+def find_folder(checkpoint: str | Path) -> Path:
+    """As `find_checkpoint`. The adapter's subfolder is downloaded only if there are no shards."""
+    folder = find_checkpoint(checkpoint)
+    if has_shards(folder):
+        return folder
+    return find_checkpoint(checkpoint, files=[f"{adapter.SUBFOLDER}/adapter_*"], nested=True)
+
+
+def has_shards(folder: Path) -> bool:
+    return any(folder.glob("model*.safetensors*"))
 
 
 @dataclass(frozen=True)
@@ -34,15 +64,32 @@ class _LazyTensor:
 
 
 class CheckpointFiles:
-    """Checks every tensor's name and shape on opening, before any of the 15 GB is read."""
+    """Checks every tensor's name and shape on opening, before any of the 15 GB is read.
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self.config = self.read_json("config.json")
+    Args:
+        folder: A whole model, or an adapter that upstream's scripts did not merge.
+        base: For an adapter, where its base model is, if not where it was in training.
+    """
+
+    def __init__(self, folder: Path, base: str = "") -> None:
+        self.folder = self.base = folder
+        self._adapter = None
+        # Shards beside an adapter have it merged in already.
+        if not has_shards(folder) and (unmerged := adapter.find_adapter(folder)):
+            if not (folder / _STATISTICS_FILE).is_file():
+                raise CheckpointError(
+                    f"{folder} holds an adapter, but no {_STATISTICS_FILE} to scale its actions "
+                    "by. Give the folder of the training run, or copy that file from there."
+                )
+            self._adapter = adapter.Adapter(unmerged)
+            self.base = self._adapter.find_base(base)
+        elif base:
+            raise CheckpointError(f"{folder} is a whole model, so remove the option base.")
+        self.config = self._read_json("config.json")
         for key, value in _SUPPORTED.items():
             if self.config.get(key) != value:
                 raise CheckpointError(
-                    f"{folder}/config.json has {key} {self.config.get(key)!r}; "
+                    f"{self.base}/config.json has {key} {self.config.get(key)!r}; "
                     f"only {value!r} is supported."
                 )
         if self._side_file("noisy_action_projector"):
@@ -57,25 +104,49 @@ class CheckpointFiles:
             self._stored = kept | _merge_lora(vision)
         self.layout = self._layout(film=bool(vision))
         self._check_tensors()
+        if self._adapter:
+            self._adapter.keep_for(self.layout.shapes(), self._is_not_adapted)
 
-    def tensors(self) -> Iterator[tuple[str, torch.Tensor]]:
+    def tensors(self, storage: Storage) -> Iterator[tuple[str, torch.Tensor]]:
         """Yield each tensor that the model uses, one at a time."""
         for name in self.layout.shapes():
+            tensor = self._stored[name].read()
+            if storage.dtype and self._is_in_film_file(name):
+                tensor = adapter.rounded(name, tensor, storage.dtype)
+            yield name, self._adapter.added_to(name, tensor, storage) if self._adapter else tensor
+
+    def backbone_tensors(self) -> Iterator[tuple[str, torch.Tensor]]:
+        """Yield those of the towers, the projector and Llama, as the shards have them."""
+        for name in self.layout.backbone().shapes():
             yield name, self._stored[name].read()
 
-    def read_json(self, name: str) -> dict[str, Any]:
-        return read_json(self.folder, name, "OpenVLA")
+    def fingerprint(self) -> str:
+        """Return a hash that tells these shards from those of a model that was trained further."""
+        digest = hashlib.sha256()
+        for name in _FINGERPRINTED:
+            digest.update(self._stored[name].read().float().numpy().tobytes())
+        return digest.hexdigest()[:16]
+
+    def _is_in_film_file(self, name: str) -> bool:
+        """That file has the towers whole, with their share of the adapter."""
+        return self.layout.film and name.startswith("vision_backbone.")
+
+    def _is_not_adapted(self, name: str) -> bool:
+        return self._is_in_film_file(name) or self.layout.is_unused(name)
+
+    def _read_json(self, name: str) -> dict[str, Any]:
+        return read_json(self.base, name, "OpenVLA")
 
     def statistics(self) -> dict[str, Any]:
         """Return the statistics by dataset. A fine-tuned model's own replace its config's."""
-        if (self.folder / "dataset_statistics.json").exists():
-            return self.read_json("dataset_statistics.json")
+        if (self.folder / _STATISTICS_FILE).exists():
+            return read_json(self.folder, _STATISTICS_FILE, "OpenVLA")
         return dict(self.config.get("norm_stats") or {})
 
     @property
     def fine_tuned(self) -> bool:
         """Whether it was trained further. A base model has the statistics of many datasets."""
-        own = (self.folder / "dataset_statistics.json").exists()
+        own = (self.folder / _STATISTICS_FILE).exists()
         return own or len(self.statistics()) == 1
 
     def normalisation(self) -> Normalisation:
@@ -84,16 +155,16 @@ class CheckpointFiles:
         They are rounded. The file also has the textbook values, which upstream does not use.
         """
         try:
-            dino, siglip = self.read_json("preprocessor_config.json")["tvf_normalize_params"]
+            dino, siglip = self._read_json("preprocessor_config.json")["tvf_normalize_params"]
             return (*dino["mean"], *siglip["mean"]), (*dino["std"], *siglip["std"])
         except (KeyError, TypeError, ValueError) as error:
             raise CheckpointError(
-                f"{self.folder}/preprocessor_config.json lacks the towers' tvf_normalize_params."
+                f"{self.base}/preprocessor_config.json lacks the towers' tvf_normalize_params."
             ) from error
 
     def _shards(self) -> dict[str, _LazyTensor]:
         stored = {}
-        for path in shard_paths(self.folder, "model.safetensors", "OpenVLA"):
+        for path in shard_paths(self.base, "model.safetensors", "OpenVLA"):
             try:
                 with safe_open(path, "pt") as shard:
                     for name in shard.keys():  # noqa: SIM118
@@ -138,7 +209,7 @@ class CheckpointFiles:
         text = self.config.get("text_config") or {}
         text = {**text, **(text.get("rope_parameters") or {})}
         if text.get("rope_scaling") or text.get("rope_type", "default") != "default":
-            raise CheckpointError(f"{self.folder}/config.json scales RoPE, which is not supported.")
+            raise CheckpointError(f"{self.base}/config.json scales RoPE, which is not supported.")
         return Layout(
             dino=self._tower(DINO, Layout.dino),
             siglip=self._tower(SIGLIP, Layout.siglip),
@@ -177,8 +248,8 @@ def _merge_lora(state: dict[str, torch.Tensor]) -> dict[str, _LazyTensor]:
     def merged(name: str) -> torch.Tensor:
         layer, base = name.removesuffix("base_layer.weight"), state[name]
         try:
-            a, b = (state[f"{layer}lora_{part}.default.weight"].float().flatten(1) for part in "AB")
-            return base + (min(len(a), _MAX_LORA_ALPHA) / len(a) * b @ a).view(base.shape)
+            a, b = (state[f"{layer}lora_{part}.default.weight"] for part in "AB")
+            return adapter.with_lora(base, a, b, min(len(a), _MAX_LORA_ALPHA) / len(a))
         except (KeyError, RuntimeError) as error:
             raise CheckpointError(f"The adapter of '{layer}' is missing or misshapen.") from error
 

@@ -1,108 +1,127 @@
 """The image steps of the upstream evaluations, to the grey level, without TensorFlow.
 
-Each pipeline maps (height, width, 3) RGB to (224, 224, 3).
+The steps that must be libjpeg's or Pillow's own run on the host, in strips on several threads. The
+rest run on the model's device, and the host does not wait for them.
 """
 
 import io
+import os
 from collections.abc import Callable
-from functools import lru_cache
-from typing import Any
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache, partial
+from typing import IO
 
 import numpy as np
 import simplejpeg
 import torch
 from numpy.typing import NDArray
 from PIL import Image
-from scipy import sparse
+from torch import Tensor
 
+from vla_ros.policies.device import upload
 from vla_ros.policies.openvla.layout import IMAGE_SIDE
+from vla_ros.policies.openvla.resampling import centre_crop, lanczos_resize
 
 Pixels = NDArray[np.uint8]
 _SIZE = (IMAGE_SIDE, IMAGE_SIDE)
-# Of the Lanczos kernel: upstream resizes with TensorFlow's lanczos3.
-_LOBES = 3
 # In pixels. verl keeps 90% of the side, where the other pipelines keep 90% of the area.
 _VERL_CROP = slice(12, 213)
+# JPEG compresses blocks of this many rows apart, and decoding smooths colour from the next block.
+_JPEG_BLOCK_ROWS = 16
+# A thinner strip is not worth handing to a thread.
+_MIN_STRIP_ROWS = 112
+_THREADS = min(os.cpu_count() or 1, 8)
 
 
-def _jpeg(pixels: Pixels, **settings: int) -> io.BytesIO:
-    file = io.BytesIO()
-    Image.fromarray(pixels).save(file, "JPEG", **settings)
-    return file
+@lru_cache
+def _threads_of(process_id: int) -> ThreadPoolExecutor:
+    """Return a pool for each process, because threads do not survive a fork."""
+    return ThreadPoolExecutor(_THREADS, "images")
 
 
-def jpeg_round_trip(pixels: Pixels) -> Pixels:
-    """Compress and decompress as TensorFlow does.
+def _in_strips(work: Callable[[Pixels], Pixels], pixels: Pixels, margin: int = 0) -> Pixels:
+    """Return `work(pixels)`, for work that keeps the rows and looks `margin` rows up and down."""
+    strips = max(min(_THREADS, len(pixels) // _MIN_STRIP_ROWS), 1)
+    rows = -(-len(pixels) // (strips * _JPEG_BLOCK_ROWS)) * _JPEG_BLOCK_ROWS
 
-    It decodes with the fast integer DCT, whose result is up to 17 levels away from Pillow's.
-    """
-    data = _jpeg(pixels, quality=95, subsampling=2).getvalue()
+    def strip(top: int) -> Pixels:
+        above = min(top, margin)
+        return work(pixels[top - above : top + rows + margin])[above : above + rows]
+
+    others = _threads_of(os.getpid()).map(strip, range(rows, len(pixels), rows))
+    return np.concatenate([strip(0), *others])
+
+
+def _memory_file() -> IO[bytes]:
+    # Pillow lets other threads run only while it writes to a real file. conda's Python has no
+    # such file in memory, so there the strips are compressed in turn.
+    return open(os.memfd_create("jpeg"), "w+b") if hasattr(os, "memfd_create") else io.BytesIO()
+
+
+def _jpeg(pixels: Pixels, quality: int) -> bytes:
+    with _memory_file() as file:
+        Image.fromarray(pixels).save(file, "JPEG", quality=quality, subsampling="4:2:0")
+        file.seek(0)
+        return file.read()
+
+
+def _as_tensorflow_stores(pixels: Pixels) -> Pixels:
+    # It decodes with the fast integer DCT, whose result is up to 17 levels away from Pillow's.
+    data = _jpeg(pixels, quality=95)
     return np.asarray(simplejpeg.decode_jpeg(data, "RGB", fastdct=True, fastupsample=False))
 
 
-@lru_cache(maxsize=16)
-def _lanczos_matrix(length: int) -> Any:
-    stride = length / IMAGE_SIDE
-    centres = (np.arange(IMAGE_SIDE)[:, None] + 0.5) * stride
-    x = (np.arange(length) + 0.5 - centres) / max(stride, 1)
-    weights = np.sinc(x) * np.sinc(x / _LOBES) * (np.abs(x) < _LOBES)
-    return sparse.csr_array(weights / weights.sum(axis=1, keepdims=True))
+def jpeg_round_trip(pixels: Pixels) -> Pixels:
+    """Compress and decompress as TensorFlow does."""
+    return _in_strips(_as_tensorflow_stores, pixels, _JPEG_BLOCK_ROWS)
 
 
-def lanczos_resize(pixels: Pixels) -> Pixels:
-    """Resize as TensorFlow does, which unlike Pillow does not round between its two passes."""
-    x: Any = pixels
-    for _ in range(2):
-        x = (_lanczos_matrix(len(x)) @ x.reshape(len(x), -1)).reshape(IMAGE_SIDE, -1, 3)
-        x = x.transpose(1, 0, 2)
-    return np.ascontiguousarray(x.round().clip(0, 255), dtype=np.uint8)
+def _resized(method: Image.Resampling, pixels: Pixels, height: int | None = None) -> Pixels:
+    """Do Pillow's pass along the rows or, given a height, the one along the columns after it."""
+    return np.array(Image.fromarray(pixels).resize((IMAGE_SIDE, height or len(pixels)), method))
 
 
-def centre_crop(pixels: Pixels) -> Pixels:
-    """Keep 90% of the area, with aligned corners. Rounding follows float32 at every step."""
-    share = np.sqrt(np.float32(0.9))
-    start = (1 - share) / 2
-    x = pixels * np.float32(1 / 255)
-    for axis in (1, 0):
-        last = np.float32(x.shape[axis] - 1)
-        stride = (start + share - start) * last / np.float32(IMAGE_SIDE - 1)
-        places = start * last + np.arange(IMAGE_SIDE, dtype=np.float32) * stride
-        low, high = (x.take(f(places).astype(int), axis) for f in (np.floor, np.ceil))
-        x = low + (high - low) * np.expand_dims(places - np.floor(places), (1 - axis, 2))
-    return np.asarray(x.clip(0, 1) * np.float32(255.5), dtype=np.uint8)
+def _plain(pixels: Pixels, device: torch.device) -> Tensor:
+    bicubic = partial(_resized, Image.Resampling.BICUBIC)
+    if pixels.shape[:2] != _SIZE:
+        pixels = bicubic(_in_strips(bicubic, pixels), IMAGE_SIDE)
+    return upload(np.array(pixels), device)
 
 
-def _plain(pixels: Pixels) -> Pixels:
-    return np.array(Image.fromarray(pixels).resize(_SIZE, Image.Resampling.BICUBIC))
+def _resize(pixels: Pixels, device: torch.device) -> Tensor:
+    return lanczos_resize(upload(jpeg_round_trip(pixels), device))
 
 
-def _resize(pixels: Pixels) -> Pixels:
-    return lanczos_resize(jpeg_round_trip(pixels))
+def _verl(pixels: Pixels, device: torch.device) -> Tensor:
+    lanczos = partial(_resized, Image.Resampling.LANCZOS)
 
+    def narrowed(strip: Pixels) -> Pixels:
+        return lanczos(np.asarray(simplejpeg.decode_jpeg(_jpeg(strip, quality=75), "RGB")))
 
-def _verl(pixels: Pixels) -> Pixels:
-    resized = np.array(Image.open(_jpeg(pixels)).resize(_SIZE, Image.Resampling.LANCZOS))
-    kept = torch.from_numpy(resized[_VERL_CROP, _VERL_CROP]).permute(2, 0, 1).contiguous() / 255
+    resized = lanczos(_in_strips(narrowed, pixels, _JPEG_BLOCK_ROWS), IMAGE_SIDE)
+    kept = upload(resized, device)[_VERL_CROP, _VERL_CROP].permute(2, 0, 1).contiguous() / 255
     x = torch.nn.functional.interpolate(kept[None], _SIZE, mode="bilinear", antialias=True)
-    return np.ascontiguousarray((x[0] * 255).byte().permute(1, 2, 0))
+    return (x[0] * 255).byte().permute(1, 2, 0)
 
 
-PIPELINES: dict[str, Callable[[Pixels], Pixels]] = {
+_PIPELINES: dict[str, Callable[[Pixels, torch.device], Tensor]] = {
     "plain": _plain,
     "resize": _resize,
-    "crop": lambda pixels: centre_crop(_resize(pixels)),
+    "crop": lambda pixels, device: centre_crop(_resize(pixels, device)),
     "verl": _verl,
 }
 
 
-def prepare(pixels: Pixels, pipeline: str, as_oft: bool) -> Pixels:
-    """Return an image as the model takes it: (224, 224, 3) RGB.
+def prepare(pixels: Pixels, pipeline: str, device: torch.device, as_oft: bool = False) -> Tensor:
+    """Return an image as the model takes it: (224, 224, 3) RGB, uint8, on `device`.
 
     Args:
         pixels: (height, width, 3) RGB.
-        pipeline: A key of `PIPELINES`.
+        pipeline: `plain`, `resize`, `crop` or `verl`.
+        device: The model's.
         as_oft: Skip the JPEG and the resize if the size is right, as OFT's evaluation does.
     """
     if as_oft and pixels.shape[:2] == _SIZE and pipeline in ("resize", "crop"):
-        return centre_crop(pixels) if pipeline == "crop" else pixels
-    return PIPELINES[pipeline](pixels)
+        whole = _plain(pixels, device)
+        return centre_crop(whole) if pipeline == "crop" else whole
+    return _PIPELINES[pipeline](pixels, device)

@@ -13,12 +13,25 @@ from vla_ros.policies.openvla.weights import Group
 
 # Of the towers' layer norms, as in timm's vision transformers.
 _TOWER_EPSILON = 1e-6
+# What the product of two LoRA factors counts for in training: upstream's alpha over its rank.
+LORA_SCALE = 0.5
 
 
 def linear(x: Tensor, weights: Group, name: str) -> Tensor:
-    bias = weights.get(f"{name}.bias")
-    matrix = weights[f"{name}.weight"].to(x.dtype).flatten(1)
-    return functional.linear(x, matrix, None if bias is None else bias.to(x.dtype))
+    """Apply the layer `name`, whose matrix may be in 8 bits or, in training, have LoRA factors."""
+    matrix, bias = weights[f"{name}.weight"], weights.get(f"{name}.bias")
+    if (scale := weights.get(f"{name}.weight_scale")) is not None:
+        # Scaled before the product, which in float16 would otherwise overflow.
+        matrix = matrix * scale
+    y = functional.linear(
+        x, matrix.to(x.dtype).flatten(1), None if bias is None else bias.to(x.dtype)
+    )
+    if (a := weights.get(f"{name}.lora_a")) is None:
+        return y
+    # A pair for each matrix of the stack: (matrices, rank, inputs) and (matrices, outputs, rank).
+    b = LORA_SCALE * weights[f"{name}.lora_b"].to(x.dtype)
+    reduced = functional.linear(x, a.flatten(0, 1).to(x.dtype)).chunk(len(a), dim=-1)
+    return y + torch.cat([functional.linear(*pair) for pair in zip(reduced, b, strict=True)], -1)
 
 
 def layer_norm(x: Tensor, weights: Group, name: str, epsilon: float) -> Tensor:

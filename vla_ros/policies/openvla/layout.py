@@ -1,7 +1,7 @@
 """The sizes of a model, and from them the name and shape of every tensor that it uses."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 Shapes = dict[str, tuple[int, ...]]
 
@@ -9,8 +9,12 @@ Shapes = dict[str, tuple[int, ...]]
 IMAGE_SIDE = 224
 # and cut them into square patches of this side.
 PATCH_SIDE = 14
-# Patches in an image. Each becomes one of Llama's tokens.
-PATCHES = (IMAGE_SIDE // PATCH_SIDE) ** 2
+# Patches along an image's side,
+GRID_SIDE = IMAGE_SIDE // PATCH_SIDE
+# and in the whole image. Each becomes one of Llama's tokens.
+PATCHES = GRID_SIDE**2
+# Cells along the side of a frame's summary, which is what a fine-tuned model keeps as history.
+SUMMARY_SIDE = 4
 # Attention heads in either tower, which the tensors' shapes do not show.
 TOWER_HEADS = 16
 # Residual blocks in OFT's L1 action head.
@@ -23,6 +27,7 @@ LLAMA = "language_model.model."
 LM_HEAD = "language_model.lm_head.weight"
 HEAD = "action_head.model."
 PROPRIO = "proprio_projector."
+CONTEXT = "context."
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,11 @@ class Tower:
     width: int
     mlp_width: int
     depth: int
+
+    @property
+    def frozen(self) -> int:
+        """How many of the first blocks our fine-tuning leaves as they are."""
+        return self.depth // 2
 
 
 @dataclass(frozen=True)
@@ -48,6 +58,34 @@ class Llama:
 
 
 @dataclass(frozen=True)
+class Context:
+    """The layers by which history, joints and sensors reach a fine-tuned model's head.
+
+    Attributes:
+        slots, views: Of the history, and cameras in each.
+        readings: Values for each slot, other than its frames.
+        steps: Of the chunk.
+        width: Of the hidden layers.
+        cell_width: Of what each cell of a frame's summary is reduced to.
+    """
+
+    slots: int
+    views: int
+    readings: int
+    steps: int
+    width: int
+    cell_width: int
+
+    def shapes(self, features: int, head_width: int) -> Shapes:
+        slot = self.views * SUMMARY_SIDE**2 * self.cell_width + self.readings
+        shapes = _linear("cell", features, self.cell_width)
+        shapes |= _linear("fc1", self.slots * slot, self.width)
+        shapes |= _linear("fc2", self.width, self.width) | _linear("fc3", self.width, head_width)
+        shapes["steps.weight"] = (self.steps, self.width)
+        return {CONTEXT + name: shape for name, shape in shapes.items()}
+
+
+@dataclass(frozen=True)
 class Layout:
     """By default the 7B model. A zero `head_dimensions` or `proprio_width` means no such part."""
 
@@ -57,6 +95,11 @@ class Layout:
     film: bool = False
     head_dimensions: int = 0
     proprio_width: int = 0
+    context: Context | None = None
+
+    def backbone(self) -> "Layout":
+        """Return the towers, the projector and Llama alone."""
+        return replace(self, head_dimensions=0, proprio_width=0, context=None)
 
     def shapes(self) -> Shapes:
         width, seen = self.llama.hidden_size, self.dino.width + self.siglip.width
@@ -74,6 +117,8 @@ class Layout:
                 shapes |= _norm(f"{HEAD}mlp_resnet_blocks.{block}.ffn.0", width)
                 shapes |= _linear(f"{HEAD}mlp_resnet_blocks.{block}.ffn.1", width, width)
             shapes |= _norm(f"{HEAD}layer_norm2", width) | _linear(f"{HEAD}fc2", width, dimensions)
+        if self.context:
+            shapes |= self.context.shapes(seen, width)
         return shapes
 
     def is_unused(self, name: str) -> bool:

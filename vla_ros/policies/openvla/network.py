@@ -17,7 +17,7 @@ from vla_ros.policies.openvla.actions import ACTION_TOKENS
 from vla_ros.policies.openvla.layout import HEAD, HEAD_BLOCKS, LLAMA, LM_HEAD, PROPRIO, Layout
 from vla_ros.policies.openvla.prompts import END_TOKEN
 from vla_ros.policies.openvla.vision import Normalisation, Vision
-from vla_ros.policies.openvla.weights import Weights
+from vla_ros.policies.openvla.weights import Group, under
 
 # Of the L1 head's layer norms: torch's default.
 _HEAD_EPSILON = 1e-5
@@ -37,12 +37,19 @@ class Decoding:
         return self.chunk * self.dimensions
 
 
+_NOTHING = torch.zeros(0)
+
+
 class StepInput(NamedTuple):
+    """A batch. The last two are for a fine-tuned model, which also takes other `images`."""
+
     images: Tensor  # (B, views, 224, 224, 3), uint8
     ids: Tensor  # (B, P): each prompt, padded on the right
     lengths: Tensor  # (B,)
-    proprio: Tensor  # (B, proprio width), normalised
-    noise: Tensor  # (B, values, 256): Gumbel noise, which makes an argmax a sample
+    proprio: Tensor = _NOTHING  # (B, proprio width), normalised
+    noise: Tensor = _NOTHING  # (B, values, 256): Gumbel noise, which makes an argmax a sample
+    summaries: Tensor = _NOTHING  # (B, H, views, cells, features): the frames of the history
+    readings: Tensor = _NOTHING  # (B, H, values): its joints, sensors and mask, standardised
 
 
 class StepOutput(NamedTuple):
@@ -64,14 +71,14 @@ class Network:
     """The towers, Llama and the action head, as functions of `weights`."""
 
     def __init__(
-        self, layout: Layout, weights: Weights, normalisation: Normalisation, dtype: torch.dtype
+        self, layout: Layout, weights: Group, normalisation: Normalisation, dtype: torch.dtype
     ) -> None:
         self.vision = Vision(layout, weights, normalisation)
         self._layout, self._dtype = layout, dtype
-        self._llama, self._head = weights.under(LLAMA), weights.under(HEAD)
-        self._proprio, self._lm_head = weights.under(PROPRIO), weights.under("")[LM_HEAD]
+        self._llama, self._head = under(weights, LLAMA), under(weights, HEAD)
+        self._proprio, self._lm_head = under(weights, PROPRIO), weights[LM_HEAD]
         depth = layout.llama.num_hidden_layers
-        self._layers = [weights.under(f"{LLAMA}layers.{index}.") for index in range(depth)]
+        self._layers = [under(weights, f"{LLAMA}layers.{index}.") for index in range(depth)]
         self._head_width = layout.llama.hidden_size // layout.llama.num_attention_heads
         exponents = torch.arange(0, self._head_width, 2).float() / self._head_width
         self._frequencies = (1 / layout.llama.rope_theta**exponents).to(self._lm_head.device)
@@ -113,6 +120,13 @@ class Network:
         return StepOutput(*(torch.cat(parts, dim=1) for parts in zip(*steps, strict=True)))
 
     def _parallel(self, given: StepInput, decoding: Decoding, blocks: Blocks) -> StepOutput:
+        hidden = self._read_out(given, decoding, blocks)
+        if self._head:
+            return StepOutput(hidden, self._l1_head(hidden, decoding))
+        return self._choose_tokens(hidden, given.noise, decoding, whole_vocabulary=False)
+
+    def _read_out(self, given: StepInput, decoding: Decoding, blocks: Blocks) -> Tensor:
+        """Return the hidden state of every value of the chunk, (B, values, width), in one pass."""
         # After each prompt come zero vectors for the values, the end token, and only then padding.
         count, lengths = decoding.values, given.lengths[:, None]
         ids = functional.pad(given.ids, (0, count + 1))
@@ -133,10 +147,11 @@ class Network:
             mask = (positions <= last + count + 1)[:, None, None]
         x = self._decoder(x, positions, mask, None, blocks)
         # The read-out starts on the prompt's last token, one place before the first zero vector.
-        hidden = self._hidden_at(x, last + columns[:count])
-        if self._head:
-            return StepOutput(hidden, self._l1_head(hidden, decoding))
-        return self._choose_tokens(hidden, given.noise, decoding, whole_vocabulary=False)
+        return self._hidden_at(x, last + columns[:count])
+
+    def _patches(self, given: StepInput, condition: Tensor | None, blocks: Blocks) -> Tensor:
+        pixels = self.vision.pixel_values(given.images).to(self._dtype)
+        return self.vision(pixels, condition, blocks.tower)
 
     def _sequence(
         self, given: StepInput, text: Tensor, condition: Tensor | None, blocks: Blocks
@@ -146,8 +161,7 @@ class Network:
         Returns:
             Llama's input, (B, T, width), and the position of each prompt's last token, (B, 1).
         """
-        pixels = self.vision.pixel_values(given.images).to(self._dtype)
-        inserted = [self.vision(pixels, condition, blocks.tower)]
+        inserted = [self._patches(given, condition, blocks)]
         if self._proprio:
             inner = functional.gelu(
                 layers.linear(given.proprio.to(self._dtype), self._proprio, "fc1")
@@ -195,8 +209,11 @@ class Network:
         tokens = scores.argmax(dim=2) + (0 if whole_vocabulary else ACTION_TOKENS.start)
         return StepOutput(hidden, tokens, logits)
 
-    def _l1_head(self, hidden: Tensor, decoding: Decoding) -> Tensor:
-        """Map hidden states, (B, values, width), to normalised actions, (B, values)."""
+    def _l1_head(self, hidden: Tensor, decoding: Decoding, context: Tensor | None = None) -> Tensor:
+        """Map hidden states, (B, values, width), to normalised actions, (B, values).
+
+        `context`, (B, steps, width), is added after the first layer.
+        """
 
         def layer(x: Tensor, norm: str, name: str) -> Tensor:
             return layers.linear(
@@ -204,6 +221,8 @@ class Network:
             )
 
         x = layer(hidden.reshape(len(hidden), decoding.chunk, -1), "layer_norm1", "fc1").relu()
+        if context is not None:
+            x = x + context
         for block in range(HEAD_BLOCKS):
             at = f"mlp_resnet_blocks.{block}.ffn"
             x = x + layer(x, f"{at}.0", f"{at}.1").relu()

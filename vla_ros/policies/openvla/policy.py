@@ -1,35 +1,26 @@
-"""The policy: one observation for a robot, or a batch for a trainer."""
+"""The policy of a published checkpoint: one observation for a robot, or a batch for a trainer."""
 
-import logging
-import traceback
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
-from torch.nn.utils.rnn import pad_sequence
 
 from vla_ros.contract import CONTRACT_FILE, Contract
 from vla_ros.errors import CheckpointError, ConfigError, InputError
-from vla_ros.policies.checkpoints import check_same_contract, find_checkpoint
-from vla_ros.policies.device import upload
+from vla_ros.policies.checkpoints import FINE_TUNE_FILE, check_same_contract
 from vla_ros.policies.openvla import images as pipelines
 from vla_ros.policies.openvla.actions import ACTION_TOKENS, Array, token_values
-from vla_ros.policies.openvla.fast import FastStep, compiled_blocks
-from vla_ros.policies.openvla.files import CheckpointFiles
+from vla_ros.policies.openvla.files import CheckpointFiles, find_folder
 from vla_ros.policies.openvla.inputs import check_instructions, checked_images, checked_states
-from vla_ros.policies.openvla.network import Blocks, Decoding, Network, StepInput, StepOutput
-from vla_ros.policies.openvla.prompts import PAD_TOKEN, Prompter
+from vla_ros.policies.openvla.network import Decoding, StepInput, StepOutput
+from vla_ros.policies.openvla.prompts import PAD_TOKEN
+from vla_ros.policies.openvla.runner import OpenVlaRunner, finite_choices
 from vla_ros.policies.openvla.settings import Scaling, Settings, check_dimensions
-from vla_ros.policies.openvla.weights import Weights
 from vla_ros.policies.policy import state_width
-from vla_ros.policies.torch_policy import TorchPolicy
 from vla_ros.timeline import Observation
-
-_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,49 +44,29 @@ class Rollout:
     pixel_values: torch.Tensor
 
 
-class OpenVlaPolicy(TorchPolicy):
-    """OpenVLA or OpenVLA-OFT. After `warm_up`, `predict` takes the fast path where it can."""
+class OpenVlaPolicy(OpenVlaRunner):
+    """OpenVLA or OpenVLA-OFT, as upstream trains them."""
 
     def __init__(self, files: CheckpointFiles, settings: Settings, device: torch.device) -> None:
-        super().__init__(device)
-        self._layout, self._settings = files.layout, settings
+        self._settings = settings
         self._scaling = settings.scaling(files.statistics(), files.layout)
-        self._decoding = settings.decoding(files.layout, self._scaling)
-        self.contract = settings.contract(files.layout, self._decoding, self._scaling)
-        self._prompt, self._normalisation = Prompter(files.folder), files.normalisation()
-        stored_as, self._dtype = settings.options.dtypes(device)
-        self._weights = Weights(files.layout.shapes(), files.tensors(), device, stored_as)
-        self._network = Network(self._layout, self._weights, self._normalisation, self._dtype)
-        self._fast: FastStep | None = None
-        self._warm, self._can_compile = False, True
+        decoding = settings.decoding(files.layout, self._scaling)
+        self.contract = settings.contract(files.layout, decoding, self._scaling)
+        super().__init__(files, settings.options, decoding, device)
 
     def warm_up(self) -> None:
         """Check the contract against the model, and on CUDA compile, capture and check the step."""
         if self.contract.action.joints:
             check_dimensions(self.contract.action, self._decoding.dimensions)
             self._check_state_width(state_width(self.contract))
-        wanted = self._settings.options.fast_path
-        with self._lock, torch.no_grad():
-            self._check_present()
-            self._warm, self._fast = True, None
-            examples = self._examples()
-            if wanted == "always" or (wanted == "auto" and self.device.type == "cuda"):
-                try:
-                    self._fast = self._fast_step(examples)
-                except Exception as error:
-                    traceback.clear_frames(error.__traceback__)  # their variables hold GPU tensors
-                    if wanted == "always":
-                        raise CheckpointError(f"The fast path failed: {error}") from error
-                    _log.warning("The fast path failed, so the slower plain one runs: %s", error)
-            if self._fast is None and self.device.type == "cuda":
-                self._plain_step(examples[0], self._decoding)
+        super().warm_up()
 
     def update_from(self, checkpoint: str | Path) -> None:
-        files = CheckpointFiles(find_checkpoint(checkpoint))
-        if files.layout != self._layout or files.normalisation() != self._normalisation:
-            raise CheckpointError(
-                f"{checkpoint} is another model; restart the node to change to it."
-            )
+        folder = find_folder(checkpoint)
+        if (folder / FINE_TUNE_FILE).is_file():
+            raise CheckpointError(f"{folder} is another model; restart the node to change to it.")
+        files = CheckpointFiles(folder, self._options.base)
+        self._check_same_model(files)
         self._check_contract(files.folder)
         scaling = self._settings.scaling(files.statistics(), files.layout)
         if len(scaling.action.low) != self._decoding.dimensions:
@@ -106,7 +77,7 @@ class OpenVlaPolicy(TorchPolicy):
         def switch() -> None:  # a fine-tuned model brings its crop along with its statistics
             self._scaling, self._settings = scaling, settings
 
-        self._update(files.tensors(), False, switch)
+        self._update(files.tensors(self._storage), False, switch)
 
     def rollout(
         self,
@@ -140,7 +111,7 @@ class OpenVlaPolicy(TorchPolicy):
             given = self._batch(images, instructions, states, decoding, generator)
             output = self._plain_step(given, decoding)
             actions = self._actions(output)
-            pixel_values = self._network.vision.pixel_values(given.images.to(self.device))
+            pixel_values = self._network.vision.pixel_values(given.images)
         assert output.logits is not None
         first = ACTION_TOKENS.start if output.logits.shape[2] == len(ACTION_TOKENS) else 0
         log_probs = (output.logits / (decoding.temperature or 1)).log_softmax(dim=2)
@@ -154,7 +125,6 @@ class OpenVlaPolicy(TorchPolicy):
         return Rollout(output.choices, actions, log_probs, ids, mask, pixel_values)
 
     def _examples(self) -> list[StepInput]:
-        """Return two inputs that differ in every part."""
         random = np.random.default_rng(0)
         shape = (1, len(self.contract.cameras), 256, 256, 3)
         return [
@@ -166,23 +136,6 @@ class OpenVlaPolicy(TorchPolicy):
             )
             for instruction, brightest in (("warm up", 256), ("put the cup in the sink", 64))
         ]
-
-    def _fast_step(self, examples: Sequence[StepInput]) -> FastStep:
-        if self._can_compile:
-            try:
-                blocks = compiled_blocks(self.device)
-                return FastStep(self._network, self._decoding, blocks, examples, self.device)
-            except torch.OutOfMemoryError:
-                raise
-            except Exception as error:  # compilers fail in many ways
-                self._can_compile = False
-                _log.warning(
-                    "The compiled blocks failed, so the fast path tries the slower plain ones. "
-                    "Compiling needs gcc and Python.h (apt install build-essential python3-dev). "
-                    "The error: %s",
-                    str(error),
-                )
-        return FastStep(self._network, self._decoding, Blocks(), examples, self.device)
 
     def _check_contract(self, folder: Path) -> None:
         """Refuse new weights whose contract file differs, since a restart would obey that file."""
@@ -200,24 +153,21 @@ class OpenVlaPolicy(TorchPolicy):
         )
 
     def images_seen(self, observation: Observation) -> dict[str, NDArray[np.uint8]]:
-        return {name: self._prepared(slots[-1])[None] for name, slots in observation.images.items()}
+        return {
+            name: self._prepared(slots[-1], torch.device("cpu"))[None].numpy()
+            for name, slots in observation.images.items()
+        }
 
-    def _prepared(self, view: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    def _prepared(self, view: NDArray[np.uint8], device: torch.device) -> torch.Tensor:
         as_oft = bool(self._layout.head_dimensions)
-        return pipelines.prepare(view, self._settings.image_pipeline, as_oft)
+        return pipelines.prepare(view, self._settings.image_pipeline, device, as_oft)
 
     def _infer(self, observation: Observation) -> Array:
         views = [observation.images[camera.name][-1] for camera in self.contract.cameras]
         given = self._batch(
             [views], [observation.instruction], observation.state[-1:], self._decoding
         )
-        if self._fast is not None and self._fast.accepts(given):
-            return np.asarray(self._actions(self._fast(given))[0])
-        return np.asarray(self._actions(self._plain_step(given, self._decoding))[0])
-
-    def _plain_step(self, given: StepInput, decoding: Decoding) -> StepOutput:
-        uploaded = (upload(tensor.numpy(), self.device) for tensor in given)
-        return self._network.step(StepInput(*uploaded), decoding)
+        return np.asarray(self._actions(self._step(given))[0])
 
     def _batch(
         self,
@@ -227,12 +177,12 @@ class OpenVlaPolicy(TorchPolicy):
         decoding: Decoding,
         generator: torch.Generator | None = None,
     ) -> StepInput:
-        """Check and preprocess `rollout`'s arguments into tensors on the host."""
+        """Check and preprocess `rollout`'s arguments into tensors. The images are on the device."""
         check_instructions(instructions)
         size = len(instructions)
         rows = checked_images(images, size, len(self.contract.cameras))
-        pixels = [[self._prepared(view) for view in views] for views in rows]
-        prompts = [torch.tensor(self._prompt(text)) for text in instructions]
+        pixels = [self._prepared(view, self.device) for views in rows for view in views]
+        ids, lengths = self._prompt.batch(instructions)
 
         proprio: NDArray[np.float64] = np.zeros((size, 0))
         if self._scaling.proprio is not None:
@@ -242,9 +192,9 @@ class OpenVlaPolicy(TorchPolicy):
             size, decoding.values, len(ACTION_TOKENS) if decoding.temperature else 0
         )
         return StepInput(
-            images=torch.from_numpy(np.array(pixels)),
-            ids=pad_sequence(prompts, batch_first=True, padding_value=PAD_TOKEN),
-            lengths=torch.tensor([len(prompt) for prompt in prompts]),
+            images=torch.unflatten(torch.stack(pixels), 0, (size, -1)),
+            ids=ids,
+            lengths=lengths,
             proprio=torch.from_numpy(proprio).float(),
             noise=-noise.exponential_(generator=generator).log(),
         )
@@ -257,28 +207,8 @@ class OpenVlaPolicy(TorchPolicy):
 
     def _actions(self, output: StepOutput) -> Array:
         """Return the un-normalised actions, (B, steps, dimensions)."""
-        choices = output.choices.cpu().numpy()
-        if not output.hidden.isfinite().all():  # an argmax of NaN would still be a token
-            raise CheckpointError("the model's output is NaN or infinite")
+        choices = finite_choices(output).numpy()
         values = choices.astype(np.float64) if output.logits is None else token_values(choices)
         return self._scaling.action.unnormalise(
             values.reshape(len(values), self._decoding.chunk, -1)
         )
-
-    def _prepare(self) -> None:
-        if self._warm:
-            self.warm_up()
-
-    def _named_weights(self) -> Mapping[str, torch.Tensor]:
-        return self._weights.named()
-
-    def _is_unused(self, name: str) -> bool:
-        return self._layout.is_unused(name)
-
-    def _move(self, device: torch.device) -> None:
-        # The graph and the network hold on to the tensors where they are now.
-        self._fast = None
-        with suppress(AttributeError):  # a move that ran out of memory left none
-            del self._network
-        self._weights.move(device)
-        self._network = Network(self._layout, self._weights, self._normalisation, self._dtype)

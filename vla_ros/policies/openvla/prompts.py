@@ -1,8 +1,11 @@
 """Turns an instruction into the token ids that the model was trained on."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
+import torch
 from tokenizers import Tokenizer
+from torch.nn.utils.rnn import pad_sequence
 
 from vla_ros.errors import CheckpointError, InputError
 
@@ -34,3 +37,9 @@ class Prompter:
             )
         prompt = f"In: What action should the robot take to {instruction.lower()}?\nOut:"
         return [*self._tokenizer.encode(prompt).ids, _SPACE_TOKEN]
+
+    def batch(self, instructions: Sequence[str]) -> tuple[torch.Tensor, torch.Tensor]:
+        """Return the prompts, padded on the right to (B, P), and their lengths, (B,)."""
+        prompts = [torch.tensor(self(text)) for text in instructions]
+        ids = pad_sequence(prompts, batch_first=True, padding_value=PAD_TOKEN)
+        return ids, torch.tensor([len(prompt) for prompt in prompts])

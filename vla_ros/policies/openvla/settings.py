@@ -14,6 +14,7 @@ from vla_ros.policies.openvla import pairing
 from vla_ros.policies.openvla.actions import Bounds, choose_key
 from vla_ros.policies.openvla.layout import Layout
 from vla_ros.policies.openvla.network import Decoding
+from vla_ros.policies.openvla.weights import Storage
 from vla_ros.policies.presets import Preset, check_gives_state
 from vla_ros.schema import Schema, explaining
 from vla_ros.step_sizes import check_step_sizes
@@ -38,19 +39,20 @@ class OpenVlaOptions(Schema):
         Literal["auto", "float32", "bfloat16", "float16"],
         BeforeValidator(lambda name: _DTYPE_NAMES.get(name, name)),
     ] = "auto"
+    quantize: Literal["none", "int8"] = "none"
     fast_path: Literal["auto", "always", "never"] = "auto"
+    base: str = ""
 
     @classmethod
     def parse(cls, options: Options) -> "OpenVlaOptions":
         with explaining("Bad option for the policy"):
             return cls.model_validate(dict(options))
 
-    def dtypes(self, device: torch.device) -> tuple[torch.dtype | None, torch.dtype]:
-        """Return the dtype to store in (None: as in the files), and the one to compute in."""
-        if self.dtype == "auto" and device.type == "cpu":
-            return None, torch.float32
-        dtype = torch.bfloat16 if self.dtype == "auto" else getattr(torch, self.dtype)
-        return dtype, dtype
+    def storage(self, device: torch.device) -> Storage:
+        dtype = None  # a CPU keeps each tensor as it is in the files, and computes in float32
+        if self.dtype != "auto" or device.type != "cpu":
+            dtype = torch.bfloat16 if self.dtype == "auto" else getattr(torch, self.dtype)
+        return Storage(device, dtype, self.quantize == "int8")
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,11 +1,14 @@
 """Holds the tensors, with the projections that share an input stacked into one matrix."""
 
+import math
+import re
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from vla_ros.policies.openvla.layout import Shapes
+from vla_ros.policies.openvla.layout import LLAMA, Shapes
 from vla_ros.policies.torch_policy import check_finite
 
 Group = dict[str, Tensor]
@@ -19,12 +22,50 @@ _STACKED = {
     "gate_proj.weight": ("gate_up_proj.weight", 0, 2),
     "up_proj.weight": ("gate_up_proj.weight", 1, 2),
 }
+# Llama's matrices are six sevenths of the model. The towers and the head keep their precision.
+_QUANTIZED = re.compile(rf"{re.escape(LLAMA)}layers\.\d+\.\w+\.\w+_proj\.weight")
+_INT8_MAX = 127
 
 
-def _stack_of(name: str) -> tuple[str, int, int]:
+def stack_of(name: str) -> tuple[str, int, int]:
+    """Return the name of a tensor's stack, its index there, and how many that stack holds."""
     *path, layer, kind = name.split(".")
     ending, index, count = _STACKED.get(f"{layer}.{kind}", (f"{layer}.{kind}", 0, 1))
     return ".".join([*path, ending]), index, count
+
+
+def under(tensors: Group, prefix: str) -> Group:
+    """Return the tensors whose names start with `prefix`, under the rest of their names."""
+    return {k.removeprefix(prefix): t for k, t in tensors.items() if k.startswith(prefix)}
+
+
+@dataclass(frozen=True)
+class Storage:
+    """Where and how a model's tensors are kept.
+
+    Attributes:
+        device: Where they are.
+        dtype: What they are kept in. With None, each keeps the one that it comes in.
+        int8: Whether Llama's matrices are kept as 8-bit integers, with a scale for each row.
+    """
+
+    device: torch.device
+    dtype: torch.dtype | None
+    int8: bool = False
+
+    @property
+    def compute_dtype(self) -> torch.dtype:
+        return self.dtype or torch.float32
+
+    def quantizes(self, name: str) -> bool:
+        return self.int8 and bool(_QUANTIZED.fullmatch(name))
+
+    def bytes_for(self, shapes: Shapes) -> int:
+        """Return the memory that these tensors take; with no `dtype`, at most that."""
+        return sum(
+            math.prod(shape) * (1 if self.quantizes(name) else self.compute_dtype.itemsize)
+            for name, shape in shapes.items()
+        )
 
 
 class Weights:
@@ -33,38 +74,61 @@ class Weights:
     Args:
         shapes: The name and shape of each.
         tensors: Their values, which are copied one at a time.
-        device: Where to keep them.
-        dtype: What to keep them in. With None, each keeps the one that it comes in.
+        storage: Where and how to keep them.
+
+    Attributes:
+        stacks: The tensors as the layers use them. An 8-bit `X.weight` has `X.weight_scale`.
     """
 
     def __init__(
-        self,
-        shapes: Shapes,
-        tensors: Iterable[tuple[str, Tensor]],
-        device: torch.device,
-        dtype: torch.dtype | None,
+        self, shapes: Shapes, tensors: Iterable[tuple[str, Tensor]], storage: Storage
     ) -> None:
-        self._shapes = shapes
-        self._stacks: dict[str, Tensor] = {}
+        self._shapes, self._storage = shapes, storage
+        self.stacks: Group = {}
         for name, tensor in tensors:
-            key, _, count = _stack_of(name)
-            if key not in self._stacks:
-                shape = (count * len(tensor), *tensor.shape[1:])
-                self._stacks[key] = torch.empty(shape, device=device, dtype=dtype or tensor.dtype)
-            check_finite(name, self._view(name).copy_(tensor))
+            self._make_room(name, tensor)
+            on_device = tensor.to(storage.device, storage.dtype)
+            check_finite(name, on_device)
+            self.put(name, on_device)
 
     def named(self) -> Group:
-        """Return views under the checkpoint's names."""
-        return {name: self._view(name) for name in self._shapes}
+        """Return views under the checkpoint's names.
 
-    def under(self, prefix: str) -> Group:
-        """Return the tensors whose names start with `prefix`, under the rest of their names."""
-        return {k.removeprefix(prefix): t for k, t in self._stacks.items() if k.startswith(prefix)}
+        For an 8-bit matrix there is only a stand-in with no values, in the dtype that `put` takes.
+        """
+        return {
+            name: torch.empty(shape, dtype=self._storage.compute_dtype, device="meta")
+            if self._storage.quantizes(name)
+            else self._view(name)
+            for name, shape in self._shapes.items()
+        }
+
+    def put(self, name: str, tensor: Tensor) -> None:
+        """Overwrite a tensor in place, so that a captured CUDA graph goes on working."""
+        target = self._view(name)
+        if not self._storage.quantizes(name):
+            target.copy_(tensor)
+            return
+        wide, scale = tensor.to(target.device).float(), self._view(name, "_scale")
+        largest = wide.abs().amax(dim=1, keepdim=True)
+        scale.copy_((largest / _INT8_MAX).clamp(min=torch.finfo(torch.float32).tiny))
+        target.copy_((wide / scale).round_())
 
     def move(self, device: torch.device) -> None:
-        for key in self._stacks:
-            self._stacks[key] = self._stacks[key].to(device)
+        for key in self.stacks:
+            self.stacks[key] = self.stacks[key].to(device)
 
-    def _view(self, name: str) -> Tensor:
-        key, index, count = _stack_of(name)
-        return self._stacks[key].chunk(count)[index]
+    def _make_room(self, name: str, tensor: Tensor) -> None:
+        key, _, count = stack_of(name)
+        if key in self.stacks:
+            return
+        rows, device = count * len(tensor), self._storage.device
+        dtype = self._storage.dtype or tensor.dtype
+        if self._storage.quantizes(name):
+            dtype = torch.int8
+            self.stacks[f"{key}_scale"] = torch.empty(rows, 1, device=device)
+        self.stacks[key] = torch.empty(rows, *tensor.shape[1:], device=device, dtype=dtype)
+
+    def _view(self, name: str, suffix: str = "") -> Tensor:
+        key, index, count = stack_of(name)
+        return self.stacks[key + suffix].chunk(count)[index]

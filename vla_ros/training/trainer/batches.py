@@ -1,6 +1,7 @@
-"""Turns the dataset's samples into the batches that `compact` learns from."""
+"""What every kind of policy needs of a batch: its indices, and its samples as arrays."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import count, islice
 from typing import Any, NamedTuple
 
@@ -8,25 +9,13 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.utils.data import Dataset
 
 from vla_ros.errors import ConfigError
-from vla_ros.policies.compact.frame_cache import FrameCache
-from vla_ros.policies.compact.network import Batch
-from vla_ros.policies.compact.vision import VisionEncoder
 from vla_ros.training.loader.dataset import FrameSkipDataset
-from vla_ros.training.trainer.distributed import TrainingGroup
 
-# Noise added to an instruction's embedding, in standard deviations of the embeddings. Without it,
-# the network can recognise an episode by its exact wording.
-_SENTENCE_NOISE = 0.7
 # The share of samples whose history is hidden and, independently, whose sensors are. This keeps the
 # network from just continuing its own motion.
 _HIDE_SHARE = 0.25
-# Augmentation shifts an image by at most its shorter side divided by this: 2 of 96 pixels.
-_SHIFT_DIVISOR = 48
-# The memory that training on a CPU may use to keep the frozen encoder's output between epochs.
-_PATCH_CACHE_BYTES = 2 << 30
 
 BatchIndices = tuple[tuple[int, ...] | None, Sequence[Any]]
 """The seed of a batch's augmentation, or None for none, and its indices into the dataset."""
@@ -35,33 +24,33 @@ BatchIndices = tuple[tuple[int, ...] | None, Sequence[Any]]
 class TrainingBatch(NamedTuple):
     """A batch, and the chunks that are wanted for it."""
 
-    batch: Batch
+    batch: Any  # as the kind of policy lays it out, with `state`, (B, H, joints), in it
     actions: Tensor  # (B, steps, dimensions)
     valid: Tensor  # (B, steps)
 
 
 def training_indices(
-    dataset: FrameSkipDataset, group: TrainingGroup, size: int, seed: int
+    dataset: FrameSkipDataset, size: int, seed: int, rank: int = 0, processes: int = 1
 ) -> Iterator[BatchIndices]:
-    """Yield this process's batch indices for every training step, without end.
+    """Yield a process's batch indices for every training step, without end.
 
     They depend on nothing that training changes, so a resumed run only has to skip those that it
     has done.
 
     Args:
         dataset: The training set.
-        group: The processes, each of which gets its own part of every epoch.
-        size: Samples in this process's part of a batch.
+        size: Samples in the process's part of a batch.
         seed: The run's seed, from which each step's augmentation is seeded.
+        rank, processes: Which of how many it is. Each gets its own part of every epoch.
     """
-    indices = _epochs(dataset, group)
+    indices = _epochs(dataset, rank, processes)
     for step in count():
         # The last term keeps this random stream apart from the dataset's own.
-        yield (seed, step, group.rank, 3), list(islice(indices, size))
+        yield (seed, step, rank, 3), list(islice(indices, size))
 
 
-def _epochs(dataset: FrameSkipDataset, group: TrainingGroup) -> Iterator[Any]:
-    sampler = dataset.sampler(rank=group.rank, world_size=group.size)
+def _epochs(dataset: FrameSkipDataset, rank: int, processes: int) -> Iterator[Any]:
+    sampler = dataset.sampler(rank=rank, world_size=processes)
     for epoch in count():
         sampler.set_epoch(epoch)
         indices = list(sampler)
@@ -73,134 +62,48 @@ def _epochs(dataset: FrameSkipDataset, group: TrainingGroup) -> Iterator[Any]:
         yield from indices
 
 
-class TrainingBatches(Dataset[TrainingBatch]):
-    """Builds a whole batch from its indices, so that a loader's worker copies each frame once.
+def draw_hidden(rng: np.random.Generator | None, samples: int) -> NDArray[np.bool_]:
+    """Return (2, samples): whose history is hidden, and whose sensors. With no `rng`, nobody's."""
+    return (
+        np.zeros((2, samples), np.bool_) if rng is None else rng.random((2, samples)) < _HIDE_SHARE
+    )
 
-    Args:
-        dataset: Where the samples come from.
-        sentences: The embedding of each instruction, (sentence_width,).
-        spread: The standard deviation of those embeddings, which scales their noise.
-        shift: Whether augmentation also moves the images by a few pixels.
-    """
 
-    def __init__(
-        self,
-        dataset: FrameSkipDataset,
-        sentences: Mapping[str, NDArray[np.float32]],
-        spread: float,
-        shift: bool = False,
-    ) -> None:
-        self._dataset, self._sentences, self._spread = dataset, sentences, spread
-        self._shift = shift
-        # A hidden sensor reads zero if it is a tared force, and otherwise its mean in training.
-        statistics = dataset.contract.statistics
-        self._hidden_sensors = [
-            0.0 if sensor.tared else mean
-            for sensor in dataset.contract.all_sensors
-            for mean in statistics[sensor.key].mean
-        ]
+@dataclass(frozen=True, eq=False)
+class Stacked:
+    """B samples of H slots, as float32 arrays. Their images and instructions stay in `samples`."""
 
-    def _flat_sensors(self, sample: Mapping[str, Any]) -> Tensor:
-        """Return (H, values): each sensor's summary side by side, as the network takes them."""
-        parts = [sample["force"], *sample["sensors"].values()]
-        return torch.cat([part.flatten(1) for part in parts], dim=1)
+    samples: list[dict[str, Any]]
+    shown: NDArray[np.bool_]  # (B, H), false where a slot is hidden, and repeats the newest
+    state: NDArray[np.float32]  # (B, H, joints)
+    sensors: NDArray[np.float32]  # (B, H, values), as `flat_sensors` lays them out
+    mask: NDArray[np.float32]  # (B, H)
+    actions: NDArray[np.float32]  # (B, steps, dimensions)
+    valid: NDArray[np.float32]  # (B, steps)
 
-    def __getitem__(self, batch_indices: BatchIndices) -> TrainingBatch:
-        seed, indices = batch_indices
-        samples = [self._dataset[index] for index in indices]
+    @classmethod
+    def read(
+        cls, dataset: FrameSkipDataset, indices: Sequence[Any], hidden: NDArray[np.bool_]
+    ) -> "Stacked":
+        """Read the samples, and hide in them what `draw_hidden` chose."""
+        samples = [dataset[index] for index in indices]
         state, mask, actions, valid = (
             torch.stack([sample[key] for sample in samples]).float().numpy()
             for key in ("state", "mask", "actions", "valid")
         )
-        sensors = torch.stack([self._flat_sensors(sample) for sample in samples]).numpy()
-        sentence = np.stack([self._sentences[sample["instruction"]] for sample in samples])
-        shown = np.ones(mask.shape, np.bool_)
-        if seed is not None:
-            rng = np.random.default_rng(seed)
-            no_history, no_sensors = rng.random((2, len(samples))) < _HIDE_SHARE
-            shown[no_history, :-1] = False
-            state[no_history] = state[no_history, -1:]
-            sensors[no_sensors] = self._hidden_sensors
-            noise = rng.standard_normal(sentence.shape, np.float32)
-            sentence += _SENTENCE_NOISE * self._spread * noise
-
-        # A hidden slot repeats the newest frame, which is encoded once for both.
-        frame_numbers = shown.cumsum().reshape(shown.shape) - 1
-        counted = list(zip(samples, shown.sum(axis=1), strict=True))
-        images = [
-            np.concatenate([s["images"][camera.name].numpy()[-n:] for s, n in counted])
-            for camera in self._dataset.contract.cameras
+        sensors = torch.stack([_flat_sensors(sample) for sample in samples]).numpy()
+        shown, (no_history, no_sensors) = np.ones(mask.shape, np.bool_), hidden
+        shown[no_history, :-1] = False
+        state[no_history] = state[no_history, -1:]
+        # A hidden sensor reads zero if it is a tared force, and otherwise its mean in training.
+        sensors[no_sensors] = [
+            0.0 if sensor.tared else mean
+            for sensor in dataset.contract.all_sensors
+            for mean in dataset.contract.statistics[sensor.key].mean
         ]
-        observation_of_frame = np.nonzero(shown)[0].copy()
-        if seed is not None and self._shift:
-            images = [_shifted(frames, observation_of_frame, rng) for frames in images]
-        tensor = torch.from_numpy
-        batch = Batch(
-            images=[tensor(each) for each in images],
-            observation_of_frame=tensor(observation_of_frame),
-            frame_of_slot=tensor(np.where(shown, frame_numbers, frame_numbers[:, -1:])),
-            sentence=tensor(sentence),
-            state=tensor(state),
-            sensors=tensor(sensors),
-            mask=tensor(mask * shown),
-        )
-        return TrainingBatch(batch, tensor(actions), tensor(valid))
+        return cls(samples, shown, state, sensors, mask * shown, actions, valid)
 
 
-def _shifted(
-    frames: NDArray[np.uint8], observation_of_frame: NDArray[np.intp], rng: np.random.Generator
-) -> NDArray[np.uint8]:
-    """Move each observation's frames by the same few pixels, in place. The edge stays as it was."""
-    height, width = frames.shape[1:3]
-    max_shift = min(height, width) // _SHIFT_DIVISOR
-    corners = rng.integers(2 * max_shift + 1, size=(observation_of_frame[-1] + 1, 2))[
-        observation_of_frame
-    ]
-    height, width = height - 2 * max_shift, width - 2 * max_shift
-    for frame, (top, left) in zip(frames, corners.tolist(), strict=True):
-        inner = frame[top : top + height, left : left + width]
-        frame[max_shift : max_shift + height, max_shift : max_shift + width] = inner
-    return frames
-
-
-class BatchUploader:
-    """Moves a batch to the device, and runs its frames through the frozen encoder if there is one.
-
-    Args:
-        device: Where the network trains.
-        vision: The pretrained encoder, or None if the network reads pixels.
-        size: The frames' height and width, in pixels.
-    """
-
-    def __init__(
-        self, device: torch.device, vision: VisionEncoder | None, size: tuple[int, int]
-    ) -> None:
-        self._device, self._vision = device, vision
-        if vision is not None:
-            rows, columns = vision.grid(*size)
-            frame_bytes = 4 * rows * columns * vision.width
-            self._patches = FrameCache(_PATCH_CACHE_BYTES // frame_bytes)
-
-    def __call__(self, example: TrainingBatch) -> TrainingBatch:
-        images, *others = example.batch
-        batch = Batch([self._frames(each) for each in images], *map(self._move, others))
-        return TrainingBatch(batch, self._move(example.actions), self._move(example.valid))
-
-    def _move(self, tensor: Any) -> Tensor:
-        moved: Tensor = tensor.to(self._device, non_blocking=True)
-        return moved
-
-    def _frames(self, frames: Tensor) -> Tensor:
-        vision = self._vision
-        if vision is None:
-            return self._move(frames)
-        if self._device.type != "cpu":
-            return vision(self._move(frames))
-
-        # On a CPU the encoder is nearly all of a step, so later epochs reuse its output. Frames
-        # are encoded one at a time because rounding depends on the batch's size, and a resumed run,
-        # whose cache is empty, must compute the same values.
-        def encode(new: NDArray[np.uint8]) -> list[Tensor]:
-            return [vision(frame[None])[0] for frame in torch.from_numpy(new)]
-
-        return self._patches.get(frames.numpy(), encode)
+def _flat_sensors(sample: Mapping[str, Any]) -> Tensor:
+    parts = [sample["force"], *sample["sensors"].values()]
+    return torch.cat([part.flatten(1) for part in parts], dim=1)

@@ -19,12 +19,12 @@ _IMAGES_COMPARED = 16
 _EXAMPLES_SHOWN = 3
 
 
-def describe(dataset: FrameSkipDataset, held_out: int, encoder: Encoder) -> Iterator[str]:
+def describe(dataset: FrameSkipDataset, held_out: int, reader: str) -> Iterator[str]:
     """Yield what there is to train on, and what was left out."""
     episodes, texts = len(dataset.episodes), len(dataset.instructions)
     yield (
         f"Read {len(dataset)} samples from {episodes} episode{'s' * (episodes != 1)}, of which "
-        f"{held_out} held out; {texts} instruction{'s' * (texts != 1)}, for {encoder.name}."
+        f"{held_out} held out; {texts} instruction{'s' * (texts != 1)}, for {reader}."
     )
     yield from dataset.report.lines()
 

@@ -8,46 +8,36 @@ from torch import Tensor
 from torch.optim.lr_scheduler import OneCycleLR
 
 from vla_ros.errors import CheckpointError
-from vla_ros.policies.compact.network import CompactNetwork
 from vla_ros.training.trainer.batches import TrainingBatch
-from vla_ros.training.trainer.distributed import TrainingGroup
-from vla_ros.training.trainer.losses import summed_error
+from vla_ros.training.trainer.trainee import Trainee
 
-# The peak of the one-cycle schedule.
-_LEARNING_RATE = 2e-3
-_WEIGHT_DECAY = 0.1
-# The weight of the auxiliary loss that ties instructions to places in the image, against 1 for the
-# actions' loss.
-_GROUNDING_WEIGHT = 0.05
 # One batch's loss is noisy, so the reported loss is the mean over this many steps.
 _RECENT_STEPS = 100
 
 
 class Learner:
-    """Behaviour cloning with AdamW, over one cycle of the learning rate."""
+    """Behaviour cloning with AdamW, over one cycle of the learning rate, up to `peak_rate`."""
 
-    def __init__(self, network: CompactNetwork, steps: int, group: TrainingGroup) -> None:
-        self.network, self._steps, self._group = network, steps, group
-        self._parallel_network = group.data_parallel(network)
+    def __init__(self, trainee: Trainee, steps: int, peak_rate: float) -> None:
+        self._trainee, self._steps, self._peak_rate = trainee, steps, peak_rate
+        self.network = trainee.network
         self._optimiser = torch.optim.AdamW(
-            network.parameters(), _LEARNING_RATE, weight_decay=_WEIGHT_DECAY, fused=True
+            self.network.parameters(), peak_rate, weight_decay=trainee.weight_decay, fused=True
         )
         self._schedule = self._schedule_after(0)
         self._recent_losses: deque[Tensor] = deque(maxlen=_RECENT_STEPS)
 
     def _schedule_after(self, step: int) -> OneCycleLR:
-        return OneCycleLR(self._optimiser, _LEARNING_RATE, self._steps + 1, last_epoch=step - 1)
+        return OneCycleLR(self._optimiser, self._peak_rate, self._steps + 1, last_epoch=step - 1)
 
     def learn(self, example: TrainingBatch) -> None:
         """Take one optimiser step on a batch that is already on the device."""
-        actions, grounding = self._parallel_network(example.batch)
-        loss = summed_error(actions, example, self.network) / example.valid.sum()
         self._optimiser.zero_grad()
-        (loss + _GROUNDING_WEIGHT * grounding).backward()  # type: ignore[no-untyped-call, unused-ignore]
+        loss = self._trainee.backward(example)
         torch.nn.utils.clip_grad_norm_(self.network.parameters(), 1.0)
         self._optimiser.step()
         self._schedule.step()
-        self._recent_losses.append(self._group.sum(loss.detach() / self._group.size))
+        self._recent_losses.append(loss)
 
     @property
     def loss(self) -> float:
@@ -77,7 +67,9 @@ class Learner:
         try:
             self.network.load_state_dict(groups["network"])
             self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": moments})
-            self._recent_losses.extend(tensors["recent_losses"].to(self._group.device))
+            self._recent_losses.extend(
+                tensors["recent_losses"].to(self._trainee.action_scale.device)
+            )
         except (KeyError, RuntimeError) as error:
             raise CheckpointError(
                 f"The unfinished run does not fit this network ({error}). "

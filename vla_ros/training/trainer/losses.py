@@ -7,23 +7,23 @@ import torch
 from torch import Tensor
 
 from vla_ros.contract import Contract
-from vla_ros.policies.compact.network import CompactNetwork
 from vla_ros.training.trainer.batches import BatchIndices, TrainingBatch
 from vla_ros.training.trainer.distributed import TrainingGroup
+from vla_ros.training.trainer.trainee import Trainee
 
 # Bounds the time for which a validation holds up training, however much is held out.
 _MAX_VALIDATION_SAMPLES = 1024
 
 
-def summed_error(actions: Tensor, example: TrainingBatch, network: CompactNetwork) -> Tensor:
+def summed_error(actions: Tensor, example: TrainingBatch, scale: Tensor) -> Tensor:
     """Return the L1 error of `actions`, averaged over dimensions and summed over valid steps.
 
     Args:
         actions: (B, steps, dimensions), or (B, 1, dimensions) to stand for every step.
         example: The recorded actions, and which of their steps are valid.
-        network: Gives each dimension's scale, by which its error is divided.
+        scale: Each dimension's, by which its error is divided.
     """
-    errors = ((actions - example.actions) / network.action.scale).abs().mean(dim=2)
+    errors = ((actions - example.actions) / scale).abs().mean(dim=2)
     return (errors * example.valid).sum()
 
 
@@ -55,17 +55,17 @@ def validation_indices(samples: int, group: TrainingGroup, size: int) -> list[Ba
 
 @torch.no_grad()
 def validate(
-    network: CompactNetwork,
+    trainee: Trainee,
     examples: Iterable[TrainingBatch],
     contract: Contract,
     group: TrainingGroup,
 ) -> tuple[float, float | None]:
     """Return the network's loss, and that of holding still."""
-    sums = torch.zeros(3, device=group.device)
+    sums, scale = torch.zeros(3, device=group.device), trainee.action_scale
     for example in examples:
         still = hold_still(example, contract)
         sums[0] += example.valid.sum()
-        sums[1] += summed_error(network(example.batch)[0], example, network)
-        sums[2] += torch.nan if still is None else summed_error(still, example, network)
+        sums[1] += summed_error(trainee.predict(example), example, scale)
+        sums[2] += torch.nan if still is None else summed_error(still, example, scale)
     steps, error, still_error = group.sum(sums).tolist()
     return error / steps, None if np.isnan(still_error) else still_error / steps

@@ -4,7 +4,7 @@ import fcntl
 import json
 import os
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,10 +15,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from vla_ros.contract import CONTRACT_FILE, Contract
+from vla_ros.contract import CONTRACT_FILE
 from vla_ros.errors import CheckpointError
-from vla_ros.policies.compact.network import CompactNetwork
-from vla_ros.policies.compact.policy import write_checkpoint
 from vla_ros.schema import Schema, differences, explain
 
 RESUME_FILE = "resume.safetensors"
@@ -90,11 +88,11 @@ class RunFolder(ExitStack):
         draft.write_bytes(save(on_host, {"record": record.model_dump_json()}))
         self._publish(draft)
 
-    def finish(self, contract: Contract, network: CompactNetwork) -> None:
+    def finish(self, write_checkpoint: Callable[[Path], None]) -> None:
         """Write the checkpoint, and remove the resume file, which marks the run as finished."""
         draft = self._scratch / "checkpoint"
         draft.mkdir(exist_ok=True)
-        write_checkpoint(draft, contract, network)
+        write_checkpoint(draft)
         # Nothing loads a folder without a contract, so that comes last.
         for file in sorted(draft.iterdir(), key=lambda file: file.name == CONTRACT_FILE):
             self._publish(file)

@@ -1,4 +1,4 @@
-"""Trains `compact` on demonstrations by behaviour cloning."""
+"""Trains a policy on demonstrations by behaviour cloning."""
 
 import hashlib
 import json
@@ -13,10 +13,7 @@ from rich.progress import Progress
 
 from vla_ros.config import Config, load_config
 from vla_ros.contract import Contract
-from vla_ros.errors import ConfigError, RecordingError
-from vla_ros.policies.compact.cameras import PATCH_SIDE
-from vla_ros.policies.compact.instructions import choose_text_encoder, resolve_text_encoder
-from vla_ros.policies.compact.vision import resolve_vision_encoder
+from vla_ros.errors import ConfigError, RecordingError, suggest
 from vla_ros.schema import explaining
 from vla_ros.training.loader.dataset import FrameSkipDataset
 from vla_ros.training.loader.entry import VERSION as READING_VERSION
@@ -25,14 +22,13 @@ from vla_ros.training.trainer import data_checks
 from vla_ros.training.trainer.distributed import TrainingGroup
 from vla_ros.training.trainer.resuming import READING_KEY, check_data, options_as_begun
 from vla_ros.training.trainer.run_folder import RunFolder, RunRecord, SavedRun, json_differences
+from vla_ros.training.trainer.trainee import Recipe
 from vla_ros.training.trainer.training_loop import TrainingLoop, TrainingPlan
 
 _log = logging.getLogger(__name__)
 # What the dataset is given unless the caller says otherwise. The history, decision and action
 # skips are not here, because a config may set them: see Sampling.for_new_contract.
-DATASET_DEFAULTS: dict[str, Any] = {"image_size": 96, "sample_skip": 2, "jitter": 0.0, "keep": 1.0}
-# The default side in pixels with a pretrained vision encoder: the usual size of their inputs.
-_PRETRAINED_IMAGE_SIZE = 224
+DATASET_DEFAULTS: dict[str, Any] = {"sample_skip": 2, "jitter": 0.0, "keep": 1.0}
 # By default a tenth of the episodes is held out, but no more than this many.
 _MAX_DEFAULT_VALIDATION_EPISODES = 40
 # How many samples are hashed to recognise a dataset. Hashing all would read every frame.
@@ -45,7 +41,7 @@ class TrainingResult:
 
     Attributes:
         episodes, samples: All that were read, those held out too.
-        loss: The mean L1 error in standardised actions, over the last 100 steps.
+        loss: The mean L1 error in standardised actions, over the last 100 steps, if any.
         samples_per_s: Of the optimiser steps and their loading, in all processes together.
         validation_loss: The same error on the held-out episodes, or None if there are none.
         hold_still_loss: That of a policy that does not move, on the same episodes.
@@ -57,7 +53,7 @@ class TrainingResult:
     episodes: int
     samples: int
     steps: int
-    loss: float
+    loss: float | None
     samples_per_s: float
     validation_episodes: int
     validation_loss: float | None = None
@@ -73,9 +69,13 @@ def train(
     out: str | Path,
     config: str | Path | Config | None = None,
     *,
+    policy: str = "compact",
+    init: str | Path | None = None,
     steps: int = 6000,
     seed: int = 0,
     batch_size: int = 64,
+    learning_rate: float | None = None,
+    lora_rank: int | None = None,
     validation: float | None = None,
     vision_encoder: str | None = None,
     text_encoder: str | None = None,
@@ -95,8 +95,14 @@ def train(
         config = load_config(config)
     with explaining("Bad setting for training"):
         plan = TrainingPlan(
-            steps=steps, seed=seed, batch_size=batch_size, workers=workers, save_every=save_every
+            steps=steps,
+            seed=seed,
+            batch_size=batch_size,
+            workers=workers,
+            save_every=save_every,
+            learning_rate=learning_rate,
         )
+    recipe = _recipe(policy, init, lora_rank, vision_encoder, text_encoder)
     group = TrainingGroup(device or (config.device if config else "auto"))
     if batch_size % group.size:
         raise ConfigError(
@@ -104,38 +110,30 @@ def train(
             f"Give a multiple of {group.size} as --batch-size."
         )
     bars = progress if progress and group.rank == 0 else Progress(disable=True)
-    options: dict[str, Any] = DATASET_DEFAULTS | (
-        {"image_size": _PRETRAINED_IMAGE_SIZE} if vision_encoder else {}
-    )
+    options: dict[str, Any] = {"image_size": recipe.image_size, **DATASET_DEFAULTS}
     options |= {key: value for key, value in dataset_options.items() if value is not None}
     cache = {key: options.pop(key) for key in ("cache_dir", "cache_limit_gb") if key in options}
-    given = {"processes": group.size, "validation": validation, "vision_encoder": vision_encoder}
-    given |= {"text_encoder": text_encoder} if text_encoder else {}
+    given = {"processes": group.size, "validation": validation, **recipe.settings}
     given |= plan.model_dump(exclude={"workers", "save_every"}) | options
     settings = json.loads(json.dumps(given, default=str))
 
-    def prepare() -> tuple[TrainingLoop, Contract, dict[str, Any], Report]:
-        encoders = {"text": resolve_text_encoder(text_encoder)} if text_encoder else {}
-        if vision_encoder:
-            encoders["vision"] = resolve_vision_encoder(vision_encoder)
+    def prepare() -> tuple[TrainingLoop, dict[str, Any], Report]:
+        models = recipe.find_models()
         dataset = FrameSkipDataset(paths, config, seed=seed, progress=bars, **cache, **options)
         stored = Contract.model_validate(earlier.record.data["contract"]) if earlier else None
-        if stored:
-            encoders["text"] = stored.encoders["text"]
-        elif not text_encoder:
-            encoders = {"text": choose_text_encoder(dataset.instructions), **encoders}
         training, held_out = _split(dataset, validation)
-        contract = training.contract.model_copy(update={"encoders": encoders})
-        _check_cameras(contract)
+        if not training.contract.cameras:
+            raise RecordingError(f"These recordings have no camera, but {policy} needs one.")
+        contract = recipe.complete(training.contract, dataset.instructions, stored)
         validation_episodes = len(held_out.episodes) if held_out else 0
         if group.rank == 0:
-            for line in data_checks.describe(dataset, validation_episodes, encoders["text"]):
+            for line in data_checks.describe(dataset, validation_episodes, recipe.reader(contract)):
                 say(line)
         if not stored:
             data_checks.check_learnable(dataset)
         if group.rank == 0:
             data_checks.warn_of_data(dataset)
-            data_checks.warn_of_instructions(dataset.instructions, encoders["text"])
+            recipe.warn_of_instructions(contract, dataset.instructions)
             _warn_of_deployment(contract, config, dataset.instructions)
         data = {
             "episodes": len(dataset.episodes),
@@ -144,11 +142,13 @@ def train(
             "fingerprint": _fingerprint(dataset),
             "contract": contract.model_dump(mode="json"),
             READING_KEY: READING_VERSION,
+            **models,
         }
         if stored and _fit_alike(stored, contract):  # the weights so far are scaled by these
             contract = contract.model_copy(update={"statistics": stored.statistics})
-        loop = TrainingLoop(training, held_out, contract, plan, group)
-        return loop, contract, data, dataset.report
+        trainee = recipe.trainee(contract, training, held_out, seed, group)
+        loop = TrainingLoop(trainee, training, held_out, contract, plan, group)
+        return loop, data, dataset.report
 
     with RunFolder(Path(out).expanduser()) as folder:
         if earlier := group.on_main(folder.read):  # before the recordings, which are slow to read
@@ -156,15 +156,41 @@ def train(
             several = [paths] if isinstance(paths, str | Path) else paths
             expanded = [Path(path).expanduser() for path in several]
             options = options_as_begun(earlier.record.data, options, expanded, config)
-        loop, contract, data, report = group.once_per_machine_first(prepare)
+        loop, data, report = group.once_per_machine_first(prepare)
         record = RunRecord(settings=settings, data=data)
         _check_agreement(group.gather(record))
         saved = group.on_main(lambda: _start_or_resume(folder, record))
         figures: dict[str, Any] = loop.run(saved, folder, bars)
-        group.on_main(lambda: folder.finish(contract, loop.network))
-    del figures["learning_rate"]
+        group.on_main(lambda: folder.finish(loop.trainee.write))
+    figures.pop("learning_rate", None)
     counts = {key: data[key] for key in ("episodes", "samples", "validation_episodes")}
     return TrainingResult(steps=steps, **counts, **figures, **report.figures())
+
+
+def _recipe(
+    policy: str,
+    init: str | Path | None,
+    lora_rank: int | None,
+    vision_encoder: str | None,
+    text_encoder: str | None,
+) -> Recipe:
+    """Return how the kind of policy is trained. Each is imported only if it is asked for."""
+    if policy == "compact":
+        if init or lora_rank is not None:
+            raise ConfigError("--init and --lora-rank are for --policy openvla-oft.")
+        from vla_ros.training.trainer.compact import CompactRecipe
+
+        return CompactRecipe(vision_encoder, text_encoder)
+    if policy == "openvla-oft":
+        if vision_encoder or text_encoder:
+            raise ConfigError("openvla-oft has its own encoders; give only --init.")
+        from vla_ros.training.trainer.openvla import OftRecipe
+
+        return OftRecipe(init, lora_rank)
+    cure = suggest(policy, ["compact", "openvla-oft"])
+    if policy == "lerobot":
+        cure = "Use `vla-ros export`, and then lerobot-train."
+    raise ConfigError(f"The policy '{policy}' cannot be trained here. {cure}")
 
 
 def _fit_alike(one: Contract, other: Contract) -> bool:
@@ -182,17 +208,6 @@ def _split(
     if validation == 0:
         return dataset, None
     return dataset.split(validation=int(validation) if validation % 1 == 0 else validation)
-
-
-def _check_cameras(contract: Contract) -> None:
-    if not contract.cameras:
-        raise RecordingError("These recordings have no camera, but compact needs at least one.")
-    for camera in contract.cameras:
-        if min(camera.width or 0, camera.height or 0) < PATCH_SIDE:
-            raise ConfigError(
-                f"The image size is {camera.width}x{camera.height}, but compact needs at least "
-                f"{PATCH_SIDE} pixels a side."
-            )
 
 
 def _warn_of_deployment(contract: Contract, config: Config | None, texts: Sequence[str]) -> None:

@@ -8,29 +8,20 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing
 from itertools import islice
 
-import torch
 from pydantic import Field
 from rich.progress import Progress
 from torch.utils.data import DataLoader
 
 from vla_ros.contract import Contract
 from vla_ros.errors import VlaRosError
-from vla_ros.policies.compact.language import SentenceEncoder
-from vla_ros.policies.compact.network import Architecture, CompactNetwork
-from vla_ros.policies.compact.vision import VisionEncoder
 from vla_ros.schema import Schema
 from vla_ros.training.loader.dataset import FrameSkipDataset
-from vla_ros.training.trainer.batches import (
-    BatchIndices,
-    BatchUploader,
-    TrainingBatch,
-    TrainingBatches,
-    training_indices,
-)
+from vla_ros.training.trainer.batches import BatchIndices, TrainingBatch
 from vla_ros.training.trainer.distributed import TrainingGroup
 from vla_ros.training.trainer.learner import Learner
 from vla_ros.training.trainer.losses import validate, validation_indices
 from vla_ros.training.trainer.run_folder import RunFolder, SavedRun
+from vla_ros.training.trainer.trainee import Trainee
 from vla_ros.training.trainer.training_log import TrainingLog
 
 # Reading the loss makes the CPU wait for the GPU, so it is not done at every step.
@@ -45,20 +36,19 @@ _M_MMAP_THRESHOLD = -3
 class TrainingPlan(Schema):
     """How long and in what portions to train. `batch_size` is that of all processes together."""
 
-    steps: int = Field(ge=1, le=100_000_000)
+    steps: int = Field(ge=0, le=100_000_000)
     seed: int = Field(ge=0)
     batch_size: int = Field(ge=1, le=65_536)
     workers: int = Field(ge=0, le=256)
     save_every: int = Field(ge=1)
+    learning_rate: float | None = Field(default=None, gt=0, le=1)
 
 
 class TrainingLoop:
-    """Builds a new network for the datasets, and trains it.
-
-    Constructing it may download encoders. It never waits for another process, so the processes can
-    construct theirs one after another.
+    """Trains a network on the datasets.
 
     Args:
+        trainee: The network, and how it learns.
         training: The samples to learn from.
         validation: The held-out samples, if there are any.
         contract: What the network reads and predicts, with its statistics and encoders.
@@ -68,6 +58,7 @@ class TrainingLoop:
 
     def __init__(
         self,
+        trainee: Trainee,
         training: FrameSkipDataset,
         validation: FrameSkipDataset | None,
         contract: Contract,
@@ -76,30 +67,7 @@ class TrainingLoop:
     ) -> None:
         self._training, self._validation = training, validation
         self._contract, self._plan, self._group = contract, plan, group
-        vision = None
-        if "vision" in contract.encoders:
-            vision = VisionEncoder(contract.encoders["vision"], group.device)
-        camera = contract.cameras[0]
-        self._upload = BatchUploader(group.device, vision, (camera.height or 0, camera.width or 0))
-
-        trained_texts = sorted(training.instructions)
-        texts = list(
-            dict.fromkeys([*trained_texts, *(validation.instructions if validation else ())])
-        )
-        sentences = SentenceEncoder(contract.encoders["text"], group.device)(texts).cpu()
-        self._sentences = dict(zip(texts, sentences.numpy(), strict=True))
-        mean = sentences[: len(trained_texts)].mean(dim=0)
-        self._spread = max(float((sentences[: len(trained_texts)] - mean).std()), 0.01)
-
-        architecture = Architecture(
-            version=3 if contract.sensors else 2,
-            sentence_width=len(mean),
-            vision_width=vision.width if vision else None,
-        )
-        torch.manual_seed(plan.seed)
-        self.network = CompactNetwork(contract, architecture).to(group.device)
-        self.network.sentence_mean.copy_(mean)
-        self.network.sentence_scale.fill_(self._spread)
+        self.trainee = trainee
 
     def run(
         self, saved: SavedRun, folder: RunFolder, progress: Progress
@@ -112,13 +80,16 @@ class TrainingLoop:
         """
         plan, group, start = self._plan, self._group, saved.record.step
         _keep_freed_memory()
-        learner = Learner(self.network, plan.steps, group)
+        size = plan.batch_size // group.size
+        if not plan.steps:
+            return {"loss": None, "samples_per_s": 0.0, **self._validate(size)}
+        learner = Learner(
+            self.trainee, plan.steps, plan.learning_rate or self.trainee.learning_rate
+        )
         if start:
             learner.restore(saved.tensors, start)
-        size = plan.batch_size // group.size
-        remaining = islice(
-            training_indices(self._training, group, size, plan.seed), start, plan.steps
-        )
+        indices = self.trainee.indices(self._training, plan.batch_size, plan.seed)
+        remaining = islice(indices, start, plan.steps)
         logs = folder.path / "logs" if group.rank == 0 else None
         figures: dict[str, float | None] = {}
         with closing(TrainingLog(logs, start, plan.steps, progress)) as log:
@@ -147,22 +118,20 @@ class TrainingLoop:
             return {}
         own = validation_indices(len(self._validation), self._group, size)
         examples = self._load(self._validation, own)
-        loss, still = validate(self.network, examples, self._contract, self._group)
+        loss, still = validate(self.trainee, examples, self._contract, self._group)
         return {"validation_loss": loss, "hold_still_loss": still}
 
     def _load(
         self, dataset: FrameSkipDataset, wanted: Iterable[BatchIndices]
     ) -> Iterator[TrainingBatch]:
         loader = DataLoader(
-            TrainingBatches(
-                dataset, self._sentences, self._spread, "vision" not in self._contract.encoders
-            ),
+            self.trainee.batches(dataset),
             batch_size=None,
             sampler=wanted,
             num_workers=self._plan.workers,
             pin_memory=self._group.device.type == "cuda",
         )
-        return map(self._upload, loader)
+        return map(self.trainee.upload, loader)
 
 
 def _finite(loss: float) -> float:

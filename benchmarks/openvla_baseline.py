@@ -1,28 +1,14 @@
-"""The model call of OpenVLA and OFT, beside transformers' eager forward and the hardware's floor.
+"""What our OpenVLA is timed beside: transformers' eager forward, and the hardware's floor."""
 
-    python benchmarks/openvla_speed.py [--tflops 798 --terabytes-per-second 3.0]
-    python benchmarks/openvla_speed.py --small   # checks the script itself; runs on a CPU
-
-Needs no ROS and no download. The weights are random, and take 15 GB of temporary disk. A call goes
-from prepared images and prompt on the host to tokens or actions on the host.
-"""
-
-import argparse
 import math
 import time
-from dataclasses import replace
-from pathlib import Path
 from statistics import median
-from tempfile import TemporaryDirectory
 
-import numpy as np
 import torch
 import transformers as hf
-from openvla_models import INSTRUCTION, SMALL, write_checkpoint
 from torch import nn
 
-from vla_ros import load_policy
-from vla_ros.policies.openvla.layout import DINO, HEAD, LLAMA, LM_HEAD, PATCHES, SIGLIP, Layout
+from vla_ros.policies.openvla.layout import DINO, HEAD, LLAMA, LM_HEAD, PATCHES, SIGLIP
 
 
 class Baseline(nn.Module):
@@ -54,6 +40,16 @@ class Baseline(nn.Module):
         if layout.head_dimensions:
             sizes = [(7 * width, width), (width, width), (width, width), (width, 7)]
             self.head = nn.Sequential(*(nn.Linear(*size) for size in sizes))
+
+    @classmethod
+    def on(cls, device, dtype, layout):
+        """Build it there at once: in float32 the 7B model would not fit on every GPU."""
+        torch.set_default_dtype(dtype)
+        try:
+            with device:
+                return cls(layout).eval()
+        finally:
+            torch.set_default_dtype(torch.float32)
 
     def forward(self, given):
         device, dtype = self.llama.device, self.llama.dtype
@@ -106,65 +102,15 @@ def median_ms(call, repeats):
     return median(times[3:])
 
 
-@torch.no_grad()
-def measure(kind, layout, options, device, arguments):
-    with TemporaryDirectory() as folder:
-        write_checkpoint(Path(folder), layout, device)
-        policy = load_policy(
-            kind, folder, device=device, options={**options, "fast_path": "always"}
-        )
-    started = time.perf_counter()
-    policy.warm_up()
-    figures = {"warm-up, s": time.perf_counter() - started}
-    views, repeats = len(policy.contract.cameras), arguments.repeats
-    frames = np.random.default_rng(0).integers(0, 256, (1, views, 480, 640, 3), dtype=np.uint8)
+def hardware_rates(device, dtype, side):
+    """Return the operations a second of a large product, and the bytes a second of a copy."""
+    matrix = torch.randn(side, side, device=device, dtype=dtype)
+    source = torch.empty(8 * side * side, device=device, dtype=dtype)
+    target, turns = torch.empty_like(source), 4
 
-    def prepare():
-        return policy._batch(frames, [INSTRUCTION], np.zeros((1, 8)), policy._decoding)
+    def seconds(work):
+        # Reading a value waits for the device.
+        return median_ms(lambda: [work() for _ in range(turns)][-1].view(-1)[0].item(), 5) / 1e3
 
-    given, dtype = prepare(), policy._dtype
-    figures["preparing VGA images, ms"] = median_ms(prepare, repeats)
-    figures["fast path, ms"] = median_ms(lambda: policy._actions(policy._fast(given)), repeats)
-    figures["plain path, ms"] = median_ms(
-        lambda: policy._actions(policy._plain_step(given, policy._decoding)), repeats
-    )
-    policy.release()
-    with torch.device(device):
-        torch.set_default_dtype(dtype)
-        baseline = Baseline(layout).eval()
-        torch.set_default_dtype(torch.float32)
-    figures["transformers, ms"] = median_ms(lambda: baseline(given), repeats)
-    hardware = (arguments.tflops * 1e12, arguments.terabytes_per_second * 1e12)
-    figures["floor, ms"] = floor_ms(layout, views, given.ids.shape[1], *hardware)
-    return figures
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--small", action="store_true")
-    parser.add_argument("--repeats", type=int, default=30)
-    parser.add_argument("--tflops", type=float, default=798, help="default: an H100's")
-    parser.add_argument(
-        "--terabytes-per-second", type=float, default=3.0, help="default: an H100's"
-    )
-    arguments = parser.parse_args()
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-    if device == "cpu" and not arguments.small:
-        parser.error("the full size needs a GPU; --small checks the script without one")
-    print(f"On {torch.cuda.get_device_name() if device == 'cuda' else 'the CPU'}, random weights")
-    layout = SMALL if arguments.small else Layout()
-    models = [
-        ("openvla", layout, {"image_pipeline": "resize"}),
-        (
-            "openvla-oft",
-            replace(layout, head_dimensions=7, proprio_width=8),
-            {"images": 2, "chunk": 8},
-        ),
-    ]
-    for kind, model_layout, options in models:
-        figures = measure(kind, model_layout, options, device, arguments)
-        print(kind, *(f"  {name:<28}{value:8.1f}" for name, value in figures.items()), sep="\n")
-
-
-if __name__ == "__main__":
-    main()
+    flops = turns * 2 * side**3 / seconds(lambda: matrix @ matrix)
+    return flops, turns * 2 * source.nbytes / seconds(lambda: target.copy_(source))
