@@ -76,10 +76,10 @@ def export(folder, demonstrations):
     return dataset
 
 
-def train(python, dataset, out, steps):
+def train(python, dataset, out, steps, recipe=RECIPE):
     last = out / "checkpoints/last"
     if not last.exists():
-        settings = {**RECIPE, "dataset.root": str(dataset), "output_dir": str(out), "steps": steps}
+        settings = {**recipe, "dataset.root": str(dataset), "output_dir": str(out), "steps": steps}
     else:
         saved = last / "pretrained_model/train_config.json"
         if int(last.resolve().name) >= json.loads(saved.read_text())["steps"]:

@@ -53,7 +53,8 @@ def load(folder, **options):
 def scene(policy, seed=0):
     """Return an observation in radians, and its frames as LeRobot's robot would give them."""
     random, slots = np.random.default_rng(seed), policy.contract.history
-    shape = (slots, so101.HEIGHT, so101.WIDTH, 3)
+    lead = policy.contract.cameras[0]
+    shape = (slots, lead.height or so101.HEIGHT, lead.width or so101.WIDTH, 3)
     images = {name: random.integers(0, 256, shape, np.uint8) for name in CAMERAS}
     state = random.normal(DEGREES, 10, (slots, 6)).astype(np.float32)
     frames = [

@@ -18,6 +18,14 @@ def export(
     out: Annotated[Path, Option(metavar="DIR", help="A new folder for the dataset.")],
     config: options.ConfigName = DEFAULT_CONFIG,
     outcomes: options.OutcomeList = None,
+    in_state: Annotated[
+        list[str] | None,
+        Option(
+            metavar="SENSOR",
+            help="Append this sensor to the state, where LeRobot's policies read it: force for "
+            "its mean, or force:mean,last. Repeatable; other sensors are left out.",
+        ),
+    ] = None,
     namespace: options.BagNamespace = "/",
     as_json: options.Json = False,
 ) -> None:
@@ -42,7 +50,9 @@ def export(
     with progress() as bars:
         track = partial(bars.track, description="Exporting")
         try:
-            result = exporting.export(bags, settings, out, track, Outcomes.parse(outcomes))
+            result = exporting.export(
+                bags, settings, out, track, Outcomes.parse(outcomes), in_state or ()
+            )
         except OSError as error:
             raise RecordingError(
                 f"Cannot write {out}: {error.strerror or error}. Nothing of it was kept."

@@ -12,7 +12,8 @@ import numpy as np
 from vla_ros.config import Config, Sampling, to_ns
 from vla_ros.contract import Action, Camera, Contract, Gripper, Sensor
 from vla_ros.errors import ConfigError, InputError, MessageError, RecordingError
-from vla_ros.recordings.datasets.lerobot_features import sensor_feature, sensor_value_names
+from vla_ros.policies.lerobot.value_names import sensor_value_names
+from vla_ros.recordings.datasets.lerobot_features import sensor_feature
 from vla_ros.recordings.episodes import find_episodes
 from vla_ros.recordings.frame_rate import lead_rate_hz
 from vla_ros.recordings.joint_survey import with_joint_centers
@@ -25,6 +26,7 @@ from vla_ros.schema import explaining
 from vla_ros.training.loader.report import Report, log_warnings
 from vla_ros.training.loader.samples import Sample, read_moments, samples_of, using_bag
 from vla_ros.training.loader.settings import Settings
+from vla_ros.training.sensors_in_state import parse_choice, warn_if_wide, with_choice
 
 _STATE = "observation.state"
 _ACTION = "action"
@@ -51,11 +53,25 @@ def export(
     out: Path,
     track: Callable[[Sequence[Path]], Iterable[Path]] = iter,
     outcomes: Outcomes = USUAL_OUTCOMES,
+    in_state: Sequence[str] = (),
 ) -> ExportResult:
-    """Write the episodes with these outcomes to the new folder `out`, whole or not at all."""
+    """Write the episodes with these outcomes to the new folder `out`, whole or not at all.
+
+    Each sensor is a feature of its own, unless `in_state` names some, as NAME or NAME:FEATURES.
+    Those then follow the joints in the state. The others are left out, because lerobot-train would
+    list them as inputs that the policy never reads.
+    """
+    choice = parse_choice(in_state, config.all_sensors)
     result = ExportResult(lead_rate_hz(bags, config))
-    contract = _contract(config, result.fps, sensor_columns(bags, config, config.all_sensors))
-    contract = with_joint_centers(contract, bags, config)
+    wanted = [name for name in config.all_sensors if name in choice or not choice]
+    contract = _contract(config, result.fps, sensor_columns(bags, config, wanted))
+    contract = with_joint_centers(
+        with_choice(contract, choice) if choice else contract, bags, config
+    )
+    features = {s.name: _STATE if choice else sensor_feature(s) for s in contract.all_sensors}
+    names = _names(contract, config, features)
+    if choice:
+        warn_if_wide(names[_STATE])
     # Skips and history are for whoever trains on the dataset, and would contradict this contract.
     waiting = Sampling(max_wait_s=config.sampling.max_wait_s)
     config = config.model_copy(update={"sampling": waiting})
@@ -63,11 +79,12 @@ def export(
     warnings: list[tuple[Path, str]] = []
     with ScratchFolder(out.parent) as scratch:
         draft = scratch.path / out.name
-        writer = DatasetWriter(draft, result.fps, _names(contract, config))
+        writer = DatasetWriter(draft, result.fps, names)
         for bag in track(bags):
             before, report, own = result.episodes, Report(), list[str]()
             try:
-                for outcome, rows in _episodes(bag, contract, config, outcomes, report, own.append):
+                for outcome, even in _episodes(bag, contract, config, outcomes, report, own.append):
+                    rows = starmap(partial(_row, features), even)
                     columns = writer.add_episode(rows, {"bag": bag.name, "outcome": outcome})
                     word = outcome.partition(":")[0]
                     result.outcomes[word] = result.outcomes.get(word, 0) + 1
@@ -102,9 +119,8 @@ def _episodes(
     outcomes: Outcomes,
     report: Report,
     warn: Callable[[str], None],
-) -> Iterator[tuple[str, Iterator[Row]]]:
-    """Yield the outcome and the rows of each episode in a bag that counts."""
-    features = {sensor.name: sensor_feature(sensor) for sensor in contract.all_sensors}
+) -> Iterator[tuple[str, Iterator[tuple[Sample, bool]]]]:
+    """Yield the outcome and the evenly timed samples of each episode in a bag that counts."""
     with using_bag(path, config, warn) as (bag, robot):
         marks = find_episodes(bag, robot)
         starts_ns = [start_ns for start_ns, _ in marks.spans_ns]
@@ -114,7 +130,7 @@ def _episodes(
             samples, lambda s: bisect_right(starts_ns, s.observation.stamp_ns)
         ):
             even = _on_even_times(own, contract, to_ns(config.motion.max_hold_s), report)
-            yield marks.outcomes[begun - 1], starmap(partial(_row, features), even)
+            yield marks.outcomes[begun - 1], even
 
 
 def _on_even_times(
@@ -151,9 +167,11 @@ def _on_even_times(
 
 
 def _row(features: Mapping[str, str], sample: Sample, repeated: bool) -> Row:
+    """`features` has the feature to which each sensor's values are appended, in that order."""
     seen = sample.observation
     vectors = {_STATE: seen.state[0], _ACTION: sample.actions[0]}
-    vectors |= {features[name]: slots[0].ravel() for name, slots in seen.all_sensors.items()}
+    for name, key in features.items():
+        vectors[key] = np.append(vectors.get(key, ()), seen.all_sensors[name][0])
     values = {key: vector.astype(np.float32) for key, vector in vectors.items()}
     for key, vector in values.items():
         if not np.isfinite(vector).all():
@@ -162,9 +180,11 @@ def _row(features: Mapping[str, str], sample: Sample, repeated: bool) -> Row:
     return Row(seen.instruction, images, {**values, _REPEATED: np.array(repeated)})
 
 
-def _names(contract: Contract, config: Config) -> dict[str, Sequence[str]]:
-    sensors = {sensor_feature(each): sensor_value_names(each) for each in contract.all_sensors}
-    return {_STATE: config.joints, _ACTION: config.joints, **sensors}
+def _names(contract: Contract, config: Config, features: Mapping[str, str]) -> dict[str, list[str]]:
+    names = {_STATE: list(config.joints), _ACTION: list(config.joints)}
+    for sensor in contract.all_sensors:
+        names.setdefault(features[sensor.name], []).extend(sensor_value_names(sensor))
+    return names
 
 
 def _contract(config: Config, fps: int, columns: Mapping[str, Sequence[str]]) -> Contract:

@@ -82,7 +82,7 @@ def changed(figure, values):
         ("act", {"chunk_size": 10**6}, "chunk_size"),
         ("act", {"use_peft": True}, "PEFT adapter"),
         ("pi05", {"use_visual_memory": True}, "memory"),
-        ("tdmpc", {}, "runs only act, diffusion"),
+        ("vqbet", {"inputs": {"observation.velocity": ("STATE", (6,))}}, "cannot be fed.*ignore="),
     ],
 )
 def test_checkpoints_that_cannot_work_are_refused(tmp_path, kind, description, message):

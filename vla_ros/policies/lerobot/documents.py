@@ -1,7 +1,7 @@
 """The parts of LeRobot's JSON files that are read without LeRobot."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, Field, TypeAdapter
 
@@ -54,7 +54,8 @@ class PolicyConfig(BaseModel, extra="allow"):
     output_features: dict[str, Feature]
     normalization_mapping: dict[str, str] = {}
     n_obs_steps: History = 1
-    n_action_steps: ChunkLength = 1
+    n_action_steps: Annotated[ChunkLength, BeforeValidator(lambda n: 1 if n is None else n)] = 1
+    action_chunk_size: ChunkLength | None = None
     chunk_size: ChunkLength | None = None
     temporal_ensemble_coeff: Ensemble | None = None
     max_state_dim: int | None = None
@@ -62,12 +63,16 @@ class PolicyConfig(BaseModel, extra="allow"):
     action_feature_names: Names = None
     adapt_to_pi_aloha: bool = False
     use_peft: bool = False
+    use_relative_actions: bool = False
+    pretrained_path: str | None = None
 
 
 class StepConfig(BaseModel):
     enabled: bool = True
-    features: dict[str, Any] = {}
-    norm_map: dict[str, Literal["IDENTITY", "MEAN_STD", "MIN_MAX", "QUANTILES", "QUANTILE10"]] = {}
+    features: Any = {}
+    norm_map: dict[str, str] = {}
+    normalize_min_max: bool = False  # GR00T's steps have this in place of a norm_map
+    device: Any = None
     normalize_observation_keys: list[str] | None = None
     rename_map: dict[str, str] = {}
     trust_remote_code: bool | None = None
@@ -87,6 +92,11 @@ class Pipeline(BaseModel):
 
     def find(self, name: str) -> Step | None:
         return next((step for step in self.steps if step.registry_name == name), None)
+
+    def normaliser(self, usual_name: str) -> Step | None:
+        """Return the step that holds the statistics. Some families have one of their own."""
+        own = (step for step in self.steps if step.config.norm_map or step.config.normalize_min_max)
+        return self.find(usual_name) or next(own, None)
 
 
 class Transform(BaseModel):

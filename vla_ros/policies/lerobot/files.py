@@ -1,9 +1,10 @@
 """A checkpoint's folder, and what is refused before LeRobot is even imported."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 from vla_ros.errors import CheckpointError
+from vla_ros.policies.checkpoints import find_checkpoint
+from vla_ros.policies.lerobot.adapter import ADAPTER_CONFIG, Adapter
 from vla_ros.policies.lerobot.documents import (
     ACTION,
     Pipeline,
@@ -11,6 +12,7 @@ from vla_ros.policies.lerobot.documents import (
     TrainConfig,
     read_document,
 )
+from vla_ros.policies.lerobot.family import family_of
 from vla_ros.policies.lerobot.statistics import Normalisation
 
 # Where the checkpoint is, seen from each level of `lerobot-train`'s output folder.
@@ -25,29 +27,9 @@ _PROCESSORS = ("policy_preprocessor.json", "policy_postprocessor.json")
 _MEMORY_FLAGS = ("use_visual_memory", "use_proprioceptive_memory")
 
 
-@dataclass(frozen=True)
-class Family:
-    """What a policy's code does with its inputs, which its config does not say.
-
-    Attributes:
-        history: It takes `n_obs_steps` observations at once.
-        environment: It reads `observation.environment_state`.
-        pretrained: It pads images and vectors itself and carries on without a camera. Its
-            `input_features` are often those of the base model, and not of the dataset.
-    """
-
-    history: bool = False
-    environment: bool = False
-    pretrained: bool = False
-
-
-FAMILIES = {
-    "act": Family(environment=True),
-    "diffusion": Family(history=True, environment=True),
-    "smolvla": Family(pretrained=True),
-    "pi0": Family(pretrained=True),
-    "pi05": Family(pretrained=True),
-}
+def find_files(name: str) -> "CheckpointFiles":
+    """Read the checkpoint in a folder, or download the one that has this name on the hub."""
+    return CheckpointFiles(find_checkpoint(name, subfolders=("tokenizer", "meta")))
 
 
 class CheckpointFiles:
@@ -59,54 +41,73 @@ class CheckpointFiles:
     Attributes:
         inputs, outputs: The statistics that normalise observations, and that un-normalise actions.
         sources: The dataset's key for each of the policy's that was renamed in training.
+        adapter: The PEFT adapter that it has in place of whole weights, if so.
+        history, steps: How many frames one inference takes, and how many actions it gives. For a
+            family that is not `known`, they are corrected once the policy has run.
     """
 
     def __init__(self, root: Path) -> None:
-        self.folder = _folder_in(root)
-        self.config = read_document(self.folder / "config.json", PolicyConfig)
-        self.family = self._family()
+        self.folder = folder_in(root)
+        _refuse_nvidias_layout(self.folder)
+        self.config = config = read_document(self.folder / "config.json", PolicyConfig)
+        self._check_config()
+        self.family, self.adapter = family_of(config), self._adapter()
+        self.history = config.n_obs_steps if self.family.history else 1
+        self.steps = config.chunk_size or config.action_chunk_size or config.n_action_steps
         self.preprocessor, self.postprocessor = map(self._pipeline, _PROCESSORS)
-        self.inputs = Normalisation(self.folder, self.preprocessor.find("normalizer_processor"))
-        self.outputs = Normalisation(self.folder, self.postprocessor.find("unnormalizer_processor"))
+        self.inputs = Normalisation(
+            self.folder, self.preprocessor.normaliser("normalizer_processor")
+        )
+        self.outputs = Normalisation(
+            self.folder, self.postprocessor.normaliser("unnormalizer_processor")
+        )
         path = self.folder / "train_config.json"
         self.training = read_document(path, TrainConfig) if path.is_file() else TrainConfig()
         step = self.preprocessor.find("rename_observations_processor")
         renamed = (step.config.rename_map if step else {}) or self.training.rename_map
         self.sources = {new: old for old, new in renamed.items()}
+        if config.type == "groot":
+            self._list_groots_cameras()
 
     @property
     def action_width(self) -> int:
         return self.config.output_features[ACTION].shape[0]
 
     @property
-    def history(self) -> int:
-        return self.config.n_obs_steps if self.family.history else 1
+    def declared_modes(self) -> dict[str, str]:
+        """How the config says that each type of feature is normalised, if processors must do it.
 
-    @property
-    def steps(self) -> int:
-        """How many actions one inference gives."""
-        return self.config.chunk_size or self.config.n_action_steps
+        An unfamiliar family may do it in its network, or in a step that cannot be told by its file.
+        """
+        return self.config.normalization_mapping if self.family.known else {}
 
     @property
     def relative(self) -> bool:
         """Whether the model's own actions, and their statistics, count from the state."""
         step = self.preprocessor.find("relative_actions_processor")
-        return step is not None and step.config.enabled
+        return step.config.enabled if step else self.config.use_relative_actions
 
-    def _family(self) -> Family:
+    def _adapter(self) -> Adapter | None:
+        whole = any(self.folder.glob("model*.safetensors"))
+        if (self.folder / ADAPTER_CONFIG).is_file() and (self.config.use_peft or not whole):
+            return Adapter(self.folder)
+        if self.config.use_peft and not whole:
+            raise CheckpointError(
+                f"{self.folder} is a PEFT adapter, but has no {ADAPTER_CONFIG}. Copy it again."
+            )
+        return None
+
+    def _list_groots_cameras(self) -> None:
+        """GR00T reads every camera of its dataset, whatever its config lists. All have one size."""
+        features = self.config.input_features
+        listed = next((each for each in features.values() if each.type == "VISUAL"), None)
+        renamed = {old: new for new, old in self.sources.items()}
+        for key in sorted(renamed.get(key, key) for key in self.inputs.keys):
+            if listed and key.startswith("observation.images."):
+                features.setdefault(key, listed)
+
+    def _check_config(self) -> None:
         config = self.config
-        if config.type not in FAMILIES:
-            raise CheckpointError(
-                f"{self.folder} is a '{config.type}' policy, and this back end runs only "
-                f"{', '.join(FAMILIES)}: it has to know which inputs a policy reads. Another "
-                "needs a back end of its own (docs/policies.md)."
-            )
-        if config.use_peft or (self.folder / "adapter_config.json").is_file():
-            raise CheckpointError(
-                f"{self.folder} is a PEFT adapter, not a whole model. Merge it into its base with "
-                "PEFT's merge_and_unload(), save that with use_peft false in a new folder, and "
-                "copy the policy_* files and train_config.json there."
-            )
         for flag in (flag for flag in _MEMORY_FLAGS if getattr(config, flag, False)):
             raise CheckpointError(
                 f"{self.folder} was trained with {flag}, a memory that the policy keeps between "
@@ -114,7 +115,6 @@ class CheckpointFiles:
             )
         if ACTION not in config.output_features:
             raise CheckpointError(f"{self.folder} has no '{ACTION}' among its output_features.")
-        return FAMILIES[config.type]
 
     def _pipeline(self, name: str) -> Pipeline:
         path = self.folder / name
@@ -139,7 +139,18 @@ class CheckpointFiles:
         return pipeline
 
 
-def _folder_in(root: Path) -> Path:
+def _refuse_nvidias_layout(folder: Path) -> None:
+    config = read_document(folder / "config.json", dict[str, object])
+    if "type" not in config and str(config.get("model_type")).lower().startswith("gr00t"):
+        raise CheckpointError(
+            f"{folder} is a GR00T in NVIDIA's own layout, which does not list a robot's cameras "
+            f"and joints. Fine-tune it: lerobot-train --policy.type=groot "
+            f"--policy.base_model_path={folder}"
+        )
+
+
+def folder_in(root: Path) -> Path:
+    """Return the checkpoint that `root` is, or that lerobot-train last wrote below it."""
     for subfolder in _SUBFOLDERS:
         if (root / subfolder / "config.json").is_file():
             return (root / subfolder).resolve()  # a running trainer moves the link `last`

@@ -8,27 +8,28 @@ from vla_ros.errors import ConfigError
 from vla_ros.policies.lerobot.inputs import Inputs
 from vla_ros.policies.lerobot.options import LeRobotOptions
 from vla_ros.policies.lerobot.timing import is_dataset_contract
+from vla_ros.policies.lerobot.vectors import Vector
 from vla_ros.policies.policy import state_width
 
 
 def choose_force(
-    given: Contract | None, inputs: Inputs, state: Sequence[str] | None, options: LeRobotOptions
+    given: Contract | None, inputs: Inputs, state: Vector, options: LeRobotOptions
 ) -> Force | None:
     """Return the force features and window that the policy was trained on, or None for no force.
 
     Args:
         given: The preset's contract, or else the checkpoint's or its dataset's, if there is one.
         inputs: Says whether force is an input of its own. If not, it may be appended to the state.
-        state: The names of the state's columns, if they are known.
+        state: The model's state, less any other sensors at its end.
         options: May give `append_force` and `force_window_s`.
     """
     features, stated = options.append_force, given.force if given else None
     if features and inputs.force_width:
         raise ConfigError("The policy reads force as an input of its own: leave append_force out.")
     if not inputs.force_width:
-        features = features or _features_in_state(given, inputs.state_width, state)
+        features = features or _features_in_state(given, state.width, state.names)
     if features:
-        _check_appended(features, inputs.state_width, state)
+        _check_appended(features, state.width, state.names)
     elif inputs.force_width:
         features = (stated or Force()).features
         if inputs.force_width != (width := len(FORCE_AXES) * len(features)):

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from vla_ros import contract
 from vla_ros.errors import CheckpointError, ConfigError, suggest
 from vla_ros.policies.lerobot.dataset import Dataset
 from vla_ros.policies.lerobot.documents import ACTION, STATE
@@ -10,6 +11,7 @@ from vla_ros.policies.lerobot.options import LeRobotOptions
 
 # The feature in which `vla-ros export` writes the force.
 FORCE = "observation.force"
+_SENSORS = "observation.sensors."
 # The only vector beside the state that ACT and Diffusion read. Force can be renamed to it.
 ENVIRONMENT = "observation.environment_state"
 
@@ -20,13 +22,28 @@ class Inputs:
 
     Attributes:
         cameras: The robot's camera for each image feature.
-        state_width: Of `observation.state`, with any force in it; 0 if the policy takes none.
-        force_width: Of the force as `observation.environment_state`; 0 if the policy takes none.
+        widths: Of each vector feature. The state's includes any sensors that are appended to it.
+        sensors: The feature of each sensor that is an input of its own, by the sensor's name.
     """
 
     cameras: dict[str, str]
-    state_width: int
-    force_width: int
+    widths: dict[str, int]
+    sensors: dict[str, str]
+
+    @property
+    def state_width(self) -> int:
+        """0 if the policy takes no state."""
+        return self.widths.get(STATE, 0)
+
+    @property
+    def force_width(self) -> int:
+        """Of the first arm's force as an input of its own; 0 if it is none."""
+        return self.widths[self.sensors[contract.FORCE]] if contract.FORCE in self.sensors else 0
+
+    @property
+    def sensor_widths(self) -> dict[str, int]:
+        """Of each other sensor that is an input of its own."""
+        return {n: self.widths[key] for n, key in self.sensors.items() if n != contract.FORCE}
 
 
 def choose_inputs(
@@ -43,34 +60,48 @@ def choose_inputs(
     ignored = {_feature(name, aliases, "ignore") for name in options.ignore}
     images = [key for key, feature in features.items() if feature.type == "VISUAL"]
     trained_cameras = _cameras_in_training(files, dataset, images)
-    widths = {STATE: 0, ENVIRONMENT: 0}
+    widths: dict[str, int] = {}
     fed = []
     for key, feature in features.items():
         if key in images:
             needed = not files.family.pretrained or key in trained_cameras
             read = needed or (not trained_cameras and key not in ignored)
+        elif not files.family.known:  # whether it reads a sensor is measured once it is loaded
+            needed = key == STATE
+            offered = key == ENVIRONMENT or _sensor_name(files, key)
+            read = needed or bool(offered and key not in ignored)
         else:
             environment = key == ENVIRONMENT and feature.type == "ENV" and files.family.environment
             needed = read = key == STATE or environment
         if needed and key in ignored:
             raise ConfigError(f"The option ignore names {key}, but the policy depends on it.")
         if not read and key not in images and key not in ignored:
-            raise CheckpointError(_unread_input_message(files, key))
+            raise CheckpointError(_unfed_input_message(files, key))
         if read:
             fed.append(key)
             width = _width(files, key)
-            files.inputs.check(key, feature.type, width, config.normalization_mapping)
-            widths[key] = width
-    files.outputs.check(ACTION, "ACTION", files.action_width, config.normalization_mapping)
-    _check_max_width(STATE, widths[STATE], "max_state_dim", config.max_state_dim)
+            files.inputs.check(key, feature.type, width, files.declared_modes)
+            if key not in images:
+                widths[key] = width
+    files.outputs.check(ACTION, "ACTION", files.action_width, files.declared_modes)
+    _check_max_width(STATE, widths.get(STATE, 0), "max_state_dim", config.max_state_dim)
     _check_max_width(ACTION, files.action_width, "max_action_dim", config.max_action_dim)
-    if widths[ENVIRONMENT] and not _is_force(files, dataset, widths[ENVIRONMENT]):
+    if ENVIRONMENT in widths and not _is_force(files, dataset, widths[ENVIRONMENT]):
         raise CheckpointError(
             f"The policy reads {ENVIRONMENT}, which a robot does not have. Only {FORCE} renamed "
             "to it can be fed. Train without it."
         )
     cameras = _cameras(files, [key for key in fed if key in images], options.cameras)
-    return Inputs(cameras, widths[STATE], widths[ENVIRONMENT])
+    sensors = {_sensor_name(files, key) or contract.FORCE: key for key in widths if key != STATE}
+    return Inputs(cameras, widths, sensors)
+
+
+def _sensor_name(files: CheckpointFiles, key: str) -> str:
+    """Return the sensor whose column of an export a feature is, or "" for any other."""
+    source = files.sources.get(key, key)
+    if source == FORCE:
+        return contract.FORCE
+    return source.removeprefix(_SENSORS) if source.startswith(_SENSORS) else ""
 
 
 def _short(key: str) -> str:
@@ -128,15 +159,31 @@ def _is_force(files: CheckpointFiles, dataset: Dataset | None, width: int) -> bo
     if files.sources.get(ENVIRONMENT) == FORCE:
         return True
     source = files.sources.get(ENVIRONMENT, ENVIRONMENT)
-    if source.startswith("observation.sensors."):  # another arm's force has the same axes
+    if source.startswith(_SENSORS):  # another arm's force has the same axes
         return False
     names = dataset.names(source, width) if dataset else None
     return bool(names and names[0].endswith(".fx"))
 
 
-def _unread_input_message(files: CheckpointFiles, key: str) -> str:
+def _unfed_input_message(files: CheckpointFiles, key: str) -> str:
+    if files.family.known:
+        return unread_input_message(files, key)
     source = files.sources.get(key, key)
-    remedy = " To feed it, see 'Force' in docs/reference/back-ends.md." if source == FORCE else ""
+    return (
+        f"The checkpoint lists {source} as an input, which cannot be fed: a robot gives cameras, "
+        "joints, and the sensors of `vla-ros export`. lerobot-train lists every observation "
+        f"column, so if the policy never read it, give the option ignore={source}."
+    )
+
+
+def unread_input_message(files: CheckpointFiles, key: str) -> str:
+    source = files.sources.get(key, key)
+    remedy = ""
+    if name := _sensor_name(files, key):
+        remedy = (
+            f" To feed it, train on `vla-ros export --in-state {name}`: see 'Force' in "
+            "docs/reference/back-ends.md."
+        )
     return (
         f"The checkpoint lists {source} as an input, but a LeRobot '{files.config.type}' policy "
         "never reads it, in training or here: lerobot-train lists every observation column. To "

@@ -3,19 +3,15 @@
 import platform
 import re
 import sys
+from functools import partial
 from importlib.metadata import PackageNotFoundError, version
-from typing import TYPE_CHECKING
 
-from vla_ros.errors import VlaRosError
+from vla_ros.errors import ConfigError, VlaRosError
 from vla_ros.policies.importing import collector_paused
 from vla_ros.policies.lerobot.options import LeRobotOptions
 from vla_ros.policies.loading import Options
 from vla_ros.policies.policy import Policy
 from vla_ros.policies.presets import find_preset
-
-if TYPE_CHECKING:
-    from vla_ros.policies.lerobot.files import CheckpointFiles
-    from vla_ros.policies.lerobot.settings import Settings
 
 _MIN_LEROBOT_VERSION = (0, 6)
 
@@ -26,20 +22,19 @@ def load(checkpoint: str, *, device: str, preset: str, options: Options) -> Poli
     parsed = LeRobotOptions.parse(options)
     contract = find_preset(preset).contract if preset else None
     _check_installed()
-    from vla_ros.policies.checkpoints import find_checkpoint
-    from vla_ros.policies.lerobot.files import CheckpointFiles
+    from vla_ros.policies.lerobot.files import find_files
     from vla_ros.policies.lerobot.settings import resolve_settings
 
-    def read(name: str) -> tuple["CheckpointFiles", "Settings"]:
-        files = CheckpointFiles(find_checkpoint(name, subfolders=("tokenizer", "meta")))
-        return files, resolve_settings(files, contract, parsed)
-
     # The files are checked before LeRobot is imported, which takes seconds.
-    first = read(checkpoint)
+    files = find_files(checkpoint)
+    if parsed.base and not files.adapter:
+        raise ConfigError(f"The option base is for a PEFT adapter, and {checkpoint} is none.")
+    resolve = partial(resolve_settings, preset=contract, options=parsed)
+    settings = resolve(files)
     with collector_paused():
         from vla_ros.policies.device import choose_device
         from vla_ros.policies.lerobot.policy import LeRobotPolicy
-    return LeRobotPolicy(*first, read, choose_device(device), parsed.rtc)
+    return LeRobotPolicy(files, settings, resolve, choose_device(device), parsed)
 
 
 def _check_installed() -> None:

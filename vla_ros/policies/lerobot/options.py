@@ -48,6 +48,7 @@ Pairs = Annotated[dict[str, str], BeforeValidator(_pairs), Field(max_length=64)]
 
 class LeRobotOptions(Schema):
     dataset: str = ""
+    base: str = ""
     fps: Number | None = Field(default=None, ge=0.1, le=1000)
     cameras: Pairs = Field(default_factory=dict)
     joints: Pairs = Field(default_factory=dict)
@@ -61,6 +62,7 @@ class LeRobotOptions(Schema):
     force_window_s: Number | None = Field(default=None, ge=0.001, le=30)
     decision_skip: Skip | None = None
     rtc: bool | None = None
+    fast_path: Literal["auto", "always", "never"] = "auto"
 
     @classmethod
     def parse(cls, options: Options) -> "LeRobotOptions":

@@ -10,6 +10,7 @@ from vla_ros.errors import ConfigError
 from vla_ros.policies.lerobot.columns import Columns
 from vla_ros.policies.lerobot.documents import ACTION, STATE
 from vla_ros.policies.lerobot.files import CheckpointFiles
+from vla_ros.policies.lerobot.inputs import Inputs
 from vla_ros.policies.lerobot.joints import action_joints
 from vla_ros.policies.lerobot.options import Units
 from vla_ros.policies.lerobot.statistics import Array
@@ -81,6 +82,22 @@ def state_statistics(
     scale = np.abs(state.from_model(deviation[:width]) - state.from_model(np.zeros(width)))
     mean, scale = state.from_model(mean[:width]), np.maximum(scale, _MIN_DEVIATION)
     return {"state": Statistics(mean=tuple(mean.tolist()), scale=tuple(scale.tolist()))}
+
+
+def sensor_statistics(
+    contract: Contract, files: CheckpointFiles, inputs: Inputs
+) -> dict[str, Statistics]:
+    """Return each untared sensor's values in training, which `eval` gives it to withhold it."""
+    ends, found = dict(inputs.widths), {}
+    for sensor in reversed(contract.sensors):  # they end their features
+        key = inputs.sensors.get(sensor.name, STATE)
+        own = slice(ends[key] - math.prod(sensor.shape), ends[key])
+        ends[key] = own.start
+        mean, std = (files.inputs.get(key, name, inputs.widths[key]) for name in ("mean", "std"))
+        if not sensor.tared and mean is not None and std is not None:
+            scale = np.maximum(std[own], _MIN_DEVIATION)
+            found[sensor.key] = Statistics(mean=tuple(mean[own]), scale=tuple(scale))
+    return found
 
 
 def _check_units(units: Units, key: str, names: Sequence[str], span: Array) -> None:

@@ -15,9 +15,11 @@ from vla_ros.policies.lerobot.force import choose_force
 from vla_ros.policies.lerobot.inputs import Inputs, choose_inputs
 from vla_ros.policies.lerobot.joints import action_joints
 from vla_ros.policies.lerobot.options import LeRobotOptions
-from vla_ros.policies.lerobot.timing import is_dataset_contract, step_period_ns, with_timing
+from vla_ros.policies.lerobot.sensors import choose_sensors, total_width
+from vla_ros.policies.lerobot.timing import step_period_ns, with_timing
 from vla_ros.policies.lerobot.vectors import Vector, map_vectors
 from vla_ros.policies.libero import in_trained_scene
+from vla_ros.policies.policy import state_width
 from vla_ros.policies.presets import PRESETS, check_gives_state
 from vla_ros.schema import explaining
 
@@ -32,7 +34,7 @@ class Settings:
     """All that is needed to feed a checkpoint, and to read its actions.
 
     Attributes:
-        inputs: The features that are fed. Force is appended to the state, unless it has one here.
+        inputs: The features that are fed. A sensor is appended to the state, unless it has one.
         state, action: The conversions between the contract's columns and the model's.
     """
 
@@ -40,6 +42,11 @@ class Settings:
     inputs: Inputs
     state: Columns
     action: Columns
+
+    @property
+    def joint_count(self) -> int:
+        """How many values an observation's state has."""
+        return state_width(self.contract) or len(self.state.indices)
 
 
 def resolve_settings(
@@ -61,11 +68,11 @@ def _resolve(files: CheckpointFiles, preset: Contract | None, options: LeRobotOp
     given = preset or recorded
     inputs = choose_inputs(files, dataset, options)
     state, action = _vectors(files, dataset, inputs)
-    force = choose_force(given, inputs, state.names, options)
-    width = state.width - (
-        len(FORCE_AXES) * len(force.features) if force and not inputs.force_width else 0
-    )
-    state = Vector(width, state.names and state.names[:width])
+    sensors = choose_sensors(given, inputs, state)
+    state = state.without_last(total_width([s for s in sensors if s.name not in inputs.sensors]))
+    force = choose_force(given, inputs, state, options)
+    if force and not inputs.force_width:
+        state = state.without_last(len(FORCE_AXES) * len(force.features))
 
     if recorded:
         step_period_ns(recorded, dataset, options)
@@ -87,13 +94,12 @@ def _resolve(files: CheckpointFiles, preset: Contract | None, options: LeRobotOp
         scale = contract.state_gripper or contract.action.gripper
         contract = contract.model_copy(update={"state_gripper": scale})
     cameras = choose_cameras(given, inputs, files, dataset, options)
-    if contract.sensors and not is_dataset_contract(contract):
-        raise ConfigError(
-            f"The contract asks for the sensor {contract.sensors[0].name}, but a LeRobot policy "
-            "can be given only the first arm's force. Remove its sensors."
-        )
-    # An export's other sensors are columns that the policy never read: see `choose_inputs`.
-    update: dict[str, object] = {"cameras": cameras, "force": force, "sensors": (), "encoders": {}}
+    update: dict[str, object] = {
+        "cameras": cameras,
+        "force": force,
+        "sensors": sensors,
+        "encoders": {},
+    }
     contract = contract.model_copy(update=update)
 
     columns = Columns.unchanged(state.width), Columns.unchanged(action.width)
@@ -106,6 +112,7 @@ def _resolve(files: CheckpointFiles, preset: Contract | None, options: LeRobotOp
         if low is not None and high is not None:
             contract = in_trained_scene(contract, low, high)
     statistics = plausibility.state_statistics(contract, files, columns[0])
+    statistics |= plausibility.sensor_statistics(contract, files, inputs)
     contract = with_timing(contract, files, options).model_copy(update={"statistics": statistics})
     checked = Contract.model_validate(contract.model_dump())
     return Settings(checked, inputs, *columns)

@@ -68,12 +68,16 @@ class Normalisation:
         """Refuse a feature that is meant to be normalised and would not be, or not properly."""
         config = self._step.config if self._step else StepConfig()
         mode = config.norm_map.get(kind) or declared.get(kind, "IDENTITY")
+        if config.normalize_min_max and kind in ("STATE", "ACTION"):
+            mode = "MIN_MAX"
         only = config.normalize_observation_keys
         if mode not in _STATISTICS_OF_MODE or (
             kind != "ACTION" and only is not None and key not in only
         ):
             return
-        applied = kind in config.norm_map and (kind == "ACTION" or key in config.features)
+        applied = config.normalize_min_max or (
+            kind in config.norm_map and (kind == "ACTION" or key in config.features)
+        )
         for figure in _STATISTICS_OF_MODE[mode]:
             values = self._values.get(key, {}).get(figure)
             if values is None or not applied:

@@ -15,10 +15,13 @@ from vla_ros.policies.policy import state_width
 
 @dataclass(frozen=True)
 class Vector:
-    """The model's actions, or its state less any force. `names` are the dataset's, if known."""
+    """The model's actions, or its state or a part of that. `names` are the dataset's, if known."""
 
     width: int
     names: tuple[str, ...] | None
+
+    def without_last(self, count: int) -> "Vector":
+        return Vector(self.width - count, self.names and self.names[: self.width - count])
 
     def with_default_names(self, names: Sequence[str]) -> "Vector":
         return self if self.names or len(names) != self.width else Vector(self.width, tuple(names))

@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import torch
 from pydantic import BaseModel
 from safetensors import SafetensorError, safe_open
+from safetensors.torch import load_file
 
 from vla_ros.errors import CheckpointError
+from vla_ros.policies.lerobot.adapter import ADAPTER_WEIGHTS
 from vla_ros.policies.lerobot.documents import read_document
 from vla_ros.policies.torch_policy import check_finite
 
@@ -17,6 +20,18 @@ _RENAMED = {"vision_tower.vision_model.": "vision_tower.", ".time_mlp_": ".actio
 # PaliGemma's output layer and token embedding are tied, so a file may hold only the first.
 _HEAD = "paligemma.lm_head."
 _EMBEDDING = "paligemma.model.language_model.embed_tokens."
+
+
+# For each tensor of a model: its shape, its dtype, and the first name that its memory has.
+Layout = dict[str, tuple[torch.Size, torch.dtype, str]]
+
+
+def layout_of(model: torch.nn.Module) -> Layout:
+    firsts: dict[tuple[int, torch.Size], str] = {}
+    return {
+        name: (tensor.shape, tensor.dtype, firsts.setdefault(_memory_key(tensor), name))
+        for name, tensor in model.state_dict().items()
+    }
 
 
 class _Index(BaseModel):
@@ -45,6 +60,20 @@ class WeightFiles:
                 raise CheckpointError(
                     f"{path} is missing, cut short or damaged ({error}). Copy it again."
                 ) from error
+
+    def fill(self, model: torch.nn.Module, layout: Layout) -> None:
+        """Give the model new tensors, laid out so, with the files' values. `verify` must follow."""
+        tensors = model.state_dict(keep_vars=True)
+        for name, (shape, dtype, first) in layout.items():
+            tied = first != name
+            tensors[name].data = tensors[first].data if tied else torch.empty(shape, dtype=dtype)
+        filled = set()
+        for saved_name, saved in self._tensors():
+            filled.add(name := self._name_in(tensors, saved_name))
+            copy = name.replace(_HEAD, _EMBEDDING)
+            for target in {name} | ({copy} & tensors.keys() - filled):
+                if tensors[target].shape == saved.shape:
+                    tensors[target].data.copy_(saved)
 
     def verify(self, model: torch.nn.Module, *, restore_dtypes: bool) -> None:
         """Refuse unless every tensor of the files is in the model, and every one of it in them.
@@ -91,7 +120,8 @@ class WeightFiles:
                 yield from ((name, file.get_tensor(name)) for name in file.keys())  # noqa: SIM118
 
     def _name_in(self, tensors: Mapping[str, torch.Tensor], saved: str) -> str:
-        names = [saved, f"model.{saved}"]
+        # A base model's file may lack the name of the attribute that LeRobot keeps it in.
+        names = [saved, f"model.{saved}", f"_groot_model.{saved}"]
         for old, new in _RENAMED.items():
             names += [name.replace(old, new) for name in names]
         for name in (name for name in names if name in tensors):
@@ -100,6 +130,28 @@ class WeightFiles:
             f"{self._folder} has the weight '{saved}', which the model of its config.json has no "
             "place for. Use the versions of lerobot and transformers that trained it."
         )
+
+
+def verify_adapter(model: Any, folder: Path) -> None:
+    """Refuse unless a PeftModel's adapter is exactly the file's. PEFT itself only warns."""
+    from peft import get_peft_model_state_dict
+
+    held = get_peft_model_state_dict(model, save_embedding_layers=False)
+    saved, whole = load_file(folder / ADAPTER_WEIGHTS), model.state_dict()
+    if missing := held.keys() - saved.keys():
+        raise CheckpointError(
+            f"The adapter {folder} lacks {len(missing)} of its {len(held)} weights, among them "
+            f"'{min(missing)}'. PEFT would run without them."
+        )
+    for name, tensor in saved.items():
+        if tensor.is_floating_point():
+            check_finite(f"{name}' in '{folder}", tensor)
+        loaded = held.get(name, whole.get(name))
+        if loaded is None or not _equals(loaded, tensor):
+            raise CheckpointError(
+                f"PEFT did not load '{name}' of the adapter {folder}. Give it the base model, "
+                "and the versions of lerobot and peft, that it was trained with."
+            )
 
 
 def _equals(tensor: torch.Tensor, saved: torch.Tensor) -> bool:

@@ -1,17 +1,20 @@
 """Reads the metadata of a LeRobot v2.0, v2.1 or v3.0 dataset, without the lerobot package."""
 
 import json
+import math
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from pyarrow import parquet
 
-from vla_ros.contract import CONTRACT_FILE, Contract
+from vla_ros.contract import CONTRACT_FILE, FORCE, Contract, Sensor
 from vla_ros.errors import RecordingError
+from vla_ros.policies.lerobot.value_names import sensors_at_end
 from vla_ros.recordings.datasets import lerobot_features as features
 from vla_ros.recordings.datasets.lerobot_episode import Layout, LeRobotEpisode
-from vla_ros.recordings.datasets.lerobot_vectors import read_modality, state_and_actions
+from vla_ros.recordings.datasets.lerobot_vectors import Vector, read_modality, state_and_actions
 from vla_ros.recordings.datasets.paths import fill_template, path_inside
 from vla_ros.recordings.datasets.table import (
     Table,
@@ -55,9 +58,16 @@ def read_lerobot(root: Path) -> Table:
         episode_lists = sorted(root.glob("meta/episodes/*/*.parquet")) or [root / "meta/episodes"]
     episode_lists = [path_inside(root, path.relative_to(root)) for path in episode_lists]
     contract_path = path_inside(root, f"meta/{CONTRACT_FILE}")
-    contract, contract_warnings = _exported_contract(contract_path, state.names, actions.names)
+    stored = Contract.load(contract_path) if contract_path.exists() else None
+    state, in_state = _without_sensors(state, stored.all_sensors if stored else ())
+    contract, contract_warnings = _exported_contract(stored, state.names, actions.names)
     described_sensors = contract.sensors if contract else ()
     sensors = tuple(each for each in described_sensors if features.has_sensor(described, each))
+    for sensor in in_state:
+        if sensor.name == FORCE:
+            force_features = sensor.features
+        else:
+            sensors += (sensor,)
     layout = Layout(
         root=root,
         fps=fps,
@@ -65,6 +75,7 @@ def read_lerobot(root: Path) -> Table:
         state=state,
         actions=actions,
         force=force,
+        in_state={sensor.name: vector for sensor, vector in in_state.items()},
         tasks=_tasks(tasks_path),
         metadata=[
             path
@@ -90,7 +101,7 @@ def read_lerobot(root: Path) -> Table:
         state_grippers=state.grippers if grippers is None else grippers,
         action_grippers=actions.grippers if grippers is None else grippers,
         action_choices=actions.choices,
-        has_force=bool(force),
+        has_force=bool(force or force_features),
         force_features=force_features,
         sensors=sensors,
         action=contract.action if contract else None,
@@ -102,16 +113,30 @@ def read_lerobot(root: Path) -> Table:
     )
 
 
+def _without_sensors(
+    state: Vector, sensors: Sequence[Sensor]
+) -> tuple[Vector, dict[Sensor, Vector]]:
+    """Split the state of `vla-ros export --in-state` into its joints, and each sensor's values."""
+    found = sensors_at_end(state.names, sensors)
+    start = count = len(state.names) - sum(math.prod(sensor.shape) for sensor in found)
+    vectors = {}
+    for sensor in found:
+        stop = start + math.prod(sensor.shape)
+        vectors[sensor], start = Vector(state.keys, state.width, state.order[start:stop]), stop
+    grippers = tuple(column for column in state.grippers if column < count)
+    joints = replace(state, order=state.order[:count], names=state.names[:count], grippers=grippers)
+    return joints, vectors
+
+
 def _exported_contract(
-    path: Path, state_names: tuple[str, ...], action_names: tuple[str, ...]
+    contract: Contract | None, state_names: tuple[str, ...], action_names: tuple[str, ...]
 ) -> tuple[Contract | None, list[str]]:
     """Return the contract that `vla-ros export` wrote, if it still fits, and any warning.
 
     Other tools may edit a dataset's columns and copy the contract along unchanged.
     """
-    if not path.exists():
+    if contract is None:
         return None, []
-    contract = Contract.load(path)
     if (
         contract.state_joints == state_names == action_names
         and contract.action.dimensions == len(action_names)

@@ -23,7 +23,12 @@ _ROWS = "a LeRobot dataset's rows"
 
 @dataclass(frozen=True)
 class Layout:
-    """What the episodes of a dataset share. `force` has the keys of its features."""
+    """What the episodes of a dataset share.
+
+    Attributes:
+        force: The keys of its features.
+        in_state: Where each sensor's values are, if an export appended them to the state.
+    """
 
     root: Path
     fps: float
@@ -31,6 +36,7 @@ class Layout:
     state: Vector
     actions: Vector
     force: Sequence[str]
+    in_state: Mapping[str, Vector]
     tasks: Mapping[int, str]
     metadata: Sequence[Path]
     marks_repeats: bool
@@ -79,6 +85,8 @@ class LeRobotEpisode(Episode):
 
     @property
     def force(self) -> Values | None:
+        if FORCE in self.layout.in_state:
+            return self._vector(self.layout.in_state[FORCE]).reshape(self.length, -1, 6)
         if not self.layout.force:
             return None
         with reading(self.data, _ROWS):
@@ -87,7 +95,10 @@ class LeRobotEpisode(Episode):
     def readings(self, sensor: Sensor) -> Values:
         if sensor.name == FORCE:
             return super().readings(sensor)
-        values = self._columns([sensor_feature(sensor)], math.prod(sensor.shape))
+        if sensor.name in self.layout.in_state:
+            values = self._vector(self.layout.in_state[sensor.name])
+        else:
+            values = self._columns([sensor_feature(sensor)], math.prod(sensor.shape))
         return values.reshape(self.length, *sensor.shape)
 
     @property

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, get_args
 
-from vla_ros.contract import FORCE, FORCE_AXES, ForceFeature, Sensor
+from vla_ros.contract import FORCE_AXES, ForceFeature, Sensor
+from vla_ros.policies.lerobot.value_names import sensor_value_names
 from vla_ros.recordings.datasets.table import numbered
 
 Features = Mapping[str, Mapping[str, Any]]
@@ -67,12 +68,6 @@ def force_features(features: Features, key: str) -> tuple[ForceFeature, ...]:
 def sensor_feature(sensor: Sensor) -> str:
     """Return the feature in which `vla-ros export` writes a sensor's summaries."""
     return f"observation.{sensor.key}"
-
-
-def sensor_value_names(sensor: Sensor) -> list[str]:
-    """Return the names of that feature's values: SENSOR.mean.COLUMN, or mean.fx for `force`."""
-    prefix = "" if sensor.name == FORCE else f"{sensor.name}."
-    return [f"{prefix}{kind}.{column}" for kind in sensor.features for column in sensor.columns]
 
 
 def has_sensor(features: Features, sensor: Sensor) -> bool:
