@@ -80,6 +80,11 @@ def changed(figure, values):
         ("act", {"inputs": {"observation.images.wrist": ("VISUAL", (1, 8, 8))}}, "Only RGB"),
         ("act", {"inputs": dict.fromkeys(list(statistics())[:2])}, "takes no image"),
         ("act", {"chunk_size": 10**6}, "chunk_size"),
+        (
+            "groot",
+            {"use_relative_actions": True, "inputs": {"observation.state": ("STATE", (12,))}},
+            "only the first 6 of this GR00T's 12",
+        ),
         ("act", {"use_peft": True}, "PEFT adapter"),
         ("pi05", {"use_visual_memory": True}, "memory"),
         ("vqbet", {"inputs": {"observation.velocity": ("STATE", (6,))}}, "cannot be fed.*ignore="),

@@ -80,6 +80,8 @@ def choose_inputs(
         if read:
             fed.append(key)
             width = _width(files, key)
+            if key == STATE:
+                _check_groots_state(files, width)
             files.inputs.check(key, feature.type, width, files.declared_modes)
             if key not in images:
                 widths[key] = width
@@ -145,6 +147,16 @@ def _width(files: CheckpointFiles, key: str) -> int:
     if files.family.pretrained and not image:
         return files.inputs.width(key) or feature.shape[0]
     return feature.shape[0]
+
+
+def _check_groots_state(files: CheckpointFiles, width: int) -> None:
+    scaled = files.inputs.width(STATE) or width
+    if files.config.type == "groot" and files.relative and scaled < width:
+        raise CheckpointError(
+            f"With use_relative_actions, LeRobot scaled only the first {scaled} of this GR00T's "
+            f"{width} state values. It clipped the rest, such as force, to between 0 and 1. Train "
+            "it without relative actions, or on a state of joints alone."
+        )
 
 
 def _check_max_width(key: str, width: int, setting: str, cap: int | None) -> None:

@@ -86,7 +86,7 @@ class LeRobotPolicy(TorchPolicy):
         network = load_into(empty, files, self._options.base if same_base else "")
         processors = self._model.load_processors(files)
         if self._model.continues_chunks:
-            files.inputs.check(ACTION, "ACTION", files.action_width, files.declared_modes)
+            _check_prefix_is_normalised(files)
 
         def swap_statistics() -> None:
             self._model.processors = processors
@@ -151,7 +151,7 @@ class LeRobotPolicy(TorchPolicy):
         # adapt_to_pi_aloha changes the actions after sampling, where a prefix cannot follow.
         able = model.network.policy.supports_rtc() and not files.config.adapt_to_pi_aloha
         if able and wanted is not False:
-            files.inputs.check(ACTION, "ACTION", files.action_width, files.declared_modes)
+            _check_prefix_is_normalised(files)
             model.continue_chunks(True)
             if probe and not probe.follows_a_prefix():
                 model.continue_chunks(False)
@@ -208,3 +208,8 @@ class LeRobotPolicy(TorchPolicy):
         self._model.fast = None  # its graph has the addresses of the weights
         self._model.network.policy.to(device)
         self._model.processors.move_statistics_to_cpu()
+
+
+def _check_prefix_is_normalised(files: CheckpointFiles) -> None:
+    if files.family.known:  # another may keep its statistics in any shape, and is measured
+        files.inputs.check(ACTION, "ACTION", files.action_width, files.declared_modes)
