@@ -54,6 +54,7 @@ def benchmarks():
         "loader_speed": given(*lerobot),
         "gpu_check": Benchmark(lacks="" if shutil.which("nvidia-smi") else "an NVIDIA GPU"),
         "openvla_memory": given("VLA_ROS_OPENVLA_FILES", "openvla-7b's small files"),
+        "openvla_quantization": given("VLA_ROS_OFT_CHECKPOINT", "a fine-tuned OFT", study=True),
         "planner_speed": Benchmark(study=True),
         **dict.fromkeys(("tasks", "robustness", "cartesian", "campaign", "soak"), study),
         **dict.fromkeys(("remote_delay", "planner_scenes", "force", "mistakes"), study),
@@ -82,7 +83,7 @@ def main():
         else:
             print(f"\n== {name}", flush=True)
             outcomes[name] = "FAILED" if run(name, benchmark.arguments) else "ran"
-    print("", *(f"{name:<19}{outcome}" for name, outcome in outcomes.items()), sep="\n")
+    print("", *(f"{name:<22}{outcome}" for name, outcome in outcomes.items()), sep="\n")
     sys.exit("FAILED" in outcomes.values())
 
 

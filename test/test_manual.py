@@ -42,6 +42,7 @@ NOT_RUN = {
     r"vla-ros inspect --live": "it needs a running robot, which a live test gives it",
     r"vla-ros call ": "it needs running nodes, which a live test gives it",
     r"vla-ros (plan|tune|train .*--vision-encoder) ": "it downloads a large model",
+    r"vla-ros train .*--init openvla/": "it downloads a large model, and needs a GPU",
     r"accelerate launch ": "it needs GPUs",
     r"openssl req ": "it makes a certificate, as the test of TLS does",
     r"(\w+=\S+ )*ros2 ": "it needs a ROS distribution",
