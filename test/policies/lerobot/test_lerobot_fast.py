@@ -25,7 +25,7 @@ REST = np.linspace(DEGREES - 9, DEGREES + 9, 15) * TO_RADIANS
 CASES = [
     (TASK, None),
     ("go", Underway(REST, 0)),
-    (TASK * 20, Underway(REST, 7)),
+    ("wave " * 60, Underway(REST, 7)),
     ("", Underway(REST[:2], 5)),
 ]
 
