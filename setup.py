@@ -58,7 +58,7 @@ setup(
     extras_require={
         "datasets": ["av>=14", "h5py>=3.11", "pyarrow>=15"],
         # Python 3.12. It holds several libraries back, so it is best in an environment of its own.
-        "lerobot": ["lerobot[diffusion,pi,smolvla]>=0.6.1,<0.8"],
+        "lerobot": ["lerobot[diffusion,peft,pi,smolvla]>=0.6.1,<0.8"],
         "models": [
             "accelerate>=1.1",
             "huggingface-hub",

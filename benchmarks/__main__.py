@@ -36,6 +36,7 @@ def benchmarks():
     study = Benchmark(study=True)
     on_metaworld = Benchmark(lacks="" if find_spec("metaworld") else "metaworld", study=True)
     no_ros2_control = "" if find_spec("controller_manager_msgs") else "ros2_control"
+    no_gpu = "" if shutil.which("nvidia-smi") else "an NVIDIA GPU"
     return {
         "latency": Benchmark(),
         "inputs": Benchmark(lacks="" if find_spec("message_filters") else "ROS's message_filters"),
@@ -52,7 +53,7 @@ def benchmarks():
         "image_loss": Benchmark(),
         "round_trip": given("VLA_ROS_OPENPI_SOURCE", "a checkout of openpi"),
         "loader_speed": given(*lerobot),
-        "gpu_check": Benchmark(lacks="" if shutil.which("nvidia-smi") else "an NVIDIA GPU"),
+        "gpu_check": Benchmark(lacks=no_gpu),
         "openvla_memory": given("VLA_ROS_OPENVLA_FILES", "openvla-7b's small files"),
         "openvla_quantization": given("VLA_ROS_OFT_CHECKPOINT", "a fine-tuned OFT", study=True),
         "planner_speed": Benchmark(study=True),
@@ -60,6 +61,10 @@ def benchmarks():
         **dict.fromkeys(("remote_delay", "planner_scenes", "force", "mistakes"), study),
         "openvla_force": study,
         **dict.fromkeys(("metaworld_suite", "metaworld_gripper", "frameskip"), on_metaworld),
+        "lerobot_force": given(*lerobot, study=True),
+        "lerobot_speed": Benchmark(
+            lacks=no_gpu or ("" if find_spec("lerobot") else "lerobot in this Python")
+        ),
         "lerobot_act": given(*lerobot, study=True),
     }
 

@@ -13,6 +13,7 @@ _EXTRA_OF_MODULE = {
     "lerobot": "lerobot",
     "matplotlib": "report",
     "mujoco": "sim",
+    "peft": "models",
     "pyarrow": "datasets",
     "sentencepiece": "models",
     "simplejpeg": "models",
