@@ -3,6 +3,7 @@
 import json
 import multiprocessing
 import os
+import pickle
 import shutil
 from dataclasses import replace
 
@@ -19,7 +20,9 @@ from vla_ros.config import load_config
 from vla_ros.policies.openvla.finetuned.network import FineTunedNetwork
 from vla_ros.policies.policy import blank_observation
 from vla_ros.training.trainer import openvla
+from vla_ros.training.trainer.distributed import TrainingGroup
 from vla_ros.training.trainer.learner import Learner
+from vla_ros.training.trainer.run_folder import RESUME_FILE, RunFolder
 from vla_ros.training.trainer.train import train
 
 from support.kept import SENSED_BAG, SENSED_ROBOT
@@ -95,6 +98,25 @@ def with_each_new_input_changed(seen, other):
     yield replace(seen, state=other.state)
     yield replace(seen, mask=np.arange(len(seen.mask)) > 0)
     yield from (seen.with_sensors({name: summary}) for name, summary in other.all_sensors.items())
+
+
+def in_two_processes(work):
+    def one_of_two(rank):
+        place = {"RANK": rank, "LOCAL_RANK": rank, "WORLD_SIZE": 2, "LOCAL_WORLD_SIZE": 2}
+        place |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port, "GLOO_SOCKET_IFNAME": "lo"}
+        os.environ.update({name: str(value) for name, value in place.items()}, OMP_NUM_THREADS="1")
+        work()
+
+    port = free_port()
+    both = [
+        multiprocessing.get_context("fork").Process(target=one_of_two, args=[r]) for r in (0, 1)
+    ]
+    for process in both:
+        process.start()
+    for process in both:
+        process.join(300)
+        process.kill()
+    assert [process.exitcode for process in both] == [0, 0]
 
 
 def test_the_deployed_policy_is_the_one_that_was_validated(unbroken, dataset):
@@ -173,31 +195,69 @@ def test_two_processes_give_the_gradients_of_one(robot, run, unbroken, tmp_path,
         save_file(tensors, tmp_path / f"{self._group.rank} of {self._group.size}")
         return tensors["loss"]
 
-    def one_of_two(rank):
-        place = {"RANK": rank, "LOCAL_RANK": rank, "WORLD_SIZE": 2, "LOCAL_WORLD_SIZE": 2}
-        place |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port, "GLOO_SOCKET_IFNAME": "lo"}
-        os.environ.update({name: str(value) for name, value in place.items()}, OMP_NUM_THREADS="1")
-        train(robot.bags, tmp_path / "two", robot.config, **settings)
-
     monkeypatch.setattr(openvla.OftTrainee, "backward", save_gradients)
     monkeypatch.setattr(openvla, "SAMPLES_AT_A_TIME", 2)
     # Long chunks, so that the samples differ in how many of their steps are valid.
     settings = run | {"steps": 1, "batch_size": 6, "validation": 0, "chunk_length": 12}
     train(robot.bags, tmp_path / "one", robot.config, **settings)
-    port = free_port()
-    both = [
-        multiprocessing.get_context("fork").Process(target=one_of_two, args=[r]) for r in (0, 1)
-    ]
-    for process in both:
-        process.start()
-    for process in both:
-        process.join(300)
-        process.kill()
-    assert [process.exitcode for process in both] == [0, 0]
+    in_two_processes(lambda: train(robot.bags, tmp_path / "two", robot.config, **settings))
     alone = load_file(tmp_path / "0 of 1")
     for shared in (load_file(tmp_path / f"{rank} of 2") for rank in (0, 1)):
         for name, gradient in alone.items():
             assert (shared[name] - gradient).norm() < 1e-4 * gradient.norm(), name
+
+
+def test_two_processes_resume_without_gathering_the_runs_tensors(robot, run, tmp_path, monkeypatch):
+    # With NCCL a gather puts a copy for each process on every GPU: 3 GB each in the 7B model.
+    gather, restore, restored = TrainingGroup.gather, Learner.restore, []
+
+    def small_gather(self, own):
+        assert len(pickle.dumps(own)) < 30_000
+        return gather(self, own)
+
+    def checked_restore(self, tensors, step):
+        torch.testing.assert_close(tensors, load_file(tmp_path / RESUME_FILE), rtol=0, atol=0)
+        restored.append(step)
+        restore(self, tensors, step)
+
+    def twice():
+        settings = run | {"steps": 2, "save_every": 1, "validation": 0}
+        for _ in range(2):
+            train(robot.bags / "0", tmp_path, robot.config, **settings)
+        assert restored == [1]
+
+    monkeypatch.setattr(RunFolder, "finish", lambda *_: None)
+    monkeypatch.setattr(Learner, "restore", checked_restore)
+    monkeypatch.setattr(TrainingGroup, "gather", small_gather)
+    in_two_processes(twice)
+
+
+def test_a_full_gpu_takes_fewer_samples_at_a_time(robot, run, tmp_path, monkeypatch):
+    error, gradients = openvla.summed_error, []
+
+    def train_with_room_for(samples):
+        def run_out(actions, part, scale):
+            loss = error(actions, part, scale)
+            if len(actions) > samples:
+                loss.backward()  # what is left of these gradients must not count
+                raise torch.OutOfMemoryError
+            return loss
+
+        monkeypatch.setattr(openvla, "summed_error", run_out)
+        settings = run | {"steps": 1, "validation": 0}
+        train(robot.bags / "0", tmp_path / str(samples), robot.config, **settings)
+
+    def keep(parameters, _):
+        gradients.append(torch.cat([each.grad.flatten() for each in parameters]))
+
+    monkeypatch.setattr(openvla, "SAMPLES_AT_A_TIME", 2)
+    monkeypatch.setattr(torch.nn.utils, "clip_grad_norm_", keep)
+    train_with_room_for(2)
+    train_with_room_for(1)
+    whole, in_parts = gradients
+    assert (in_parts - whole).norm() < 1e-4 * whole.norm()
+    with pytest.raises(VlaRosError, match="too little memory for even one sample"):
+        train_with_room_for(0)
 
 
 def test_training_encodes_each_frame_once(robot, run, tmp_path, encoded):
@@ -299,6 +359,21 @@ def test_a_reading_that_is_not_finite_gives_no_action(unbroken):
     for bad in (replace(seen, state=seen.state * np.nan), replace(seen, force=seen.force + np.inf)):
         with pytest.raises(VlaRosError, match="NaN or infinity"):
             policy.predict(bad)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda frames: np.concatenate([frames, frames]), "2 frames of 'side', but gets 4"),
+        (lambda frames: frames[:1], "2 frames of 'side', but gets 1"),
+        (lambda _: np.ones((2, 224, 224, 3), np.float32), "is float32"),
+    ],
+)
+def test_frames_that_are_not_the_contracts_give_no_action(unbroken, change, cause):
+    policy = load(unbroken[1])
+    seen = varied(policy.contract)
+    with pytest.raises(VlaRosError, match=cause):
+        policy.predict(replace(seen, images=seen.images | {"side": change(seen.images["side"])}))
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from vla_ros.errors import InputError
 from vla_ros.policies.openvla.actions import Array
 from vla_ros.policies.openvla.images import Pixels
+from vla_ros.timeline import Observation
 
 
 def check_instructions(instructions: Sequence[str]) -> None:
@@ -32,6 +33,14 @@ def checked_images(images: Any, size: int, count: int) -> list[list[Pixels]]:
         [_checked_view(view, f"images[{row}][{index}]") for index, view in enumerate(views)]
         for row, views in enumerate(images)
     ]
+
+
+def checked_history(observation: Observation, camera: str, slots: int) -> list[Pixels]:
+    """Return a camera's `slots` frames of (height, width, 3), oldest first."""
+    frames = list(observation.images.get(camera, ()))
+    if len(frames) != slots:
+        raise InputError(f"the model takes {slots} frames of '{camera}', but gets {len(frames)}")
+    return [_checked_view(frame, f"a frame of '{camera}'") for frame in frames]
 
 
 def checked_states(states: ArrayLike | None, size: int, width: int) -> Array:

@@ -22,8 +22,22 @@ class TrainingGroup(ProcessGroup):
         self.device = torch.device(self.gpu or chosen)
 
     def on_main(self, work: Callable[[], T]) -> T:
-        """Do `work` in the first process. All get its result, or its error."""
+        """Do `work` in the first process. All get its result, which must be small, or its error.
+
+        A gather puts a copy for each process on every GPU.
+        """
         return self.gather(self._attempt(work, self.rank == 0))[0][0]
+
+    def tensors_from_main(self, read: Callable[[], dict[str, Tensor]]) -> dict[str, Tensor]:
+        """As `on_main`, for tensors on the host. They pass through a GPU one at a time."""
+        tensors = (self._attempt(read, self.rank == 0) or [{}])[0]
+        if self.size > 1:
+            kinds = self.gather({name: (t.shape, t.dtype) for name, t in tensors.items()})[0]
+            for name, (shape, dtype) in kinds.items():
+                own = tensors[name] if self.rank == 0 else torch.empty(shape, dtype=dtype)
+                distributed.broadcast(shared := own.to(self.device), src=0)
+                tensors[name] = shared.cpu()
+        return tensors
 
     def once_per_machine_first(self, work: Callable[[], T]) -> T:
         """Do `work` in one process on each machine, which fills the caches, then in the rest."""

@@ -1,5 +1,7 @@
 """How OpenVLA-OFT is fine-tuned."""
 
+import gc
+import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -35,6 +37,7 @@ from vla_ros.training.trainer.distributed import TrainingGroup
 from vla_ros.training.trainer.losses import summed_error
 from vla_ros.training.trainer.trainee import Recipe, Trainee
 
+_log = logging.getLogger(__name__)
 _MAX_LORA_RANK = 1024
 # Each adds 256 tokens, and Llama was trained on 2048 in all.
 _MAX_CAMERAS = 6
@@ -146,6 +149,7 @@ class OftTrainee(Trainee):
         self._frames = FrozenFrames(model.network, group.device)
         self._standardiser = Standardiser(contract, group.device)
         self.action_scale = self._standardiser.action_scale
+        self._at_a_time = SAMPLES_AT_A_TIME
 
     def indices(self, dataset: FrameSkipDataset, size: int, seed: int) -> Iterator[BatchIndices]:
         return training_indices(dataset, size, seed)
@@ -163,27 +167,38 @@ class OftTrainee(Trainee):
 
     def backward(self, example: TrainingBatch) -> Tensor:
         steps = self._group.sum(example.valid.sum())
-        loss = torch.zeros_like(steps)
-        try:
-            for part in _parts(example):
-                share = summed_error(self._actions(part.batch), part, self.action_scale) / steps
-                share.backward()  # type: ignore[no-untyped-call, unused-ignore]
-                loss += share.detach()
-        except torch.OutOfMemoryError as error:
-            raise ConfigError(
-                "The GPU ran out of memory. Give fewer cameras with --camera, or a --batch-size "
-                f"that leaves each process fewer than {SAMPLES_AT_A_TIME} samples."
-            ) from error
+        while (loss := self._own_backward(example, steps)) is None:
+            self._at_a_time //= 2
+            if not self._at_a_time:
+                raise ConfigError(
+                    "The GPU has too little memory for even one sample. End what else is using "
+                    "it, or start a new run with fewer cameras (--camera) or a lower --lora-rank."
+                )
+            _log.warning("The GPU is full, so it now takes %d samples at a time.", self._at_a_time)
+            self.network.zero_grad()
+            gc.collect()  # a reference cycle may still hold the failed pass's activations
         for parameter in self.network.parameters():
             assert parameter.grad is not None
             self._group.sum(parameter.grad)
         return self._group.sum(loss)
 
     def predict(self, example: TrainingBatch) -> Tensor:
-        return torch.cat([self._actions(part.batch) for part in _parts(example)])
+        return torch.cat([self._actions(part.batch) for part in _parts(example, self._at_a_time)])
 
     def write(self, folder: Path) -> None:
         self.network.write(folder)
+
+    def _own_backward(self, example: TrainingBatch, steps: Tensor) -> Tensor | None:
+        """Add up this process's gradients. Return its loss, or None if the memory ran out."""
+        loss = torch.zeros_like(steps)
+        try:
+            for part in _parts(example, self._at_a_time):
+                share = summed_error(self._actions(part.batch), part, self.action_scale) / steps
+                share.backward()  # type: ignore[no-untyped-call, unused-ignore]
+                loss += share.detach()
+        except torch.OutOfMemoryError:
+            return None
+        return loss
 
     def _actions(self, batch: OftBatch) -> Tensor:
         newest, summaries = self._frames(batch.frames.numpy())
@@ -193,8 +208,8 @@ class OftTrainee(Trainee):
         return self._standardiser.actions(self.network(given).choices)
 
 
-def _parts(example: TrainingBatch) -> Iterator[TrainingBatch]:
-    for start in range(0, len(example.valid), SAMPLES_AT_A_TIME):
-        rows = slice(start, start + SAMPLES_AT_A_TIME)
+def _parts(example: TrainingBatch, size: int) -> Iterator[TrainingBatch]:
+    for start in range(0, len(example.valid), size):
+        rows = slice(start, start + size)
         batch = OftBatch(*(part[rows] for part in example.batch))
         yield TrainingBatch(batch, example.actions[rows], example.valid[rows])

@@ -6,13 +6,12 @@ import os
 import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import Field, ValidationError
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
+from safetensors.torch import load_file, save
 from torch import Tensor
 
 from vla_ros.contract import CONTRACT_FILE
@@ -33,14 +32,6 @@ class RunRecord(Schema):
     step: int = Field(default=0, ge=0)
 
 
-@dataclass(frozen=True)
-class SavedRun:
-    """The resume file's contents. `tensors` is `Learner.state`, or empty before the first save."""
-
-    record: RunRecord
-    tensors: dict[str, Tensor]
-
-
 class RunFolder(ExitStack):
     """Saves and resumes a run in its output folder, and writes the final checkpoint there.
 
@@ -51,7 +42,7 @@ class RunFolder(ExitStack):
         super().__init__()
         self.path, self._scratch = path, path / _SCRATCH
 
-    def read(self) -> SavedRun | None:
+    def read(self) -> RunRecord | None:
         """Return the unfinished run, or None if the folder is new or empty. Refuse any other."""
         file = self.path / RESUME_FILE
         if not file.is_file():
@@ -60,16 +51,18 @@ class RunFolder(ExitStack):
             return None
         try:
             with safe_open(file, "pt") as opened:  # type: ignore[no-untyped-call, unused-ignore]
-                record = RunRecord.model_validate_json((opened.metadata() or {}).get("record", ""))
-                names = opened.keys()
-                return SavedRun(record, {name: opened.get_tensor(name).clone() for name in names})
+                return RunRecord.model_validate_json((opened.metadata() or {}).get("record", ""))
         except (SafetensorError, ValidationError) as error:
             problem = explain(error) if isinstance(error, ValidationError) else error
             raise CheckpointError(
                 f"Cannot resume from {file}: {problem}. Give a new folder as --out."
             ) from error
 
-    def lock_and_read(self) -> SavedRun | None:
+    def read_tensors(self) -> dict[str, Tensor]:
+        """Return the `Learner.state` of the run that `read` found. In the 7B model it is 3 GB."""
+        return {name: each.clone() for name, each in load_file(self.path / RESUME_FILE).items()}
+
+    def lock_and_read(self) -> RunRecord | None:
         """As `read`, and keep other runs out until this one ends."""
         self._scratch.mkdir(parents=True, exist_ok=True)
         lock = self.enter_context((self._scratch / "lock").open("w"))

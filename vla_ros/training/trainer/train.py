@@ -21,7 +21,7 @@ from vla_ros.training.loader.report import Report
 from vla_ros.training.trainer import data_checks
 from vla_ros.training.trainer.distributed import TrainingGroup
 from vla_ros.training.trainer.resuming import READING_KEY, check_data, options_as_begun
-from vla_ros.training.trainer.run_folder import RunFolder, RunRecord, SavedRun, json_differences
+from vla_ros.training.trainer.run_folder import RunFolder, RunRecord, json_differences
 from vla_ros.training.trainer.trainee import Recipe
 from vla_ros.training.trainer.training_loop import TrainingLoop, TrainingPlan
 
@@ -120,7 +120,7 @@ def train(
     def prepare() -> tuple[TrainingLoop, dict[str, Any], Report]:
         models = recipe.find_models()
         dataset = FrameSkipDataset(paths, config, seed=seed, progress=bars, **cache, **options)
-        stored = Contract.model_validate(earlier.record.data["contract"]) if earlier else None
+        stored = Contract.model_validate(earlier.data["contract"]) if earlier else None
         training, held_out = _split(dataset, validation)
         if not training.contract.cameras:
             raise RecordingError(f"These recordings have no camera, but {policy} needs one.")
@@ -152,10 +152,10 @@ def train(
 
     with RunFolder(Path(out).expanduser()) as folder:
         if earlier := group.on_main(folder.read):  # before the recordings, which are slow to read
-            folder.check_same("settings", earlier.record.settings, settings)
+            folder.check_same("settings", earlier.settings, settings)
             several = [paths] if isinstance(paths, str | Path) else paths
             expanded = [Path(path).expanduser() for path in several]
-            options = options_as_begun(earlier.record.data, options, expanded, config)
+            options = options_as_begun(earlier.data, options, expanded, config)
         loop, data, report = group.once_per_machine_first(prepare)
         record = RunRecord(settings=settings, data=data)
         _check_agreement(group.gather(record))
@@ -252,11 +252,11 @@ def _check_agreement(records: list[RunRecord]) -> None:
             )
 
 
-def _start_or_resume(folder: RunFolder, record: RunRecord) -> SavedRun:
+def _start_or_resume(folder: RunFolder, record: RunRecord) -> RunRecord:
     saved = folder.lock_and_read()
     if saved is None:
         folder.save(record, {})
-        return SavedRun(record, {})
-    folder.check_same("settings", saved.record.settings, record.settings)
-    check_data(folder, saved.record.data, record.data)
+        return record
+    folder.check_same("settings", saved.settings, record.settings)
+    check_data(folder, saved.data, record.data)
     return saved

@@ -20,7 +20,7 @@ from vla_ros.training.trainer.batches import BatchIndices, TrainingBatch
 from vla_ros.training.trainer.distributed import TrainingGroup
 from vla_ros.training.trainer.learner import Learner
 from vla_ros.training.trainer.losses import validate, validation_indices
-from vla_ros.training.trainer.run_folder import RunFolder, SavedRun
+from vla_ros.training.trainer.run_folder import RunFolder, RunRecord
 from vla_ros.training.trainer.trainee import Trainee
 from vla_ros.training.trainer.training_log import TrainingLog
 
@@ -70,7 +70,7 @@ class TrainingLoop:
         self.trainee = trainee
 
     def run(
-        self, saved: SavedRun, folder: RunFolder, progress: Progress
+        self, saved: RunRecord, folder: RunFolder, progress: Progress
     ) -> dict[str, float | None]:
         """Train from the step in `saved` to the last one, saving into `folder` on the way.
 
@@ -78,7 +78,7 @@ class TrainingLoop:
             The last step's loss, learning rate and samples a second, and the validation losses if
                 episodes were held out.
         """
-        plan, group, start = self._plan, self._group, saved.record.step
+        plan, group, start = self._plan, self._group, saved.step
         _keep_freed_memory()
         size = plan.batch_size // group.size
         if not plan.steps:
@@ -87,7 +87,7 @@ class TrainingLoop:
             self.trainee, plan.steps, plan.learning_rate or self.trainee.learning_rate
         )
         if start:
-            learner.restore(saved.tensors, start)
+            learner.restore(group.tensors_from_main(folder.read_tensors), start)
         indices = self.trainee.indices(self._training, plan.batch_size, plan.seed)
         remaining = islice(indices, start, plan.steps)
         logs = folder.path / "logs" if group.rank == 0 else None
@@ -110,7 +110,7 @@ class TrainingLoop:
                     log.add(step, figures := figures | {"samples_per_s": samples_per_s})
                     began_s += time.perf_counter() - paused_s
                 if not last and step % plan.save_every == 0 and group.rank == 0:
-                    folder.save(saved.record.model_copy(update={"step": step}), learner.state())
+                    folder.save(saved.model_copy(update={"step": step}), learner.state())
         return figures
 
     def _validate(self, size: int) -> dict[str, float | None]:

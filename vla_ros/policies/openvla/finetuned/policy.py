@@ -17,6 +17,7 @@ from vla_ros.policies.openvla.actions import Array
 from vla_ros.policies.openvla.files import find_folder
 from vla_ros.policies.openvla.finetuned.folder import FineTunedFiles
 from vla_ros.policies.openvla.finetuned.network import FineTunedNetwork, Standardiser
+from vla_ros.policies.openvla.inputs import checked_history
 from vla_ros.policies.openvla.layout import IMAGE_SIDE
 from vla_ros.policies.openvla.network import Blocks, Decoding, StepInput
 from vla_ros.policies.openvla.runner import OpenVlaRunner, finite_choices
@@ -86,11 +87,8 @@ class FineTunedPolicy(OpenVlaRunner):
         if not all(np.isfinite(array).all() for array in arrays):
             raise InputError("the state or a sensor holds NaN or infinity")
         readings = self._standardiser.readings(*(torch.tensor(a).float()[None] for a in arrays))
-        frames = [
-            observation.images[camera.name][slot]
-            for slot in range(contract.history)
-            for camera in contract.cameras
-        ]
+        cameras = [checked_history(observation, c.name, contract.history) for c in contract.cameras]
+        frames = [frame for slot in zip(*cameras, strict=True) for frame in slot]
         encoded = self._encoded.get(frames, self._encode)
         output = self._step(self._input(encoded, observation.instruction, readings))
         return self._standardiser.actions(finite_choices(output))[0].double().numpy()
