@@ -1,5 +1,7 @@
 """Replays a function as one CUDA graph, so that the host need not launch each of its kernels."""
 
+import weakref
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Generic, TypeVar
 
@@ -9,6 +11,9 @@ from torch import Tensor
 Result = TypeVar("Result")
 # Calls before the capture, in which compilation and the libraries' first allocations happen.
 _WARM_UP_CALLS = 2
+# For each GPU, the streams of graphs that are gone. cuBLAS keeps up to 32 MB for every stream that
+# it has seen, so a new stream for each capture would leave more behind at each release.
+_idle_streams: defaultdict[int, list[torch.cuda.Stream]] = defaultdict(list)
 
 
 class CapturedCall(Generic[Result]):
@@ -58,7 +63,9 @@ class CapturedCall(Generic[Result]):
     def _capture(self) -> None:
         with torch.cuda.device(self._device):
             # cuBLAS has a workspace for each stream, so the capture uses the one that is warm.
-            stream = torch.cuda.Stream()  # type: ignore[no-untyped-call, unused-ignore]
+            idle = _idle_streams[torch.cuda.current_device()]
+            stream = idle.pop() if idle else torch.cuda.Stream()  # type: ignore[no-untyped-call, unused-ignore]
+            weakref.finalize(self, idle.append, stream)
             stream.wait_stream(torch.cuda.current_stream())
             with torch.cuda.stream(stream):
                 for _ in range(_WARM_UP_CALLS):

@@ -13,6 +13,7 @@ from torch import nn
 from vla_ros import VlaRosError, load_policy
 from vla_ros.policies import checkpoints
 from vla_ros.policies.openvla import adapter
+from vla_ros.policies.openvla.files import find_folder
 
 from support.vectors import Case
 
@@ -132,6 +133,34 @@ def test_a_base_that_has_moved_is_given_as_an_option(vectors, tmp_path):
         case.load(run)
     found = actions(case, run, base=str(case.checkpoint))
     np.testing.assert_allclose(found, actions(case, merged), atol=2e-5)
+
+
+def test_in_a_swap_the_option_base_stands_only_for_the_model_that_moved(oft, tmp_path):
+    case, run, merged = oft
+    moved, further = (shutil.copytree(run, tmp_path / name) for name in ("moved", "further"))
+    for folder, base in ((moved, "/scratch/gone"), (further, merged)):
+        file = folder / adapter.SUBFOLDER / adapter.CONFIG_FILE
+        file.write_text(file.read_text().replace(str(case.checkpoint), str(base)))
+    policy, bases = case.load(moved, base=str(case.checkpoint)), []
+    policy._check_same_model = lambda files: bases.append(files.base)
+    for folder in (further, merged, moved):
+        policy.update_from(folder)
+    assert bases == [merged, merged, case.checkpoint]
+
+
+@pytest.mark.parametrize(("inside", "downloads"), [("", 2), (adapter.SUBFOLDER, 1)])
+def test_the_hub_is_asked_for_the_subfolder_only_if_the_adapter_is_not_on_top(
+    oft, monkeypatch, inside, downloads
+):
+    asked = []
+
+    def download(name, revision, allow_patterns, ignore_patterns):
+        asked.append((name, revision))
+        return oft[1] / inside
+
+    monkeypatch.setattr(checkpoints, "snapshot_download", download)
+    assert find_folder("lab/run@v2") == oft[1] / inside
+    assert asked == [("lab/run", "v2")] * downloads
 
 
 FACTOR = "base_model.model.projector.fc3.lora_B.weight"

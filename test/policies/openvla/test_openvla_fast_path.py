@@ -136,6 +136,32 @@ def test_the_capture_is_on_the_stream_that_was_warmed(monkeypatch):
     assert cuda.graph.call_args.kwargs["stream"] is cuda.Stream.return_value
 
 
+def test_a_stream_is_used_again_only_when_its_graph_is_gone(monkeypatch):
+    def captured():
+        made = cuda_graphs.CapturedCall(lambda: None, [], torch.device("cpu"))
+        made._capture()
+        return made
+
+    cuda = MagicMock(**{"Stream.side_effect": MagicMock})
+    monkeypatch.setattr(cuda_graphs, "torch", MagicMock(cuda=cuda))
+    alive = [captured(), captured()]
+    assert cuda.Stream.call_count == 2
+    for _ in range(3):
+        alive.pop()
+        alive.append(captured())
+    assert cuda.Stream.call_count == 2
+
+
+def test_rounding_in_actions_near_zero_does_not_refuse_the_fast_path():
+    hidden, decoding = torch.ones(1, 7, 4).bfloat16(), fast.Decoding("bidirectional", 1, 7)
+    plain, rounded, wrong = (
+        fast.StepOutput(hidden, torch.full((1, 7), value)) for value in (0.02, 0.03, 0.06)
+    )
+    assert fast._step_error(rounded, plain, decoding) == pytest.approx(0.04)
+    with pytest.raises(VlaRosError, match="its actions are"):
+        fast._step_error(wrong, plain, decoding)
+
+
 @needs_gpu
 def test_the_cuda_graph_follows_inputs_and_weights_and_release_frees_it(vectors):
     case = Case(vectors, "oft_l1")

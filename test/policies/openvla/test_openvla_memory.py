@@ -76,6 +76,23 @@ def test_8_bit_weights_swap_to_those_of_a_fresh_load_and_survive_a_release(
         assert policy._weights.stacks[name].equal(tensor), name
 
 
+def test_a_swap_that_runs_out_of_memory_for_8_bits_changes_nothing(vectors, monkeypatch):
+    case = Case(vectors, "oft_l1")
+    policy = case.load(quantize="int8")
+    before, weights = policy.predict(case.observation()), case.weights()
+
+    def run_out(_):
+        raise torch.OutOfMemoryError
+
+    with monkeypatch.context() as patch:
+        patch.setattr(torch.Tensor, "round_", run_out)
+        with pytest.raises(torch.OutOfMemoryError):
+            policy.update_weights(
+                [(name, -weights[name]) for name in ("projector.fc3.weight", DOWN)], partial=True
+            )
+    np.testing.assert_array_equal(policy.predict(case.observation()), before)
+
+
 def test_the_7b_model_fits_a_12_gb_card_in_8_bits(card):
     card(free_gb=11)
     gpu.check_room(OFT, Storage(CUDA, torch.bfloat16, int8=True))

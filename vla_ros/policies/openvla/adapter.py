@@ -70,14 +70,20 @@ class Adapter:
             else:
                 self._whole[name.replace(".base_layer.", ".")] = tensor
 
+    @property
+    def base_name(self) -> str:
+        """The base model on record: a folder, or a name on the hub."""
+        name = str(self._config.get("base_model_name_or_path") or "")
+        if name and Path(name).is_dir():
+            return name
+        revision = self._config.get("revision")
+        return hub_name(name) or (f"{name}@{revision}" if revision else name)
+
     def find_base(self, given: str) -> Path:
         """Return the folder of the base model: the option `base`, or else the one on record."""
         if given:
             return find_checkpoint(given)
-        name = str(self._config.get("base_model_name_or_path") or "")
-        if not (name and Path(name).is_dir()):
-            revision = self._config.get("revision")
-            name = hub_name(name) or (f"{name}@{revision}" if revision else name)
+        name = self.base_name
         try:
             return find_checkpoint(name or "unnamed")
         except CheckpointError as error:

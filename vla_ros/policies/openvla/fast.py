@@ -16,6 +16,9 @@ from vla_ros.policies.openvla.prompts import PAD_TOKEN
 PROMPT_TOKENS = 64
 # The relative error allowed between the two paths' outputs. Fewer bits round more.
 _TOLERANCE = {torch.float32: 1e-3, torch.float16: 0.05, torch.bfloat16: 0.1}
+# Normalised actions span about -1 to 1. Near zero their rounding does not shrink with them, so
+# their error is taken relative to at least this.
+_LEAST_ACTION = 0.25
 # Models of other sizes in this process each need their own versions of the same functions.
 _COMPILED_VERSIONS = 64
 
@@ -101,9 +104,15 @@ class FastStep:
         return self._call(*padded(given))
 
 
-def checked_error(what: str, fast: Tensor, plain: Tensor, dtype: torch.dtype) -> float:
-    """Return the relative error, or raise CheckpointError if rounding in `dtype` cannot be why."""
-    error = float((fast.float() - plain.float()).norm() / plain.float().norm().clamp(min=1e-30))
+def checked_error(
+    what: str, fast: Tensor, plain: Tensor, dtype: torch.dtype, least: float = 1e-30
+) -> float:
+    """Return the relative error, or raise CheckpointError if rounding in `dtype` cannot be why.
+
+    It is relative to the root mean square of `plain`, or to `least` if that is larger.
+    """
+    size = plain.float().norm().clamp(min=least * plain.numel() ** 0.5)
+    error = float((fast.float() - plain.float()).norm() / size)
     if not error <= _TOLERANCE[dtype]:
         raise CheckpointError(f"its {what} are {error:.1%} away from the plain path's")
     return error
@@ -118,5 +127,6 @@ def _step_error(fast: StepOutput, plain: StepOutput, decoding: Decoding) -> floa
     ours, theirs = (output.hidden[:, :comparable] for output in (fast, plain))
     error = checked_error("hidden states", ours, theirs, dtype)
     if plain.logits is None:
-        error = max(error, checked_error("actions", fast.choices, plain.choices, dtype))
+        of_actions = checked_error("actions", fast.choices, plain.choices, dtype, _LEAST_ACTION)
+        error = max(error, of_actions)
     return error

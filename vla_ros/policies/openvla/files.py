@@ -46,9 +46,9 @@ class ModelFiles(Protocol):
 
 
 def find_folder(checkpoint: str | Path) -> Path:
-    """As `find_checkpoint`. The adapter's subfolder is downloaded only if there are no shards."""
+    """As `find_checkpoint`. The adapter's subfolder is downloaded only if it holds the weights."""
     folder = find_checkpoint(checkpoint)
-    if has_shards(folder):
+    if has_shards(folder) or (folder / adapter.CONFIG_FILE).is_file():
         return folder
     return find_checkpoint(checkpoint, files=[f"{adapter.SUBFOLDER}/adapter_*"], nested=True)
 
@@ -69,11 +69,16 @@ class CheckpointFiles:
     Args:
         folder: A whole model, or an adapter that upstream's scripts did not merge.
         base: For an adapter, where its base model is, if not where it was in training.
+        replacing: In a swap, the `base_on_record` of the checkpoint that `base` was given for.
+            It then stands only for that model.
+
+    Attributes:
+        base_on_record: What an adapter calls its base model; empty for a whole model.
     """
 
-    def __init__(self, folder: Path, base: str = "") -> None:
+    def __init__(self, folder: Path, base: str = "", replacing: str | None = None) -> None:
         self.folder = self.base = folder
-        self._adapter = None
+        self._adapter, self.base_on_record = None, ""
         # Shards beside an adapter have it merged in already.
         if not has_shards(folder) and (unmerged := adapter.find_adapter(folder)):
             if not (folder / _STATISTICS_FILE).is_file():
@@ -82,8 +87,10 @@ class CheckpointFiles:
                     "by. Give the folder of the training run, or copy that file from there."
                 )
             self._adapter = adapter.Adapter(unmerged)
-            self.base = self._adapter.find_base(base)
-        elif base:
+            self.base_on_record = self._adapter.base_name
+            applies = replacing in (None, self.base_on_record)
+            self.base = self._adapter.find_base(base if applies else "")
+        elif base and replacing is None:
             raise CheckpointError(f"{folder} is a whole model, so remove the option base.")
         self.config = self._read_json("config.json")
         for key, value in _SUPPORTED.items():

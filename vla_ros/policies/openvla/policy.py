@@ -48,7 +48,7 @@ class OpenVlaPolicy(OpenVlaRunner):
     """OpenVLA or OpenVLA-OFT, as upstream trains them."""
 
     def __init__(self, files: CheckpointFiles, settings: Settings, device: torch.device) -> None:
-        self._settings = settings
+        self._settings, self._base_on_record = settings, files.base_on_record
         self._scaling = settings.scaling(files.statistics(), files.layout)
         decoding = settings.decoding(files.layout, self._scaling)
         self.contract = settings.contract(files.layout, decoding, self._scaling)
@@ -65,7 +65,7 @@ class OpenVlaPolicy(OpenVlaRunner):
         folder = find_folder(checkpoint)
         if (folder / FINE_TUNE_FILE).is_file():
             raise CheckpointError(f"{folder} is another model; restart the node to change to it.")
-        files = CheckpointFiles(folder, self._options.base)
+        files = CheckpointFiles(folder, self._options.base, self._base_on_record)
         self._check_same_model(files)
         self._check_contract(files.folder)
         scaling = self._settings.scaling(files.statistics(), files.layout)

@@ -3,8 +3,9 @@
 import logging
 import traceback
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from typing import Any
 
 import torch
 
@@ -119,9 +120,16 @@ class OpenVlaRunner(TorchPolicy):
     def _named_weights(self) -> Mapping[str, torch.Tensor]:
         return self._weights.named()
 
+    def _stage(
+        self, weights: Iterable[tuple[str, Any]], partial: bool, staged: dict[str, torch.Tensor]
+    ) -> None:
+        super()._stage(weights, partial, staged)
+        self._check_open()
+        for name in list(staged):
+            staged.update(self._weights.as_kept(name, staged[name]))
+
     def _copy_in(self, staged: Mapping[str, torch.Tensor]) -> None:
-        for name, tensor in staged.items():
-            self._weights.put(name, tensor)
+        self._weights.put(staged)
 
     def _is_unused(self, name: str) -> bool:
         return self._layout.is_unused(name)

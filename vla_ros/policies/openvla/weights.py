@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import torch
@@ -25,6 +25,7 @@ _STACKED = {
 # Llama's matrices are six sevenths of the model. The towers and the head keep their precision.
 _QUANTIZED = re.compile(rf"{re.escape(LLAMA)}layers\.\d+\.\w+\.\w+_proj\.weight")
 _INT8_MAX = 127
+_SCALE = "_scale"
 
 
 def stack_of(name: str) -> tuple[str, int, int]:
@@ -85,16 +86,20 @@ class Weights:
     ) -> None:
         self._shapes, self._storage = shapes, storage
         self.stacks: Group = {}
+        if storage.dtype:
+            # First, or they would settle in the gaps that each conversion leaves in a GPU's memory.
+            for name in shapes:
+                self._make_room(name, storage.dtype)
         for name, tensor in tensors:
-            self._make_room(name, tensor)
+            self._make_room(name, tensor.dtype)
             on_device = tensor.to(storage.device, storage.dtype)
             check_finite(name, on_device)
-            self.put(name, on_device)
+            self.put(self.as_kept(name, on_device))
 
     def named(self) -> Group:
         """Return views under the checkpoint's names.
 
-        For an 8-bit matrix there is only a stand-in with no values, in the dtype that `put` takes.
+        For an 8-bit matrix there is only a stand-in with no values, in the dtype for `as_kept`.
         """
         return {
             name: torch.empty(shape, dtype=self._storage.compute_dtype, device="meta")
@@ -103,32 +108,39 @@ class Weights:
             for name, shape in self._shapes.items()
         }
 
-    def put(self, name: str, tensor: Tensor) -> None:
-        """Overwrite a tensor in place, so that a captured CUDA graph goes on working."""
-        target = self._view(name)
+    def as_kept(self, name: str, tensor: Tensor) -> Group:
+        """Return a tensor as `put` takes it, on its own device: as it is, or 8 bits and scales."""
         if not self._storage.quantizes(name):
-            target.copy_(tensor)
-            return
-        wide, scale = tensor.to(target.device).float(), self._view(name, "_scale")
+            return {name: tensor}
+        wide = tensor.to(self._view(name).device).float()
         largest = wide.abs().amax(dim=1, keepdim=True)
-        scale.copy_((largest / _INT8_MAX).clamp(min=torch.finfo(torch.float32).tiny))
-        target.copy_((wide / scale).round_())
+        scale = (largest / _INT8_MAX).clamp(min=torch.finfo(torch.float32).tiny)
+        rounded = (wide / scale).round_().to(torch.int8)
+        return {name: rounded.to(tensor.device), name + _SCALE: scale.to(tensor.device)}
+
+    def put(self, kept: Mapping[str, Tensor]) -> None:
+        """Overwrite tensors in place, so that a captured CUDA graph goes on working.
+
+        It needs no memory, so it cannot run out of it with half of a model replaced.
+        """
+        for name, tensor in kept.items():
+            self._view(name).copy_(tensor)
 
     def move(self, device: torch.device) -> None:
         for key in self.stacks:
             self.stacks[key] = self.stacks[key].to(device)
 
-    def _make_room(self, name: str, tensor: Tensor) -> None:
+    def _make_room(self, name: str, dtype: torch.dtype) -> None:
         key, _, count = stack_of(name)
         if key in self.stacks:
             return
-        rows, device = count * len(tensor), self._storage.device
-        dtype = self._storage.dtype or tensor.dtype
+        shape, device = self._shapes[name], self._storage.device
+        rows = count * shape[0]
         if self._storage.quantizes(name):
             dtype = torch.int8
-            self.stacks[f"{key}_scale"] = torch.empty(rows, 1, device=device)
-        self.stacks[key] = torch.empty(rows, *tensor.shape[1:], device=device, dtype=dtype)
+            self.stacks[key + _SCALE] = torch.empty(rows, 1, device=device)
+        self.stacks[key] = torch.empty(rows, *shape[1:], device=device, dtype=dtype)
 
-    def _view(self, name: str, suffix: str = "") -> Tensor:
-        key, index, count = stack_of(name)
-        return self.stacks[key + suffix].chunk(count)[index]
+    def _view(self, name: str) -> Tensor:
+        key, index, count = stack_of(name.removesuffix(_SCALE))
+        return self.stacks[key + _SCALE * name.endswith(_SCALE)].chunk(count)[index]
