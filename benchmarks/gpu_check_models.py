@@ -45,6 +45,9 @@ MAX_INT8_GB = 12
 MAX_INT8_ERROR_PERCENT = 20
 # Merging the adapter rounds the weights to bfloat16 again.
 MAX_MERGE_ERROR_PERCENT = 5
+# The learnt tensors that begin as zero, by the end of their names, and a spread at which they
+# matter. A few steps move them so little that a policy which ignored them would pass.
+SPREADS = {"lora_b": 0.05, "fc3:weight": 0.5}
 SWAPPED = f"{LLAMA}layers.0.mlp.down_proj.weight"
 JOINTS = [f"joint_{number}" for number in range(7)]
 FINE_TUNED = Contract(
@@ -146,9 +149,10 @@ class Checks:
             f"{self._name}, measured at {self._rates[0] / 1e12:.3g} TFLOP/s and "
             f"{self._rates[1] / 1e12:.3g} TB/s"
         )
-        self._unquantized = None
+        self._actions_of = {}
 
     def run(self):
+        torch.manual_seed(0)
         base, oft, tuned = (self._folder / name for name in ("base", "oft", "tuned"))
         with_head = replace(self._layout, head_dimensions=7, proprio_width=8)
         make = partial(random_tensor, device=self._device)
@@ -187,7 +191,7 @@ class Checks:
     def _check_published(self, kind, folder, options, model):
         with self._loaded(model, kind, folder, options) as probe:
             layout, given = probe.policy._layout, probe.given
-            self._unquantized = probe.actions
+            self._actions_of[folder] = probe.actions
         with self._table.attempt(model, "transformers"), torch.no_grad():
             self._reset_memory()
             baseline = Baseline.on(self._device, self._dtype, layout)
@@ -199,8 +203,12 @@ class Checks:
 
     def _check_int8(self, folder, options, model):
         options = {**options, "quantize": "int8"}
-        with self._loaded(model, "openvla-oft", folder, options, MAX_INT8_GB) as probe:
-            percent = percent_off(probe.actions, self._unquantized)
+        with (
+            self._loaded(model, "openvla-oft", folder, options, MAX_INT8_GB) as probe,
+            self._table.attempt(model, "comparing"),
+        ):
+            require(folder in self._actions_of, "the model in 16 bits did not run")
+            percent = percent_off(probe.actions, self._actions_of[folder])
             self._table.add(model, "actions off 16 bits', %", percent, MAX_INT8_ERROR_PERCENT)
 
     def _check_fine_tuning(self, base, folder, model):
@@ -210,7 +218,7 @@ class Checks:
             self._table.add(model, "actions off the trainer's, %", percent, MAX_MERGE_ERROR_PERCENT)
 
     def _train(self, base, folder, model):
-        """Take three steps, write the checkpoint, and return its actions for the first sample."""
+        """Write a checkpoint, take three steps, and return its actions for the first sample."""
         self._reset_memory()
         device, size = self._device, 2 if self._small else SAMPLES_AT_A_TIME
         network = TrainableModel(CheckpointFiles(base), FINE_TUNED, device, DEFAULT_LORA_RANK, 0)
@@ -230,6 +238,17 @@ class Checks:
             given = StepInput(newest, ids, lengths, summaries=summaries, readings=readings)
             return standardiser.actions(network(given).choices)
 
+        with torch.no_grad():
+            written = actions()[0].cpu().numpy()
+            for ending, spread in SPREADS.items():
+                for name, tensor in network.named_parameters():
+                    if name.endswith(ending):
+                        tensor.normal_(0, spread)
+                before, written = written, actions()[0].cpu().numpy()
+                moved = percent_off(before, written) > 2 * MAX_MERGE_ERROR_PERCENT
+                require(moved, f"the actions hardly depend on {ending}")
+        network.write(folder)
+
         optimiser = torch.optim.AdamW(network.parameters(), 1e-4, fused=True)
         for _ in range(3):
             started = time.perf_counter()
@@ -242,12 +261,10 @@ class Checks:
         self._table.add(model, "training reaches every learnt tensor")
         self._table.add(model, f"a training step of {size} samples, s", step_s)
         self._add_memory(model, "training's peak memory, GB")
-        network.write(folder)
         self._table.add(
             model, "its folder, GB", sum(f.stat().st_size for f in folder.iterdir()) / 1e9
         )
-        with torch.no_grad():
-            return actions()[0].cpu().numpy()
+        return written
 
     @contextmanager
     def _loaded(self, model, kind, folder, options, max_gb=None):
