@@ -226,4 +226,5 @@ class Network:
         for block in range(HEAD_BLOCKS):
             at = f"mlp_resnet_blocks.{block}.ffn"
             x = x + layer(x, f"{at}.0", f"{at}.1").relu()
-        return layer(x, "layer_norm2", "fc2").flatten(1).float()
+        # In float32: in 16 bits, absolute joint targets would come in steps of milliradians.
+        return layer(x.float(), "layer_norm2", "fc2").flatten(1)
