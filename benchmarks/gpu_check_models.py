@@ -182,8 +182,11 @@ class Checks:
         on_host = prepare(torch.device("cpu")).int()
         levels = (prepare(self._device).cpu() - on_host).abs().max()
         self._table.add("Images", "off the CPU's result, grey levels", int(levels), 1)
-        jpeg_ms = median_ms(partial(images.jpeg_round_trip, view), 30)
-        self._table.add("Images", "a VGA view's JPEG on the host, ms", jpeg_ms)
+        for check, work in (
+            ("a VGA view's JPEG on one thread, ms", images._as_tensorflow_stores),
+            ("in strips, as the host does it, ms", images.jpeg_round_trip),
+        ):
+            self._table.add("Images", check, median_ms(partial(work, view), 30))
         whole_ms = median_ms(lambda: prepare(self._device)[0, 0, 0].item(), 30)
         limit = MAX_MS_A_VIEW if self._on_h100 else None
         self._table.add("Images", "with its resize and crop, ms", whole_ms, limit)
