@@ -16,11 +16,16 @@ from support.paths import ROOT
 ABSENT = ["rclpy", "cv2", "scipy", "rosbags", "mcap", "mujoco", "pinocchio", "peft", "accelerate"]
 
 
-def gpu_check(*arguments, absent=ABSENT):
+# The blocks are traced as for a GPU. Turning the traces into C++ would take a tenth of the whole
+# suite's time, and a GPU gets other code in any case.
+TRACE_ONLY = "import torch; torch.compiler.set_stance(force_backend='eager')"
+
+
+def gpu_check(*arguments, absent=ABSENT, first="pass"):
     """Python takes a module whose entry is None for one that is not installed."""
     script = str(ROOT / "benchmarks/gpu_check.py")
     program = (
-        f"import runpy, sys; sys.modules.update(dict.fromkeys({absent})); "
+        f"import runpy, sys; sys.modules.update(dict.fromkeys({absent})); {first}; "
         f"sys.path[0] = {str(ROOT / 'benchmarks')!r}; runpy.run_path({script!r}, None, '__main__')"
     )
     return subprocess.run(
@@ -32,7 +37,7 @@ def gpu_check(*arguments, absent=ABSENT):
 
 
 def test_every_check_passes_on_the_small_model():
-    done = gpu_check("--small")
+    done = gpu_check("--small", first=TRACE_ONLY)
     assert done.returncode == 0, done.stdout + done.stderr[-3000:]
     for check in ("a swap gives what a fresh load does", "release and resume change nothing"):
         assert done.stdout.count(check) == 4
