@@ -17,7 +17,7 @@ OVERRIDES = {
     "preset": ("preset", "bridge, libero, aloha, droid or a contract file, where there is none"),
     "server_python": ("server_python", "Another Python, in which the policy runs as a server"),
     "instruction": ("instruction", "The task; in simulation {color} stands for the target's"),
-    "task": ("simulation.task", "In simulation: pick, place or press, with its checkpoint"),
+    "task": ("simulation.task", "In simulation: pick, place, press or wipe, with its checkpoint"),
     "target": ("simulation.target", "In the simulated place task: plate or tray"),
     "color": ("simulation.color", "In simulation, the colour of the target block"),
     "controller": ("simulation.controller", "In simulation: imitation, or ros2_control's own"),

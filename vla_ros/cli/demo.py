@@ -8,7 +8,7 @@ from typer import Option
 from vla_ros.cli import options
 from vla_ros.cli.output import Output, describe_tally
 from vla_ros.errors import VlaRosError
-from vla_ros.launching.description import Overrides, describe, given
+from vla_ros.launching.description import STIFF, Overrides, describe, given
 from vla_ros.launching.isolation import announcement, isolate_this_process
 from vla_ros.launching.processes import any_finished, running
 from vla_ros.parameter_file import DEFAULT_CONFIG
@@ -27,6 +27,7 @@ def demo(
     target: options.Target = None,
     light: options.Light = None,
     controller: options.Controller = None,
+    stiff: options.Stiff = False,
     video: Annotated[
         Path, Option(metavar="FILE", help="The video of the first three episodes.")
     ] = _VIDEO,
@@ -61,6 +62,7 @@ def demo(
         "simulation.target": target,
         "simulation.light": light,
         "simulation.controller": controller,
+        **(STIFF if stiff else {}),
     }
     settings = load_config(config, given(overrides))
     if not no_video:

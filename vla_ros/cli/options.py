@@ -64,7 +64,7 @@ Checkpoint = Annotated[
     str | None,
     Option(
         metavar="NAME",
-        help="A folder, a hub name, a server's address, or a shipped one: pick, place or press.",
+        help="A folder, a hub name, a server's address, or a simulated task's name.",
     ),
 ]
 Preset = Annotated[
@@ -84,7 +84,7 @@ ServerPython = Annotated[
     Option(metavar="FILE", help="Run the policy as a server, in this Python interpreter."),
 ]
 Task = Annotated[
-    str | None, Option(metavar="NAME", help="The simulated task: pick, place or press.")
+    str | None, Option(metavar="NAME", help="The simulated task: pick, place, press or wipe.")
 ]
 Episodes = Annotated[int, Option(min=1, metavar="N", help="How many episodes.")]
 Seed = Annotated[int, Option(min=0, max=2**31 - 1, metavar="N", help="Chooses the random layouts.")]
@@ -105,6 +105,9 @@ Light = Annotated[float | None, Option(metavar="X", help="The lamp's brightness;
 Controller = Annotated[
     str | None,
     Option(metavar="KIND", help="The simulated arm's controller: imitation or ros2_control."),
+]
+Stiff = Annotated[
+    bool, Option("--stiff", help="For the task wipe: leave out the admittance controller.")
 ]
 DelayMs = Annotated[
     int, Option(min=0, max=600_000, metavar="MS", help="Count each inference as taking this long.")

@@ -70,4 +70,4 @@ def describe_tally(tally: Mapping[str, float]) -> str:
         f"{rare}faults {tally['faults']}, trajectories rejected {tally['rejected_trajectories']}.\n"
         f"Peak commanded acceleration {tally['peak_acceleration']:.1f} rad/s², "
         f"at seams {tally['peak_seam_acceleration']:.1f}."
-    )
+    ) + (f" Peak force {tally['peak_force_n']:.0f} N." if "peak_force_n" in tally else "")

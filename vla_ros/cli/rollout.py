@@ -7,7 +7,7 @@ from typer import Option
 
 from vla_ros.cli import options
 from vla_ros.cli.output import Output, describe_tally
-from vla_ros.launching.description import Overrides, given, with_task_checkpoint
+from vla_ros.launching.description import STIFF, Overrides, given, with_task_checkpoint
 from vla_ros.parameter_file import DEFAULT_CONFIG
 
 
@@ -23,6 +23,7 @@ def rollout(
     color: options.Color = None,
     target: options.Target = None,
     light: options.Light = None,
+    stiff: options.Stiff = False,
     delay_ms: options.DelayMs = 0,
     without: Annotated[
         Withheld | None, Option(metavar="force", help="Give the policy zeros for this input.")
@@ -51,6 +52,7 @@ def rollout(
         "simulation.color": color,
         "simulation.target": target,
         "simulation.light": light,
+        **(STIFF if stiff else {}),
     }
     settings = load_config(config, given(with_task_checkpoint(config, overrides)))
     model = load_for_robot(settings)

@@ -62,6 +62,17 @@ class Arm(Schema):
     speed_scaling_topic: Topic | None = Field(
         default=None, description="A UR's speed scaling: Float64, in per cent."
     )
+    admittance_topic: Topic | None = Field(
+        default=None,
+        description="The status topic of an admittance_controller that is chained behind the "
+        "trajectory controller. It says that the arm yields.",
+    )
+    max_yield_m: Number = Field(
+        default=0.03,
+        gt=0,
+        le=0.2,
+        description="How far an arm that yields may give way from its command, in metres.",
+    )
 
     urdf: str = Field(
         default="",
@@ -142,6 +153,16 @@ class Arm(Schema):
         return self.workspace_min_m is not None or self.floor_m is not None
 
     @property
+    def yields(self) -> bool:
+        """Whether an admittance controller lets the arm give way to a contact."""
+        return self.admittance_topic is not None
+
+    @property
+    def yield_room_m(self) -> float:
+        """How far any part of the arm may be from its command by yielding. 0 for a stiff arm."""
+        return self.max_yield_m if self.yields else 0.0
+
+    @property
     def takes_positions(self) -> bool:
         """Whether the controller is sent one position in each cycle, and not trajectories."""
         return self.controller != "trajectory"
@@ -195,6 +216,7 @@ class Arm(Schema):
             raise ValueError(str(error)) from error
         arm._check_ranges()
         arm._check_tolerances()
+        arm._check_yielding()
         return arm
 
     def check_against(self, urdf: Urdf) -> None:
@@ -264,6 +286,15 @@ class Arm(Schema):
                     f"{key} is {value:g}, and over {most:.3g} it would stop nothing. Angles are "
                     "in radians, and lengths in metres"
                 )
+
+    def _check_yielding(self) -> None:
+        if self.yields and self.takes_positions:
+            raise ValueError(
+                f"admittance_topic needs a trajectory controller, but controller is "
+                f"{self.controller}"
+            )
+        if self.yields and not self.tool_link:
+            raise ValueError("admittance_topic needs tool_link, at which max_yield_m is measured")
 
     def _check_ranges(self) -> None:
         ranges = zip(self.limit("min_position"), self.limit("max_position"), strict=True)

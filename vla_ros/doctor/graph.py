@@ -8,6 +8,7 @@ from vla_ros import names
 from vla_ros.config import ArmSetup, Config
 from vla_ros.config.arm import Arm, Gripper
 from vla_ros.diagnostics.findings import Finding
+from vla_ros.doctor.admittance import admittance_findings
 from vla_ros.doctor.inputs import inputs_of
 from vla_ros.errors import suggest
 from vla_ros.messages.controller_inputs import COMMAND_TYPES
@@ -105,7 +106,10 @@ def _arm(setup: ArmSetup, graph: Graph) -> Iterator[Finding]:
         yield Finding("controller", text, cure)
     else:
         answers = {e.node: graph.parameters.get(e.node, {}) for e in graph.listeners(topic)}
-        yield from _settings(setup, *max(answers.items(), key=lambda pair: len(pair[1])))
+        node, parameters = max(answers.items(), key=lambda pair: len(pair[1]))
+        yield from _settings(setup, node, parameters)
+        types = {name: [peer.type for peer in peers] for name, peers in graph.publishers.items()}
+        yield from admittance_findings(setup, node, graph.parameters, types)
         yield from _late_commands(arm, graph)
     senders = {peer.node for peer in graph.publishers.get(topic, [])}
     if others := sorted(node for node in senders if not node.endswith("/motion_node")):

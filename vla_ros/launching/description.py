@@ -8,7 +8,7 @@ from pathlib import Path
 
 from vla_ros.launching.isolation import checked_domain, checked_namespace, claim_domain, isolated
 from vla_ros.launching.node_process import NodeProcess, Value
-from vla_ros.launching.ros2_control import MANAGER, simulated_manager
+from vla_ros.launching.ros2_control import ADMITTANCE, MANAGER, simulated_manager
 from vla_ros.parameter_file import (
     check_simulated_topics,
     find_config,
@@ -19,7 +19,12 @@ from vla_ros.parameter_file import (
 )
 
 Overrides = Mapping[str, Value | None]
-TASK_NAMES = ("pick", "place", "press")
+TASK_NAMES = ("pick", "place", "press", "wipe")
+# The tasks that the cell does with an arm that yields.
+CONTACT_TASKS = ("wipe",)
+_YIELDS = "arm.admittance_topic"
+# The overrides that keep a contact task from making the arm yield.
+STIFF: Overrides = {_YIELDS: None}
 POLICY = "policy_node"
 PLANNER = "planner_node"
 # A node's exit status for an error that it has explained, such as a bad setting.
@@ -56,12 +61,19 @@ def given(overrides: Overrides) -> dict[str, Value]:
 
 
 def with_task_checkpoint(config: str | Path, overrides: Overrides) -> Overrides:
-    """A task that is asked for brings its own checkpoint, if the config has only a shipped one."""
+    """A task that is asked for brings its own checkpoint, if the config has only a shipped one.
+
+    A contact task also makes the cell's arm yield, unless `overrides` has `STIFF`.
+    """
     task = overrides.get("simulation.task")
-    if task not in TASK_NAMES or overrides.get("checkpoint"):
+    if task not in TASK_NAMES:
         return overrides
-    shipped = read_parameters(find_config(config)).get("checkpoint") in TASK_NAMES
-    return {**overrides, "checkpoint": task} if shipped else overrides
+    parameters = read_parameters(find_config(config))
+    if task in CONTACT_TASKS and _YIELDS not in parameters:
+        overrides = {_YIELDS: f"{ADMITTANCE}/status", **overrides}
+    if parameters.get("checkpoint") in TASK_NAMES and not overrides.get("checkpoint"):
+        overrides = {**overrides, "checkpoint": task}
+    return overrides
 
 
 def describe(
@@ -103,7 +115,7 @@ def describe(
         for name, own in arguments.items()
     }
     if sim and parameters.get("simulation.controller") == "ros2_control":
-        nodes[MANAGER] = simulated_manager(parameters, namespace, log_level)
+        nodes[MANAGER] = simulated_manager({**parameters, **given(settings)}, namespace, log_level)
     commands = {name: node.command(namespace) for name, node in nodes.items()}
     return Description(commands, environment, domain if sim else None, namespace, nodes)
 

@@ -13,6 +13,11 @@ from vla_ros.parameter_file import DEFAULT_CONFIG, find_config, is_true
 
 MANAGER = "controller_manager"
 CONTROLLER = "joint_trajectory_controller"
+ADMITTANCE = "admittance_controller"
+ADMITTANCE_SETTINGS = "ur5e_admittance.yaml"
+# The controller that sets the mock force sensor, and that sensor, named as a UR's is.
+FORCE_INPUT = "force_input"
+_FORCE_SENSOR = "tcp_fts_sensor"
 # Not robot_description, so that no other controller manager can take mock hardware for its own.
 HARDWARE_TOPIC = "sim_node/mock_hardware"
 LATE_COMMANDS = "fastdds_late_commands.xml"
@@ -41,6 +46,12 @@ def why_unavailable(*controllers: str) -> str:
     )
 
 
+def controller_packages(yields: bool) -> tuple[str, ...]:
+    """Return the packages that the cell's manager loads, for an arm that yields or not."""
+    for_yielding = (ADMITTANCE, "kinematics_interface_kdl", "forward_command_controller")
+    return (CONTROLLER, *(for_yielding if yields else ()))
+
+
 def shipped_file(name: str) -> Path:
     """Return a file of config/controllers."""
     return find_config(DEFAULT_CONFIG).parent / "controllers" / name
@@ -54,12 +65,14 @@ def manager_command(parameters: Path, dds_profile: Path | None, log_level: str) 
         dds_profile: Fast DDS profiles for this process alone.
         log_level: As ROS names it.
     """
-    return _manager(parameters, dds_profile, log_level).command()
+    return _manager([parameters], dds_profile, log_level).command()
 
 
-def _manager(parameters: Path, dds_profile: Path | None, log_level: str) -> NodeProcess:
+def _manager(files: list[Path], dds_profile: Path | None, log_level: str) -> NodeProcess:
     program = f"{package_prefix(MANAGER)}/lib/{MANAGER}/ros2_control_node"
-    arguments = ["--log-level", log_level, "--params-file", str(parameters)]
+    arguments = ["--log-level", log_level]
+    for file in files:
+        arguments += ["--params-file", str(file)]
     for topic in ("robot_description", "~/robot_description"):  # Humble's is the second
         arguments += ["-r", f"{topic}:={HARDWARE_TOPIC}"]
     prefixes = ("FASTDDS", "FASTRTPS") if dds_profile else ()
@@ -75,7 +88,8 @@ def simulated_manager(config: Mapping[str, Any], namespace: str, log_level: str)
         namespace: The cell's.
         log_level: As ROS names it.
     """
-    if problem := why_unavailable(CONTROLLER):
+    yields = bool(config.get("arm.admittance_topic"))
+    if problem := why_unavailable(*controller_packages(yields)):
         raise ConfigError(f"{problem}, or leave simulation.controller at 'imitation'.")
     from_desired_state = config.get("simulation.interpolate_from_desired_state")
     parameters = {
@@ -83,7 +97,8 @@ def simulated_manager(config: Mapping[str, Any], namespace: str, log_level: str)
         "use_sim_time": is_true(config.get("use_sim_time")),
     }
     profile = _late_commands_profile(namespace, config.get("simulation.real_time_factor"))
-    manager = _manager(shipped_file("simulated_cell.yaml"), profile, log_level)
+    files = ["simulated_cell.yaml", *([ADMITTANCE_SETTINGS] if yields else [])]
+    manager = _manager([*map(shipped_file, files)], profile, log_level)
     return replace(manager, parameters=parameters)
 
 
@@ -107,21 +122,38 @@ def from_command_parameter() -> str:
     return "open_loop_control" if humble else "interpolate_from_desired_state"
 
 
-def mock_hardware(positions: Mapping[str, float]) -> str:
-    """Return a URDF whose joints start at `positions`, and then are wherever they are told."""
-    links, joints = '<link name="base"/>', ""
+def mock_hardware(positions: Mapping[str, float], urdf: str | None = None) -> str:
+    """Return a URDF whose joints start at `positions`, and then are wherever they are told.
+
+    Args:
+        positions: By the joints' names, in rad.
+        urdf: The arm's own, for an admittance controller. The hardware then also has a force
+            sensor, which reads whatever it is told. Without it the joints form no chain.
+    """
+    links, parts = '<link name="base"/>', ""
     for name, position in positions.items():
         links += (
             f'<link name="{name}_link"/><joint name="{name}" type="continuous">'
             f'<parent link="base"/><child link="{name}_link"/></joint>'
         )
-        joints += (
+        parts += (
             f'<joint name="{name}"><command_interface name="position"/>'
-            f'<state_interface name="position"><param name="initial_value">{position}</param>'
-            '</state_interface><state_interface name="velocity">'
-            '<param name="initial_value">0</param></state_interface></joint>'
+            f"{_state('position', position)}{_state('velocity', 0)}</joint>"
         )
+    if urdf:
+        states = (_state(f"{kind}.{axis}", 0) for kind in ("force", "torque") for axis in "xyz")
+        parts += f'<sensor name="{_FORCE_SENSOR}">{"".join(states)}</sensor>'
+    hardware = (
+        '<ros2_control name="mock" type="system"><hardware>'
+        "<plugin>mock_components/GenericSystem</plugin>"
+        f'<param name="mock_sensor_commands">true</param></hardware>{parts}</ros2_control>'
+    )
+    robot = urdf or f'<robot name="mock">{links}</robot>'
+    return robot.replace("</robot>", f"{hardware}</robot>")
+
+
+def _state(name: str, value: float) -> str:
     return (
-        f'<robot name="mock">{links}<ros2_control name="mock" type="system"><hardware>'
-        f"<plugin>mock_components/GenericSystem</plugin></hardware>{joints}</ros2_control></robot>"
+        f'<state_interface name="{name}"><param name="initial_value">{value}</param>'
+        "</state_interface>"
     )

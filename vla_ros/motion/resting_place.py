@@ -8,6 +8,7 @@ from vla_ros.motion.controller.output import Output
 from vla_ros.motion.sensors import ArmSensors
 from vla_ros.motion.slow_paths import Trail
 from vla_ros.motion.stalls import SAG_SHARE
+from vla_ros.motion.yielding import Yielding
 
 # Above encoder noise: an arm that has moved this far is no longer held by our last command.
 _OFF_COMMAND_RAD = 0.003
@@ -21,12 +22,14 @@ class RestingPlace:
     Attributes:
         max_sag: For each joint, how far from its command a free arm may rest, (joints,).
         trail: The path by which the arm came.
+        yielding: How far a contact has pushed it aside. That is nobody's move.
     """
 
     def __init__(self, arm: Arm, sensors: ArmSensors, horizon_s: float) -> None:
         self._max_error = np.array(arm.limit("max_tracking_error"))
         self.max_sag: Array = SAG_SHARE * self._max_error
         self.trail = Trail(arm, horizon_s)
+        self.yielding = Yielding(arm)
         self._sensors = sensors
         self._settling = False
         self._left_at: Array | None = None
@@ -38,11 +41,11 @@ class RestingPlace:
             commanding: Whether a plan of ours is still running.
             retracing: Whether that plan goes back along the trail.
         """
-        position = self._sensors.position
+        position = self._unyielded
         if commanding or self._settling:
             self._settling, self._left_at = commanding or self._sensors.moving, position
             if not retracing:
-                self.trail.extend(position)
+                self.trail.extend(self._sensors.position)
         elif self._left_at is not None and np.abs(position - self._left_at).max() > _JOGGED_RAD:
             self.trail.clear()
 
@@ -60,7 +63,7 @@ class RestingPlace:
             return commanded
         if (held := output.held_position) is not None:
             return held
-        position = self._sensors.position
+        position = self._unyielded
         if not self.left_alone(commanded):
             return position
         away = np.abs(commanded - position)
@@ -74,6 +77,11 @@ class RestingPlace:
         if self._left_at is None:
             return False
         low, high = np.sort([self._left_at, commanded], axis=0)
-        position = self._sensors.position
+        position = self._unyielded
         inside = (low - _OFF_COMMAND_RAD <= position) & (position <= high + _OFF_COMMAND_RAD)
         return bool(inside.all())
+
+    @property
+    def _unyielded(self) -> Array:
+        """Where the arm would be if nothing pushed it, which is what a command must match."""
+        return self._sensors.position - self.yielding.offset

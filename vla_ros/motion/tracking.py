@@ -12,6 +12,7 @@ from vla_ros.motion.problems import Kind, Problem, Severity
 from vla_ros.motion.sensors import ArmSensors
 from vla_ros.motion.splicer import Steps
 from vla_ros.motion.stalls import StallWatch
+from vla_ros.motion.yielding import Yielding
 
 # The period of the slowest joint states that are of any use.
 _LONGEST_STEP_NS = 100_000_000
@@ -24,6 +25,7 @@ class TrackingWatch:
         arm: Has the limits.
         sensors: The arm's.
         commanded_ago: Gives the commanded position, (joints,), so many nanoseconds ago.
+        yielding: Has the offset that is taken out of each reading, and bounds it.
 
     Attributes:
         steps: The last that the arm was given to follow, in trajectory time.
@@ -31,8 +33,13 @@ class TrackingWatch:
     """
 
     def __init__(
-        self, arm: Arm, sensors: ArmSensors, commanded_ago: Callable[[int], Array]
+        self,
+        arm: Arm,
+        sensors: ArmSensors,
+        commanded_ago: Callable[[int], Array],
+        yielding: Yielding | None = None,
     ) -> None:
+        self._yielding = yielding or Yielding(arm)
         self._arm, self._sensors, self._commanded_ago = arm, sensors, commanded_ago
         self._latency_ns = to_ns(arm.latency_s)
         self._passed_ns: list[int] = []
@@ -53,7 +60,10 @@ class TrackingWatch:
         if newest_ns == self._passed_ns:  # so that a force stop does not wait for it again
             return None
         limits = self._arm.limit("max_tracking_error")
-        position = sensors.position
+        measured = sensors.position
+        if problem := self._yielding.problem(measured):
+            return problem
+        position = measured - self._yielding.offset
         signed = self._command_ago(now_ns - sensors.position_ns) - position
         errors = np.abs(signed)
         if (errors > limits).any():

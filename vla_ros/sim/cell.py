@@ -6,6 +6,7 @@ import mujoco
 import numpy as np
 
 from vla_ros.sim.button import Button
+from vla_ros.sim.panel import Panel
 from vla_ros.sim.scene import BLOCK_HALF_SIDE_M, BLOCKS, COLORS, Scene, Vector
 
 ARM_JOINTS = (
@@ -21,6 +22,8 @@ FINGER_JOINT = "finger_joint"
 FINGER_CLOSED_M = 0.0425
 # One step of the physics, and one control cycle: 500 Hz, as on a UR5e.
 STEP_NS = 2_000_000
+# The arm's description, as a driver would publish it.
+URDF = Path(__file__).with_name("ur5e.urdf")
 
 # The sensor's standard deviations: force in N, then torque in N m.
 _FORCE_NOISE = np.array([0.3, 0.3, 0.3, 0.01, 0.01, 0.01])
@@ -60,10 +63,12 @@ class Cell:
             data.joint(model.body(f"block_{index}").jntadr[0]).qpos[:] = pose
         data.mocap_pos[:, :2] = scene.props
         self.button = Button(data, scene.click_m) if scene.task == "press" else None
+        self.panel = Panel(data, scene) if scene.task == "wipe" else None
         data.qpos[:6] = self.joints_for(scene.tool_m, _ELBOW_UP)
         data.qpos[6:8] = scene.grip * FINGER_CLOSED_M
         data.ctrl[:] = data.qpos[:7]
         mujoco.mj_forward(model, data)
+        self._tool_weight = -np.array(data.sensordata)
 
     def step(self, arm_target: Vector, finger_target_m: float) -> None:
         """Let the servos chase their targets for one control cycle.
@@ -77,6 +82,8 @@ class Cell:
         mujoco.mj_step(self.model, self.data)
         if self.button:
             self.button.update()
+        if self.panel:
+            self.panel.update(self.tool_m, -self.data.sensordata[:3] - self._tool_weight[:3])
 
     @property
     def positions(self) -> Vector:
@@ -112,6 +119,10 @@ class Cell:
         if self.button:
             wrench[2] -= self.button.extra_force_n
         return wrench
+
+    def zeroed(self, wrench: Vector) -> Vector:
+        """Return a reading, (6,), as from a sensor that was zeroed at the start pose."""
+        return wrench - self.scene.force_bias - self._tool_weight
 
     def joints_for(self, tool_m: Vector, near: Vector, yaw: float = 0.0) -> Vector:
         """Solve the inverse kinematics for a tool that points straight down.

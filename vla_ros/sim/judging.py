@@ -18,7 +18,8 @@ Result = Literal["success", "wrong_object", "wrong_target", "overtravel", "timeo
 class Outcome(Schema):
     """How one episode went. The peaks are those of the controller's output, in rad/s and rad/s².
 
-    Only ros2_control's controller has `stamped_` peaks, which include its clock's jitter.
+    Only ros2_control's controller has `stamped_` peaks, which include its clock's jitter. Only
+    `wipe` has `peak_force_n`, the most that truly acted on the tool.
     """
 
     instruction: str
@@ -31,6 +32,7 @@ class Outcome(Schema):
     peak_velocity: float = 0.0
     stamped_peak_velocity: float | None = None
     stamped_peak_acceleration: float | None = None
+    peak_force_n: float | None = None
 
     def __str__(self) -> str:
         return f'"{self.instruction}": {self.result}, {self.detail} ({self.duration_s:.1f} s)'
@@ -85,6 +87,7 @@ class Judge(ABC):
 def tally(outcomes: list[Outcome]) -> dict[str, float]:
     """Return the figures that `demo` and `rollout` report."""
     results = [outcome.result for outcome in outcomes]
+    forces_n = [o.peak_force_n for o in outcomes if o.peak_force_n is not None]
     return {
         "episodes": len(results),
         "successes": results.count("success"),
@@ -96,6 +99,7 @@ def tally(outcomes: list[Outcome]) -> dict[str, float]:
         "peak_velocity": max((o.peak_velocity for o in outcomes), default=0.0),
         "peak_acceleration": max((o.peak_acceleration for o in outcomes), default=0.0),
         "peak_seam_acceleration": max((o.peak_seam_acceleration for o in outcomes), default=0.0),
+        **({"peak_force_n": max(forces_n)} if forces_n else {}),
     }
 
 

@@ -4,8 +4,11 @@ from collections.abc import Sequence
 from math import isfinite
 from typing import Any
 
+import numpy as np
+
 from vla_ros.messages import standard
 from vla_ros.messages.inputs import IMAGE, JOINT_STATE, WRENCH
+from vla_ros.sim.admittance import AdmittanceController
 from vla_ros.sim.camera import RayCamera
 from vla_ros.sim.cell import ARM_JOINTS, FINGER_JOINT, STEP_NS, Cell
 from vla_ros.sim.controller import TrajectoryController
@@ -16,6 +19,8 @@ JOINT_STATES = "/joint_states"
 FORCE = "/force_torque_sensor_broadcaster/wrench"
 ARM_COMMAND = "/joint_trajectory_controller/joint_trajectory"
 GRIPPER_COMMAND = "/gripper_controller/commands"
+# Our imitation publishes a JointState there, since the wheels lack the real controller's type.
+ADMITTANCE_STATUS = "/admittance_controller/status"
 CAMERAS = {"scene": "/scene/image_raw", "wrist": "/wrist/image_raw"}
 SENSOR_TYPES = {JOINT_STATES: JOINT_STATE, FORCE: WRENCH} | dict.fromkeys(CAMERAS.values(), IMAGE)
 
@@ -31,11 +36,17 @@ _PUBLISHED_ORDER = [(*ARM_JOINTS, FINGER_JOINT).index(name) for name in _PUBLISH
 
 
 class Robot:
-    """Runs the controller and the physics at 500 Hz on a clock that starts at `now_ns`."""
+    """Runs the controller and the physics at 500 Hz on a clock that starts at `now_ns`.
 
-    def __init__(self, scene: Scene, now_ns: int, from_desired_state: bool = True) -> None:
+    If it `yields`, an admittance controller is chained behind the trajectory controller.
+    """
+
+    def __init__(
+        self, scene: Scene, now_ns: int, from_desired_state: bool = True, yields: bool = False
+    ) -> None:
         self.now_ns = now_ns
         self.cell = Cell(scene)
+        self._admittance = AdmittanceController(self.cell.model) if yields else None
         self._from_desired_state = from_desired_state
         self._cameras = {
             name: RayCamera(self.cell.model, name, IMAGE_SIDE, IMAGE_SIDE) for name in CAMERAS
@@ -51,6 +62,19 @@ class Robot:
         )
         self.meter = OutputMeter(positions[:6])
         self._finger_target_m = float(positions[6])
+        self._wrench: Vector | None = None
+        if self._admittance:
+            self._admittance.reset()
+
+    @property
+    def contact(self) -> Vector:
+        """The last reading as an admittance controller is given it, (6,) in the tool's frame."""
+        return np.zeros(6) if self._wrench is None else self.cell.zeroed(self._wrench)
+
+    @property
+    def offset(self) -> Vector | None:
+        """What the imitated admittance controller adds to the command, (6,) in rad, if it runs."""
+        return self._admittance.offset if self._admittance else None
 
     def command_arm(self, message: Any) -> str | None:
         """Take a JointTrajectory, and return why it is rejected, if it is."""
@@ -72,7 +96,13 @@ class Robot:
         cell, controller = self.cell, self.controller
         target = controller.update(self.now_ns, cell.positions[:6], cell.velocities[:6])
         self.meter.add(target, STEP_NS, controller.took_up)
-        return self.follow(target)
+        if self._admittance is None:
+            return self.follow(target)
+        messages = self.follow(self._admittance.update(target, self.contact, STEP_NS / 1e9))
+        status = standard.joint_state(
+            ADMITTANCE_STATUS, self.now_ns, ARM_JOINTS, self._admittance.offset
+        )
+        return [status, *messages]
 
     def follow(self, target: Vector) -> list[standard.Message]:
         """As `tick`, for an outside controller that has put out `target`, (6,) in rad."""
@@ -80,9 +110,10 @@ class Robot:
         cell.step(target, self._finger_target_m)
         self.now_ns = now_ns = self.now_ns + STEP_NS
         state = (cell.positions[_PUBLISHED_ORDER], cell.velocities[_PUBLISHED_ORDER])
+        self._wrench = cell.read_wrench()
         messages = [
             standard.joint_state(JOINT_STATES, now_ns, _PUBLISHED_NAMES, *state),
-            standard.wrench(FORCE, now_ns, "tool0", cell.read_wrench().tolist()),
+            standard.wrench(FORCE, now_ns, "tool0", self._wrench.tolist()),
         ]
         for name, camera in self._cameras.items():
             if (now_ns - _PHASE_NS[name]) % FRAME_PERIOD_NS < STEP_NS:

@@ -27,8 +27,14 @@ _CROWDED_AREA_M = ((0.34, -0.21), (0.62, 0.21))
 _BLOCK_ROOM_M = 0.05
 # The same for a prop: the plate, the tray or the button.
 _PROP_ROOM_M = 0.075
-# How many props each task has.
+# How many such props each task has.
 _PROPS = {"pick": 0, "place": len(TARGETS), "press": 1}
+# The radius that the panel of `wipe` keeps free, and the area in which its middle lies.
+_PANEL_ROOM_M = 0.125
+_PANEL_AREA_M = ((0.42, -0.08), (0.54, 0.08))
+# The ranges of its height in m, and of its slope along the stain in rad.
+_PANEL_HEIGHT_M = (0.05, 0.08)
+_PANEL_SLOPE_RAD = (-0.07, 0.07)
 # The range of depths at which the button clicks in an evaluation.
 _CLICK_M = (0.005, 0.045)
 # Demonstrations go deeper. Otherwise a policy would let go near the deepest click that it knows,
@@ -52,9 +58,11 @@ class Scene:
         light: RGB gain of the lamp; `towards_light` is its direction.
         camera_shift_m: Displacement of the scene camera from its mount.
         force_bias: The wrench sensor's offset, in N and N m.
-        props: (n, 2): x and y of the plate and the tray, or of the button.
+        props: (n, 2): x and y of the plate and the tray, or of the button or the panel.
         target: In `place`, which of the two the block is to go to.
         click_m: In `press`, the depth at which the button clicks.
+        panel_height_m: In `wipe`, the height of the panel's middle.
+        panel_slope_rad: In `wipe`, how it rises along y.
     """
 
     colors: tuple[str, ...]
@@ -71,6 +79,8 @@ class Scene:
     props: Vector
     target: str = ""
     click_m: float = 0.0
+    panel_height_m: float = 0.0
+    panel_slope_rad: float = 0.0
 
 
 def evaluation_scene(
@@ -88,7 +98,7 @@ def evaluation_scene(
         episode: The episode's number.
         color: The target block's. By default, a random one.
         light: A factor on the lamp's brightness.
-        task: `pick`, `place` or `press`.
+        task: `pick`, `place`, `press` or `wipe`.
         target: In `place`, `plate` or `tray`. By default, a random one.
     """
     scene = _plain_scene(np.random.default_rng([1, seed, episode]), task, color)
@@ -100,7 +110,7 @@ def demonstration_scene(rng: np.random.Generator, task: str, color: str = "") ->
     scene = _plain_scene(rng, task, color)
     if task == "press":
         scene = replace(scene, click_m=rng.uniform(*_DEMONSTRATED_CLICK_M))
-    elif rng.random() < 0.25:
+    elif task != "wipe" and rng.random() < 0.25:
         near = scene.blocks[0 if rng.random() < 0.7 else 1, :2] + rng.normal(0, 0.025, 2)
         tool_m = np.array([*near, rng.uniform(0.06, 0.2)])
         scene = replace(scene, tool_m=tool_m, grip=float(rng.random() < 0.5))
@@ -117,14 +127,13 @@ def _plain_scene(rng: np.random.Generator, task: str, target_color: str) -> Scen
     if target_color and target_color not in COLORS:
         raise ConfigError(f"There is no {target_color} block. {suggest(target_color, COLORS)}")
     colors = sorted(rng.permutation(list(COLORS)).tolist(), key=lambda name: name != target_color)
-    area_m = _CROWDED_AREA_M if task == "place" else _AREA_M
-    places = _spread(rng, area_m, [_BLOCK_ROOM_M] * BLOCKS + [_PROP_ROOM_M] * _PROPS[task])
+    places = _places(rng, task)
     yaw = np.pi if task == "place" else 0.25
     return Scene(
         colors=tuple(colors[:BLOCKS]),
         blocks=np.column_stack([places[:BLOCKS], rng.uniform(-yaw, yaw, BLOCKS)]),
         tool_m=_HOME_M + rng.uniform(-0.03, 0.03, 3),
-        grip=float(task == "press"),
+        grip=float(task in ("press", "wipe")),
         light=np.ones(3),
         towards_light=np.array([0.5, -0.3, 1.0]),
         table_rgb=np.array([0.60, 0.57, 0.52]),
@@ -135,7 +144,22 @@ def _plain_scene(rng: np.random.Generator, task: str, target_color: str) -> Scen
         props=places[BLOCKS:],
         target=str(rng.choice(TARGETS)) if task == "place" else "",
         click_m=rng.uniform(*_CLICK_M) if task == "press" else 0.0,
+        panel_height_m=rng.uniform(*_PANEL_HEIGHT_M) if task == "wipe" else 0.0,
+        panel_slope_rad=rng.uniform(*_PANEL_SLOPE_RAD) if task == "wipe" else 0.0,
     )
+
+
+def _places(rng: np.random.Generator, task: str) -> Vector:
+    """Return an (x, y) in m for each block, and then for each prop."""
+    rooms_m = [_BLOCK_ROOM_M] * BLOCKS
+    if task != "wipe":
+        area_m = _CROWDED_AREA_M if task == "place" else _AREA_M
+        return _spread(rng, area_m, rooms_m + [_PROP_ROOM_M] * _PROPS[task])
+    panel = rng.uniform(*_PANEL_AREA_M)
+    while True:
+        blocks = _spread(rng, _CROWDED_AREA_M, rooms_m)
+        if np.linalg.norm(blocks - panel, axis=1).min() >= _PANEL_ROOM_M + _BLOCK_ROOM_M:
+            return np.vstack([blocks, panel])
 
 
 def _spread(rng: np.random.Generator, area_m: ArrayLike, rooms_m: list[float]) -> Vector:

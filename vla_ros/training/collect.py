@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from vla_ros import names
+from vla_ros.launching.description import CONTACT_TASKS
 from vla_ros.messages import standard
 from vla_ros.messages.trajectory import Trajectory
 from vla_ros.recordings.writer import write_bag
@@ -37,7 +38,7 @@ def episode_path(folder: Path, seed: int, episode: int) -> Path:
 
 def _demonstrate(rng: np.random.Generator, name: str, color: str) -> list[standard.Message] | None:
     task, scene = TASKS[name], demonstration_scene(rng, name, color)
-    robot = Robot(scene, _START_NS)
+    robot = Robot(scene, _START_NS, yields=name in CONTACT_TASKS)
     instruction = task.instruction_for(scene, task.demonstration_phrasing(rng))
     messages = [standard.string(f"/{names.INSTRUCTION}", robot.now_ns, instruction)]
     while robot.now_ns < _START_NS + SETTLE_NS:

@@ -39,6 +39,7 @@ class ControllerReport:
         publishes_state: Whether `controller_state` can be heard.
         rate_hz: The controller's `update_rate`.
         simulated_time: Whether it and we go by the same /clock.
+        offset: What an admittance controller adds to each joint's command, if one has said so.
     """
 
     absent: str | None = None
@@ -48,6 +49,7 @@ class ControllerReport:
     publishes_state: bool = False
     rate_hz: float | None = None
     simulated_time: bool = False
+    offset: tuple[float, ...] | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,7 +16,8 @@ RATE = "update_rate"
 SCALES_TIME = "speed_scaling.initial_scaling_factor"  # only a controller that scales time has it
 _SPLICES = "allow_trajectory_replacement"
 _INTERPOLATION = "interpolation_method"
-PARAMETERS = ("joints", *FROM_COMMAND, RATE, SCALES_TIME, _SPLICES, _INTERPOLATION)
+CHAINED_JOINTS = "command_joints"  # as CONTROLLER/JOINT, where it commands another controller
+PARAMETERS = ("joints", CHAINED_JOINTS, *FROM_COMMAND, RATE, SCALES_TIME, _SPLICES, _INTERPOLATION)
 
 # Subscribers by these names only watch a command topic. motion_node listens for other commanders.
 _ONLOOKERS = (
@@ -30,6 +31,11 @@ class WrongSetting(NamedTuple):
     kind: Literal["joints", "controller"]
     text: str
     cure: str
+
+    @property
+    def sentence(self) -> str:
+        """Both, as the reason for a refusal."""
+        return f"{self.text} {self.cure.removesuffix('.')}"
 
 
 def may_be_controller(node: str) -> bool:

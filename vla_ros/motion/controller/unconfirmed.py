@@ -1,8 +1,10 @@
 """A trajectory controller of which only the joint states can be heard."""
 
+from collections import deque
+
 import numpy as np
 
-from vla_ros.arrays import Array
+from vla_ros.arrays import Array, interpolated
 from vla_ros.config import Config
 from vla_ros.config.arm import Arm
 from vla_ros.errors import InputError
@@ -22,6 +24,8 @@ _LEAST_MOTION_SHARE = 1 / 15
 _PLAIN_MOTION_RAD = 0.005
 # The arm is compared with the plans no more often than this, to bound the cost.
 _LOOK_EVERY_NS = 10_000_000
+# Of an arm that yields. At one for each look, they span more than a window.
+_OFFSETS_KEPT = 16
 # How long after its end a plan stays a candidate. By then the arm would be seen to stand.
 _REMEMBERED_NS = 300_000_000
 # A blend that only takes up the sag is no longer than this, and is over as soon as any plan.
@@ -66,6 +70,13 @@ class UnconfirmedOutput(TrajectoryOutput):
         self._unproven_blend_ns = 0
         self._doubts = 0
         self._started_from: Array | None = None
+        self._offsets: deque[tuple[int, tuple[float, ...]]] = deque(maxlen=_OFFSETS_KEPT)
+
+    def observe(self) -> None:
+        offsets, offset = self._offsets, self.report.offset
+        if offset and not (offsets and 0 <= self._clock_ns - offsets[-1][0] < _LOOK_EVERY_NS):
+            offsets.append((self._clock_ns, offset))
+        super().observe()
 
     def take_over(self, position: Array, blend_ns: int) -> None:
         super().take_over(position, blend_ns)
@@ -175,9 +186,15 @@ class UnconfirmedOutput(TrajectoryOutput):
             return None
         newest_ns = min(series.times[-1] for series in joints.series.values())
         try:
-            return np.subtract(joints.at(newest_ns, 0), joints.at(newest_ns - WINDOW_NS, 0))
+            moved = np.subtract(joints.at(newest_ns, 0), joints.at(newest_ns - WINDOW_NS, 0))
         except InputError:
             return None
+        if self._offsets:  # what the arm has yielded by is no motion along a plan
+            times_ns, offsets = zip(*self._offsets, strict=True)
+            window_ns = (times_ns[-1] - WINDOW_NS, times_ns[-1])
+            before, after = interpolated(window_ns, times_ns, np.array(offsets))
+            moved -= after - before
+        return moved
 
     def _may_build_on(self, parting_ns: int) -> bool:
         return not self.uncertain

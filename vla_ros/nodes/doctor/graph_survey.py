@@ -13,6 +13,7 @@ from vla_ros import names
 from vla_ros.config import Config
 from vla_ros.doctor.graph import Graph, Peer
 from vla_ros.errors import InputError
+from vla_ros.motion.controller import admittance
 from vla_ros.motion.controller.settings import may_be_controller, parameters_for
 from vla_ros.nodes.common.controller_parameters import ControllerParameters
 from vla_ros.nodes.common.graph import Endpoint, GraphReader
@@ -48,7 +49,12 @@ def survey(node: Node, config: Config) -> Graph:
             graph.subscribers.setdefault(topic, []).append(_peer(each, mismatch))
     controllers = {peer.node for arm in config.arms for peer in graph.listeners(arm.command_topic)}
     wanted = {name for setup in config.robot for name in parameters_for(setup)}
-    graph.parameters = _parameters(node, controllers, wanted)
+    topics = filter(None, (arm.admittance_topic for arm in config.arms))
+    graph.parameters = _parameters(
+        node,
+        dict.fromkeys(controllers, tuple(wanted))
+        | dict.fromkeys(map(admittance.owner_of, topics), admittance.PARAMETERS),
+    )
     return graph
 
 
@@ -56,11 +62,12 @@ def _peer(endpoint: Endpoint, mismatch: str | None) -> Peer:
     return Peer(endpoint.node, endpoint.type, mismatch or "", not endpoint.has_lifespan)
 
 
-def _parameters(node: Node, controllers: set[str], wanted: set[str]) -> dict[str, dict[str, Any]]:
+def _parameters(node: Node, wanted: dict[str, tuple[str, ...]]) -> dict[str, dict[str, Any]]:
+    """Ask each controller in `wanted` for the parameters that are listed under its name."""
     served = GraphReader(node).services()
     asked = {
-        name: ControllerParameters(node, name, tuple(wanted))
-        for name in controllers
+        name: ControllerParameters(node, name, wanted[name])
+        for name in wanted
         if f"{name}/get_parameters" in served
     }
     executor = SingleThreadedExecutor(context=node.context)

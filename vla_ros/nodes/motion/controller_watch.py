@@ -11,13 +11,14 @@ from rclpy.qos import QoSProfile, ReliabilityPolicy, qos_profile_action_status_d
 from vla_ros.config import ArmSetup
 from vla_ros.messages.controller_inputs import COMMAND_TYPES
 from vla_ros.messages.inputs import nanoseconds
-from vla_ros.motion.controller import settings
+from vla_ros.motion.controller import admittance, settings
 from vla_ros.motion.controller.output import ControllerReport
 from vla_ros.motion.controller.state import ControllerState
 from vla_ros.nodes.common.controller_parameters import ControllerParameters
 from vla_ros.nodes.common.graph import GraphReader
 from vla_ros.nodes.common.polling import PollingNode
 from vla_ros.nodes.common.runtime import every
+from vla_ros.nodes.motion.admittance_watch import AdmittanceWatch
 from vla_ros.nodes.motion.controller_managers import ControllerManagers
 
 try:
@@ -76,6 +77,9 @@ class ControllerWatch:
         self._simulated_time = bool(node.get_parameter("use_sim_time").value)
         self._goal_unreported = False
         self._goal_servers: set[tuple[int, ...]] = set()
+        self._admittance = None
+        if topic := setup.arm.admittance_topic:
+            self._admittance = AdmittanceWatch(node, setup, topic)
         self._watch_goals()
         every(node, _LOOK_PERIOD_S, self.look)
 
@@ -87,14 +91,19 @@ class ControllerWatch:
         unconnected = (
             None if self._connected else f"{self._name or self._topic} is not connected yet"
         )
+        offset = unbounded = None
+        if self._admittance:
+            self._admittance.read()
+            offset, unbounded = self._admittance.offset, self._admittance.problem()
         return ControllerReport(
             absent=self._unheard or self._inactivity(self._name),
             gripper_absent=gripper_absent,
-            unfit=self._unfit or self._gripper_left_out() or unconnected,
+            unfit=self._unfit or self._gripper_left_out() or unconnected or unbounded,
             goal=goal,
             publishes_state=self._has_state,
             rate_hz=self._values.get(settings.RATE) or None,
             simulated_time=self._simulated_time,
+            offset=offset,
         )
 
     def look(self) -> None:
@@ -104,6 +113,8 @@ class ControllerWatch:
         )
         self._find_remapped(listeners)
         self._check_settings({self._name} if self._name in listeners else listeners)
+        if self._admittance:
+            self._admittance.look()
         # An onlooker that was discovered first may have passed for the controller until now.
         if self._name in listeners - self._listeners_before:
             self._connected = False
@@ -174,23 +185,30 @@ class ControllerWatch:
             return listeners, None
         if not others:
             return listeners, _nobody_on(topic)
-        return listeners, _sentence(
-            settings.wrong_type(key, others[0].node, topic, others[0].type, ours)
-        )
+        return listeners, settings.wrong_type(
+            key, others[0].node, topic, others[0].type, ours
+        ).sentence
 
     def _check_settings(self, listeners: set[str]) -> None:
         self._unfit, self._values = None, {}
         for name in sorted(filter(self._has_parameters, listeners)):
             parameters = self._parameters[name]
             wrong = next(settings.wrong_settings(self._setup, name, parameters.values), None)
+            if parameters.answered:
+                wrong = wrong or self._wrong_chain(name, parameters.values)
             # A controller can be loaded anew between two looks, with other settings.
             parameters.ask(tuple(parameters.values))
             waited_s = time.monotonic() - self._first_seen_s[name]
             if wrong:
-                self._unfit = _sentence(wrong)
+                self._unfit = wrong.sentence
             elif not parameters.answered and (name == self._name or waited_s < _STRANGER_ANSWERS_S):
                 self._unfit = self._unfit or f"{name} has not yet said what its parameters are"
             self._values |= parameters.values
+
+    def _wrong_chain(self, name: str, values: dict[str, Any]) -> settings.WrongSetting | None:
+        topic = admittance.chained_status_topic(name, values)
+        types = [each.type for each in self._graph.publishers(topic)] if topic else []
+        return admittance.wrong_chain(self._setup, name, values, admittance.STATUS in types)
 
     def _has_parameters(self, name: str) -> bool:
         if name not in self._parameters:
@@ -233,7 +251,3 @@ class ControllerWatch:
 
 def _nobody_on(topic: str) -> str:
     return f"no controller listens on {topic}. {settings.LIST_CONTROLLERS}"
-
-
-def _sentence(wrong: settings.WrongSetting) -> str:
-    return f"{wrong.text} {wrong.cure.removesuffix('.')}"

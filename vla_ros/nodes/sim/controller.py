@@ -15,14 +15,22 @@ from trajectory_msgs.msg import JointTrajectory
 
 from vla_ros.config.arm import Arm
 from vla_ros.errors import VlaRosError
-from vla_ros.launching.ros2_control import CONTROLLER, HARDWARE_TOPIC, MANAGER, mock_hardware
+from vla_ros.launching.ros2_control import (
+    ADMITTANCE,
+    CONTROLLER,
+    FORCE_INPUT,
+    HARDWARE_TOPIC,
+    MANAGER,
+    mock_hardware,
+)
 from vla_ros.messages import standard
 from vla_ros.messages.standard import Message
 from vla_ros.messages.trajectory import Trajectory
 from vla_ros.names import absolute
 from vla_ros.nodes.common.polling import PollingNode
 from vla_ros.nodes.common.runtime import latched
-from vla_ros.sim.cell import ARM_JOINTS, STEP_NS
+from vla_ros.nodes.sim.admittance import SimAdmittance
+from vla_ros.sim.cell import ARM_JOINTS, STEP_NS, URDF
 from vla_ros.sim.controller_cycles import Cycle, CycleMeter
 from vla_ros.sim.robot import ARM_COMMAND, Robot
 from vla_ros.sim.scene import Scene, Vector
@@ -43,6 +51,8 @@ _PLACING_SHARE = 0.7
 _LOST_AFTER_NS = 300_000_000
 # The controller holds a pose that it is this near to.
 _ARRIVED_RAD = 1e-9
+# An admittance controller has sprung back from the last scene once its offset is this small.
+_RELAXED_RAD = 1e-4
 # Log.ERROR, which some distributions give as bytes.
 _ERROR_LEVEL = 40
 
@@ -53,7 +63,8 @@ class SimController:
     Args:
         node: Its `poll` delivers the controller's state. The manager is in its namespace.
         robot: The cell.
-        arm: Has the limits for the way to a start pose.
+        arm: Has the limits for the way to a start pose. If it yields, the admittance
+            controller is chained behind the trajectory controller.
         now_ns: The clock that the manager goes by.
         on_rejection: Is told why the controller has rejected a command.
 
@@ -92,7 +103,9 @@ class SimController:
         node.polled += (node.create_subscription(kind, topic, self._on_state, every_state),)
         node.create_subscription(Log, "/rosout", self._on_log, 100)
         positions = dict(zip(ARM_JOINTS, self._target.tolist(), strict=True))
-        self._hardware.publish(String(data=mock_hardware(positions)))
+        self._admittance = SimAdmittance(node) if arm.yields else None
+        urdf = URDF.read_text() if arm.yields else None
+        self._hardware.publish(String(data=mock_hardware(positions, urdf)))
         self._deadline_s = time.monotonic() + _START_UP_S
         self._start_up = self._start()
 
@@ -113,7 +126,14 @@ class SimController:
             before, after = cycles[0], cycles[min(1, len(cycles) - 1)]
             share = max(now_ns - before.stamp_ns, 0) / max(after.stamp_ns - before.stamp_ns, 1)
             self._target = before.output + share * (after.output - before.output)
-        return self._robot.follow(self._target)
+        if self._admittance is None:
+            return self._robot.follow(self._target)
+        if self._placing:
+            self._admittance.feel(np.zeros(6))
+            return self._robot.follow(self._target)
+        messages = self._robot.follow(self._target + self._admittance.offset)
+        self._admittance.feel(self._robot.contact)
+        return messages
 
     def reset(self, scene: Scene) -> Iterator[None]:
         """Lay out a scene, and bring the controller to its start pose. Motion must be idle."""
@@ -124,6 +144,8 @@ class SimController:
             end_ns = self._now_ns() + self._send_to(self._target) + _LOST_AFTER_NS
             while robot.now_ns < end_ns and not self._is_at_target(self._cycles[0]):
                 yield
+        while self._admittance and np.abs(self._admittance.offset).max() > _RELAXED_RAD:
+            yield
         self._placing = False
         robot.meter = self._meter = CycleMeter(self._cycles[-1])
 
@@ -158,10 +180,12 @@ class SimController:
     def _start(self) -> Iterator[None]:
         # Only the manager that was launched with this node listens for its hardware.
         yield from self._wait(self._hardware.get_subscription_count)
-        yield from self._ask(LoadController, name=CONTROLLER)
-        yield from self._ask(ConfigureController, name=CONTROLLER)
+        names = [FORCE_INPUT, ADMITTANCE, CONTROLLER] if self._admittance else [CONTROLLER]
+        for name in names:
+            yield from self._ask(LoadController, name=name)
+            yield from self._ask(ConfigureController, name=name)
         strict = SwitchController.Request.STRICT
-        yield from self._ask(SwitchController, activate_controllers=[CONTROLLER], strictness=strict)
+        yield from self._ask(SwitchController, activate_controllers=names, strictness=strict)
         yield from self._wait(lambda: self._cycles)
         self.active = True
 

@@ -9,7 +9,8 @@ from std_msgs.msg import Float64MultiArray
 from trajectory_msgs.msg import JointTrajectory
 
 from vla_ros.errors import ConfigError, VlaRosError
-from vla_ros.launching.ros2_control import CONTROLLER, why_unavailable
+from vla_ros.launching.ros2_control import controller_packages, why_unavailable
+from vla_ros.messages.inputs import JOINT_STATE
 from vla_ros.nodes.common import diagnostics
 from vla_ros.nodes.common.parameters import read_config
 from vla_ros.nodes.common.polling import PollingNode
@@ -19,7 +20,14 @@ from vla_ros.nodes.sim.clock import CellClock
 from vla_ros.nodes.sim.episode_manager import EpisodeManager
 from vla_ros.nodes.sim.neighbours import Neighbours
 from vla_ros.sim.cell import STEP_NS
-from vla_ros.sim.robot import ARM_COMMAND, GRIPPER_COMMAND, JOINT_STATES, SENSOR_TYPES, Robot
+from vla_ros.sim.robot import (
+    ADMITTANCE_STATUS,
+    ARM_COMMAND,
+    GRIPPER_COMMAND,
+    JOINT_STATES,
+    SENSOR_TYPES,
+    Robot,
+)
 from vla_ros.sim.scene import Scene
 from vla_ros.sim.tasks import stage
 
@@ -53,7 +61,10 @@ class SimNode(PollingNode):
         self._cell_clock = self._own_clock()
         self.polled = self.clock_subscriptions  # waking for each of its own ticks would be a waste
         scene, _ = stage(self.config, 0)
-        self._robot = Robot(scene, self._now_ns(), settings.interpolate_from_desired_state)
+        imitates_yield = self.config.arm.yields and settings.controller == "imitation"
+        self._robot = Robot(
+            scene, self._now_ns(), settings.interpolate_from_desired_state, imitates_yield
+        )
         self._rejected = 0
         self._real = self._real_controller() if settings.controller == "ros2_control" else None
         self._script = None
@@ -61,9 +72,10 @@ class SimNode(PollingNode):
             lay_out = self._real.reset if self._real else self._lay_out
             self._script = EpisodeManager(self, self._robot, self.config, lay_out).play()
 
+        types = SENSOR_TYPES | ({ADMITTANCE_STATUS: JOINT_STATE} if imitates_yield else {})
         self._sensors = {
             topic: self.create_publisher(message_class(type_name), topic.lstrip("/"), 100)
-            for topic, type_name in SENSOR_TYPES.items()
+            for topic, type_name in types.items()
         }
         as_a_controller = QoSProfile(depth=50, reliability=ReliabilityPolicy.BEST_EFFORT)
         if self._real is None:
@@ -98,7 +110,7 @@ class SimNode(PollingNode):
         return self._cell_clock.now_ns if self._cell_clock else time.time_ns()
 
     def _real_controller(self) -> "SimController":
-        if problem := why_unavailable(CONTROLLER):
+        if problem := why_unavailable(*controller_packages(self.config.arm.yields)):
             raise VlaRosError(f"{problem}.")
         from vla_ros.nodes.sim.controller import SimController  # the wheels lack its messages
 

@@ -7,8 +7,9 @@ from vla_ros.sim.scene import Scene, evaluation_scene
 from vla_ros.sim.tasks.pick import PICK
 from vla_ros.sim.tasks.place import PLACE
 from vla_ros.sim.tasks.press import PRESS
+from vla_ros.sim.tasks.wipe import WIPE
 
-TASKS = {"pick": PICK, "place": PLACE, "press": PRESS}
+TASKS = {"pick": PICK, "place": PLACE, "press": PRESS, "wipe": WIPE}
 
 
 def stage(config: Config, episode: int) -> tuple[Scene, str]:
