@@ -12,6 +12,7 @@ _NEEDS_VALUE = re.compile(
     rf"dry_run|sim|{_DEVICES}|((second_)?(arm|force)|planner)\..+"
     r"|(second_)?gripper\.(max_effort|binary)"
     r"|(cameras|joint_states|sensors)\.[^.]+(\.stale_s)?"
+    r"|collisions\.(enabled|between_arms|\w+_m|second_base_rpy|(obstacles|shapes)\..+)"
     r"|motion\.\w+_s"
 )
 # For these, that is just what they have by default.

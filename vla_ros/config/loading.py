@@ -1,5 +1,6 @@
 """From a file, or a node's parameters, to a validated config."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -20,12 +21,9 @@ from vla_ros.parameter_file import (
 from vla_ros.schema import Schema, explaining
 
 # In a file, these paths are relative to its folder.
-_FILE_KEYS = (
-    "arm.urdf",
-    "arm.joint_limits",
-    "second_arm.urdf",
-    "second_arm.joint_limits",
-    "motion.fault_dir",
+_FILE_KEYS = re.compile(
+    r"(second_)?arm\.(urdf|joint_limits)|motion\.fault_dir"
+    r"|collisions\.(srdf|shape_files|(obstacles|shapes)\.[^.]+\.mesh)"
 )
 
 S = TypeVar("S", bound=Schema)
@@ -98,11 +96,18 @@ def file_parameters(
     parameters = read_parameters(path)
     refuse_empty_guards(parameters, path)
     refuse_empty_guards(overrides or {}, "An override")
-    for key in _FILE_KEYS:
-        location = parameters.get(key)
-        if location and isinstance(location, str) and "://" not in location and location[0] != "~":
-            parameters[key] = str(path.parent / location)
+    for key in filter(_FILE_KEYS.fullmatch, parameters):
+        parameters[key] = _beside(path, parameters[key])
     alone = planner_alone(parameters)  # the only model is then the planner's
     for key, value in (overrides or {}).items():
         parameters[f"planner.{key}" if alone and key in ("checkpoint", "device") else key] = value
     return parameters, f"Bad setting for {path}"
+
+
+def _beside(file: Path, location: Any) -> Any:
+    """Return a path, or a list of them, with each relative one put in the file's folder."""
+    if isinstance(location, list):
+        return [_beside(file, each) for each in location]
+    if location and isinstance(location, str) and "://" not in location and location[0] != "~":
+        return str(file.parent / location)
+    return location

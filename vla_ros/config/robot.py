@@ -8,6 +8,7 @@ from pydantic import Field, PrivateAttr, model_validator
 
 from vla_ros.config.arm import Arm, Gripper
 from vla_ros.config.arm_setup import ArmSetup
+from vla_ros.config.collisions import Collisions
 from vla_ros.config.contradictions import of_arms, of_cameras, of_motion, of_sampling, of_sensors
 from vla_ros.config.guards import check_guards
 from vla_ros.config.permission import Permission
@@ -193,6 +194,9 @@ class Config(Platform):
     second_force: ForceStream | None = Field(
         default=None, description="The second arm's force sensor."
     )
+    collisions: Collisions = Field(
+        default=Collisions(), description="Obstacles, margins, and shapes that the URDF lacks."
+    )
     motion: Motion = Field(default=Motion(), description="How chunks are played, and time limits.")
     simulation: Simulation = Field(
         default=Simulation(), description="The episodes that the simulated cell stages."
@@ -283,6 +287,8 @@ class Config(Platform):
     def _consistent(self) -> "Config":
         if (self.second_gripper or self.second_force) and not self.second_arm:
             raise ValueError("second_gripper and second_force need a second_arm")
+        if self.collisions.second_base_m and not self.second_arm:
+            raise ValueError("collisions.second_base_m needs a second_arm")
         for joint in self.joints:
             if self.joints.count(joint) > 1:
                 raise ValueError(f"the joint '{joint}' is in two of the arm and gripper sections")

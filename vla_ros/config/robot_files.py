@@ -8,6 +8,7 @@ from vla_ros.errors import ConfigError
 
 # Far beyond any robot's files, so that a wrong path cannot fill the memory.
 _MAX_BYTES = {"urdf": 16 * 2**20, "joint_limits": 256 * 2**10}
+_MAX_BYTES |= dict.fromkeys(("srdf", "shape_files"), _MAX_BYTES["urdf"])
 
 
 @dataclass(frozen=True)
@@ -36,19 +37,21 @@ def read_urdf(location: str) -> str:
 
 
 def read_robot_file(key: str, location: str) -> str:
-    """Return the text at `location`, which the arm's key `urdf` or `joint_limits` gave."""
+    """Return the text at `location`, which a key such as `urdf` or `srdf` gave."""
     try:
-        path = _find(location)
+        path = find_file(location)
         if path.stat().st_size > _MAX_BYTES[key]:
             raise ValueError(f"it is larger than {_MAX_BYTES[key]} bytes")
         if not path.is_file():  # a pipe or a device might never end
             raise ValueError("it is not a file")
         return path.read_text(encoding="utf-8-sig")
     except (OSError, ValueError, RuntimeError) as error:
-        raise ConfigError(f"Cannot read arm.{key}, {location}: {error}") from error
+        section = "arm" if key in ("urdf", "joint_limits") else "collisions"
+        raise ConfigError(f"Cannot read {section}.{key}, {location}: {error}") from error
 
 
-def _find(location: str) -> Path:
+def find_file(location: str) -> Path:
+    """Return the path of a path or package:// address. Raises ValueError if it has none."""
     if "://" not in location:
         return Path(location).expanduser()
     if not location.startswith("package://"):

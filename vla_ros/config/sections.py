@@ -117,7 +117,7 @@ class Motion(Schema):
 class Simulation(Schema):
     """The episodes that sim_node stages. With `episodes: 0` it is only a robot."""
 
-    task: Literal["pick", "place", "press"] = Field(
+    task: Literal["pick", "place", "press", "wipe"] = Field(
         default="pick", description="The task that is staged and judged."
     )
     episodes: int | None = Field(

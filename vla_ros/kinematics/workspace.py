@@ -29,6 +29,8 @@ class Workspace:
             for end, bounds in (("min", self._low), ("max", self._high))
             for axis, bound in zip("xyz", bounds, strict=True)
         ]
+        # An arm that yields may be this far from its command. What is below pushes it inwards.
+        self._yield_m = arm.yield_room_m * np.array([1, 1, 0, 1, 1, 1, 0])
         self._faces.append(f"the arm below arm.floor_m ({self._floor_m:g})")
 
     def outside(self, position: Array) -> str | None:
@@ -37,7 +39,7 @@ class Workspace:
 
     def left_by(self, path: Array, margin_m: float = _FOLLOWING_MARGIN_M) -> str | None:
         """Say which bound `path`, (points, joints), crosses. From beyond one, it may come back."""
-        depths = self._depths(path)
+        depths = self._depths(path) + self._yield_m
         if depths.max() <= -margin_m:  # the usual case, which every stop waits for
             return None
         start = np.minimum(depths[0] + _NOISE_M, np.where(depths[0] > 0, np.inf, 0))

@@ -35,6 +35,8 @@ def why_not_ready(arm: ArmCommander, manual: bool = False) -> Problem | None:
     if arm.fence.needs_urdf:
         text = "the workspace needs a URDF. Set arm.urdf, or publish /robot_description"
         return Problem(Kind.WORKSPACE, text)
+    if problem := arm.yielding.why_not_ready(arm.sensors.position, manual):
+        return problem
     if not arm.output.finished:  # the next plan can be joined to ours, unless that is a relief
         text = "the command is still being led back to the arm"
         return Problem(Kind.TRACKING, text) if arm.relief.started else None
@@ -122,7 +124,7 @@ def _outside_limits(arm: ArmCommander, origin: Array, manual: bool) -> Problem |
 
 def _away_from_controller(arm: ArmCommander, origin: Array) -> Problem | None:
     settings = arm.setup.arm
-    errors = np.abs(origin - arm.sensors.position)
+    errors = np.abs(origin + arm.yielding.offset - arm.sensors.position)
     # A forward controller may have missed its last positions, or the arm may be blocked.
     forward = settings.takes_positions
     allowed = arm.resting_place.max_sag if forward else settings.limit("max_tracking_error")

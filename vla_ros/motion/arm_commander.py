@@ -8,6 +8,7 @@ import numpy as np
 from vla_ros.arrays import Array
 from vla_ros.config import ArmSetup, Config, to_ns
 from vla_ros.config.published_urdfs import PublishedUrdfs
+from vla_ros.motion.collisions import CollisionGuard
 from vla_ros.motion.controller.confirmed import ConfirmedOutput
 from vla_ros.motion.controller.forward import ForwardOutput
 from vla_ros.motion.controller.joints import ControllerJoints
@@ -38,7 +39,9 @@ class ArmCommander:
         gripper_problem: Set by whoever sends the gripper's commands.
     """
 
-    def __init__(self, config: Config, setup: ArmSetup, deliver: Deliver) -> None:
+    def __init__(
+        self, config: Config, setup: ArmSetup, collisions: CollisionGuard, deliver: Deliver
+    ) -> None:
         arm = setup.arm
         self.setup = setup
         self.dry_run = config.dry_run
@@ -57,9 +60,10 @@ class ArmCommander:
         self.fence = Fence(arm, self._horizon_ns)
         self.resting_place = RestingPlace(arm, self.sensors, config.motion.horizon_s)
         output = self._new_output(publishes_state=False)
-        self.sender = PlanSender(config, setup, output, self.fence, deliver)
+        self.sender = PlanSender(config, setup, output, self.fence, collisions, deliver)
         self.relief = Relief(self.sender, self.sensors, self.resting_place.max_sag)
-        self._tracking = TrackingWatch(arm, self.sensors, self.commanded_ago)
+        self.yielding = self.resting_place.yielding
+        self._tracking = TrackingWatch(arm, self.sensors, self.commanded_ago, self.yielding)
         self._spins = SpinWatch(arm, self.sensors)
 
     @property
@@ -139,6 +143,7 @@ class ArmCommander:
             self.sender.output = self._new_output(report.publishes_state)
             self.output.advance(self._now_ns, 0)
         self.output.report = report
+        self.yielding.on_offset(report.offset)
         self.sensors.clock.is_ours = report.simulated_time
 
     def on_state(self, state: ControllerState) -> None:
@@ -187,7 +192,9 @@ class ArmCommander:
             joints.gripper.stand_at(self.sensors.gripper.hold_position, self._time.now_ns)
         if not output.wanted:  # a stall goes on counting through a hold
             self._tracking.reset()
+            self.yielding.allow_present(self.sensors.position)
         output.wanted = True
+        self.sender.pace.reset()
         self.relief.forget()
         if not output.finished:
             return
@@ -241,6 +248,8 @@ class ArmCommander:
             return Command(sending)
         self.relief.stop_for_collision()
         command = self.sender.update()
+        if delayed := self.sender.delayed_steps:  # an arm that we slow has not stalled
+            self._tracking.steps = delayed
         if command.arm is not None:
             self._spins.on_command(self._now_ns)
         if command.gripper is not None and self.sensors.gripper:

@@ -87,6 +87,13 @@ class Plan:
         weights = _sampling(knots_ns, self.rest_ns - start_ns, spacing_ns)
         return np.asarray(weights @ self.states.reshape(3 * len(knots_ns), -1))
 
+    def evenly(self, spacing_ns: int) -> Array:
+        """Return (points, 3, joints): states from start to end, at most `spacing_ns` apart."""
+        start_ns = self._knots_ns[0]
+        knots_ns = tuple(time_ns - start_ns for time_ns in self._knots_ns)
+        states = _even_sampling(knots_ns, spacing_ns) @ self.states.reshape(3 * len(knots_ns), -1)
+        return np.asarray(states.reshape(-1, *self.states.shape[1:]))
+
     def cut_near(self, time_ns: int) -> int:
         """Return `time_ns`, or a knot so near to it that a cut would leave a sliver."""
         index = bisect_left(self._knots_ns, time_ns - _SHORTEST_SEGMENT_NS)
@@ -150,3 +157,17 @@ def _sampling(knots_ns: tuple[int, ...], rest_ns: int, spacing_ns: int) -> Array
         position, _, _ = _weights((time_ns - start_ns) / 1e9, (end_ns - start_ns) / 1e9)
         row[3 * knot : 3 * knot + 6] = position
     return weights
+
+
+@lru_cache(maxsize=16)
+def _even_sampling(knots_ns: tuple[int, ...], spacing_ns: int) -> Array:
+    count = max(-(-knots_ns[-1] // spacing_ns), 2)
+    weights = np.zeros((count + 1, 3, 3 * len(knots_ns)))
+    for index, rows in enumerate(weights):
+        time_ns = index * knots_ns[-1] // count
+        knot = bisect_right(knots_ns, time_ns, 1, len(knots_ns) - 1) - 1
+        start_ns, end_ns = knots_ns[knot : knot + 2]
+        rows[:, 3 * knot : 3 * knot + 6] = _weights(
+            (time_ns - start_ns) / 1e9, (end_ns - start_ns) / 1e9
+        )
+    return weights.reshape(-1, 3 * len(knots_ns))

@@ -1,16 +1,22 @@
 """Decides which plan an arm's controller is sent next: along the steps, or to a stop."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
 from vla_ros.config import ArmSetup, Config, to_ns
 from vla_ros.config.arm import Arm
+from vla_ros.motion.collisions import CollisionGuard, collision
 from vla_ros.motion.controller.output import Deliver, Output, Sending
 from vla_ros.motion.controller.shared_gripper import SharedGripper
 from vla_ros.motion.fence import Fence
+from vla_ros.motion.pace import SHARES, Pace
 from vla_ros.motion.plan import Plan
 from vla_ros.motion.splicer import Splicer, Steps
 from vla_ros.motion.spline import SplinePlanner
+
+if TYPE_CHECKING:
+    from vla_ros.kinematics.collisions.pair_sets import Approach
 
 # The least in which the spline has two segments, and so can come to rest.
 _SHORTEST_PLAN_NS = 130_000_000
@@ -34,15 +40,29 @@ class _Braking:
 
 
 class PlanSender:
-    """A plan is proposed, checked by the fence, delivered, and only then built upon.
+    """A plan is proposed, checked, delivered, and only then built upon.
 
     If it fails at any of those stages the plan before it stands, and that ends at rest.
+
+    Attributes:
+        replaced: What the controller was on before the last plan was sent.
     """
 
     def __init__(
-        self, config: Config, setup: ArmSetup, output: Output, fence: Fence, deliver: Deliver
+        self,
+        config: Config,
+        setup: ArmSetup,
+        output: Output,
+        fence: Fence,
+        collisions: CollisionGuard,
+        deliver: Deliver,
     ) -> None:
         self.output, self.fence = output, fence
+        self.pace = Pace()
+        self.replaced: Plan | None = None
+        self._config, self._setup = config, setup
+        self._collisions, self._index = collisions, len(collisions.senders)
+        collisions.senders.append(self)
         self._arm, self._horizon_ns = setup.arm, to_ns(config.motion.horizon_s)
         self._deliver = deliver
         self._splicer = Splicer(config, setup)
@@ -56,6 +76,11 @@ class PlanSender:
     @property
     def following(self) -> bool:
         return self._splicer.following
+
+    @property
+    def delayed_steps(self) -> Steps | None:
+        """The steps as they are timed now, if slowing has changed that."""
+        return self._splicer.delayed_steps
 
     @property
     def sending(self) -> bool:
@@ -74,6 +99,23 @@ class PlanSender:
         """Take steps that are timed in trajectory time. The next `update` plans along them."""
         self._splicer.follow(steps, self.planner, self.output.plan, self.output.ready_ns)
         self._braking = None
+
+    def obstacle_to(self, steps: Steps) -> "Approach | None":
+        """Return what would keep the arm from setting off along `steps`, once it is at rest."""
+        planner, start_ns, splicer = (
+            self.planner,
+            self.output.ready_ns,
+            Splicer(self._config, self._setup),
+        )
+        rest = Plan.standing(self.output.plan.end_position, start_ns)
+        splicer.follow(replace(steps, due_ns=start_ns + steps.due_ns), planner, rest, start_ns)
+        plan = splicer.propose(planner, rest.states[0], start_ns, SHARES[-1])
+        return plan and self._collisions.approach(self._index, plan)
+
+    def is_clear(self, plan: Plan) -> bool:
+        """Whether a move that is not along any steps keeps the fence, and clear of collisions."""
+        crossing = self.fence.plan_problem(plan, braking=True)
+        return not crossing and not self._collisions.approach(self._index, plan)
 
     def brake(self, urgent: bool = False) -> None:
         """An urgent stop is sent even where the controller's place is in doubt."""
@@ -109,7 +151,7 @@ class PlanSender:
 
     def release(self) -> None:
         self._splicer.drop()
-        self._braking = None
+        self._braking = self.replaced = None
         self.output.release()
 
     def update(self) -> Command:
@@ -145,16 +187,39 @@ class PlanSender:
         output, planner = self.output, self.planner
         if (start_ns := output.parting_ns()) is None:
             return None
-        plan = self._splicer.propose(planner, output.plan.state_at(start_ns), start_ns)
-        if plan is None:
+        if (plan := self._quickest_clear_plan(start_ns)) is None:
             return None
         if problem := self.fence.plan_problem(plan, braking=False):
             output.interruption = problem
             self.brake()
             return None
+        before = output.plan
+        if grip is not None and self.pace.slowed:  # its step may have been delayed just now
+            grip = self._splicer.gripper_target(output.ready_ns, repeat=True)
         if sending := self._send_with(plan, grip):
             self._splicer.on_sent(plan, planner, output.time.now_ns)
+            self.replaced = before
         return sending
+
+    def _quickest_clear_plan(self, start_ns: int) -> Plan | None:
+        """Return a plan along the steps, slowed if it must be. With none, the arm may hold."""
+        start, pace = self.output.plan.state_at(start_ns), self.pace
+        others = [each for each in self._collisions.senders if each is not self and each.following]
+        # Two arms may carry one thing, so they slow together, unless one only waits for the other.
+        at_most = min((each.pace.own_share for each in others), default=1.0)
+        found = None
+        for share in pace.shares_to_try(at_most):
+            if (plan := self._splicer.propose(self.planner, start, start_ns, share)) is None:
+                return None
+            if (found := self._collisions.approach(self._index, plan)) is None:
+                pace.on_clear(share)
+                return plan
+            pace.on_too_near(share, found.between_arms)
+        may_pass = pace.waits_for_arm and any(not each.pace.blocked for each in others)
+        if found and pace.blocked and not may_pass:
+            self.output.interruption = collision("the path", found)
+            self.brake()
+        return None
 
     def _send_with(self, plan: Plan, grip: float | None) -> Sending | None:
         """Send a plan and, from its start, a shared gripper's move. Both stand, or neither."""
@@ -179,6 +244,11 @@ class PlanSender:
             return None
         by_ns = braking.rest_by_ns
         stop = None if by_ns is None else self._stop_by_deadline(start_ns, by_ns)
+        # An ordinary stop was proved clear with the plan that it leaves. This one was not.
+        if stop and self._collisions.checker:
+            ordinary = self.planner.brake(output.plan.state_at(start_ns), start_ns)
+            if ordinary and (braking.urgent or self._collisions.approach(self._index, stop)):
+                stop = ordinary
         if stop is None and (by_ns is None or output.plan.rest_ns > by_ns):
             stop = self.planner.brake(output.plan.state_at(start_ns), start_ns)
         if stop is None or self.fence.plan_problem(stop, braking=True):

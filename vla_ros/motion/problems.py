@@ -13,6 +13,7 @@ class Kind(Enum):
     TRACKING = auto()  # the arm is not where it was commanded, or not at rest
     JOINT_LIMIT = auto()
     WORKSPACE = auto()
+    COLLISION = auto()  # a motion would come too near to something, or that cannot be checked
     CONTROLLER = auto()  # absent, misconfigured, paused, or it missed a command
     GRIPPER = auto()
     CLOCK = auto()  # clocks disagree or jumped, or this process was held up

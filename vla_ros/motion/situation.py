@@ -3,6 +3,7 @@
 from vla_ros.config import Config
 from vla_ros.motion import arm_checks
 from vla_ros.motion.arms import Arms
+from vla_ros.motion.collisions import CollisionGuard
 from vla_ros.motion.guidance import PlannerWatch
 from vla_ros.motion.interlocks import Interlocks
 from vla_ros.motion.policy_watch import PolicyWatch
@@ -19,8 +20,8 @@ _BRAKING = Problem(Kind.TRACKING, "the arm is still braking")
 class Situation:
     """Each check gives the first problem that it finds. Later checks rely on the earlier ones."""
 
-    def __init__(self, config: Config, arms: Arms) -> None:
-        self.arms = arms
+    def __init__(self, config: Config, arms: Arms, collisions: CollisionGuard) -> None:
+        self.arms, self.collisions = arms, collisions
         self.policy = PolicyWatch(config)
         self.planner = PlannerWatch(config.planner, self.policy)
         self.interlocks = Interlocks()
@@ -29,6 +30,7 @@ class Situation:
         """Say why arms that are ours cannot follow the policy now."""
         return (
             self.arms.problem()
+            or self.collisions.problem()
             or self.policy.problem(now_ns)
             or self.arms.gripper_absent()
             or first(arm.gripper_problem or arm.gripper_silence() for arm in self.arms)
@@ -50,6 +52,7 @@ class Situation:
         """Say why the arms cannot go home or back off. Neither needs the policy."""
         return (
             self.arms.problem()
+            or self.collisions.problem()
             or self.interlocks.problem()
             or (None if self.arms.at_rest() else _BRAKING)
             or first(arm_checks.why_not_ready(arm, manual=True) for arm in self.arms)

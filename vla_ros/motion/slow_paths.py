@@ -1,6 +1,7 @@
 """The paths of the manual moves: straight home, or back along the way that the arm came."""
 
 from collections import deque
+from copy import copy
 
 import numpy as np
 
@@ -51,6 +52,12 @@ class Trail:
             self._points.append(position)
             if self._since_contact is not None:
                 self._since_contact += 1
+
+    def copy(self) -> "Trail":
+        """Return a trail from which a way can be taken without changing this one."""
+        trail = copy(self)
+        trail._points = self._points.copy()
+        return trail
 
     def clear(self) -> None:
         self._points.clear()

@@ -55,6 +55,24 @@ def _faded_in(steps: Steps, commanded: Array, now_ns: int) -> Steps:
     return replace(steps, arm=steps.arm + share[:, None] * offset)
 
 
+def _stretched(steps: Steps, from_ns: int, factor: float) -> Steps:
+    """Return the steps with the time after `from_ns` made `factor` times as long."""
+    later_ns = np.maximum(steps.due_ns - from_ns, 0)
+    return replace(steps, due_ns=steps.due_ns + np.ceil((factor - 1) * later_ns).astype(np.int64))
+
+
+def _within_speeds(steps: Steps, position: Array, from_ns: int, speeds: Array) -> Steps:
+    """Delay the steps to come, so that from `position` no joint needs more than its speed."""
+    first = min(bisect_right(steps.due_ns.tolist(), from_ns), len(steps.due_ns) - 1)
+    moves = np.abs(np.diff(steps.arm[first:], axis=0, prepend=position[None]))
+    least_ns = 1 + (1e9 * (moves / speeds).max(axis=1)).astype(np.int64)
+    due_ns = steps.due_ns.copy()
+    due_ns[first:] = (
+        from_ns + np.maximum(np.diff(due_ns[first:], prepend=from_ns), least_ns).cumsum()
+    )
+    return replace(steps, due_ns=due_ns)
+
+
 class Splicer:
     """Holds the steps that the arm is to follow, and proposes plans along them."""
 
@@ -62,12 +80,19 @@ class Splicer:
         self._gripper, self._arm_latency_s = setup.gripper, setup.arm.latency_s
         self._overtime_ns = to_ns(config.motion.max_observation_age_s)
         self._steps: Steps | None = None
+        self._share = 1.0  # of their own pace, at which the steps are timed now
+        self._delayed = False
         self._renew_ns: int | None = None
         self._sent_gripper: float | None = None
 
     @property
     def following(self) -> bool:
         return self._steps is not None
+
+    @property
+    def delayed_steps(self) -> Steps | None:
+        """The steps as they are timed now, if slowing has changed that."""
+        return self._steps if self._delayed else None
 
     def follow(self, steps: Steps, planner: SplinePlanner, plan: Plan, from_ns: int) -> None:
         """Take `steps` for the way on from where `plan` is at `from_ns`."""
@@ -76,7 +101,8 @@ class Splicer:
         steps = Steps(steps.due_ns, within(steps.arm, low, high), steps.gripper)
         if steps.due_ns[0] < from_ns < steps.due_ns[-1]:
             steps = _faded_in(steps, here, from_ns)
-        self._steps, self._renew_ns = steps, None
+        self._steps, self._share, self._renew_ns = steps, 1.0, None
+        self._delayed = False
 
     def drop(self) -> None:
         self._steps = None
@@ -85,10 +111,26 @@ class Splicer:
         """Whether it is time to plan the next stretch of the chunk that is being followed."""
         return self.following and (self._renew_ns is None or now_ns >= self._renew_ns)
 
-    def propose(self, planner: SplinePlanner, start: Array, start_ns: int) -> Plan | None:
-        """Return a plan along the steps, from the state `start`, (3, joints)."""
+    def propose(
+        self, planner: SplinePlanner, start: Array, start_ns: int, share: float = 1.0
+    ) -> Plan | None:
+        """Return a plan along the steps.
+
+        Args:
+            planner: The arm's.
+            start: The state that it starts from, (3, joints).
+            start_ns: When it starts.
+            share: Of the steps' own pace. Less delays all that are to come, the gripper's too.
+        """
         steps = self._steps
         assert steps is not None
+        if self._share < 1:
+            steps = _stretched(steps, start_ns, self._share)
+        if share < 1:
+            steps = _within_speeds(steps, start[0], start_ns, planner.limits[0])
+            steps = _stretched(steps, start_ns, 1 / share)
+        self._steps, self._share = steps, share
+        self._delayed |= share < 1
         due_ns = steps.due_ns.tolist()
         if (first := bisect_right(due_ns, start_ns)) < len(due_ns):
             times_ns = [start_ns, *due_ns[first:]]

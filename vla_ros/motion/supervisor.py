@@ -15,6 +15,7 @@ from vla_ros.motion.activities.manual_moves import BackOff, GoHome
 from vla_ros.motion.arm_commander import ArmCommander
 from vla_ros.motion.arms import Arms
 from vla_ros.motion.chunks import malformed
+from vla_ros.motion.collisions import CollisionGuard
 from vla_ros.motion.controller.output import ControllerReport, Sending
 from vla_ros.motion.controller.state import ControllerState
 from vla_ros.motion.plan_sender import Command
@@ -46,6 +47,7 @@ class Supervisor:
             this out, and send what `update` returns.
 
     Attributes:
+        collisions: Checks the plans of all arms.
         sensors: Those of the first arm.
         last_outcome: How the last activity ended.
     """
@@ -53,14 +55,15 @@ class Supervisor:
     def __init__(
         self, config: Config, deliver: Callable[[int, Sending], bool] = lambda arm, sending: True
     ) -> None:
+        self.collisions = CollisionGuard(config)
         self.arms = Arms(
-            ArmCommander(config, setup, partial(deliver, index))
+            ArmCommander(config, setup, self.collisions, partial(deliver, index))
             for index, setup in enumerate(config.robot)
         )
         self.sensors = self.arms[0].sensors
         self.last_outcome: Outcome | None = None
         self._config = config
-        self._situation = Situation(config, self.arms)
+        self._situation = Situation(config, self.arms, self.collisions)
         self._activity: Activity | None = None
         self._fault: Problem | None = None
         self._why_not_start: Problem | None = None
@@ -155,6 +158,7 @@ class Supervisor:
         if not isinstance(self._activity, FollowPolicy):
             self._require_idle()
             _refuse_for(self._situation.why_not_start(now_ns))
+            self.collisions.settle([arm.origin() for arm in self.arms])
             self._activity = FollowPolicy(self._situation, self._config, now_ns)
 
     def home(self, now_ns: int) -> None:
@@ -172,6 +176,9 @@ class Supervisor:
             _refuse_for(arm_checks.long_way_home(arm, home))
             paths.append(slow_paths.way_home(arm.setup.arm, origin, home, horizon_s))
             _refuse_for(arm.fence.way_home_problem(arm.sensors.position, paths[-1]))
+        origins = [arm.origin() for arm in self.arms]
+        if problem := self.collisions.move_problem("the straight way home", origins, paths):
+            raise RefusedError(f"{problem}. Jog the arm clear of it")
         self._activity = GoHome(self.arms, paths, now_ns)
 
     def back_off(self, now_ns: int) -> None:
@@ -179,9 +186,14 @@ class Supervisor:
         self._observe(now_ns)
         self._require_idle()
         _refuse_for(self._situation.why_not_move_manually())
-        paths = [arm.resting_place.trail.way_back(arm.origin()) for arm in self.arms]
+        origins = [arm.origin() for arm in self.arms]
+        trails = [arm.resting_place.trail for arm in self.arms]
+        paths = [trail.copy().way_back(at) for trail, at in zip(trails, origins, strict=True)]
         if not any(paths):
             raise RefusedError("there is no path to retrace from here. Move the arm clear by hand")
+        if problem := self.collisions.move_problem("the way back", origins, paths):
+            raise RefusedError(f"{problem}. Move the arm clear by hand")
+        paths = [trail.way_back(at) for trail, at in zip(trails, origins, strict=True)]
         self._activity = BackOff(self.arms, paths, now_ns)
 
     def stop(self, now_ns: int) -> None:

@@ -50,7 +50,8 @@ class LockStep:
         self, policy: Policy, config: Config, scene: Scene, delay_ns: int = 0, blind: bool = False
     ) -> None:
         config = config.for_lock_step()
-        self.robot = Robot(scene, 1_000_000_000, config.simulation.interpolate_from_desired_state)
+        from_desired_state = config.simulation.interpolate_from_desired_state
+        self.robot = Robot(scene, 1_000_000_000, from_desired_state, config.arm.yields)
         contract = config.bind(policy.contract)
         self.timeline = Timeline(contract, config)
         policy_loop = PolicyLoop(_WithoutForce(policy) if blind else policy, self.timeline, config)
@@ -85,6 +86,9 @@ class LockStep:
         now_ns = self.robot.now_ns
         state = ControllerState(cycle_ns, self.robot.controller.reference[:2])
         self.supervisor.on_controller_state(0, state, now_ns)
+        if (offset := self.robot.offset) is not None:
+            report = ControllerReport(publishes_state=True, offset=tuple(offset.tolist()))
+            self.supervisor.on_controller_report(0, report, now_ns)
         for message in messages:
             for inputs in self._inputs:
                 if read := inputs.get(message.topic, {}).get(message.type):

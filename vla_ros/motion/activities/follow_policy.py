@@ -1,19 +1,27 @@
 """The arms follow the policy's chunks, and hold while something is wrong."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+
+import numpy as np
 
 from vla_ros.config import Config, to_ns
 from vla_ros.errors import MessageError
 from vla_ros.messages.trajectory import Trajectory
 from vla_ros.motion import arm_checks
 from vla_ros.motion.activities.activity import Activity, Outcome, Result
+from vla_ros.motion.arm_commander import ArmCommander
 from vla_ros.motion.chunks import malformed, steps_of
+from vla_ros.motion.collisions import collision
 from vla_ros.motion.problems import Kind, Problem, Severity, first
 from vla_ros.motion.situation import Situation
+from vla_ros.motion.splicer import Steps
 
 # How long a stop may wait before it is sent: for the next update, and then for the plan before it
 # to be confirmed. That is four updates.
 _STOP_WAITS_NS = 80_000_000
+# An arm that is asked to go this far may get out of the other's way.
+_MAKES_ROOM_RAD = 0.02
 
 
 @dataclass(frozen=True)
@@ -80,7 +88,7 @@ class FollowPolicy(Activity):
         missed_ns = None if self._arms.at_rest(max(age_ns, 0)) else age_ns
         self._chunk_problem = first(
             arm_checks.chunk_problem(arm, steps, missed_ns or 0) for arm, steps in pairs
-        )
+        ) or self._still_blocked(pairs)
         all_overdue = chunk.times_ns[-1] <= (missed_ns or 0)
         if self._chunk_problem or self.state == "holding" or all_overdue:
             return ChunkVerdict()
@@ -99,6 +107,8 @@ class FollowPolicy(Activity):
     def update(self, interruption: Problem | None, now_ns: int) -> Outcome | None:
         limit_s = self._config.motion.max_episode_s
         if interruption:
+            if interruption.kind is Kind.COLLISION:
+                self._chunk_problem = interruption
             self.interrupt(interruption, now_ns)
         elif self._elapsed_ns > to_ns(limit_s):
             text = f"the episode is over motion.max_episode_s ({limit_s:g})"
@@ -121,6 +131,20 @@ class FollowPolicy(Activity):
     def after_commands(self, now_ns: int) -> None:
         if self.busy and self._arms.at_rest():  # a synchronous chunk is over
             self.busy, self.fresh_after_ns = False, now_ns
+
+    def _still_blocked(self, pairs: Sequence[tuple[ArmCommander, Steps]]) -> Problem | None:
+        """After a hold for a collision, say if these steps cannot be begun either."""
+        if self._chunk_problem is None or self._chunk_problem.kind is not Kind.COLLISION:
+            return None
+        found = [arm.sender.obstacle_to(steps) for arm, steps in pairs]
+        makes_room = any(
+            approach is None and np.abs(steps.arm - arm.commanded).max() > _MAKES_ROOM_RAD
+            for approach, (arm, steps) in zip(found, pairs, strict=True)
+        )
+        for approach in filter(None, found):
+            if not (approach.between_arms and makes_room):
+                return collision("the policy", approach)
+        return None
 
     def _resume_if_well(self, now_ns: int) -> Outcome | None:
         problem = (

@@ -244,8 +244,10 @@ class MotionNode(PollingNode):
         self._supervisor.on_other_command(arm, self._now_ns(), grip)
 
     def _on_urdf(self, message: String) -> None:
-        for arm in self._supervisor.arms:
+        for index, arm in enumerate(self._supervisor.arms):
+            self._supervisor.collisions.load_urdf(index, message.data)
             arm.published_urdfs.add(message.data)
+            arm.yielding.on_urdf(message.data)
             if arm.needs_urdf:
                 try:
                     arm.fence.load_urdf(message.data)

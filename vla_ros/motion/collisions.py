@@ -1,0 +1,195 @@
+"""Keeps the arms from themselves, each other and the obstacles: checks every plan and its stops."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from vla_ros.arrays import Array, interpolated
+from vla_ros.config import Config, to_ns
+from vla_ros.config.robot_files import read_urdf
+from vla_ros.errors import ConfigError
+from vla_ros.motion.plan import Plan
+from vla_ros.motion.problems import Kind, Problem
+from vla_ros.motion.splicer import Steps
+from vla_ros.motion.stop_paths import StopPaths, stop_paths
+
+if TYPE_CHECKING:
+    from vla_ros.kinematics.collisions.body import Part
+    from vla_ros.kinematics.collisions.checker import Checker
+    from vla_ros.kinematics.collisions.pair_sets import Approach, Gap
+    from vla_ros.kinematics.collisions.sweep import Sweep
+    from vla_ros.motion.plan_sender import PlanSender
+
+# An arm may still be where it was commanded this long ago, beyond its `latency_s`.
+_LAG_NS = 100_000_000
+# A plan is shorter than the horizon by its lead, give or take 10 ms for the controller's cycle.
+_USUAL_LEAD_NS = 40_000_000
+# A manual move is checked at points this far apart in time, and so many of them at once.
+_MOVE_SPACING_NS = 40_000_000
+_MOVE_POINTS = 12
+
+
+class CollisionGuard:
+    """Lets everything pass until every arm has a URDF, or if the URDFs have no shapes.
+
+    Raises ConfigError if the config names all the URDFs, and they or its shapes cannot be used.
+
+    Attributes:
+        senders: Each arm's. The supervisor adds them.
+        checker: None while nothing is checked.
+        warnings: Sentences on what is not checked.
+        scene_error: Why MoveIt's planning scene cannot be used, if it cannot.
+    """
+
+    def __init__(self, config: Config) -> None:
+        self.senders: list[PlanSender] = []
+        self.checker: Checker | None = None
+        self.warnings: list[str] = []
+        self.scene_error: str | None = None
+        self._config = config
+        self._error: str | None = None
+        self._settled = False
+        self._stops: list[StopPaths] = []
+        self._urdfs: list[str | None] = [None] * len(config.arms)
+        if config.collisions.enabled:
+            self._urdfs = [read_urdf(arm.urdf) if arm.urdf else None for arm in config.arms]
+            self._build()
+
+    @property
+    def slowed(self) -> bool:
+        """Whether an arm follows its steps at less than their own pace."""
+        return any(sender.pace.slowed for sender in self.senders)
+
+    def load_urdf(self, arm: int, urdf: str) -> None:
+        """Take a published description, if it has the arm and the config names no other."""
+        settings = self._config.arms[arm]
+        if settings.urdf or not self._config.collisions.enabled or urdf == self._urdfs[arm]:
+            return
+        if not any(f"{q}{settings.joints[0]}{q}" in urdf for q in "\"'"):
+            return  # a gripper's driver may publish its own
+        self._urdfs[arm], self._error = urdf, None
+        try:
+            self._build()
+        except ConfigError as error:
+            self._error = str(error)
+
+    def problem(self) -> Problem | None:
+        """Say why collisions that are to be checked cannot be."""
+        reason = self._error or self.scene_error
+        if reason is None and None in self._urdfs and self._config.collisions.needs_shapes:
+            reason = "there is no URDF. Set arm.urdf, or publish /robot_description"
+        return (
+            Problem(Kind.COLLISION, f"collisions cannot be checked: {reason}") if reason else None
+        )
+
+    def settle(self, positions: Sequence[Array]) -> None:
+        """Begin a motion from each arm's position. What is too near there may come no nearer."""
+        if self.checker is not None:
+            self.checker.settle(positions)
+            self._settled = True
+            length_ns = to_ns(self._config.motion.horizon_s) - _USUAL_LEAD_NS
+            self._stops = [stop_paths(arm, length_ns) for arm in self._config.arms]
+
+    def set_scene(self, obstacles: Sequence["Part"]) -> None:
+        """Replace the obstacles that are not the config's. An arm that is heading for one stops."""
+        assert self.checker is not None
+        self.checker.set_scene(obstacles, self._commanded())
+        for index, sender in enumerate(self.senders):
+            output = sender.output
+            if not output.wanted or output.finished:
+                continue
+            if found := self.approach(index, output.plan.since(output.time.now_ns)):
+                output.interruption = collision("the path", found)
+
+    def approach(self, arm: int, plan: Plan) -> "Approach | None":
+        """Return what a plan of that arm's, or a stop from anywhere on it, would come too near."""
+        if self.checker is None:
+            return None
+        if not self._settled:
+            self.settle(self._commanded())
+        other = self._reserved(1 - arm) if self.checker.checks_between_arms else None
+        return self.checker.approach(arm, self._sweep(arm, plan), other)
+
+    def move_problem(
+        self, subject: str, origins: Sequence[Array], paths: Sequence[Steps | None]
+    ) -> Problem | None:
+        """Say what a manual move would come too near. Its plans are checked as any others.
+
+        Args:
+            subject: What to call the move.
+            origins: Where each arm starts, (joints,).
+            paths: Each arm's steps, or None if it stays.
+        """
+        if self.checker is None:
+            return None
+        from vla_ros.kinematics.collisions.sweep import Sweep
+
+        self.settle(origins)
+        end_ns = max(int(path.due_ns[-1]) for path in paths if path)
+        times_ns = range(0, end_ns + _MOVE_SPACING_NS, _MOVE_SPACING_NS)
+        tracks = [
+            interpolated(times_ns, [0, *path.due_ns.tolist()], np.vstack([origin, path.arm]))
+            if path
+            else np.tile(origin, (len(times_ns), 1))
+            for origin, path in zip(origins, paths, strict=True)
+        ]
+        for first in range(0, len(times_ns) - 1, _MOVE_POINTS):
+            parts = [track[first : first + _MOVE_POINTS + 1] for track in tracks]
+            sweeps = [*map(Sweep.along, self.checker.bodies, parts)]
+            for arm, sweep in enumerate(sweeps):
+                if found := self.checker.approach(arm, sweep, sweeps[-1 - arm]):
+                    return collision(subject, found)
+        return None
+
+    def nearest(self, positions: Sequence[Array]) -> "Gap | None":
+        """Return the pair with the least room beyond its margin, with the arms at `positions`."""
+        return self.checker.nearest(positions) if self.checker else None
+
+    def _build(self) -> None:
+        urdfs = [urdf for urdf in self._urdfs if urdf is not None]
+        if len(urdfs) < len(self._urdfs):
+            return
+        self.checker, self._settled = None, False
+        if not self._config.collisions.needs_shapes and not any("<collision" in u for u in urdfs):
+            self.warnings = ["the URDF has no collision shapes, so collisions are not checked"]
+            return
+        # Only these load Pinocchio.
+        from vla_ros.kinematics.collisions.checker import Checker
+        from vla_ros.kinematics.collisions.model import CollisionModel
+
+        try:
+            model = CollisionModel(self._config, urdfs)
+        except ConfigError as error:
+            if all(arm.urdf for arm in self._config.arms):
+                raise ConfigError(f"Collisions cannot be checked: {error}.") from error
+            raise
+        self.checker, self.warnings = Checker(model), model.warnings
+
+    def _commanded(self) -> list[Array]:
+        outputs = [sender.output for sender in self.senders]
+        return [output.plan.state_at(output.time.now_ns)[0] for output in outputs]
+
+    def _sweep(self, arm: int, plan: Plan) -> "Sweep":
+        from vla_ros.kinematics.collisions.sweep import Sweep
+
+        assert self.checker is not None
+        body = self.checker.bodies[arm]
+        if len(plan.states) == 1:
+            return Sweep.along(body, plan.end_position[None])
+        return Sweep.over(body, self._stops[arm].grid(plan))
+
+    def _reserved(self, arm: int) -> "Sweep":
+        """Return all that an arm may still pass through, however it is slowed or stopped."""
+        sender = self.senders[arm]
+        since_ns = sender.output.time.ago(_LAG_NS + to_ns(self._config.arms[arm].latency_s))
+        sweep = self._sweep(arm, sender.output.plan.since(since_ns))
+        # If its last message is lost, the controller stays on the plan before.
+        if sender.replaced is not None and sender.replaced.end_ns > since_ns:
+            sweep = sweep.joined(self._sweep(arm, sender.replaced.since(since_ns)))
+        return sweep
+
+
+def collision(subject: str, approach: "Approach") -> Problem:
+    """Return the hold for a motion, such as "the policy", that comes too near to something."""
+    return Problem(Kind.COLLISION, f"{subject} would bring {approach}")
