@@ -23,6 +23,7 @@ _VERBS = (
     "plan",
     "record",
     "inspect",
+    "payload",
     "eval",
     "export",
     "collect",

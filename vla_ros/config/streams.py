@@ -1,13 +1,18 @@
 """The config's input streams."""
 
+from math import tau
 from typing import Literal
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
-from vla_ros.schema import JointNames, Latency, Positive, Schema, Seconds, Topic
+from vla_ros.schema import JointNames, Latency, Number, Positive, Schema, Seconds, Topic
 
 # Franka's estimate is what the robot applies to its surroundings, and is zero near a singularity.
 _FRANKA_WRENCHES = ("external_wrench_in_stiffness_frame", "external_wrench_in_base_frame")
+# The frame of a UR's wrench, after any prefix. The robot takes off the payload that is set on it.
+_UR_FRAME = "tool0_controller"
+# No tool's centre is further from its sensor.
+_MAX_CENTER_M = 2.0
 _STALE = "The age of the newest sample at which the arm is held, in seconds."
 
 
@@ -67,6 +72,57 @@ class SensorStream(Stream):
         return field
 
 
+class Payload(Schema):
+    """What the force sensor feels of its tool, as `vla-ros payload` prints it."""
+
+    mass_kg: Number = Field(
+        ge=0,
+        le=1000,
+        description="The mass whose weight is in the readings. 0 if the driver takes it all off.",
+    )
+    center_m: tuple[Number, ...] = Field(
+        default=(0.0, 0.0, 0.0),
+        min_length=3,
+        max_length=3,
+        description="Its centre, from the sensor and in the sensor's axes.",
+    )
+    frame: str = Field(
+        default="",
+        description="The URDF link in whose axes the wrench is given. By default its frame_id. "
+        "For a link that does not move, the sensor's axes are those of the arm's last link.",
+    )
+    rpy: tuple[Number, ...] = Field(
+        default=(0.0, 0.0, 0.0),
+        min_length=3,
+        max_length=3,
+        description="How the sensor is turned against that link, as in a URDF.",
+    )
+    down: tuple[Number, ...] = Field(
+        default=(),
+        description="Gravity's x, y and z in arm.base_link. By default the URDF's root is level.",
+    )
+    reversed: bool = Field(
+        default=False, description="Whether the weight shows with the sign opposite to acts_on's."
+    )
+    turning_bias: tuple[Number, ...] = Field(
+        default=(),
+        description="For a wrench in axes that do not move: the sensor's bias in its own axes, "
+        "three forces and three torques.",
+    )
+
+    @model_validator(mode="after")
+    def _plausible(self) -> "Payload":
+        if self.down and (len(self.down) != 3 or not any(self.down)):
+            raise ValueError("down must be a direction, such as [0.0, 0.0, -1.0]")
+        if len(self.turning_bias) not in (0, 6):
+            raise ValueError("turning_bias must be three forces and three torques")
+        if max(map(abs, self.center_m)) > _MAX_CENTER_M:
+            raise ValueError(f"center_m is over {_MAX_CENTER_M:g} m from the sensor. Is it in mm?")
+        if max(map(abs, self.rpy)) > tau:
+            raise ValueError("rpy is over a whole turn. Is it in degrees?")
+        return self
+
+
 class ForceStream(Stream):
     """Without `acts_on` or `zero_is_invalid`, the topic's name says which driver it is."""
 
@@ -83,6 +139,14 @@ class ForceStream(Stream):
         default=None,
         description="Whether six exact zeros mean no reading. By default the topic's name decides.",
     )
+    payload: Payload | None = Field(
+        default=None,
+        description="The tool's weight, from vla-ros payload. By default, the URDF's inertias.",
+    )
+
+    def driver_compensates(self, frame_id: str) -> bool:
+        """Whether it is the wrench of a robot that takes off the tool's weight by itself."""
+        return self._is_frankas or frame_id.endswith(_UR_FRAME)
 
     @property
     def acts_on_robot(self) -> bool:

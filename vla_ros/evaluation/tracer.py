@@ -88,7 +88,7 @@ class Tracer:
         """Return each arm's forces after tare since the last call."""
         forces_n = []
         for index, arm in enumerate(self._supervisor.arms):
-            force, tare = arm.sensors.force, arm.sensors.tare
+            force, tare = arm.sensors.force, arm.sensors.zero
             if force is not None and force.times:
                 samples = force.values[force.between(self._force_ns[index], force.times[-1])]
                 self._force_ns[index] = force.times[-1]

@@ -91,6 +91,12 @@ def read_wrench(data: bytes) -> tuple[int, Wrench]:
         raise MessageError(f"the message is not a WrenchStamped ({error})") from error
 
 
+def read_frame_id(data: bytes) -> str:
+    """Return the frame of a message whose header has been read already."""
+    length = _HEADER[data[1]].unpack_from(data, 4)[2]
+    return data[16 : 15 + length].decode(errors="replace")
+
+
 def read_trajectory(data: bytes) -> tuple[int, tuple[str, ...], list[tuple[int, Sequence[float]]]]:
     """Return a trajectory_msgs/JointTrajectory's stamp, joints, and points' times and positions."""
     try:

@@ -210,6 +210,10 @@ def _wrench_reader(add: Callable[[int, Wrench, int], None], history: ForceHistor
             force, torque = message.wrench.force, message.wrench.torque
             stamp_ns = nanoseconds(message.header.stamp)
             wrench = (force.x, force.y, force.z, torque.x, torque.y, torque.z)
+        if history.frame_id is None:
+            raw = isinstance(message, bytes)
+            frame_id = cdr.read_frame_id(message) if raw else message.header.frame_id
+            history.frame_id = frame_id.removeprefix("/")
         # Against the tare, a zero that stands for no reading would look like a load.
         if history.screen(wrench):
             add(stamp_ns, wrench, arrival_ns)

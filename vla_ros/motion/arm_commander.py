@@ -258,6 +258,8 @@ class ArmCommander:
 
     def note_position(self, retracing: bool) -> None:
         """Remember where our commands have taken the arm. Call it after `update`."""
+        if not self.joints_problem():
+            self.sensors.follow_tool()
         if not self.dry_run and not self.joints_problem():
             self.resting_place.note(commanding=not self.output.finished, retracing=retracing)
         shared = self._controller_joints.gripper

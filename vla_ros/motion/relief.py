@@ -50,7 +50,7 @@ class Relief:
             return None
         measured, limits = self._sensors.position, sender.planner.limits
         plan = way_to_relieve(output.plan, measured, self._max_sag, limits, output.ready_ns)
-        if plan is None or sender.fence.plan_problem(plan, braking=True):
+        if plan is None or not sender.is_clear(plan):
             self.waiting = False
             return None
         if sending := sender.lead_back(plan):

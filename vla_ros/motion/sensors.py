@@ -1,7 +1,6 @@
 """What motion knows of the arm: joints, force against its limits, and the driver's clock."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from math import dist
 from statistics import median
 from typing import Any
@@ -11,8 +10,9 @@ import numpy as np
 from vla_ros.arrays import Array
 from vla_ros.config import ArmSetup, Config
 from vla_ros.motion.driver_clock import DriverClock
+from vla_ros.motion.force_zeros import ForceZeros, LoadCheck, Zero, loads
 from vla_ros.motion.gripper_watch import GripperWatch
-from vla_ros.motion.problems import Kind, Problem, Severity, problem_of
+from vla_ros.motion.problems import Kind, Problem, problem_of
 from vla_ros.motion.turn_counter import TurnCounter
 from vla_ros.timeline.force import TARE_NS, ForceHistory, Wrench
 from vla_ros.timeline.joints import JointHistory
@@ -26,17 +26,12 @@ _STILL_NS = 100_000_000
 _LIMIT_PER_NOISE = 3
 # Of a limit: by how much the load may grow while the arm backs off.
 _LOAD_GROWTH_SHARE = 0.25
-# Of a limit: more than a sensor's drift, or the tool's weight at another tilt, is likely to be.
+# Of a limit: more than a sensor's drift, or an unknown weight at another tilt, is likely to be.
 _LOADED_SHARE = 0.5
 # Of a force or torque limit: enough of a load to hold a servo back.
 _TOUCH_SHARE = 0.08
 # The fewest readings whose median stands when one of them is wrong.
 _VOTING_READINGS = 3
-
-
-def _loads(wrench: Wrench, tare: Wrench) -> tuple[float, float]:
-    """Return the magnitudes of the tared force, in N, and torque, in N m."""
-    return dist(wrench[:3], tare[:3]), dist(wrench[3:], tare[3:])
 
 
 class ArmSensors:
@@ -46,21 +41,23 @@ class ArmSensors:
         clock: The driver's, as the joint states' stamps show it.
         turns: Of the continuous joints. `joints` has them without their jumps.
         gripper: Set where a gripper is commanded, and a stream has its joint.
-        free_wrench: The reading when the tool was last known to touch nothing: at the first tare,
-            or at the last one that the operator asked for.
         overload: The first excess of force or torque since it was last cleared.
     """
 
     def __init__(self, config: Config, setup: ArmSetup) -> None:
         self.joints = JointHistory(config, setup.arm.joints, TARE_NS)
         self.force = None
+        self._zeros: ForceZeros | None = None
         self._streams: list[Series[Any]] = [*self.joints.series.values()]
         if setup.force:
             self.force = ForceHistory(setup.force.topic, setup.force, 4 * TARE_NS)
             self._streams.append(self.force)
-        self.tare: Wrench | None = None
+            self._zeros = ForceZeros(setup, self.joints, self.force)
         self.overload: Problem | None = None
-        self.free_wrench: Wrench | None = None
+        self._seen_overload: Problem | None = None
+        # Each with its zero, and the distance from that within which no limit is reached.
+        self._checks: list[tuple[Wrench, float, LoadCheck]] = []
+        self._dry_run = config.dry_run
         self._tared_under_load = False
         self._stream = setup.force
         self._limits: tuple[float, ...] = ()
@@ -93,17 +90,56 @@ class ArmSensors:
             return
         self.force.add_reading(stamp_ns, wrench, arrival_ns)
         # Checked whatever its stamp: a late or repeated sample of a collision is still one.
-        if not self.overload and self.tare is not None:
-            self.overload = self._excess(wrench, self.tare, 1.0)
-            if self._tared_under_load and not self.overload:
-                self.overload = self._excess_since_free(wrench)
+        if not self.overload:
+            for zero, within, check in self._checks:
+                if dist(wrench, zero) <= within:
+                    continue  # as for most samples, at a third of the cost
+                if overload := self._excess(wrench, check):
+                    self.overload = overload
+                    return
 
-    def _excess_since_free(self, wrench: Wrench) -> Problem | None:
-        """A load that the tare has taken for zero may be a contact, so it counts too."""
-        assert self.free_wrench is not None
-        problem = self._excess(wrench, self.free_wrench, 1.0)
-        cure = ", with the load that was there at the start. If that was no contact, call vla/tare"
-        return problem and replace(problem, text=problem.text + cure)
+    def _excess(self, wrench: Wrench, check: LoadCheck) -> Problem | None:
+        """Say if the sample is over a limit, as the limits stand now."""
+        return check.excess(wrench, self._limits)
+
+    def load_urdf(self, urdf: str) -> None:
+        """Take in a published description. One that is not this arm's is passed over."""
+        if self._zeros is not None:
+            self._zeros.tool.add_published_urdf(urdf)
+
+    def follow_tool(self) -> None:
+        """Work out what a free tool reads until the next update. Needs usable joint states."""
+        is_new, self._seen_overload = self.overload is not self._seen_overload, self.overload
+        if self._zeros is None or (self.overload and is_new):  # a force stop must not wait
+            return
+        if self._zeros.follow(self.position):
+            self._set_checks()
+
+    @property
+    def tare(self) -> Wrench | None:
+        """The reading at the last start, with the tool's weight in it, as a policy gets it."""
+        return self._zeros.tare if self._zeros else None
+
+    @tare.setter
+    def tare(self, wrench: Wrench | None) -> None:
+        if self._zeros and wrench is not None and wrench != self._zeros.tare:
+            self._zeros.adopt_tare(wrench, self._known_position())
+            self._set_checks()
+
+    @property
+    def zero(self) -> Wrench | None:
+        """What the sensor would read now if nothing had touched the tool since the tare."""
+        return self._checks[0][0] if self._checks else None
+
+    @property
+    def free(self) -> Zero | None:
+        """When the tool was last known to be free: at the first tare, or the operator's last."""
+        return self._zeros.free if self._zeros else None
+
+    @free.setter
+    def free(self, zero: Zero | None) -> None:
+        if self._zeros:
+            self._zeros.free = zero
 
     def loaded(self) -> bool:
         """Whether over half of a limit acts, since the tool was last known to be free.
@@ -117,11 +153,24 @@ class ArmSensors:
         return self._load_over(_TOUCH_SHARE) is False
 
     def _load_over(self, share: float) -> bool | None:
-        if self.free_wrench is None or self.force is None or not self.force.values:
+        change = self._zeros.change_since_free() if self._zeros else None
+        return None if change is None else self._is_over(change, (0.0,) * 6, share)
+
+    def _is_over(self, wrench: Wrench, zero: Wrench, share: float) -> bool:
+        force, torque = loads(wrench, zero)
+        return force > share * self._limits[0] or torque > share * self._limits[1]
+
+    def _set_checks(self) -> None:
+        checks = self._zeros.checks(self._tared_under_load) if self._zeros else []
+        self._checks = [(each.zero, each.surely_within(self._limits), each) for each in checks]
+
+    def _known_position(self) -> tuple[float, ...] | None:
+        """Where the arm was at the last force sample, if the joint states say."""
+        if self.force is None or not self.force.times:
             return None
-        return bool(
-            self._excess(self.force.tare_before(self.force.times[-1]), self.free_wrench, share)
-        )
+        if self.joints.problem(self.force.newest_arrived_ns):
+            return None
+        return tuple(self.position.tolist())
 
     def too_noisy(self) -> Problem | None:
         """Say if noise alone would soon trip a limit. Needs `problem` to be None."""
@@ -144,42 +193,27 @@ class ArmSensors:
         Args:
             free: Whether the operator has said that the tool touches nothing; see `loaded`.
         """
-        if self.force is not None:
-            self.tare = self.force.tare_before(self.force.times[-1])
-        if free or self.free_wrench is None:
-            self.free_wrench = self.tare
-        self._tared_under_load = self._load_over(_TOUCH_SHARE) is True
+        if self._zeros is not None:
+            self._zeros.take_tare(self._known_position(), free)
+            self._tared_under_load = self._load_over(_TOUCH_SHARE) is True
+            self._set_checks()
 
     def allow_present_load(self) -> None:
         """Until `restore_limits`, stop only for a load that clearly grows."""
-        if self.force is not None and self.tare is not None:
-            zeros = (
-                self.tare,
-                self.free_wrench if self._tared_under_load and self.free_wrench else self.tare,
-            )
-            loads = map(max, *(_loads(self.force.values[-1], zero) for zero in zeros))
-            pairs = zip(self._limits, loads, strict=True)
+        if self.force is not None and self._checks:
+            each = (check.worst_loads(self.force.values[-1]) for _, _, check in self._checks)
+            pairs = zip(self._limits, map(max, zip(*each, strict=True)), strict=True)
             self._limits = tuple(
                 max(limit, load + _LOAD_GROWTH_SHARE * limit) for limit, load in pairs
             )
+            self._set_checks()
 
     def restore_limits(self) -> None:
         stream = self._stream
-        self._limits = (stream.max_force_n, stream.max_torque_nm) if stream else ()
-
-    def _excess(self, wrench: Wrench, tare: Wrench, share: float) -> Problem | None:
-        """Say if the tared wrench is over this share of a limit."""
-        max_force, max_torque = self._limits
-        if (both := dist(wrench, tare)) <= share * max_torque and both <= share * max_force:
-            return None  # as for most samples, at a third of the cost
-        force, torque = _loads(wrench, tare)
-        if force > share * max_force:
-            text = f"a force of {force:.1f} N is over force.max_force_n ({max_force:g})"
-        elif torque > share * max_torque:
-            text = f"a torque of {torque:.1f} N m is over force.max_torque_nm ({max_torque:g})"
-        else:
-            return None
-        return Problem(Kind.FORCE, text, Severity.URGENT)
+        limits = (stream.max_force_n, stream.max_torque_nm) if stream else ()
+        if limits != self._limits:
+            self._limits = limits
+            self._set_checks()
 
     @property
     def moving(self) -> bool:
@@ -194,9 +228,9 @@ class ArmSensors:
     @property
     def touching(self) -> bool:
         """Whether the force sensor shows that something may be holding the arm back."""
-        if self.force is None or self.tare is None or not self.force.values:
+        if self.force is None or (zero := self.zero) is None or not self.force.values:
             return False
-        return bool(self._excess(self.force.values[-1], self.tare, _TOUCH_SHARE))
+        return self._is_over(self.force.values[-1], zero, _TOUCH_SHARE)
 
     @property
     def position(self) -> Array:
@@ -223,6 +257,8 @@ class ArmSensors:
     def problem(self, now_ns: int) -> Problem | None:
         """Say which stream is missing, stale or unusable, if one is."""
         text = self.joints.problem(now_ns) or (self.force.problem(now_ns) if self.force else None)
+        if not text and self._zeros and not self._dry_run:
+            text = self._zeros.tool.problem
         return problem_of(Kind.SENSOR, text)
 
     def reports(self, now_ns: int) -> list[StreamReport]:
@@ -233,5 +269,7 @@ class ArmSensors:
         self.turns.forget_wraps()
         if self.gripper is not None:
             self.gripper.on_clock_step()
+        if self._zeros is not None:
+            self._zeros.on_clock_step()
         for series in self._streams:
             series.clear()

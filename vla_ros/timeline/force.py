@@ -21,11 +21,13 @@ class ForceHistory(SensorHistory):
 
     Attributes:
         blind: Whether the driver's last message said that it has no reading.
+        frame_id: That of the first message, once there has been one.
     """
 
     def __init__(self, name: str, stream: Stream, span_ns: int) -> None:
         super().__init__(name, stream, span_ns)
         self.blind = False
+        self.frame_id: str | None = None
         self._refuses_zero = isinstance(stream, ForceStream) and stream.refuses_zero
 
     def screen(self, wrench: Wrench) -> bool:

@@ -4,7 +4,9 @@ import signal
 import sys
 import time
 from contextlib import contextmanager
+from pathlib import Path
 
+import numpy as np
 import pytest
 from geometry_msgs.msg import WrenchStamped
 from sensor_msgs.msg import JointState
@@ -24,7 +26,10 @@ from support.bench import Bench
 from support.probe import probing
 from support.streams import make_config
 from support.two_arms import config_file
+from support.weighed_arm import CENTER_M, DOWN, Tool, WeighedArm
+from support.weighed_arm import config_file as config_file_with_payload
 
+KEPT = Path(__file__).parents[2] / "kept" / "force_zeros"
 FREE, PRESSING = (3.0, 0, -20.0, 0, 0, 0), (3.0, 0, 35.0, 0, 0, 0)
 
 
@@ -66,6 +71,30 @@ def test_an_arm_that_was_left_free_may_have_any_bias_next_time():
     _, zeros = started(FREE)
     zeros.forget_if_unloaded()
     assert started(PRESSING)[0].state == "running"
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_each_version_of_the_file_is_read(version, tmp_path):
+    started(PRESSING)
+    (file,) = (tmp_path / "home").rglob("*.json")
+    file.write_bytes((KEPT / f"version_{version}.json").read_bytes())
+    assert restarted(PRESSING)[0].supervisor.sensors.loaded()
+    assert restarted(FREE)[0].supervisor.sensors.unloaded()
+
+
+def test_the_weight_at_another_tilt_is_no_load_for_the_next_node(tmp_path):
+    config = config_file_with_payload(tmp_path, {"mass_kg": 3.0, "center_m": list(CENTER_M)})
+    first = WeighedArm(Tool(3.0), config)
+    free = first.supervisor.sensors.free
+    zeros = RememberedZeros(first.supervisor.arms, 0)
+    first.supervisor.sensors.free = free
+    zeros.save()
+    second = WeighedArm(Tool(3.0), config, DOWN + np.array([0, 0, 0, 1.5, 0, 0]), start=False)
+    RememberedZeros(second.supervisor.arms, 0)
+    assert second.supervisor.sensors.unloaded()
+    second.physics.contact_n = -3.0 * second.weight_change()  # it reads as remembered again
+    second.run(0.25)
+    assert second.supervisor.sensors.loaded()
 
 
 def test_a_folder_that_cannot_be_written_or_a_damaged_file_is_named(tmp_path):

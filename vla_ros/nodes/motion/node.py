@@ -248,6 +248,7 @@ class MotionNode(PollingNode):
             self._supervisor.collisions.load_urdf(index, message.data)
             arm.published_urdfs.add(message.data)
             arm.yielding.on_urdf(message.data)
+            arm.sensors.load_urdf(message.data)
             if arm.needs_urdf:
                 try:
                     arm.fence.load_urdf(message.data)
