@@ -24,7 +24,7 @@ setup(
     python_requires=">=3.10",
     packages=find_packages(include=["vla_ros*"]),
     package_data={
-        "vla_ros": ["py.typed", "checkpoints/*/*", "robots/*"],
+        "vla_ros": ["py.typed", "checkpoints/*/*", "robots/*.*", "robots/*/*"],
         "vla_ros.sim": ["*.xml", "*.urdf"],
         "vla_ros.evaluation": ["*/*.html", "*/*.js"],
         "vla_ros.training": ["*/*.html"],
@@ -45,7 +45,7 @@ setup(
         "numpy>=1.26",
         "opencv-python-headless>=4.9",
         "pillow>=10.1",
-        "pin>=3",
+        "pin>=3.4",
         "pydantic>=2.7",
         "pyyaml>=5.4",
         "rich>=13",

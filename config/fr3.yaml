@@ -32,6 +32,7 @@
       topic: franka_robot_state_broadcaster/external_wrench_in_stiffness_frame
       acts_on: environment  # the reverse of a wrist sensor's sign
       zero_is_invalid: true  # near a singularity the robot has no estimate, and sends zeros
+      # The robot takes off the payload that is set on it. `vla-ros payload` shows what is left.
       max_force_n: 25.0
       max_torque_nm: 6.0
 
@@ -58,3 +59,11 @@
       max_effort: 40.0
       binary: true  # each goal is a whole grasp or move, so the hand cannot follow a path
       latency_s: 0.0
+
+    collisions:
+      shape_files: [package://vla_ros/robots/fr3_shapes.urdf]
+      # EDIT: add the wrist camera, and what is within reach.
+      # shapes:
+      #   wrist_camera: {link: fr3_hand, box_m: [0.04, 0.1, 0.04], position_m: [0.06, 0.0, 0.03]}
+      # obstacles:
+      #   camera_stand: {cylinder_radius_m: 0.02, cylinder_length_m: 1.0, position_m: [0.9, 0.3, 0.5]}

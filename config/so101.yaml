@@ -25,7 +25,7 @@
       arm:
         topic: joint_states
 
-    # There is no force sensor: only max_tracking_error notices a collision.
+    # There is no force sensor: only max_tracking_error notices a contact.
     arm:
       command_topic: joint_trajectory_controller/joint_trajectory
       latency_s: 0.02  # one control cycle
@@ -53,3 +53,11 @@
       open: 1.0  # radians
       closed: 0.0
       latency_s: 0.02
+
+    collisions:
+      shape_files: [package://vla_ros/robots/so101_shapes.urdf]
+      # EDIT: add the wrist camera, and what is within reach.
+      # shapes:
+      #   wrist_camera: {link: gripper_link, box_m: [0.04, 0.04, 0.04], position_m: [0.0, 0.05, -0.02]}
+      # obstacles:
+      #   camera_stand: {cylinder_radius_m: 0.02, cylinder_length_m: 1.0, position_m: [0.5, 0.2, 0.5]}

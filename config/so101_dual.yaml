@@ -32,8 +32,8 @@
       right:
         topic: right/joint_states
 
-    # Nothing checks one arm against the other. Each box is in its own arm's base frame, and these
-    # leave 0.1 m between the tools if the bases stand side by side, 0.4 m apart.
+    # Each box is in its own arm's base frame. With the bases 0.4 m apart, these leave 0.1 m between
+    # the tools. For a handover, let them overlap.
     arm:
       command_topic: left/joint_trajectory_controller/joint_trajectory
       latency_s: 0.02  # one control cycle
@@ -85,3 +85,12 @@
       open: 1.0  # radians
       closed: 0.0
       latency_s: 0.02
+
+    collisions:
+      second_base_m: [0.0, -0.4, 0.0]  # EDIT: measure right/base_link from left/base_link
+      second_base_rpy: [0.0, 0.0, 0.0]  # EDIT: here both face the same way
+      # EDIT: add the wrist cameras, and what is within reach.
+      # shapes:
+      #   left_camera: {link: left/gripper_link, box_m: [0.04, 0.04, 0.04], position_m: [0.0, 0.05, -0.02]}
+      # obstacles:
+      #   camera_stand: {cylinder_radius_m: 0.02, cylinder_length_m: 1.0, position_m: [0.5, -0.2, 0.5]}

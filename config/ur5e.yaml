@@ -24,6 +24,7 @@
 
     force:
       topic: force_torque_sensor_broadcaster/wrench
+      # The robot takes off the payload that is set on it. `vla-ros payload` shows what is left.
       max_force_n: 40.0
       max_torque_nm: 6.0
 
@@ -45,7 +46,7 @@
       tool_link: tool0  # the flange: the fingertips are about 0.18 m further out
       workspace_min_m: [0.2, -0.4, 0.2]  # EDIT
       workspace_max_m: [0.75, 0.4, 0.7]  # EDIT
-      floor_m: 0.1  # EDIT: the table, plus the radius of the elbow
+      floor_m: 0.0  # EDIT: the table
       home: [0.0, -1.571, 1.571, -1.571, -1.571, 0.0]  # EDIT
 
     gripper:
@@ -56,3 +57,28 @@
       silent_at_rest: false  # its driver never stops publishing, so silence holds the arm
       max_effort: 50.0  # newtons. On Humble it is ignored, and the gripper uses half its force
       latency_s: 0.01  # one cycle of the serial link
+
+    collisions:
+      shape_files: [package://vla_ros/robots/ur5e_shapes.urdf]
+      # The driver's URDF ends at the flange. These hold the 2F-85 and its coupling, open or closed,
+      # and turned any way on the flange. EDIT: add the wrist camera.
+      shapes:
+        gripper_body:
+          link: tool0
+          cylinder_radius_m: 0.043
+          cylinder_length_m: 0.054
+          position_m: [0.0, 0.0, 0.023]
+        gripper_knuckles:
+          link: tool0
+          cylinder_radius_m: 0.078
+          cylinder_length_m: 0.072
+          position_m: [0.0, 0.0, 0.085]
+        fingers:
+          link: tool0
+          cylinder_radius_m: 0.069
+          cylinder_length_m: 0.055
+          position_m: [0.0, 0.0, 0.1475]
+      touch_links: [fingers]
+      # EDIT: add what is within reach, in base_link.
+      # obstacles:
+      #   camera_stand: {cylinder_radius_m: 0.02, cylinder_length_m: 1.0, position_m: [0.9, 0.3, 0.5]}

@@ -1,6 +1,5 @@
 """What the real drivers publish and take. From their sources, and not from our configs."""
 
-import re
 from dataclasses import dataclass
 from math import nan, pi
 
@@ -51,6 +50,15 @@ def _urdf(root, rows):
     return text + "</robot>"
 
 
+def _franka_finger(number, link, yaw, mimic):
+    return (
+        f'<link name="{link}"/><joint name="fr3_finger_joint{number}" type="prismatic">'
+        f'<parent link="fr3_hand"/><child link="{link}"/><origin xyz="0 0 .0584" rpy="0 0 {yaw}"/>'
+        f'<axis xyz="0 1 0"/><limit lower="0" upper=".04" effort="100" velocity=".2"/>'
+        f"{mimic}</joint>"
+    )
+
+
 _FR3_ORIGINS = ("0 0 .333", "0 0 0", "0 -.316 0", ".0825 0 0", "-.0825 .384 0", "0 0 0", ".088 0 0")
 _FR3_URDF = _urdf(
     "fr3_link0",
@@ -62,11 +70,30 @@ _FR3_URDF = _urdf(
             )
         ),
         ("", "fr3_link8", "0 0 .107", "0 0 0"),
-        ("", "fr3_hand_tcp", "0 0 .1034", f"0 0 {-pi / 4}"),
+        ("", "fr3_hand", "0 0 0", f"0 0 {-pi / 4}"),
+        ("", "fr3_hand_tcp", "0 0 .1034", "0 0 0"),
     ],
+).replace(
+    "</robot>",
+    _franka_finger(1, "fr3_leftfinger", 0, "")
+    + _franka_finger(2, "fr3_rightfinger", pi, '<mimic joint="fr3_finger_joint1"/>')
+    + "</robot>",
 )
 _KNUCKLE = "robotiq_85_left_knuckle_joint"
 _UR_JOINTS = ("shoulder_pan", "shoulder_lift", "elbow", "wrist_1", "wrist_2", "wrist_3")
+_UR5E_URDF = _urdf(
+    "base_link",
+    [
+        ("", "base_link_inertia", "0 0 0", f"0 0 {pi}"),
+        ("shoulder_pan_joint", "shoulder_link", "0 0 .1625", "0 0 0"),
+        ("shoulder_lift_joint", "upper_arm_link", "0 0 0", f"{pi / 2} 0 0"),
+        ("elbow_joint", "forearm_link", "-.425 0 0", "0 0 0"),
+        ("wrist_1_joint", "wrist_1_link", "-.3922 0 .1333", "0 0 0"),
+        ("wrist_2_joint", "wrist_2_link", "0 -.0997 0", f"{pi / 2} 0 0"),
+        ("wrist_3_joint", "wrist_3_link", "0 .0996 0", f"{-pi / 2} 0 0"),
+        ("", "tool0", "0 0 0", "0 0 0"),
+    ],
+)
 _SO101_JOINTS = ("shoulder_pan", "shoulder_lift", "elbow_flex", "wrist_flex", "wrist_roll")
 
 UR5E = Driver(
@@ -87,7 +114,7 @@ UR5E = Driver(
     # robotiq.launch.py keeps the gripper's model off this topic. A lab's own launch file may not.
     descriptions=(
         _urdf("world", [(_KNUCKLE, "robotiq_85_left_knuckle_link", "0 0 0", "0 0 0")]),
-        read_urdf("package://vla_ros/sim/ur5e.urdf"),
+        _UR5E_URDF,
     ),
     wrench="/force_torque_sensor_broadcaster/wrench",
     speed_scaling="/speed_scaling_state_broadcaster/speed_scaling",
@@ -128,7 +155,7 @@ def so101(side=""):
     """In a namespace, the driver puts it before the names of joints and links too."""
     prefix, namespace = (f"{side}/", f"/{side}") if side else ("", "")
     both = read_urdf("package://vla_ros/robots/so101_dual.urdf")
-    left = re.sub(r'<link name="right/.*?/>|<joint name="right/.*?</joint>', "", both, flags=re.S)
+    left = both[: both.index('<link name="right/')] + "</robot>"
     return Driver(
         joints=tuple(f"{prefix}{name}_joint" for name in _SO101_JOINTS),
         start=(-0.04 if side == "right" else 0.03, -0.48, 0.52, 0.98, 0.01),
