@@ -123,8 +123,6 @@ class CollisionGuard:
         """
         if self.checker is None:
             return None
-        from vla_ros.kinematics.collisions.sweep import Sweep
-
         self.settle(origins)
         end_ns = max(int(path.due_ns[-1]) for path in paths if path)
         times_ns = range(0, end_ns + _MOVE_SPACING_NS, _MOVE_SPACING_NS)
@@ -134,13 +132,8 @@ class CollisionGuard:
             else np.tile(origin, (len(times_ns), 1))
             for origin, path in zip(origins, paths, strict=True)
         ]
-        for first in range(0, len(times_ns) - 1, _MOVE_POINTS):
-            parts = [track[first : first + _MOVE_POINTS + 1] for track in tracks]
-            sweeps = [*map(Sweep.along, self.checker.bodies, parts)]
-            for arm, sweep in enumerate(sweeps):
-                if found := self.checker.approach(arm, sweep, sweeps[-1 - arm]):
-                    return collision(subject, found)
-        return None
+        found = self.checker.first_approach(tracks, _MOVE_POINTS)
+        return found and collision(subject, found)
 
     def nearest(self, positions: Sequence[Array]) -> "Gap | None":
         """Return the pair with the least room beyond its margin, with the arms at `positions`."""
@@ -170,24 +163,23 @@ class CollisionGuard:
         outputs = [sender.output for sender in self.senders]
         return [output.plan.state_at(output.time.now_ns)[0] for output in outputs]
 
-    def _sweep(self, arm: int, plan: Plan) -> "Sweep":
-        from vla_ros.kinematics.collisions.sweep import Sweep
-
+    def _sweep(self, arm: int, *plans: Plan) -> "Sweep":
         assert self.checker is not None
-        body = self.checker.bodies[arm]
-        if len(plan.states) == 1:
-            return Sweep.along(body, plan.end_position[None])
-        return Sweep.over(body, self._stops[arm].grid(plan))
+        grids = [
+            self._stops[arm].grid(plan) if len(plan.states) > 1 else plan.states[:1, :1]
+            for plan in plans
+        ]
+        return self.checker.sweep(arm, *grids)
 
     def _reserved(self, arm: int) -> "Sweep":
         """Return all that an arm may still pass through, however it is slowed or stopped."""
         sender = self.senders[arm]
         since_ns = sender.output.time.ago(_LAG_NS + to_ns(self._config.arms[arm].latency_s))
-        sweep = self._sweep(arm, sender.output.plan.since(since_ns))
+        plans = [sender.output.plan]
         # If its last message is lost, the controller stays on the plan before.
         if sender.replaced is not None and sender.replaced.end_ns > since_ns:
-            sweep = sweep.joined(self._sweep(arm, sender.replaced.since(since_ns)))
-        return sweep
+            plans.append(sender.replaced)
+        return self._sweep(arm, *(plan.since(since_ns) for plan in plans))
 
 
 def collision(subject: str, approach: "Approach") -> Problem:

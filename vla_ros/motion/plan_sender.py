@@ -109,7 +109,8 @@ class PlanSender:
         )
         rest = Plan.standing(self.output.plan.end_position, start_ns)
         splicer.follow(replace(steps, due_ns=start_ns + steps.due_ns), planner, rest, start_ns)
-        plan = splicer.propose(planner, rest.states[0], start_ns, SHARES[-1])
+        # Twice the slowest pace, or an arm at the very edge would resume and hold by turns.
+        plan = splicer.propose(planner, rest.states[0], start_ns, SHARES[-2])
         return plan and self._collisions.approach(self._index, plan)
 
     def is_clear(self, plan: Plan) -> bool:

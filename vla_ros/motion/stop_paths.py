@@ -21,6 +21,9 @@ _START_SPACING_NS = 40_000_000
 _STOP_SPACING_NS = 45_000_000
 # The table has so many speeds and accelerations, from one limit to the other.
 _SPEEDS, _ACCELERATIONS = 41, 13
+_LAST_CELL = np.array([_SPEEDS - 2, _ACCELERATIONS - 2])
+_MIDDLE = (_LAST_CELL + 1) / 2
+_STRIDES = np.array([_ACCELERATIONS - 1, 1])
 # A stop's samples end where no joint has further to go than this.
 _STOPPED_RAD = 1e-3
 # So far away that a position limit never acts.
@@ -35,34 +38,35 @@ class StopPaths:
     def __init__(self, arm: Arm, length_ns: int) -> None:
         keys = ("max_velocity", "max_acceleration", "max_jerk")
         limits = np.array([arm.limit(key) for key in keys])
-        tables = [_table(*each, length_ns) for each in limits.T.tolist()]
-        self._table = np.concatenate(tables)
-        # From a speed and an acceleration to a place in the table.
-        self._last = np.array([[_SPEEDS - 1], [_ACCELERATIONS - 1]])
-        self._scale = self._last / 2 / np.array([_ranges(*each, length_ns) for each in limits.T]).T
-        first = np.arange(len(tables)) * _SPEEDS * _ACCELERATIONS
-        self._corners = first[:, None] + [0, 1, _ACCELERATIONS, _ACCELERATIONS + 1]
+        table = np.array([_table(*each, length_ns) for each in limits.T.tolist()])
+        # Each cell's stop is the sum of these, times 1, its two shares, and their product.
+        by_speed, by_acceleration = np.diff(table, axis=1), np.diff(table, axis=2)
+        terms = table, by_speed, by_acceleration, np.diff(by_speed, axis=2)
+        cells = np.stack([each[:, : _SPEEDS - 1, : _ACCELERATIONS - 1] for each in terms], axis=3)
+        self._terms = cells.reshape(-1, *cells.shape[3:])
+        self._firsts = np.arange(len(table)) * (_SPEEDS - 1) * (_ACCELERATIONS - 1)
+        self._scale = _MIDDLE / [_ranges(*each, length_ns) for each in limits.T.tolist()]
         self._low, self._high = (np.array(arm.limit(f"{end}_position")) for end in ("min", "max"))
 
     def grid(self, plan: Plan) -> Array:
-        """Return (starts, samples, joints): evenly spaced stops, each from its start to rest."""
+        """Return (samples, starts, joints): evenly spaced stops, each from its start to rest."""
         states = plan.evenly(_START_SPACING_NS)
-        places = states[:, 1:] * self._scale + self._last / 2
-        cells = within(np.floor(places), _ZERO, self._last - 1)
-        (speed, acceleration), shares = cells.swapaxes(0, 1), (places - cells).swapaxes(0, 1)
-        corners = (speed * _ACCELERATIONS + acceleration).astype(np.intp)[..., None] + self._corners
-        ends = np.array([1 - shares, shares])
-        weights = (ends[:, None, 0] * ends[None, :, 1]).reshape(4, *speed.shape)
-        offsets = np.einsum("csj,sjct->tsj", weights, self._table[corners])
+        starts = states[:, 0]
+        places = states[:, 1:].transpose(0, 2, 1) * self._scale + _MIDDLE
+        cells = np.minimum(np.maximum(places, 0).astype(np.intp), _LAST_CELL)
+        shares = places - cells
+        weights = np.ones((*starts.shape, 1, 4))
+        weights[..., 0, 1:3] = shares
+        np.multiply(shares[..., 0], shares[..., 1], out=weights[..., 0, 3])
+        terms = self._terms.take(cells @ _STRIDES + self._firsts, axis=0)
+        offsets = (weights @ terms)[:, :, 0].transpose(2, 0, 1).copy()
         left = np.abs(offsets - offsets[-1]).reshape(len(offsets), -1).max(axis=1).tolist()
         count = max((i + 2 for i, rad in enumerate(left) if rad > _STOPPED_RAD), default=2)
         offsets[count - 1] = offsets[-1]
-        starts = states[:, 0]
         low, high = np.minimum(self._low, starts), np.maximum(self._high, starts)
-        return within(starts + offsets[:count], low, high).swapaxes(0, 1)
+        return within(starts + offsets[:count], low, high)
 
 
-_ZERO = np.zeros(1)
 stop_paths = lru_cache(maxsize=8)(StopPaths)
 
 
@@ -74,7 +78,7 @@ def _ranges(speed: float, acceleration: float, jerk: float, length_ns: int) -> t
 
 @lru_cache(maxsize=64)
 def _table(speed: float, acceleration: float, jerk: float, length_ns: int) -> Array:
-    """Return (speeds * accelerations, samples): how far one joint has gone since its stop began."""
+    """Return (speeds, accelerations, samples): how far one joint has gone since its stop began."""
     shares = np.mgrid[-1 : 1 : _SPEEDS * 1j, -1 : 1 : _ACCELERATIONS * 1j].reshape(2, -1)
     starts = shares.T * _ranges(speed, acceleration, jerk, length_ns)
     times_ns = np.arange(0, length_ns + _STOP_SPACING_NS, _STOP_SPACING_NS)
@@ -83,7 +87,7 @@ def _table(speed: float, acceleration: float, jerk: float, length_ns: int) -> Ar
     half = np.array(
         [_stop(limits, length_ns, start, times_ns) for start in starts[len(starts) // 2 :]]
     )
-    return np.concatenate([-half[:0:-1], half])
+    return np.concatenate([-half[:0:-1], half]).reshape(_SPEEDS, _ACCELERATIONS, -1)
 
 
 def _stop(

@@ -97,14 +97,15 @@ class Body:
     def poses(self, positions: Array) -> Array:
         """Return (segments, points, 4, 4), in the world, for `positions`, (points, joints)."""
         values = self._drive @ positions.T + self._offsets
-        factors = np.empty((*values.shape, 4))
-        factors[..., 0], factors[..., 1] = 1.0, values
-        factors[..., 2], factors[..., 3] = np.sin(values), np.cos(values)
-        moves = (factors @ self._terms).reshape(*values.shape, 4, 4)
+        factors = np.array([values**0, values, np.sin(values), np.cos(values)])
+        moves = (factors.transpose(1, 2, 0) @ self._terms).reshape(*values.shape, 4, 4)
         poses = np.empty((len(moves) + 1, len(positions), 4, 4))
         poses[0] = _IDENTITY
         for index, parent in enumerate(self._parents):
-            np.matmul(poses[parent], moves[index], out=poses[index + 1])
+            if parent:
+                np.matmul(poses[parent], moves[index], out=poses[index + 1])
+            else:
+                poses[index + 1] = moves[index]
         return poses
 
     def link_pose(self, link: str, values: Mapping[str, float] | None = None) -> Array:

@@ -64,6 +64,24 @@ class Checker:
         assert other_arm is not None
         return self._between.approach([other_arm, sweep] if arm else [sweep, other_arm], arm)
 
+    def sweep(self, arm: int, *grids: Array) -> Sweep:
+        return Sweep(self.bodies[arm], *grids)
+
+    def first_approach(self, paths: Sequence[Array], stride: int) -> Approach | None:
+        """Return the first pair that comes too near along the arms' paths.
+
+        Args:
+            paths: For each arm, (points, joints), at the same instants.
+            stride: The arms are taken to keep time with each other to within so many points.
+        """
+        for first in range(0, max(len(paths[0]) - 1, 1), stride):
+            parts = [path[None, first : first + stride + 1] for path in paths]
+            sweeps = [*map(Sweep, self.bodies, parts)]
+            for arm, sweep in enumerate(sweeps):
+                if found := self.approach(arm, sweep, sweeps[-1 - arm]):
+                    return found
+        return None
+
     def nearest(self, positions: Sequence[Array]) -> Gap | None:
         """Return the pair with the least room beyond its margin. None if no pair is checked."""
         gaps = [

@@ -61,12 +61,12 @@ def _links_above(body: Body, solid: set[str]) -> dict[str, str]:
 
 
 def _all_poses(body: Body, joints: tuple[int, ...]) -> Sweep:
-    grid = np.zeros((_POSITIONS, _POSITIONS if len(joints) > 1 else 1, len(body.low)))
+    grid = np.zeros((_POSITIONS if len(joints) > 1 else 1, _POSITIONS, len(body.low)))
     for axis, joint in enumerate(joints):
         low, high = body.low[joint], body.high[joint]
         high = min(high, low + 2 * np.pi) if body.turns[joint] == 1 else high
-        grid[..., joint] = np.expand_dims(np.linspace(low, high, _POSITIONS), 1 - axis)
-    return Sweep.over(body, grid)
+        grid[..., joint] = np.expand_dims(np.linspace(low, high, _POSITIONS), axis)
+    return Sweep(body, grid)
 
 
 def _searched(pair: Pair, sweep: Sweep) -> Pair | None:

@@ -4,8 +4,9 @@ A pair is cleared by the first of three tests that it passes: its last distance 
 joints have gone since; its last separating plane, at all samples at once; or new planes from coal.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,8 @@ from vla_ros.kinematics.collisions.sweep import Sweep
 _PLAY_M = 5e-4
 
 Indices = NDArray[np.intp]
+Key = tuple[int, int]
+"""A segment, and the one that it is seen from."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,36 +80,45 @@ class Gap:
 
 
 class _Side:
-    """One part of each pair, as arrays."""
+    """One part of each pair, and how far it reaches along that pair's normal."""
 
     def __init__(self, parts: Sequence[Part]) -> None:
-        self.parts = parts
-        self.segments = np.array([part.segment for part in parts], np.intp)
-        self._poses = np.reshape([part.shape.pose for part in parts], (-1, 4, 4))
-        self._halves_m = np.reshape([part.shape.half_m for part in parts], (-1, 1, 3))
-        self._discs_m = np.reshape([part.shape.disc_m for part in parts], (-1, 1))
-        self._balls_m = np.reshape([part.shape.ball_m for part in parts], (-1, 1))
+        self._poses = [part.shape.pose for part in parts]
+        # The normal's products with the shape's axes and centre are linear in a pose's entries.
+        self._weights = np.zeros((len(parts), 4, 12))
+        self._sizes_m = np.reshape([[*p.shape.half_m, p.shape.disc_m] for p in parts], (-1, 1, 4))
+        self._balls_m = [part.shape.ball_m for part in parts]
+        self._offsets_m = np.zeros((len(parts), 1))
 
-    def lowest(self, pairs: Indices, normals: Array, poses: Array) -> Array:
-        """Return (pairs, points): the least of normal · x over each part's bounding shape.
+    def aim(self, pair: int, normal: Array, height_m: float) -> None:
+        """Set a pair's plane: normal · x = `height_m`."""
+        weights = normal[None, :, None] * self._poses[pair].T[:, None, :]
+        self._weights[pair] = weights.reshape(4, 12)
+        self._offsets_m[pair] = height_m + self._balls_m[pair]
+
+    def clearances(self, pairs: Indices, keys: Sequence[Key], poses: Mapping[Key, Array]) -> Array:
+        """Return (pairs, points): how far each part's bounding shape is above its plane.
 
         Args:
             pairs: Which ones.
-            normals: (pairs, 3).
-            poses: (pairs, points, 4, 4): those of each part's segment, in the normal's frame.
+            keys: For each, what its segment's poses are under.
+            poses: Each (points, 4, 4), in the frame of the planes.
         """
-        weights = normals[:, None, :, None] * self._poses[pairs].swapaxes(1, 2)[:, :, None, :]
-        rows = poses.reshape(len(pairs), -1, 16)[:, :, :12]
-        along = weights.reshape(-1, 4, 12) @ rows.swapaxes(1, 2)
-        across = np.sqrt(along[:, 0] ** 2 + along[:, 1] ** 2) * self._discs_m[pairs]
-        extents = (self._halves_m[pairs] @ np.abs(along[:, :3]))[:, 0]
-        return np.asarray(along[:, 3] - extents - across - self._balls_m[pairs])
+        weights, first = self._weights[pairs].reshape(-1, 12), 0
+        along = np.empty((len(weights), len(poses[keys[0]])))
+        for key, run in groupby(keys):
+            last = first + 4 * len([*run])
+            np.dot(weights[first:last], poses[key].reshape(-1, 16)[:, :12].T, out=along[first:last])
+            first = last
+        along = along.reshape(len(pairs), 4, -1)
+        sizes = np.abs(along)
+        np.sqrt(np.abs(1 - sizes[:, 2] ** 2), out=sizes[:, 3])  # the part in the disc's plane
+        extents = (self._sizes_m[pairs] @ sizes)[:, 0]
+        return np.asarray(along[:, 3] - extents - self._offsets_m[pairs])
 
 
 class PairSet:
     """Pairs within one arm and what stands still, or pairs of one part from each of two arms.
-
-    Call `settle` before the first check.
 
     Args:
         pairs: Those to check.
@@ -114,17 +126,18 @@ class PairSet:
     """
 
     def __init__(self, pairs: Sequence[Pair], bodies: Sequence[Body]) -> None:
+        pairs = sorted(pairs, key=lambda pair: (pair.moving.segment, pair.other.segment))
         self._pairs, self._bodies, self._two_arms = pairs, bodies, len(bodies) == 2
+        self._segments = [(pair.moving.segment, pair.other.segment) for pair in pairs]
         self._moving = _Side([pair.moving for pair in pairs])
         self._other = _Side([pair.other for pair in pairs])
         levers = [[p.levers, *[p.other_levers] * self._two_arms] for p in pairs]
         joints = sum(len(body.low) for body in bodies)
         self._levers = np.reshape([np.concatenate(each) for each in levers], (len(pairs), joints))
+        self._ones = np.ones(joints)
         self._margins_m = np.array([pair.margin_m for pair in pairs])
         self._keep_m = self._margins_m.copy()
         self._stop_room_m = np.array([(pair.margin_m - pair.yield_m) / 2 for pair in pairs])
-        # Each pair's plane: in the world for two arms, and otherwise in the other part's segment.
-        self._normals, self._heights_m = np.zeros((len(pairs), 3)), np.zeros(len(pairs))
         # At these joint positions, each pair was at least this far apart.
         self._seen_at, self._seen_m = np.zeros_like(self._levers), np.full(len(pairs), -np.inf)
 
@@ -167,17 +180,20 @@ class PairSet:
             sweeps: One for each of the bodies. The two may be anywhere on them at the same time.
             mover: The index of the sweep that is new, whose path must keep the whole margin.
         """
-        middle, half = sweeps[0].box
+        (low, high), bulge = sweeps[0].box, sweeps[0].largest_bulge
         if self._two_arms:
-            middle, half = np.concatenate([sweeps[0].box, sweeps[1].box], axis=1)
-        moved_m = np.einsum("pj,pj->p", self._levers, np.abs(middle - self._seen_at) + half)
-        near = np.flatnonzero(~(self._seen_m - moved_m >= self._margins_m))
+            low, high = np.concatenate([sweeps[0].box, sweeps[1].box], axis=1)
+            bulge = np.concatenate([bulge, sweeps[1].largest_bulge])
+        furthest = np.maximum(high - self._seen_at, self._seen_at - low)
+        moved_m = (self._levers * furthest) @ self._ones
+        far = self._seen_m - moved_m >= self._margins_m
+        # A pair that has left its margin must keep all of it again.
+        np.copyto(self._keep_m, self._margins_m, where=far)
+        (near,) = (~far).nonzero()
         if not len(near):
             return None
-        gaps_m, centre_m, centre = self._plane_gaps(near, sweeps)
-        self._seen_at[near], self._seen_m[near] = centre, centre_m
-        bulges_m = self._levers[near] @ np.concatenate([each.largest_bulge for each in sweeps])
-        # A pair that has left its margin must keep all of it again.
+        gaps_m = self._plane_gaps(near, sweeps)
+        bulges_m = (self._levers @ bulge)[near]
         free = near[gaps_m - bulges_m >= self._margins_m[near]]
         self._keep_m[free] = self._margins_m[free]
         if len(free) == len(near):
@@ -190,30 +206,23 @@ class PairSet:
                 return found
         return None
 
-    def _plane_gaps(self, near: Indices, sweeps: Sequence[Sweep]) -> tuple[Array, Array, Array]:
-        """Return each pair's least gap across its plane, the gap at one point, and that point."""
-        normals, poses = self._normals[near], sweeps[0].poses
-        points = [each.path[len(each.path) // 2] for each in sweeps]
-        centre = np.concatenate([s.positions[p] for s, p in zip(sweeps, points, strict=True)])
-        if self._two_arms:
-            low = self._moving.lowest(near, normals, poses[self._moving.segments[near]])
-            high = -self._other.lowest(near, -normals, sweeps[1].poses[self._other.segments[near]])
-            return (
-                low.min(axis=1) - high.max(axis=1),
-                low[:, points[0]] - high[:, points[1]],
-                centre,
-            )
-        couples = [
-            *zip(
-                self._moving.segments[near].tolist(),
-                self._other.segments[near].tolist(),
-                strict=True,
-            )
-        ]
-        places = {couple: place for place, couple in enumerate(dict.fromkeys(couples))}
-        relative = _relative_poses(poses, [*places])[[places[couple] for couple in couples]]
-        gaps_m = self._moving.lowest(near, normals, relative) - self._heights_m[near, None]
-        return gaps_m.min(axis=1), gaps_m[:, points[0]], centre
+    def _plane_gaps(self, near: Indices, sweeps: Sequence[Sweep]) -> Array:
+        """Return each pair's least gap across its plane, and note the gap half way along."""
+        segments = [self._segments[index] for index in near.tolist()]
+        middles = [each.path[len(each.path) // 2] for each in sweeps]
+        if not self._two_arms:
+            poses = _relative_poses(sweeps[0].poses, segments)
+            gaps_m = self._moving.clearances(near, segments, poses)
+            self._seen_at[near] = sweeps[0].positions[middles[0]]
+            self._seen_m[near] = gaps_m[:, middles[0]]
+            return np.asarray(gaps_m.min(axis=1))
+        sides_m = []
+        for index, side in enumerate((self._moving, self._other)):
+            keys = [(each[index], 0) for each in segments]
+            sides_m.append(side.clearances(near, keys, _relative_poses(sweeps[index].poses, keys)))
+        self._seen_at[near] = [*sweeps[0].positions[middles[0]], *sweeps[1].positions[middles[1]]]
+        self._seen_m[near] = sides_m[0][:, middles[0]] + sides_m[1][:, middles[1]]
+        return np.asarray(sides_m[0].min(axis=1) + sides_m[1].min(axis=1))
 
     def _prove(
         self, index: int, sweeps: Sequence[Sweep], mover: int, least_m: float
@@ -242,12 +251,16 @@ class PairSet:
         return Approach(names[mover], names[1 - mover], keep_m, self._two_arms)
 
     def _remember_plane(self, index: int, normal: Array) -> None:
+        """`normal` is in the world for two arms, and otherwise in the other part's segment."""
         shape = self._pairs[index].other.shape
-        if not abs(normal @ normal - 1) < 1e-6 or shape.kind == "floor":
+        if not abs(normal @ normal - 1) < 1e-9 or shape.kind == "floor":
             normal = shape.pose[:3, 2]  # any unit vector gives a true bound
-        along = normal @ shape.pose[:3]
-        self._normals[index] = normal
-        self._heights_m[index] = along[3] + shape.extent(along[None, :3])[0]
+        if self._two_arms:
+            self._moving.aim(index, normal, 0.0)
+            self._other.aim(index, -normal, 0.0)
+        else:
+            along = normal @ shape.pose[:3]
+            self._moving.aim(index, normal, along[3] + shape.extent(along[None, :3])[0])
 
     def _poses_at(self, positions: Sequence[Array]) -> list[Array]:
         pairs = zip(self._bodies, positions, strict=True)
@@ -262,7 +275,7 @@ class PairSet:
 
 def track_seen_from_other(pair: Pair, sweep: Sweep) -> Track:
     """Return the moving part's track in the frame of the other's segment, on the same arm."""
-    (poses,) = _relative_poses(sweep.poses, [(pair.moving.segment, pair.other.segment)])
+    (poses,) = _relative_poses(sweep.poses, [(pair.moving.segment, pair.other.segment)]).values()
     return _track(pair.moving, poses, sweep, pair.levers)
 
 
@@ -271,19 +284,13 @@ def _track(part: Part, poses: Array, sweep: Sweep, levers: Array) -> Track:
     return Track(part.shape, own, sweep.path, sweep.corners, sweep.bulges @ levers)
 
 
-def _relative_poses(poses: Array, couples: Sequence[tuple[int, int]]) -> Array:
-    """Return (couples, points, 4, 4): each couple's first segment, seen from its second."""
-    relative = np.empty((len(couples), *poses.shape[1:]))
-    inverses: dict[int, Array] = {}
-    for out, (segment, viewer) in zip(relative, couples, strict=True):
-        if not viewer:
-            out[:] = poses[segment]
-            continue
-        if viewer not in inverses:
+def _relative_poses(poses: Array, keys: Sequence[Key]) -> dict[Key, Array]:
+    """Return, for each key, its segment's poses as the other sees them: (points, 4, 4)."""
+    relative, inverses = {}, {}
+    for segment, viewer in set(keys):
+        if viewer and viewer not in inverses:
             inverse = inverses[viewer] = poses[viewer].swapaxes(1, 2).copy()
-            inverse[:, :3, 3] = -np.einsum(
-                "tij,ti->tj", poses[viewer, :, :3, :3], inverse[:, 3, :3]
-            )
+            inverse[:, :3, 3:] = -inverse[:, :3, :3] @ poses[viewer, :, :3, 3:]
             inverse[:, 3, :3] = 0.0
-        np.matmul(inverses[viewer], poses[segment], out=out)
+        relative[segment, viewer] = inverses[viewer] @ poses[segment] if viewer else poses[segment]
     return relative
