@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from vla_ros.config import load_config
+from vla_ros.config import ForceStream, load_config
 from vla_ros.kinematics.payload import SensorFrames
 from vla_ros.kinematics.payload_urdf import urdf_payload
+from vla_ros.motion.sensors import ArmSensors
 from vla_ros.motion.supervisor import RefusedError
 
 from support.weighed_arm import CENTER_M, DOWN, Tool, WeighedArm, config_file, urdf
@@ -91,6 +92,35 @@ def test_a_payload_that_cannot_be_applied_refuses_a_start(tool, with_urdf, messa
         for text in (urdf(), "<robot name='gripper'/>"):
             arm.supervisor.sensors.load_urdf(text)
         arm.supervisor.start(arm.now)
+
+
+def test_a_tare_that_is_put_back_keeps_its_own_pose(tmp_path):
+    arm = tilted(HEAVY, config_file(tmp_path, LINES))
+    sensors = arm.supervisor.sensors
+    first = sensors.tare
+    sensors.take_tare()
+    sensors.tare = first  # as eval does, after a restart within an episode
+    arm.run(0.1)
+    assert arm.supervisor.active
+    assert not sensors.touching
+
+
+def test_each_of_two_arms_has_its_own_tool():
+    config = load_config("so101_dual")
+    lines = {"mass_kg": 0.2, "frame": config.second_arm.tool_link}
+    force = ForceStream(topic="/force", max_force_n=20, max_torque_nm=2, payload=lines)
+    sensors = ArmSensors(config, replace(config.robot[1], force=force))
+    topic, joints = sensors.joints.topics[0], config.second_arm.joints
+    for step, pitch in enumerate([0.0] * 3 + [np.pi / 2] * 3):
+        now_ns = (step + 1) * 50_000_000
+        sensors.add_joints(topic, now_ns, joints, [0, 0, 0, pitch, 0], now_ns)
+        sensors.add_wrench(now_ns, (0.0,) * 6, now_ns)
+        sensors.follow_tool()
+        if step == 2:
+            sensors.take_tare()
+    assert np.linalg.norm(sensors.zero[:3]) == pytest.approx(0.2 * 9.81 * 2**0.5, rel=0.01)
+    other = ForceStream(**{**dict(force), "payload": {**lines, "frame": config.arm.tool_link}})
+    assert ArmSensors(config, replace(config.robot[0], force=other)).payload_problem is None
 
 
 @pytest.mark.parametrize("frame", ["tool0", "tcp", "load"])

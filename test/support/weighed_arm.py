@@ -87,10 +87,13 @@ def config_file(folder, payload=None, urdf_kg=0.0, with_urdf=True):
 
 
 class Physics:
-    """The arm's servos chase a target, and its drivers publish what MuJoCo measures."""
+    """The arm's servos chase a target, and its drivers publish what MuJoCo measures.
+
+    `contact_n` acts on the tool, in the base's axes, and grows by `contact_n_s` each second.
+    """
 
     def __init__(self, tool, position=DOWN):
-        self.tool, self.contact_n = tool, np.zeros(3)
+        self.tool, self.contact_n, self.contact_n_s = tool, np.zeros(3), np.zeros(3)
         self.model = model = cell.load_model()
         model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_CONTACT
         model.opt.gravity[:] = Rotation.from_euler("xyz", tool.base_rpy).inv().apply([0, 0, -9.81])
@@ -111,6 +114,7 @@ class Physics:
 
     def step(self, target, now_ns):
         data, tool = self.data, self.tool
+        self.contact_n = self.contact_n + self.contact_n_s * CYCLE / 1e9
         data.ctrl[:6], data.xfrc_applied[self._body, :3] = target, self.contact_n
         position = data.qpos[:6] + _ENCODER_NOISE_RAD * self._random.standard_normal(6)
         mujoco.mj_step(self.model, data)
@@ -147,6 +151,7 @@ class WeighedArm(Bench):
 
     def __init__(self, tool, config, position=DOWN, start=True):
         self.physics, self._readers = Physics(tool, position), None
+        self.stopped_at_n = None
         super().__init__(start, position, config=load_config(str(config)))
 
     def go(self, goal, speed=1.2, seconds=None):
@@ -182,6 +187,8 @@ class WeighedArm(Bench):
         self._readers = self._readers or self.supervisor.inputs()
         for message in self.physics.step(self.path[-1], self.now):
             self._readers[message.topic][message.type](message.data, self.now)
+        if self.supervisor.overloaded:
+            self.stopped_at_n = np.linalg.norm(self.physics.contact_n)
         state = ControllerState(self.now - CYCLE, self.controller.reference[:2], None, None)
         self.supervisor.on_controller_state(0, state, self.now)
         if self._steady % (50 * MS) == 0:

@@ -245,6 +245,7 @@ class _Run:
 
     def _unchecked(self) -> Iterator[str]:
         """Say what would have acted on a robot, and is not in the figures."""
+        yield from filter(None, (arm.sensors.payload_problem for arm in self._loop.supervisor.arms))
         if any(arm.needs_urdf for arm in self._loop.supervisor.arms):
             yield "the workspace is not checked: name the URDF's file in the config"
         ensembled = ensemble_coefficient(self._timeline.contract, self._config) is not None

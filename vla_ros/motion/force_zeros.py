@@ -11,7 +11,7 @@ import numpy as np
 
 from vla_ros.arrays import Array
 from vla_ros.config import ArmSetup
-from vla_ros.kinematics.joint_motion import JointMotion, fitted_motion
+from vla_ros.kinematics.joint_motion import JointMotion, JointPredictor
 from vla_ros.motion.problems import Kind, Problem, Severity
 from vla_ros.motion.tool_weight import ToolState, ToolWeight, Weight
 from vla_ros.motion.unknown_weight import PossibleZeros, WeightBound
@@ -24,12 +24,10 @@ _AHEAD_NS = 10_000_000
 _LEAST_PERIOD_NS = 5_000_000
 # Readings are averaged over this long before a weight is looked for in them.
 _SMOOTHING_NS = 20_000_000
-# The joints' acceleration is fitted over this long: less would be noisy, and more would be late.
-_FIT_NS = 44_000_000
-# Slower joint states get this long. Below about 50 Hz, the weight alone is predicted.
-_SLOW_FIT_NS = 105_000_000
-# Of max_acceleration: more is an impact or a wrong reading, and must not move the zeros further.
-_MAX_ACCELERATION_SHARE = 1.5
+# A tool that has turned this far since the readings were last searched for its weight...
+_TURNED_RAD = 0.01
+# ...has them searched in so many updates, by when a late sensor has caught up.
+_STUDIES = 5
 # Of a limit: a smaller allowance for an unknown weight is not worth a word.
 _MENTIONED_SHARE = 0.05
 # In N or N m: a corrupt reading counts as no more than this, so that its square is finite.
@@ -107,10 +105,8 @@ class ForceZeros:
         self.tool = ToolWeight(setup)
         self.tare: Wrench | None = None
         self.free: Zero | None = None
-        self._joints, self._force = joints, force
-        self._max_acceleration = _MAX_ACCELERATION_SHARE * np.array(
-            setup.arm.limit("max_acceleration")
-        )
+        self._force = force
+        self._predictor = JointPredictor(joints, setup.arm)
         limits = np.array([setup.force.max_force_n, setup.force.max_torque_nm])
         self._bound, self._possible = WeightBound(limits), PossibleZeros(limits)
         self._tared: Zero | None = None
@@ -121,6 +117,8 @@ class ForceZeros:
         self._at_rest: dict[Zero, ToolState] = {}
         self._revision = self.tool.revision
         self._other_zero: Array | None = None
+        self._studied: ToolState | None = None
+        self._studies_left = 0
 
     def follow(self, position: Array) -> bool:
         """Move on to the newest readings, and return whether `checks` may have changed.
@@ -134,7 +132,11 @@ class ForceZeros:
         if self._predicted and time_ns - self._predicted[-1][0] < _LEAST_PERIOD_NS:
             return False
         self.tool.set_frame_id(self._force.frame_id or "")
-        motion = self._motion(position, time_ns + _AHEAD_NS)
+        if self._tared is None and not self.tool.has_mass:
+            self._now = None  # there is no zero to move, and no weight to move it by
+            return False
+        motion = self._predictor.at(time_ns + _AHEAD_NS) if self.tool.has_mass else None
+        motion = motion or JointMotion.at_rest(position)
         changed = self._revision != self.tool.revision
         before, self._now = self._now, self.tool.state(motion)
         if before is not None and self._tared is not None and not changed:
@@ -197,40 +199,35 @@ class ForceZeros:
     def on_clock_step(self) -> None:
         self._predicted.clear()
 
-    def _motion(self, position: Array, at_ns: int) -> JointMotion:
-        fitted = None
-        if self.tool.has_mass:
-            end_ns = min(series.times[-1] for series in self._joints.series.values())
-            at_ns = min(max(at_ns, end_ns - _FIT_NS), end_ns + _FIT_NS)
-            fitted = fitted_motion(self._joints, end_ns - _FIT_NS, end_ns, at_ns)
-            fitted = fitted or fitted_motion(self._joints, end_ns - _SLOW_FIT_NS, end_ns, at_ns)
-        if fitted is None:
-            return JointMotion.at_rest(position)
-        acceleration = fitted.acceleration.clip(-self._max_acceleration, self._max_acceleration)
-        return JointMotion(fitted.position, fitted.velocity, acceleration)
-
     def _study(self, tared: Zero, before: ToolState, now: ToolState) -> None:
-        """Learn what the readings since the last update say of the weight."""
-        self._other_zero = None
+        """Learn what the readings say of the weight. They only do when the tool has turned."""
         if self.tool.weight is Weight.KNOWN and not self.tool.is_in_doubt:
+            self._other_zero = None
             return
-        at_tare = self._state_at(tared, now)
-        read = self._read_since(tared)
+        step_rad = now.turn_rad(self._studied or before)
+        self._studies_left = _STUDIES if step_rad > _TURNED_RAD else self._studies_left - 1
+        if self._studies_left > 0 or self._studied is None:
+            self._studied = now
+        if self._studies_left <= 0 and not self._possible.has_any:
+            return
+        at_tare, read = self._state_at(tared, now), self._read_since(tared)
         predicted = before.wrench - at_tare.wrench
-        if self.tool.is_in_doubt:
-            weighed = self.tool.state(JointMotion.at_rest(before.position)).wrench - at_tare.wrench
-            self.tool.compare(read[:3], predicted[:3], weighed[:3])
-        if self.tool.weight is not Weight.KNOWN:
-            unexplained = read - predicted
+        unexplained = read - predicted
+        if self._studies_left > 0:
+            if self.tool.is_in_doubt:
+                at_rest = self.tool.state(JointMotion.at_rest(before.position))
+                self.tool.compare(read[:3], predicted[:3], (at_rest.wrench - at_tare.wrench)[:3])
             self._bound.add(unexplained, now.chord(at_tare))
-            self._possible.add(unexplained, now.turn_rad(before), now.turn_rad(at_tare))
-            self._other_zero = self._possible.farthest_from(unexplained)
+            self._possible.add(unexplained, step_rad, now.turn_rad(at_tare))
+        is_known = self.tool.weight is Weight.KNOWN
+        self._other_zero = None if is_known else self._possible.farthest_from(unexplained)
 
     def _start_over(self, motion: JointMotion) -> None:
         """The weight is another one than was thought, so nothing that rests on it stands."""
         self._revision, self._now = self.tool.revision, self.tool.state(motion)
         self._predicted.clear()
         self._at_rest.clear()
+        self._studied = None
         self._bound.forget()
         self._possible.on_tare()
         self._other_zero = None

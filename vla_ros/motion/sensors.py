@@ -257,9 +257,12 @@ class ArmSensors:
     def problem(self, now_ns: int) -> Problem | None:
         """Say which stream is missing, stale or unusable, if one is."""
         text = self.joints.problem(now_ns) or (self.force.problem(now_ns) if self.force else None)
-        if not text and self._zeros and not self._dry_run:
-            text = self._zeros.tool.problem
-        return problem_of(Kind.SENSOR, text)
+        return problem_of(Kind.SENSOR, text or (None if self._dry_run else self.payload_problem))
+
+    @property
+    def payload_problem(self) -> str | None:
+        """Why `force.payload` cannot be applied. A dry run goes on as if it were unknown."""
+        return self._zeros.tool.problem if self._zeros else None
 
     def reports(self, now_ns: int) -> list[StreamReport]:
         return [series.report(now_ns) for series in self._streams]

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
+from math import dist, sqrt
 from typing import TYPE_CHECKING
 from xml.etree.ElementTree import ParseError
 
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 _TELLING_SHARE = 0.08
 # Of that change: readings that miss it by less bear the weight out...
 _BORNE_OUT_SHARE = 0.07
-# ...and they speak for a driver that takes it off if they are near to that, and far from the weight.
+# ...and the driver takes it off if they are near to no change, and far from the weight's.
 _NEAR_SHARE = 0.3
 _FAR_SHARE = 0.7
 # So many updates must agree on either.
@@ -58,13 +59,13 @@ class ToolState:
         """Return how far gravity's direction is from the other's, from 0 to 2."""
         if self.down is None or other.down is None:
             return 0.0
-        return float(np.linalg.norm(self.down - other.down))
+        return dist(self.down.tolist(), other.down.tolist())
 
     def turn_rad(self, other: "ToolState") -> float:
         """Return about how far the tool is turned from the other, or else the most it can be."""
         if self.rotation is None or other.rotation is None:
             return float(np.abs(self.position - other.position).sum())
-        return float(np.linalg.norm(self.rotation - other.rotation) / 2**0.5)
+        return dist(self.rotation.ravel().tolist(), other.rotation.ravel().tolist()) / sqrt(2)
 
 
 class ToolWeight:

@@ -69,6 +69,11 @@ class PossibleZeros:
         self._weight = np.zeros(6)
         self._kept = np.zeros((1, 6))
 
+    @property
+    def has_any(self) -> bool:
+        """Whether there is a zero apart from the tare."""
+        return len(self._kept) > 1
+
     def add(self, reading: Array, step_rad: float, turned_rad: float) -> None:
         """Take in a reading, (6,), and how far the tool has turned since the last and the tare."""
         step = _no_larger(reading - self._weight, _HEAVIEST * step_rad)
