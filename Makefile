@@ -86,11 +86,11 @@ TASK ?= pick
 EPISODES_pick := 1500
 EPISODES_place := 640
 EPISODES_press := 300
-EPISODES_wipe := 180
+EPISODES_wipe := 130
 RECIPE_pick := --steps 6000 --validation 0
 RECIPE_place := --steps 6000 --batch-size 32 --validation 40 --image-size 64
 RECIPE_press := --steps 3000 --batch-size 32 --validation 20 --image-size 48 --chunk-length 4
-RECIPE_wipe := --steps 2500 --batch-size 32 --validation 10 --image-size 48 --chunk-length 4
+RECIPE_wipe := --steps 2000 --batch-size 32 --validation 10 --image-size 48 --chunk-length 4
 checkpoint: $(READY)
 	$(BIN)/vla-ros collect --task $(TASK) --episodes $(EPISODES_$(TASK)) --out out/$(TASK)_bags
 	OMP_NUM_THREADS=1 $(BIN)/vla-ros train out/$(TASK)_bags $(RECIPE_$(TASK)) \

@@ -12,6 +12,7 @@ from vla_ros.doctor.admittance import admittance_findings
 from vla_ros.doctor.inputs import inputs_of
 from vla_ros.errors import suggest
 from vla_ros.messages.controller_inputs import COMMAND_TYPES
+from vla_ros.motion.controller import admittance
 from vla_ros.motion.controller.settings import (
     FROM_COMMAND,
     LIST_CONTROLLERS,
@@ -54,7 +55,8 @@ class Graph:
         parameters: Those that each controller gave, of the settings that matter.
         inactive: The command topics whose controller publishes no state.
         speed_scaling: The last percentage on each of the config's topics for it.
-        has_control_msgs: Whether this Python can call a gripper's action.
+        has_control_msgs: Whether this Python can call a gripper's action, and read an admittance
+            controller's status.
     """
 
     publishers: dict[str, list[Peer]] = field(default_factory=dict)
@@ -110,6 +112,12 @@ def _arm(setup: ArmSetup, graph: Graph) -> Iterator[Finding]:
         yield from _settings(setup, node, parameters)
         types = {name: [peer.type for peer in peers] for name, peers in graph.publishers.items()}
         yield from admittance_findings(setup, node, graph.parameters, types)
+        if (
+            admittance.STATUS in types.get(arm.admittance_topic or "", ())
+            and not graph.has_control_msgs
+        ):
+            text = f"{arm.admittance_topic} needs control_msgs, which this Python lacks."
+            yield Finding("controller", text, "Source a ROS 2 distribution that has it.")
         yield from _late_commands(arm, graph)
     senders = {peer.node for peer in graph.publishers.get(topic, [])}
     if others := sorted(node for node in senders if not node.endswith("/motion_node")):

@@ -73,6 +73,9 @@ def arms(exam: Examination, urdfs: Sequence[str], live: bool) -> Iterator[Findin
         found = [_limits(setup.arm, section, path)] if len(path) else []
         if len(path) and not found[0] and setup.arm.has_workspace:
             found.append(_workspace(setup.arm, section, path, urdfs, live))
+        elif setup.arm.yields and live and not (setup.arm.urdf or urdfs):
+            cure = f"Set {section}arm.urdf, or publish it on /robot_description."
+            found.append(Finding("controller", f"{section}arm.max_yield_m needs a URDF.", cure))
         if setup.gripper and len(grips := _path(exam, (setup.gripper.joint,))):
             found.append(_gripper(setup.gripper, section, grips))
         sound &= not any(each and each.check == "units" for each in found)

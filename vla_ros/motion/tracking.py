@@ -37,9 +37,9 @@ class TrackingWatch:
         arm: Arm,
         sensors: ArmSensors,
         commanded_ago: Callable[[int], Array],
-        yielding: Yielding | None = None,
+        yielding: Yielding,
     ) -> None:
-        self._yielding = yielding or Yielding(arm)
+        self._yielding = yielding
         self._arm, self._sensors, self._commanded_ago = arm, sensors, commanded_ago
         self._latency_ns = to_ns(arm.latency_s)
         self._passed_ns: list[int] = []

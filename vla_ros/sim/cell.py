@@ -122,7 +122,7 @@ class Cell:
 
     def zeroed(self, wrench: Vector) -> Vector:
         """Return a reading, (6,), as from a sensor that was zeroed at the start pose."""
-        return wrench - self.scene.force_bias - self._tool_weight
+        return np.asarray(wrench - self.scene.force_bias - self._tool_weight)
 
     def joints_for(self, tool_m: Vector, near: Vector, yaw: float = 0.0) -> Vector:
         """Solve the inverse kinematics for a tool that points straight down.

@@ -17,6 +17,8 @@ _DEPTH_M = 0.015
 # The speeds at which it meets the panel, and rubs.
 _LANDING_M_S = 0.04
 _RUBBING_M_S = 0.05
+# It rubs on to this far beyond the last spot, so that a policy which lifts early misses nothing.
+_FOLLOW_THROUGH_M = 0.005
 # An arm that has faulted is at rest within this, and the force may rise until then.
 _BRAKING_NS = 500_000_000
 
@@ -26,7 +28,7 @@ _ENDINGS = ("", "", "", ".", " please", " for me", " on the panel", " gently")
 
 
 class WipeExpert(Expert):
-    """Lands on the first spot, rubs towards the next that is left, and lifts when none is."""
+    """Lands on the first spot, rubs towards the next that is left, and lifts beyond the last."""
 
     _speed_m_s = 0.18
 
@@ -34,13 +36,17 @@ class WipeExpert(Expert):
         super().__init__(cell, period_s, rng)
         assert cell.panel is not None
         self._panel = cell.panel
+        self._end_m = np.add([*cell.panel.spots_left.values()][-1], [0, _FOLLOW_THROUGH_M])
+        self._done = False
 
     def _intent(self) -> Intent:
         panel, tool_m, point = self._panel, self._cell.tool_m, self._point
         touch_m = self._touch_m()
-        if not panel.spots_left:
+        self._done |= not panel.spots_left and bool(tool_m[1] > self._end_m[1])
+        if self._done:
             return Intent(np.array([*point[:2], touch_m + 0.08]), True)
-        spot = np.array(next(iter(panel.spots_left.values())))
+        beyond = self._end_m + np.array([0, self._lead_m(_RUBBING_M_S)])
+        spot = np.array(next(iter(panel.spots_left.values()), beyond))
         way = spot - tool_m[:2]
         off_m = float(np.linalg.norm(way))
         if panel.pressing_n > CLEANING_N:
