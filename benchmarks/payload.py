@@ -106,7 +106,7 @@ def main():
             span = f"{min(forces_n):.1f} to {max(forces_n):.1f}" if forces_n else ""
             row = f"{mass_kg:>5}{fit.get('mass_kg', ''):>8}{span:>14}"
             print(f"{name:<38}{row}{false_stops:>7} of {arguments.trials}{fast:>16}", flush=True)
-    sys.exit(missed)
+    sys.exit(int(missed))
 
 
 if __name__ == "__main__":
