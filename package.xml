@@ -31,6 +31,7 @@
   <exec_depend>std_msgs</exec_depend>
   <exec_depend>std_srvs</exec_depend>
   <exec_depend>trajectory_msgs</exec_depend>
+  <exec_depend>visualization_msgs</exec_depend>
 
   <test_depend>builtin_interfaces</test_depend>
   <test_depend>controller_manager</test_depend>

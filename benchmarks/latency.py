@@ -4,12 +4,14 @@
 
 The load is that of inputs.py, with the shipped profile for large images, so the last message is
 the second camera's frame. policy_node and motion_node run as they are launched, with the shipped
-contract, ur5e_sim's limits and workspace, and fault bags on. A table stands in for the model. The
-commands swing every joint by 0.1 rad, and the reported joints follow them.
+contract, ur5e_sim's limits and workspace, and fault bags on: first without collision checking, and
+then with it and ten obstacles. A table stands in for the model. The commands swing every joint by
+0.1 rad, and the reported joints follow them.
 
 A time runs from just before a frame is published until DDS has the command here. The relay answers
 the frames half way between decisions, so that both meet the same machine. Exits with 1 if the
-median is over 3 ms above the relay's. For information, the relay is first timed with no nodes.
+median is over 3 ms above the relay's, or if checking adds over 1 ms to that. For information, the
+relay is first timed with no nodes. latency_collisions.py follows, with the same in CPU time.
 """
 
 import argparse
@@ -24,6 +26,7 @@ from itertools import groupby, pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import latency_collisions
 import numpy as np
 from input_load import CONFIG, FOLLOWER, LEAD, MS
 from latency_peers import CONTRACT, CYCLE_MS, LAG_NS, RELAYED
@@ -46,6 +49,10 @@ PEER = [sys.executable, str(HERE / "latency_peers.py")]
 LOAD = [sys.executable, str(HERE / "input_load.py")]
 HOPS = ("first_hop", "second_hop")
 ALLOWED_MS = 3.0
+CASES = {
+    "vla_ros without collision checking": latency_collisions.UNCHECKED,
+    "vla_ros with ten obstacles": latency_collisions.CHECKED,
+}
 PATIENCE_S, SETTLING_S = 60, 2
 
 
@@ -142,6 +149,15 @@ def cameras(environment, log):
         driver.wait()
 
 
+def nodes(settings):
+    """Return the commands of the two nodes."""
+    commands = describe("ur5e_sim", settings, log_level="warn").commands
+    return {
+        "policy_node": [*PEER, "policy", *commands["policy_node"][3:]],
+        "motion_node": commands["motion_node"],
+    }
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=int, default=30, help="at most 100")
@@ -151,10 +167,7 @@ def main():
         cell, log = describe("ur5e_sim", settings, log_level="warn"), Path(folder, "sent")
         isolate_this_process(cell.isolated_domain)
         others = {"arm": [*PEER, "arm"]} | {hop: [*PEER, hop] for hop in HOPS}
-        nodes = {
-            "policy_node": [*PEER, "policy", *cell.commands["policy_node"][3:]],
-            "motion_node": cell.commands["motion_node"],
-        }
+        above_ms = []
         with (
             running(replace(cell, commands=others)),
             cameras(cell.environment, log),
@@ -163,12 +176,18 @@ def main():
             controller = Controller()
             controller.wait_for(controller.relayed)
             measure({"Relay with no nodes": controller.relayed}, log, seconds / 3)
-            with running(replace(cell, commands=nodes)):
-                controller.wait_for(controller.commanded)
-                ways = {"Relay": controller.relayed, "vla_ros": controller.commanded}
-                relay_ms, ours_ms = measure(ways, log, seconds)
-    print(f"Above the relay: {ours_ms - relay_ms:.2f} ms (at most {ALLOWED_MS:g})")
-    sys.exit(0 if ours_ms - relay_ms <= ALLOWED_MS else 1)
+            for label, more in CASES.items():
+                with running(replace(cell, commands=nodes(settings | more))):
+                    controller.commanded()  # those of the case before
+                    controller.wait_for(controller.commanded)
+                    ways = {"Relay": controller.relayed, label: controller.commanded}
+                    relay_ms, ours_ms = measure(ways, log, seconds)
+                    above_ms.append(ours_ms - relay_ms)
+    added_ms, most_ms = above_ms[1] - above_ms[0], latency_collisions.ALLOWED_MS
+    print(f"Above the relay: {above_ms[0]:.2f} ms (at most {ALLOWED_MS:g})")
+    print(f"Collision checking adds {added_ms:.2f} ms (at most {most_ms:g})")
+    met = latency_collisions.measure() and above_ms[0] <= ALLOWED_MS and added_ms <= most_ms
+    sys.exit(0 if met else 1)
 
 
 if __name__ == "__main__":

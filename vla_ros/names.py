@@ -18,6 +18,7 @@ BACK_OFF = "vla/back_off"
 PREVIEW = "vla/preview"
 PREDICTED_PATH = "vla/predicted_path"
 SECOND_PREDICTED_PATH = "vla/second_predicted_path"
+MARKERS = "vla/markers"
 # robot_state_publisher's URDF.
 ROBOT_DESCRIPTION = "robot_description"
 # These two are the same in every namespace.

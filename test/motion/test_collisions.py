@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from pytest import approx
 
 from vla_ros.config import load_config
 from vla_ros.errors import ConfigError
@@ -15,10 +14,18 @@ from support.bench import Bench
 from support.cells import DryRun, cell, gantry, twins, wall
 from support.streams import MS, make_config
 
+approx = pytest.approx
+
 
 def test_the_arm_slows_along_its_path_then_holds_at_the_margin_and_can_leave(tmp_path):
-    run = DryRun(cell(tmp_path, **wall(0.5), **{"arm.max_acceleration": 12, "arm.max_jerk": 400}))
-    run.go([0.8, 0.4], 2.5)
+    run = DryRun(
+        cell(
+            tmp_path,
+            **wall(0.5),
+            **{"arm.max_acceleration": 12, "arm.max_jerk": 400, "arm.max_velocity": 2},
+        )
+    )
+    run.go([0.6, 0.3], 3)
     a, b = np.transpose(run.path)
     assert 0.46 < a.max() <= 0.48
     assert b == approx(a / 2, abs=0.005)
@@ -111,6 +118,12 @@ def test_two_arms_that_rush_at_each_other_stop_apart_and_one_can_make_room(tmp_p
     assert max(a + x for a, _, x, _ in run.path) <= 0.88
 
 
+def test_an_arm_holds_for_one_that_stands_in_its_way(tmp_path):
+    run = DryRun(twins(tmp_path), [0.8, 0.0, 0.0, 0.0])
+    run.go([0.5, 0, 0, 0], 1.6)
+    assert run.state.startswith("holding: the policy would bring the first arm's head")
+
+
 def test_two_arms_slow_together_for_an_obstacle(tmp_path):
     run = DryRun(twins(tmp_path, **wall(0.3)))
     run.go([0.5, 0, -0.5, 0], 1.4)
@@ -141,6 +154,23 @@ def test_home_is_refused_through_an_obstacle_or_the_other_arm(tmp_path):
     run = DryRun(twins(tmp_path, **{"arm.home": [0, 0]}), [0.7, 0.0, 0.6, 0.0], start=False)
     with pytest.raises(RefusedError, match="second arm's head"):
         run.supervisor.home(run.now)
+
+
+def test_back_off_is_refused_where_something_now_stands_on_the_way_back(tmp_path):
+    bench = Bench(config=make_config(**wall(-0.001)), start=False)
+    guard = bench.supervisor.collisions
+    guard.load_urdf(0, gantry('<sphere radius="0.001"/>'))
+    bench.supervisor.start(bench.now)
+    bench.chunk([[-0.03 * step, 0] for step in range(1, 4)])
+    bench.run(0.7)
+    bench.supervisor.stop(bench.now)
+    bench.run(0.3)
+    guard.load_urdf(0, gantry())
+    with pytest.raises(RefusedError, match="way back would bring head within 20 mm of wall"):
+        bench.supervisor.back_off(bench.now)
+    guard.load_urdf(0, gantry('<sphere radius="0.001"/>'))
+    bench.supervisor.back_off(bench.now)
+    assert bench.state == "running: backing off"
 
 
 def test_a_published_urdf_is_checked_and_one_that_cannot_be_refuses_a_start():

@@ -1,10 +1,10 @@
 """The config's section on collisions: margins, obstacles, and shapes that the URDF lacks."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from vla_ros.schema import Number, Schema
+from vla_ros.schema import Number, Schema, Topic
 
 # Larger numbers are millimetres or degrees, and would put an obstacle where it guards nothing.
 MAX_LENGTH_M = 20.0
@@ -29,6 +29,9 @@ def _two_names(pair: str) -> str:
     return pair
 
 
+Names = Annotated[
+    tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+]
 Length = Annotated[Number, AfterValidator(_in_metres)]
 Size = Annotated[Length, Field(gt=0)]
 Angle = Annotated[Number, AfterValidator(_in_radians)]
@@ -107,7 +110,7 @@ class Collisions(Schema):
         max_length=64,
         description="What the robot carries and its URDF lacks, such as a tool, by name.",
     )
-    shape_files: tuple[str, ...] = Field(
+    shape_files: Names = Field(
         default=(),
         description="Files in URDF's format, whose collision shapes replace those of the links "
         "that they name.",
@@ -120,7 +123,7 @@ class Collisions(Schema):
         description="More pairs that are not checked, each as 'a b': links, shapes, obstacles or "
         "floor.",
     )
-    touch_links: tuple[str, ...] | None = Field(
+    touch_links: Names | None = Field(
         default=None,
         description="The links and shapes that may touch the floor and touchable obstacles. "
         "Default: the fingers, and what is within 3 cm of tool_link.",
@@ -136,9 +139,9 @@ class Collisions(Schema):
     between_arms: bool = Field(
         default=True, description="false says that the two arms cannot reach each other."
     )
-    planning_scene_topic: str = Field(
+    planning_scene: Topic | Literal[""] = Field(
         default="monitored_planning_scene",
-        description="Where move_group publishes its planning scene. Empty turns that off.",
+        description="The topic of move_group's planning scene. Empty turns that off.",
     )
 
     @property

@@ -45,5 +45,9 @@ def is_force_stop(event: Event) -> bool:
     return event.text.startswith("fault") and "force.max_" in event.text
 
 
+def is_collision_stop(event: Event) -> bool:
+    return " would bring " in event.text
+
+
 def is_workspace_stop(event: Event) -> bool:
     return "arm.workspace_" in event.text or "arm.floor_m" in event.text

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vla_ros.config import Config
-from vla_ros.evaluation import grippers, interventions, key_moments
+from vla_ros.evaluation import collisions, grippers, interventions, key_moments
 from vla_ros.evaluation.results import Array, BagResult, Event
 
 Figure = float | None
@@ -92,6 +92,8 @@ class Figures(Errors):
     stops: Count
     force_stops: Count
     workspace_stops: Count
+    collision_stops: Count
+    colliding_chunks: Count
     temporal_ensemble: float | None
     lost: dict[str, int]
     joints: dict[str, Errors]
@@ -125,6 +127,11 @@ def figures(results: Sequence[BagResult], config: Config | None) -> Figures:
     missed = sum(timing.missed for timing in timings)
     limited = [interventions.limited(result, config) for result in results]
     stops = [interventions.stops(result) for result in results]
+    checker = collisions.contact_checker(config)
+    colliding = [
+        collisions.colliding(result, config, checker) if config and checker else []
+        for result in results
+    ]
     model_ms = np.concatenate([result.decisions.model_ms for result in results])
     commands = np.concatenate(
         [result.apart(result.trace.commanded, result.trace.recorded) for result in results]
@@ -159,6 +166,8 @@ def figures(results: Sequence[BagResult], config: Config | None) -> Figures:
         stops=count_stops(lambda event: True),
         force_stops=count_stops(interventions.is_force_stop),
         workspace_stops=count_stops(interventions.is_workspace_stop),
+        collision_stops=count_stops(interventions.is_collision_stop) if checker else None,
+        colliding_chunks=sum(map(len, colliding)) if checker else None,
         temporal_ensemble=results[0].temporal_ensemble,
         lost=dict(sum((Counter(result.lost) for result in results), Counter())),
         joints={name: Errors(**_errors(table[..., index])) for index, name in enumerate(joints)},
@@ -185,11 +194,11 @@ def figures(results: Sequence[BagResult], config: Config | None) -> Figures:
                 decisions=len(result.time_s),
                 grasps=len(grasped),
                 grasps_not_squeezed=sum(not grasp.squeezed for grasp in grasped),
-                events=sorted([*over, *stopped], key=lambda event: event.time_s),
+                events=sorted([*hits, *over, *stopped], key=lambda event: event.time_s),
                 warnings=result.warnings,
             )
-            for result, own, grasped, over, stopped in zip(
-                results, tables, grasps_by_bag, limited, stops, strict=True
+            for result, own, grasped, over, stopped, hits in zip(
+                results, tables, grasps_by_bag, limited, stops, colliding, strict=True
             )
         ],
     )

@@ -246,8 +246,11 @@ class _Run:
     def _unchecked(self) -> Iterator[str]:
         """Say what would have acted on a robot, and is not in the figures."""
         yield from filter(None, (arm.sensors.payload_problem for arm in self._loop.supervisor.arms))
+        guard = self._loop.supervisor.collisions
         if any(arm.needs_urdf for arm in self._loop.supervisor.arms):
             yield "the workspace is not checked: name the URDF's file in the config"
+        if guard.checker is not None:
+            yield from (f"collisions: {text}" for text in guard.warnings)
         ensembled = ensemble_coefficient(self._timeline.contract, self._config) is not None
         if ensembled and self._operator.warnings():
             yield "chunks are ensembled only while motion runs, so the others are scored alone"

@@ -28,9 +28,12 @@ _ROWS = {
     "stops": ("Holds and faults", ""),
     "force_stops": ("Force stops among them", ""),
     "workspace_stops": ("Workspace and floor stops among them", ""),
+    "collision_stops": ("Stops short of a collision among them", ""),
+    "colliding_chunks": ("Chunks that would collide", ""),
 }
 # Here "none" would be read as a count of zero.
 _OF_THE_ROBOT = ("command_mae", "limited_chunks", "stops", "force_stops", "workspace_stops")
+_OF_THE_SHAPES = ("collision_stops", "colliding_chunks")
 _PER_CENT = ("squeeze_share", "squeeze_depth")
 # A policy that squeezes in a smaller share of the grasps is one that does not squeeze.
 _LEAST_SQUEEZE_SHARE = 0.5
@@ -68,7 +71,7 @@ def rows(runs: Sequence[Figures]) -> list[Row]:
         shown = per_cent if key in _PER_CENT else number
         values = [shown(getattr(run, key)) for run in runs]
         for index, run in enumerate(runs):
-            if key in _OF_THE_ROBOT and getattr(run, key) is None:
+            if key in _OF_THE_ROBOT + _OF_THE_SHAPES and getattr(run, key) is None:
                 values[index] = "not judged"
             if baseline and getattr(run, baseline) is not None:
                 name = "recorded" if baseline.startswith("recorded") else "hold still"
@@ -94,6 +97,7 @@ def findings(run: Figures) -> list[tuple[bool, str]]:
         f"{run.limited_chunks} of {run.decisions} chunks ask for more than the limits allow.": (
             run.limited_chunks
         ),
+        f"{run.colliding_chunks} of {run.decisions} chunks would collide.": (run.colliding_chunks),
         f"Stops that motion would have made: {run.stops}; on force: {run.force_stops}; at the "
         f"workspace: {run.workspace_stops}.": run.stops,
         "Here the model is slower than its horizon. Set motion.mode to synchronous.": (

@@ -1,23 +1,24 @@
 """Keeps the arms from themselves, each other and the obstacles: checks every plan and its stops."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from vla_ros.arrays import Array, interpolated
 from vla_ros.config import Config, to_ns
+from vla_ros.config.arm import Arm
 from vla_ros.config.robot_files import read_urdf
-from vla_ros.errors import ConfigError
+from vla_ros.errors import ConfigError, MessageError
 from vla_ros.motion.plan import Plan
 from vla_ros.motion.problems import Kind, Problem
 from vla_ros.motion.splicer import Steps
 from vla_ros.motion.stop_paths import StopPaths, stop_paths
 
 if TYPE_CHECKING:
-    from vla_ros.kinematics.collisions.body import Part
     from vla_ros.kinematics.collisions.checker import Checker
     from vla_ros.kinematics.collisions.pair_sets import Approach, Gap
+    from vla_ros.kinematics.collisions.planning_scene import Scene
     from vla_ros.kinematics.collisions.sweep import Sweep
     from vla_ros.motion.plan_sender import PlanSender
 
@@ -38,28 +39,35 @@ class CollisionGuard:
     Attributes:
         senders: Each arm's. The supervisor adds them.
         checker: None while nothing is checked.
-        warnings: Sentences on what is not checked.
-        scene_error: Why MoveIt's planning scene cannot be used, if it cannot.
     """
 
     def __init__(self, config: Config) -> None:
         self.senders: list[PlanSender] = []
         self.checker: Checker | None = None
-        self.warnings: list[str] = []
-        self.scene_error: str | None = None
+        self._warnings: list[str] = []
+        self._scene: Scene | None = None
+        self._scene_error: str | None = None
         self._config = config
         self._error: str | None = None
         self._settled = False
         self._stops: list[StopPaths] = []
         self._urdfs: list[str | None] = [None] * len(config.arms)
         if config.collisions.enabled:
-            self._urdfs = [read_urdf(arm.urdf) if arm.urdf else None for arm in config.arms]
+            self._urdfs = [_own_urdf(arm, config.dry_run) for arm in config.arms]
             self._build()
 
     @property
     def slowed(self) -> bool:
         """Whether an arm follows its steps at less than their own pace."""
         return any(sender.pace.slowed for sender in self.senders)
+
+    @property
+    def warnings(self) -> list[str]:
+        """Sentences on what is not checked."""
+        if self._config.collisions.enabled and None in self._urdfs:
+            return ["there is no URDF, so collisions are not checked"]
+        octomap = self._scene is not None and self._scene.has_octomap
+        return self._warnings + ["the planning scene's octomap is not checked"] * octomap
 
     def load_urdf(self, arm: int, urdf: str) -> None:
         """Take a published description, if it has the arm and the config names no other."""
@@ -76,7 +84,7 @@ class CollisionGuard:
 
     def problem(self) -> Problem | None:
         """Say why collisions that are to be checked cannot be."""
-        reason = self._error or self.scene_error
+        reason = self._error or self._scene_error
         if reason is None and None in self._urdfs and self._config.collisions.needs_shapes:
             reason = "there is no URDF. Set arm.urdf, or publish /robot_description"
         return (
@@ -88,19 +96,29 @@ class CollisionGuard:
         if self.checker is not None:
             self.checker.settle(positions)
             self._settled = True
-            length_ns = to_ns(self._config.motion.horizon_s) - _USUAL_LEAD_NS
-            self._stops = [stop_paths(arm, length_ns) for arm in self._config.arms]
 
-    def set_scene(self, obstacles: Sequence["Part"]) -> None:
-        """Replace the obstacles that are not the config's. An arm that is heading for one stops."""
-        assert self.checker is not None
-        self.checker.set_scene(obstacles, self._commanded())
-        for index, sender in enumerate(self.senders):
-            output = sender.output
-            if not output.wanted or output.finished:
-                continue
-            if found := self.approach(index, output.plan.since(output.time.now_ns)):
-                output.interruption = collision("the path", found)
+    def on_planning_scene(self, message: Any) -> bool:
+        """Take a moveit_msgs/PlanningScene. An arm that is heading for a new obstacle stops.
+
+        Returns:
+            Whether it could be read. If not, only a whole scene lets the arms move again.
+        """
+        from vla_ros.kinematics.collisions.planning_scene import Scene
+
+        before, had_error = self._scene or Scene(), self._scene_error is not None
+        try:
+            self._scene = before.after(message)
+        except MessageError as error:
+            self._scene_error = f"in MoveIt's planning scene, {error}"
+            return False
+        if had_error or self._scene != before:
+            self._apply_scene()
+        return True
+
+    def await_planning_scene(self, reason: str) -> None:
+        """There is a scene, but it has not come. Until it has, the arms may not move."""
+        if self.checker is not None and self._scene is None:
+            self._scene_error = self._scene_error or reason
 
     def approach(self, arm: int, plan: Plan) -> "Approach | None":
         """Return what a plan of that arm's, or a stop from anywhere on it, would come too near."""
@@ -133,7 +151,7 @@ class CollisionGuard:
             for origin, path in zip(origins, paths, strict=True)
         ]
         found = self.checker.first_approach(tracks, _MOVE_POINTS)
-        return found and collision(subject, found)
+        return collision(subject, found) if found else None
 
     def nearest(self, positions: Sequence[Array]) -> "Gap | None":
         """Return the pair with the least room beyond its margin, with the arms at `positions`."""
@@ -145,7 +163,7 @@ class CollisionGuard:
             return
         self.checker, self._settled = None, False
         if not self._config.collisions.needs_shapes and not any("<collision" in u for u in urdfs):
-            self.warnings = ["the URDF has no collision shapes, so collisions are not checked"]
+            self._warnings = ["the URDF has no collision shapes, so collisions are not checked"]
             return
         # Only these load Pinocchio.
         from vla_ros.kinematics.collisions.checker import Checker
@@ -157,7 +175,26 @@ class CollisionGuard:
             if all(arm.urdf for arm in self._config.arms):
                 raise ConfigError(f"Collisions cannot be checked: {error}.") from error
             raise
-        self.checker, self.warnings = Checker(model), model.warnings
+        length_ns = to_ns(self._config.motion.horizon_s) - _USUAL_LEAD_NS
+        self._stops = [stop_paths(arm, length_ns) for arm in self._config.arms]
+        self.checker, self._warnings = Checker(model), model.warnings
+        self._apply_scene()
+
+    def _apply_scene(self) -> None:
+        if self.checker is None or self._scene is None:
+            return
+        try:
+            self.checker.set_scene(self._scene, self._commanded())
+        except ConfigError as error:
+            self._scene_error = f"in MoveIt's planning scene, {error}"
+            return
+        self._scene_error = None
+        for index, sender in enumerate(self.senders):
+            output = sender.output
+            if not output.wanted or output.finished:
+                continue
+            if found := self.approach(index, output.plan.since(output.time.now_ns)):
+                output.interruption = collision("the path", found)
 
     def _commanded(self) -> list[Array]:
         outputs = [sender.output for sender in self.senders]
@@ -180,6 +217,16 @@ class CollisionGuard:
         if sender.replaced is not None and sender.replaced.end_ns > since_ns:
             plans.append(sender.replaced)
         return self._sweep(arm, *(plan.since(since_ns) for plan in plans))
+
+
+def _own_urdf(arm: Arm, dry_run: bool) -> str | None:
+    """A dry run may do without the file, as `eval` does on a machine that only trains."""
+    try:
+        return read_urdf(arm.urdf) if arm.urdf else None
+    except ConfigError:
+        if dry_run:
+            return None
+        raise
 
 
 def collision(subject: str, approach: "Approach") -> Problem:

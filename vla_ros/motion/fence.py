@@ -40,6 +40,10 @@ class Fence:
     def needs_urdf(self) -> bool:
         return self._arm.has_workspace and self._workspace is None
 
+    @property
+    def is_loaded(self) -> bool:
+        return self._workspace is not None
+
     def load_urdf(self, urdf: str) -> None:
         """Raises ConfigError if this text does not describe the arm."""
         from vla_ros.kinematics.workspace import Workspace  # only this loads Pinocchio

@@ -111,7 +111,7 @@ class PlanSender:
         splicer.follow(replace(steps, due_ns=start_ns + steps.due_ns), planner, rest, start_ns)
         # Twice the slowest pace, or an arm at the very edge would resume and hold by turns.
         plan = splicer.propose(planner, rest.states[0], start_ns, SHARES[-2])
-        return plan and self._collisions.approach(self._index, plan)
+        return self._collisions.approach(self._index, plan) if plan else None
 
     def is_clear(self, plan: Plan) -> bool:
         """Whether a move that is not along any steps keeps the fence, and clear of collisions."""
@@ -208,6 +208,10 @@ class PlanSender:
         others = [each for each in self._collisions.senders if each is not self and each.following]
         # Two arms may carry one thing, so they slow together, unless one only waits for the other.
         at_most = min((each.pace.own_share for each in others), default=1.0)
+        if problem := self._collisions.problem():
+            self.output.interruption = problem
+            self.brake()
+            return None
         found = None
         for share in pace.shares_to_try(at_most):
             if (plan := self._splicer.propose(self.planner, start, start_ns, share)) is None:
@@ -216,11 +220,17 @@ class PlanSender:
                 pace.on_clear(share)
                 return plan
             pace.on_too_near(share, found.between_arms)
-        may_pass = pace.waits_for_arm and any(not each.pace.blocked for each in others)
+        may_pass = pace.waits_for_arm and any(each._may_make_room() for each in others)
         if found and pace.blocked and not may_pass:
             self.output.interruption = collision("the path", found)
             self.brake()
         return None
+
+    def _may_make_room(self) -> bool:
+        """Whether this arm moves, or has yet to try."""
+        now_ns = self.output.time.now_ns
+        untried = self._splicer.plan_due(now_ns) and not self.pace.blocked
+        return untried or self.output.plan.rest_ns > now_ns
 
     def _send_with(self, plan: Plan, grip: float | None) -> Sending | None:
         """Send a plan and, from its start, a shared gripper's move. Both stand, or neither."""

@@ -45,7 +45,7 @@ class StopPaths:
         cells = np.stack([each[:, : _SPEEDS - 1, : _ACCELERATIONS - 1] for each in terms], axis=3)
         self._terms = cells.reshape(-1, *cells.shape[3:])
         self._firsts = np.arange(len(table)) * (_SPEEDS - 1) * (_ACCELERATIONS - 1)
-        self._scale = _MIDDLE / [_ranges(*each, length_ns) for each in limits.T.tolist()]
+        self._scale = _MIDDLE / [_ranges(v, a, j, length_ns) for v, a, j in limits.T.tolist()]
         self._low, self._high = (np.array(arm.limit(f"{end}_position")) for end in ("min", "max"))
 
     def grid(self, plan: Plan) -> Array:

@@ -13,17 +13,22 @@ from vla_ros.evaluation.summary import number
 # These two bound the page's size, and the time that it takes to make.
 MAX_CLIPS = 8
 MAX_CLIP_S = 30.0
-# Of each kind: the worst errors, grasps without a squeeze, and stops.
+# Of each kind: the worst errors, grasps without a squeeze, collisions and stops.
 _JUMPS_PER_KIND = 3
 
 
 @dataclass(frozen=True, eq=False)
 class Clip:
-    """A stretch of one recording, in seconds from that recording's start."""
+    """A stretch of one recording, in seconds from that recording's start.
+
+    Attributes:
+        collisions: The recording's decisions whose chunks would collide.
+    """
 
     result: BagResult
     start_s: float
     end_s: float
+    collisions: Sequence[Event] = ()
 
     def shows(self, result: BagResult, time_s: float) -> bool:
         return result is self.result and self.start_s <= time_s <= self.end_s
@@ -35,6 +40,7 @@ class Clip:
         kinds = [
             _worst(result, self.start_s, self.end_s),
             [Event(grasp.time_s, "no squeeze") for grasp in weak],
+            [Event(each.time_s, "collision") for each in _firsts(self.collisions)],
             [Event(stop.time_s, "stop") for stop in interventions.stops(result)],
         ]
         within = [[each for each in kind if self.shows(result, each.time_s)] for kind in kinds]
@@ -60,6 +66,13 @@ def choose_clips(
             worst = _worst(result, -np.inf, np.inf)
             clips.append(_around(result, worst[0].time_s if worst else float(result.time_s[0])))
     return sorted(clips, key=lambda clip: (worst_first.index(clip.result), clip.start_s))
+
+
+def _firsts(events: Sequence[Event]) -> list[Event]:
+    """Return the first of each run of events that follow each other closely."""
+    before_s = [-np.inf, *(each.time_s for each in events)]
+    pairs = zip(events, before_s, strict=False)
+    return [each for each, last_s in pairs if each.time_s - last_s > MOMENT_SPACING_NS / 1e9]
 
 
 def _around(result: BagResult, time_s: float) -> Clip:

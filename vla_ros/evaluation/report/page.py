@@ -1,7 +1,7 @@
 """Fills the report's template."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.resources import files
 from pathlib import Path
 
@@ -9,11 +9,12 @@ from vla_ros.config import Config
 from vla_ros.errors import VlaRosError
 from vla_ros.evaluation import summary
 from vla_ros.evaluation.batch import Evaluation
+from vla_ros.evaluation.collisions import is_collision
 from vla_ros.evaluation.comparison import UNDECIDED, Comparison
 from vla_ros.evaluation.metrics import Figures
 from vla_ros.evaluation.offline import Conditions
 from vla_ros.evaluation.report import plots, video
-from vla_ros.evaluation.report.clips import Clip, choose_clips
+from vla_ros.evaluation.report.clips import MAX_CLIPS, Clip, choose_clips
 from vla_ros.pages import fill_page, plot_style
 
 # Only the worst of each are shown, so that the page's size stays bounded. summary.json has all.
@@ -57,7 +58,11 @@ def write_report(
     moments = [(result, moment) for result in subject.results for moment in result.moments]
     moments = sorted(moments, key=lambda pair: -pair[1].error)[: _SHOWN["moments"]]
     times = [(result, float(result.time_s[moment.decision])) for result, moment in moments]
-    clips = choose_clips(times, [by_path[0][bag.path] for bag in worst_first])
+    hits = {bag.path: [*filter(is_collision, bag.events)] for bag in worst_first}
+    first_hits = [(by_path[0][path], each[0].time_s) for path, each in hits.items() if each]
+    wanted = [*times, *first_hits][:MAX_CLIPS]
+    clips = choose_clips(wanted, [by_path[0][bag.path] for bag in worst_first])
+    clips = [replace(clip, collisions=hits[clip.result.path]) for clip in clips]
     showing = [next(n for n, clip in enumerate(clips) if clip.shows(*when)) for when in times]
     with plot_style():
         horizon = plots.horizon(runs, short)

@@ -20,6 +20,7 @@ from vla_ros.pages import BLUE, GREY, ORANGE, as_png
 _COLOURS = (BLUE, ORANGE)  # one for each checkpoint
 _RECORDED_COLOUR = "#1c1e21"
 _STOP_COLOUR = "#c62828"
+_COLLISION_COLOUR = "#6a1b9a"
 _KEY_MOMENT_COLOUR = "#f6edc9"
 # A longer clip's chunks are thinned to at most this many, so that the plot stays legible.
 _MAX_CHUNKS = 200
@@ -96,6 +97,8 @@ def curves(
             axes.broken_barh(
                 keys, (0, 1), transform=full, color=_KEY_MOMENT_COLOUR, zorder=0, label="key moment"
             )
+        if hits_s := [event.time_s for event in clip.collisions]:
+            axes.vlines(hits_s, 0, 0.15, _COLLISION_COLOUR, transform=full, label="collision")
         if stops_s:
             axes.vlines(stops_s, 0, 1, _STOP_COLOUR, transform=full, linewidth=1, label="stop")
     for axes in panels[count:]:

@@ -52,6 +52,7 @@ class Body:
         links: Those of the description that are its own, and not the other arm's.
 
     Attributes:
+        root: (4, 4): the pose of its URDF's root in the world.
         low, high: (joints,): its position limits.
         turns: (joints,): 1 for a joint that turns something, and 0 for one that slides.
         segments: The segment of each link.
@@ -71,7 +72,7 @@ class Body:
         self._joints: list[Joint] = []
         self._parents: list[int] = []
         self._check_names()
-        self._root = base @ np.linalg.inv(description.pose_at_zero(arm.base_link))
+        self.root = base @ np.linalg.inv(description.pose_at_zero(arm.base_link))
         terms = []
         for link in sorted(links, key=lambda link: len(description.ancestors(link))):
             joint = description.joints.get(link)
@@ -110,7 +111,7 @@ class Body:
 
     def link_pose(self, link: str, values: Mapping[str, float] | None = None) -> Array:
         """Return (4, 4): a link's pose in its segment, with the fingers' joints at `values`."""
-        pose = np.eye(4) if self.segments[link] else self._root
+        pose = np.eye(4) if self.segments[link] else self.root
         for joint in self._below_segment[link]:
             pose = pose @ joint.pose((values or {}).get(joint.driver, 0.0))
         return pose

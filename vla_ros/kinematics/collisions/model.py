@@ -9,6 +9,7 @@ import numpy as np
 
 from vla_ros.arrays import Array
 from vla_ros.config import ArmSetup, Config
+from vla_ros.config.arm import Arm, Gripper
 from vla_ros.config.collisions import Collisions
 from vla_ros.config.robot_files import read_robot_file
 from vla_ros.errors import ConfigError, suggest
@@ -22,6 +23,16 @@ from vla_ros.kinematics.collisions.pair_sets import Pair
 FLOOR = "floor"
 # A URDF whose two arms start this near to each other does not say where they stand.
 _SAME_PLACE_M = 0.005
+_ARM_KEYS: tuple[str, ...] = (
+    "joints",
+    "min_position",
+    "max_position",
+    "urdf",
+    "base_link",
+    "tool_link",
+    "floor_m",
+)
+_ARM_KEYS += ("admittance_topic", "max_yield_m")
 _NO_COMMON_FRAME = (
     "nothing says where the second arm stands. Set collisions.second_base_m and second_base_rpy. "
     "If the arms cannot reach each other, and there are no obstacles, set "
@@ -110,21 +121,19 @@ class CollisionModel:
         pairs: For each arm, those with itself and with all that stands still.
         arm_pairs: Those of a moving part of the first arm, and one of the second.
         obstacles: The config's.
-        placed: For each arm, whether its place in the world is known.
+        bases: For each arm, its base's (4, 4) pose in the world, or None if that is not known.
+        world_link: The link that is the world's frame.
         warnings: Sentences on what is not checked.
     """
 
     def __init__(self, config: Config, urdfs: Sequence[str]) -> None:
-        self._settings = settings = config.collisions
+        self.settings = settings = config.collisions
         files = tuple(read_robot_file("shape_files", file) for file in settings.shape_files)
-        bases = _bases(config, urdfs)
-        self.placed = [base is not None for base in bases]
+        self.bases = bases = _bases(config, urdfs)
         own = settings.model_dump_json(
             include={"shapes", "shape_files", "touch_links", "self_margin_m"}
         )
-        robot = tuple(
-            ArmSetup(each.arm, each.gripper, None, each.key_prefix) for each in config.robot
-        )
+        robot = tuple(map(_geometry_of, config.robot))
         self.arms = [
             _arm_model(
                 robot, index, urdf, tuple((np.eye(4) if base is None else base).flat), own, files
@@ -133,6 +142,7 @@ class CollisionModel:
         ]
         self._links = {link for arm in self.arms for link in arm.body.segments}
         self._check_names(files)
+        self.world_link = config.arm.base_link or next(iter(self.arms[0].body.segments))
         self.warnings = self._what_is_unchecked(config)
         self.obstacles = [self._obstacle(name) for name in settings.obstacles]
         self._disabled = disabled_pairs(settings.srdf, self._links) if settings.srdf else set()
@@ -145,31 +155,35 @@ class CollisionModel:
         ]
         self.arm_pairs: list[Pair] = []
         if len(self.arms) == 2 and settings.between_arms and all(arm.moving for arm in self.arms):
-            if not all(self.placed):
+            if bases[1] is None:
                 raise ConfigError(_NO_COMMON_FRAME)
             self._pair_the_arms(one_urdf=urdfs[0] == urdfs[1])
 
-    def pairs_with(self, index: int, obstacles: Iterable[Part]) -> list[Pair]:
-        """Return the pairs of the arm with this index and things that stand in the world."""
+    def pairs_with(
+        self, index: int, obstacles: Iterable[Part], parts: Sequence[Part] | None = None
+    ) -> list[Pair]:
+        """Return the pairs of obstacles with some `parts` of an arm, or with all that move."""
         arm = self.arms[index]
+        parts = arm.moving if parts is None else parts
+        levers = {p: arm.levers[p] if p in arm.levers else arm.body.levers(p) for p in parts}
         pairs = [
-            Pair(part, obstacle, self._settings.margin_m, arm.levers[part]).yielding(arm.yield_m)
-            for part, obstacle in product(arm.moving, obstacles)
+            Pair(part, obstacle, self.settings.margin_m, levers[part]).yielding(arm.yield_m)
+            for part, obstacle in product(parts, obstacles)
             if not (part.touches and obstacle.touches) and not self._exempt(part, obstacle, False)
         ]
-        if pairs and not self.placed[index]:
+        if pairs and self.bases[index] is None:
             raise ConfigError(_NO_COMMON_FRAME)
         return pairs
 
     def frame(self, link: str) -> Array | None:
         """Return (4, 4): the pose in the world of a link that does not move. None for any other."""
-        for arm, placed in zip(self.arms, self.placed, strict=True):
-            if placed and arm.body.segments.get(link) == 0:
+        for arm, base in zip(self.arms, self.bases, strict=True):
+            if base is not None and arm.body.segments.get(link) == 0:
                 return arm.body.link_pose(link)
         return None
 
     def _pair_the_arms(self, one_urdf: bool) -> None:
-        margin_m, (first, second) = self._settings.margin_m, self.arms
+        margin_m, (first, second) = self.settings.margin_m, self.arms
         for one, other in product(first.parts, second.parts):
             if one.link in first.shared or other.link in second.shared:
                 continue  # each arm has these among its own
@@ -202,7 +216,7 @@ class CollisionModel:
         return by_srdf and frozenset((one.name, other.name)) in self._disabled
 
     def _obstacle(self, name: str) -> Part:
-        obstacle, key = self._settings.obstacles[name], f"collisions.obstacles.{name}"
+        obstacle, key = self.settings.obstacles[name], f"collisions.obstacles.{name}"
         frame = self.frame(obstacle.link) if obstacle.link else np.eye(4)
         if frame is None:
             still = [link for link in self._links if self.frame(link) is not None]
@@ -213,7 +227,7 @@ class CollisionModel:
         return Part(name, shape_of(obstacle, key).moved(frame), touches=obstacle.touchable)
 
     def _check_names(self, shape_files: Sequence[str]) -> None:
-        settings, links = self._settings, self._links
+        settings, links = self.settings, self._links
         carried = links | settings.shapes.keys()
         uses = [(f"shapes.{name}.link", each.link, links) for name, each in settings.shapes.items()]
         uses += [("touch_links", name, carried) for name in settings.touch_links or ()]
@@ -237,7 +251,7 @@ class CollisionModel:
             name = f"{setup.key_prefix}arm"
             if not arm.moving:
                 lack = f"the URDF has no collision shapes for {name}"
-                if self._settings.needs_shapes:
+                if self.settings.needs_shapes:
                     raise ConfigError(f"{lack}. Give some in collisions.shape_files")
                 warnings.append(f"{lack}, so its collisions are not checked")
                 continue
@@ -245,13 +259,22 @@ class CollisionModel:
                 warnings.append(f"{', '.join(arm.bare)} of {name}: no collision shape")
             if arm.body.assumed:
                 warnings.append(f"{', '.join(arm.body.assumed)}: taken to stay at zero")
-            gripper, given = setup.gripper, self._settings.shapes or self._settings.shape_files
+            gripper, given = setup.gripper, self.settings.shapes or self.settings.shape_files
             if gripper and not given and arm.body.description.child_of(gripper.joint) is None:
                 warnings.append(
                     f"the URDF lacks {gripper.joint}. If it lacks the gripper too, give its shapes "
                     "in collisions.shapes"
                 )
         return warnings
+
+
+def _geometry_of(setup: ArmSetup) -> ArmSetup:
+    """Return an arm with only the keys that shape it, so that configs can share its model."""
+    arm = Arm.model_construct(**{key: getattr(setup.arm, key) for key in _ARM_KEYS})
+    gripper = setup.gripper and Gripper.model_construct(
+        joint=setup.gripper.joint, open=setup.gripper.open, closed=setup.gripper.closed
+    )
+    return ArmSetup(arm, gripper, None, setup.key_prefix)
 
 
 def _of(which: str, part: Part) -> str:

@@ -110,11 +110,11 @@ class _Side:
             last = first + 4 * len([*run])
             np.dot(weights[first:last], poses[key].reshape(-1, 16)[:, :12].T, out=along[first:last])
             first = last
-        along = along.reshape(len(pairs), 4, -1)
-        sizes = np.abs(along)
+        by_pair = along.reshape(len(pairs), 4, -1)
+        sizes = np.abs(by_pair)
         np.sqrt(np.abs(1 - sizes[:, 2] ** 2), out=sizes[:, 3])  # the part in the disc's plane
         extents = (self._sizes_m[pairs] @ sizes)[:, 0]
-        return np.asarray(along[:, 3] - extents - self._offsets_m[pairs])
+        return np.asarray(by_pair[:, 3] - extents - self._offsets_m[pairs])
 
 
 class PairSet:
@@ -131,9 +131,9 @@ class PairSet:
         self._segments = [(pair.moving.segment, pair.other.segment) for pair in pairs]
         self._moving = _Side([pair.moving for pair in pairs])
         self._other = _Side([pair.other for pair in pairs])
-        levers = [[p.levers, *[p.other_levers] * self._two_arms] for p in pairs]
+        levers = [(p.levers, () if p.other_levers is None else p.other_levers) for p in pairs]
         joints = sum(len(body.low) for body in bodies)
-        self._levers = np.reshape([np.concatenate(each) for each in levers], (len(pairs), joints))
+        self._levers = np.reshape([[*own, *other] for own, other in levers], (len(pairs), joints))
         self._ones = np.ones(joints)
         self._margins_m = np.array([pair.margin_m for pair in pairs])
         self._keep_m = self._margins_m.copy()

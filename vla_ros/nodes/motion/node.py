@@ -40,6 +40,8 @@ from vla_ros.nodes.motion.controller_managers import ControllerManagers
 from vla_ros.nodes.motion.controller_watch import ControllerWatch
 from vla_ros.nodes.motion.controllers import Controllers
 from vla_ros.nodes.motion.halt import Halt
+from vla_ros.nodes.motion.markers import Markers
+from vla_ros.nodes.motion.planning_scene import PlanningSceneWatch
 from vla_ros.nodes.motion.remembered_zeros import RememberedZeros
 from vla_ros.nodes.motion.replies import Replies
 from vla_ros.schema import explain
@@ -94,6 +96,9 @@ class MotionNode(PollingNode):
         self._diagnostics = diagnostics.Diagnostics(self)
         self._seams = Seams(config)
 
+        self._warned: set[str] = set()
+        Markers(self, config, supervisor)
+        PlanningSceneWatch(self, config, supervisor.collisions)
         self._listen()
         requests = {
             names.START: supervisor.start,
@@ -266,6 +271,7 @@ class MotionNode(PollingNode):
         try:
             action(self._now_ns())
             self._remember_zeros()
+            self._warn_of_unchecked()
         except RefusedError as error:
             response.message = str(error)
         else:
@@ -274,6 +280,13 @@ class MotionNode(PollingNode):
         if self.config.what_to_add or (self.config.dry_run and response.success):
             response.message += f" ({self.config.dry_run_notice})"
         return response
+
+    def _warn_of_unchecked(self) -> None:
+        """Say once, when the arms first move, what collision checking leaves out."""
+        for text in self._supervisor.collisions.warnings if self._supervisor.active else ():
+            if text not in self._warned:
+                self._warned.add(text)
+                self.get_logger().warning(f"Collisions: {text}")
 
     def _remember_zeros(self) -> None:
         """A request that moves the arm is undone, before any command, if they cannot be kept."""
