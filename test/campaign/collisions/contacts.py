@@ -49,6 +49,10 @@ class Judge:
                 found[key] = distance
         return found
 
+    def lowest_point_m(self):
+        """Return the height of the lowest joint or point between the fingers, in the last pose."""
+        return min(self._data.xanchor[:, 2].min(), self._data.site_xpos[:, 2].min())
+
     def _classify(self, pair):
         names = [self._bodies[geom] for geom in pair]
         plain = {name.removeprefix("twin_") for name in names}

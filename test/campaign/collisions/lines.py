@@ -11,7 +11,7 @@ _DRAWN = np.array([[-1.0, -2.2, -2.6, -3.1, -3.1, -3.1], [1.0, -0.3, 2.6, 3.1, 3
 _STEP_RAD = 0.14
 _STEPS = 12
 # The share of each family's contacts that is taken. The floor is the easiest to find.
-_TAKEN = {"self": 0.6, "floor": 0.25, "obstacle": 1.0, "twin": 1.0}
+_TAKEN = {"self": 0.6, "floor": 0.4, "obstacle": 1.0, "twin": 1.0}
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,12 +47,16 @@ class LineFinder:
 
     def into(self, run_up_rad):
         """Return a line that goes deep. It starts up to `run_up_rad` before the last clear pose."""
-        aim, contact, direction = self._contact()
-        while (start := self._way_out(contact, -direction, run_up_rad)) is None:
+        while True:
             aim, contact, direction = self._contact()
-        # Far under the floor, the workspace's own check would hold the arm before it has moved.
-        beyond_rad = self._rng.uniform(0.2, 1.5) * (0.1 if aim == "floor" else 1)
-        return Line(aim, start, contact, contact + beyond_rad * direction)
+            goal = contact + self._rng.uniform(0.2, 1.5) * direction
+            if aim == "floor":
+                contact = goal = self._deepest_in_the_floor(
+                    contact - _STEP_RAD * direction, direction
+                )
+            start = self._way_out(contact, -direction, run_up_rad)
+            if start is not None and (aim != "floor" or self._least(goal) < -0.005):
+                return Line(aim, start, contact, goal)
 
     def grazing(self, run_up_rad):
         """Return a line that is a tangent to a contact, a few millimetres deep."""
@@ -105,6 +109,15 @@ class LineFinder:
                 if distance < 0:
                     return family, there
         return None
+
+    def _deepest_in_the_floor(self, pose, direction):
+        """The workspace's floor already holds the joints and the tool's point, so those stay up."""
+        for _ in range(12):
+            self._distances(further := pose + 0.03 * direction)
+            if self._judge.lowest_point_m() < 0.008:
+                break
+            pose = further
+        return pose
 
     def _way_out(self, contact, direction, further_rad):
         for step in range(1, 8):
