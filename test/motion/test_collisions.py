@@ -174,7 +174,8 @@ def test_back_off_is_refused_where_something_now_stands_on_the_way_back(tmp_path
 
 
 def test_a_published_urdf_is_checked_and_one_that_cannot_be_refuses_a_start():
-    run = DryRun(make_config(**wall(0.03)), start=False)
+    assert DryRun(make_config(**wall(0.03))).state == "running"  # a dry run needs none
+    run = Bench(config=make_config(**wall(0.03)), start=False)
     guard = run.supervisor.collisions
     for urdf, reason in (
         ('<robot name="gripper"/>', "there is no URDF"),
@@ -186,7 +187,7 @@ def test_a_published_urdf_is_checked_and_one_that_cannot_be_refuses_a_start():
             run.supervisor.start(run.now)
     guard.load_urdf(0, gantry())
     run.supervisor.start(run.now)
-    run.go([0.5, 0], 0.7)
+    run.keep_going(0.7)
     assert "within 20 mm of wall" in run.state
 
 

@@ -249,7 +249,7 @@ class _Run:
         guard = self._loop.supervisor.collisions
         if any(arm.needs_urdf for arm in self._loop.supervisor.arms):
             yield "the workspace is not checked: name the URDF's file in the config"
-        if guard.checker is not None:
+        if guard.checker is not None or self._config.collisions.needs_shapes:
             yield from (f"collisions: {text}" for text in guard.warnings)
         ensembled = ensemble_coefficient(self._timeline.contract, self._config) is not None
         if ensembled and self._operator.warnings():

@@ -39,11 +39,13 @@ class CollisionGuard:
     Attributes:
         senders: Each arm's. The supervisor adds them.
         checker: None while nothing is checked.
+        scene_awaited: Set while there is a planning scene that has not come. It says what to do.
     """
 
     def __init__(self, config: Config) -> None:
         self.senders: list[PlanSender] = []
         self.checker: Checker | None = None
+        self.scene_awaited: str | None = None
         self._warnings: list[str] = []
         self._scene: Scene | None = None
         self._scene_error: str | None = None
@@ -84,8 +86,10 @@ class CollisionGuard:
 
     def problem(self) -> Problem | None:
         """Say why collisions that are to be checked cannot be."""
-        reason = self._error or self._scene_error
-        if reason is None and None in self._urdfs and self._config.collisions.needs_shapes:
+        reason = self._error
+        if self.checker is not None:
+            reason = self._scene_error or (self.scene_awaited if self._scene is None else None)
+        if reason is None and None in self._urdfs and self._must_wait_for_urdf():
             reason = "there is no URDF. Set arm.urdf, or publish /robot_description"
         return (
             Problem(Kind.COLLISION, f"collisions cannot be checked: {reason}") if reason else None
@@ -114,11 +118,6 @@ class CollisionGuard:
         if had_error or self._scene != before:
             self._apply_scene()
         return True
-
-    def await_planning_scene(self, reason: str) -> None:
-        """There is a scene, but it has not come. Until it has, the arms may not move."""
-        if self.checker is not None and self._scene is None:
-            self._scene_error = self._scene_error or reason
 
     def approach(self, arm: int, plan: Plan) -> "Approach | None":
         """Return what a plan of that arm's, or a stop from anywhere on it, would come too near."""
@@ -156,6 +155,15 @@ class CollisionGuard:
     def nearest(self, positions: Sequence[Array]) -> "Gap | None":
         """Return the pair with the least room beyond its margin, with the arms at `positions`."""
         return self.checker.nearest(positions) if self.checker else None
+
+    def _must_wait_for_urdf(self) -> bool:
+        """A dry run does without, and an arm with a fence is refused for that already."""
+        config = self._config
+        unfenced = any(
+            urdf is None and not arm.has_workspace
+            for arm, urdf in zip(config.arms, self._urdfs, strict=True)
+        )
+        return config.collisions.needs_shapes and unfenced and not config.dry_run
 
     def _build(self) -> None:
         urdfs = [urdf for urdf in self._urdfs if urdf is not None]

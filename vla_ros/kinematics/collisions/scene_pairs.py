@@ -39,14 +39,14 @@ def pairs_of_held(
         for shape in held.shapes
     ]
 
-    def checked(others: Sequence[Part]) -> list[tuple[Part, Part]]:
+    def checked(others: Sequence[Part], free: set[str]) -> list[tuple[Part, Part]]:
         others = [o for o in others if o.link not in free and not scene.allows(held.name, o.name)]
         return [*product(parts, others)]
 
     wrist = arm.body.line(arm.body.segments[held.link])[: _WRIST_SEGMENTS + 1]
     own = [
         Pair(part, other, settings.self_margin_m, arm.body.levers(part, other.segment))
-        for part, other in checked([part for part in arm.parts if part.segment not in wrist])
+        for part, other in checked([part for part in arm.parts if part.segment not in wrist], free)
     ]
     twin = model.arms[-1 - index] if model.arm_pairs else None
     around = [
@@ -58,7 +58,8 @@ def pairs_of_held(
     if twin is None:
         return index, ObjectPairs(parts, sets)
     between = []
-    for part, other in checked(twin.moving):
+    # With two URDFs the arms may have the same names, and MoveIt then means the holder's.
+    for part, other in checked(twin.moving, free - arm.body.segments.keys()):
         sides = [(part, arm.body.levers(part)), (other, twin.levers[other])]
         (first, first_levers), (second, second_levers) = sides[::-1] if index else sides
         pair = Pair(first, second, settings.margin_m, first_levers, second_levers)

@@ -53,8 +53,9 @@ class PlanningSceneWatch:
         # A publisher that has only just been found may have sent changes that we missed.
         self._is_whole = self._is_whole and self._publishers <= before
         if self._is_whole or not self._publishers:
+            self._guard.scene_awaited = None
             return
-        self._guard.await_planning_scene(
+        self._guard.scene_awaited = (
             f"{self._service} has not given MoveIt's planning scene yet. To do without, set "
             "collisions.planning_scene to ''"
         )
