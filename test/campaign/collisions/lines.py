@@ -51,9 +51,8 @@ class LineFinder:
             aim, contact, direction = self._contact()
             goal = contact + self._rng.uniform(0.2, 1.5) * direction
             if aim == "floor":
-                contact = goal = self._deepest_in_the_floor(
-                    contact - _STEP_RAD * direction, direction
-                )
+                before = contact - _STEP_RAD * direction
+                contact = goal = self._deepest_in_the_floor(before, direction)
             start = self._way_out(contact, -direction, run_up_rad)
             if start is not None and (aim != "floor" or self._least(goal) < -0.005):
                 return Line(aim, start, contact, goal)
