@@ -20,6 +20,8 @@ from vla_ros.kinematics.collisions.sweep import Sweep
 
 # A pair that starts in contact gets this much play, or no motion could be proved harmless.
 _PLAY_M = 5e-4
+# A mesh counts as its box, unless that comes this near to its plane.
+_EXACT_WITHIN_M = 0.03
 
 Indices = NDArray[np.intp]
 Key = tuple[int, int]
@@ -88,6 +90,8 @@ class _Side:
         self._weights = np.zeros((len(parts), 4, 12))
         self._sizes_m = np.reshape([[*p.shape.half_m, p.shape.disc_m] for p in parts], (-1, 1, 4))
         self._balls_m = [part.shape.ball_m for part in parts]
+        self._vertices = [part.shape.vertices for part in parts]
+        self._has_meshes = any(each is not None for each in self._vertices)
         self._offsets_m = np.zeros((len(parts), 1))
 
     def aim(self, pair: int, normal: Array, height_m: float) -> None:
@@ -97,7 +101,7 @@ class _Side:
         self._offsets_m[pair] = height_m + self._balls_m[pair]
 
     def clearances(self, pairs: Indices, keys: Sequence[Key], poses: Mapping[Key, Array]) -> Array:
-        """Return (pairs, points): how far each part's bounding shape is above its plane.
+        """Return (pairs, points): how far each part is above its plane, at least.
 
         Args:
             pairs: Which ones.
@@ -114,7 +118,13 @@ class _Side:
         sizes = np.abs(by_pair)
         np.sqrt(np.abs(1 - sizes[:, 2] ** 2), out=sizes[:, 3])  # the part in the disc's plane
         extents = (self._sizes_m[pairs] @ sizes)[:, 0]
-        return np.asarray(by_pair[:, 3] - extents - self._offsets_m[pairs])
+        centres_m = by_pair[:, 3] - self._offsets_m[pairs]
+        clearances_m = centres_m - extents
+        if self._has_meshes:
+            for place in (clearances_m.min(axis=1) < _EXACT_WITHIN_M).nonzero()[0].tolist():
+                if (vertices := self._vertices[pairs[place]]) is not None:
+                    clearances_m[place] = centres_m[place] + (vertices @ by_pair[place, :3]).min(0)
+        return np.asarray(clearances_m)
 
 
 class PairSet:
