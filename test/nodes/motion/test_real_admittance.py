@@ -13,23 +13,25 @@ from vla_ros.config import load_config
 from vla_ros.doctor.graph import connections
 from vla_ros.nodes.common.polling import PollingNode
 from vla_ros.nodes.doctor import graph_survey
+from vla_ros.sim.panel import CLEANING_N
 
 pytestmark = pytest.mark.live
 
 
-def test_the_stain_is_wiped_gently_and_doctor_sees_the_chain():
-    with wiping(episodes=2) as onlooker:
+def test_the_panel_is_rubbed_gently_with_no_fault_and_doctor_sees_the_chain():
+    with wiping(episodes=1) as onlooker:
         onlooker.wait_for(lambda: "running" in onlooker.states)
         doctor, found = PollingNode("doctor", context=onlooker.context), []
-        onlooker.wait_for(lambda: onlooker.outcomes)
         for topic in ({}, {"arm.admittance_topic": f"{ADMITTANCE}/status"}):
             config = load_config("ur5e_sim", topic)
             findings = connections(config, graph_survey.survey(doctor, config))
             found += [finding for finding in findings if ADMITTANCE in finding.text]
         doctor.destroy_node()
-    outcome = onlooker.outcomes[0]
-    assert outcome.result == "success"
-    assert outcome.peak_force_n < 40
+        (outcome,) = onlooker.outcomes_to_the_end(1)
+    # The policy may miss a spot. How often is for benchmarks/real_wipes.py to say.
+    assert outcome.result in ("success", "timeout")
+    assert CLEANING_N < outcome.peak_force_n < 40
+    assert not [state for state in onlooker.states if state.startswith("fault")]
     undeclared, declared = found
     assert "without a bound" in undeclared.text
     assert not undeclared.note
