@@ -12,6 +12,7 @@ def ros_wheels(rclpy: str, messages: str) -> list[str]:
         "std-msgs",
         "std-srvs",
         "trajectory-msgs",
+        "visualization-msgs",
     )
     return [f"ros-rclpy[fastrtps]=={rclpy}", *(f"ros-{kind}=={messages}" for kind in kinds)]
 

@@ -15,6 +15,8 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
+from vla_ros.launching.ros2_control import controller_packages, why_unavailable
+
 HERE = Path(__file__).parent
 
 
@@ -36,6 +38,9 @@ def benchmarks():
     study = Benchmark(study=True)
     on_metaworld = Benchmark(lacks="" if find_spec("metaworld") else "metaworld", study=True)
     no_ros2_control = "" if find_spec("controller_manager_msgs") else "ros2_control"
+    no_admittance = "admittance_controller" * bool(
+        why_unavailable(*controller_packages(yields=True))
+    )
     no_gpu = "" if shutil.which("nvidia-smi") else "an NVIDIA GPU"
     return {
         "latency": Benchmark(),
@@ -47,6 +52,9 @@ def benchmarks():
         "real_stops": Benchmark(lacks=no_ros2_control),
         "real_forward": Benchmark(lacks=no_ros2_control),
         "real_picks": Benchmark(lacks=no_ros2_control, study=True),
+        "real_wipes": Benchmark(lacks=no_admittance, study=True),
+        "payload": Benchmark(),
+        "collisions": study,
         "growth": Benchmark(),
         "eval_speed": Benchmark(),
         "bag_reading": Benchmark(),
