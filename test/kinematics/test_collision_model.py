@@ -192,3 +192,15 @@ def test_pairs_that_an_srdf_or_the_config_allows_are_left_out(tmp_path):
 def test_a_mistake_in_the_config_is_named(key, value, message):
     with pytest.raises(ConfigError, match=message):
         model_of(load_config("ur5e_sim", {f"collisions.{key}": value}))
+
+
+def test_a_post_that_a_link_meets_only_between_the_searched_poses_is_checked(tmp_path):
+    """The poses are 0.1 rad apart, and at each of them the rod is 5 mm or more from the post."""
+    rod, post = '<box size="0.5 0.02 0.02"/>', '<cylinder radius="0.005" length="1"/>'
+    urdf = (
+        f'<robot name="swing">{link("base")}{link("post", post, "0.3995 0.02 0")}'
+        f"{link('rod', rod, '0.25 0 0')}{link('head')}{joint('foot', 'base', 'post', 'fixed')}"
+        f"{joint('a', 'base', 'rod', 'revolute', '0 0 1')}{joint('b', 'rod', 'head')}</robot>"
+    )
+    config = cell(tmp_path, urdf, **{"arm.min_position": -2.0, "arm.max_position": 2.0})
+    assert blocked(config, [-0.5, 0], [0.5, 0]).other == "post"

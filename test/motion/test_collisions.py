@@ -195,3 +195,23 @@ def test_a_urdf_with_no_shapes_moves_with_a_warning(tmp_path):
     run = DryRun(cell(tmp_path, gantry("")))
     assert run.state == "running"
     assert "no collision shapes" in run.supervisor.collisions.warnings[0]
+
+
+def test_a_urdf_that_comes_while_the_arm_moves_is_read_once_it_has_stopped():
+    run = DryRun(make_config(**wall(0.6)))
+    guard = run.supervisor.collisions
+    run.go([0.3, 0], 0.42)
+    guard.load_urdf(0, gantry())
+    run.go([0.3, 0], 0.14)
+    assert guard.checker is None
+    assert "a new URDF" in run.state
+    run.go([0.6, 0], 3.5)
+    assert 0.55 < max(a for a, _ in run.path) <= 0.58
+    assert "within 20 mm of wall" in run.state
+
+
+def test_a_second_urdf_without_shapes_does_not_end_the_checking():
+    guard = DryRun(make_config(), start=False).supervisor.collisions
+    for urdf in (gantry(), gantry("")):
+        guard.load_urdf(0, urdf)
+        assert guard.checker is not None

@@ -51,7 +51,7 @@ class CollisionGuard:
         self._scene_error: str | None = None
         self._config = config
         self._error: str | None = None
-        self._settled = False
+        self._settled = self._build_waits = False
         self._stops: list[StopPaths] = []
         self._urdfs: list[str | None] = [None] * len(config.arms)
         if config.collisions.enabled:
@@ -78,7 +78,19 @@ class CollisionGuard:
             return
         if not any(f"{q}{settings.joints[0]}{q}" in urdf for q in "\"'"):
             return  # a gripper's driver may publish its own
-        self._urdfs[arm], self._error = urdf, None
+        loses_shapes = _has_shapes(self._urdfs[arm]) and not _has_shapes(urdf)
+        if self.checker and loses_shapes and not self._config.collisions.needs_shapes:
+            return  # another publisher's outline of the robot must not end the checking
+        self._urdfs[arm], self._build_waits = urdf, True
+        self.update()
+
+    def update(self) -> None:
+        """Build the model of a new URDF. That would hold up a stop, so the arms must be at rest."""
+        if not self._build_waits:
+            return
+        if self._has_work() and not all(sender.output.finished for sender in self.senders):
+            return
+        self._build_waits, self._error = False, None
         try:
             self._build()
         except ConfigError as error:
@@ -89,6 +101,8 @@ class CollisionGuard:
         reason = self._error
         if self.checker is not None:
             reason = self._scene_error or (self.scene_awaited if self._scene is None else None)
+        if self._build_waits:
+            reason = "a new URDF has come, which is read once the arm is at rest"
         if reason is None and None in self._urdfs and self._must_wait_for_urdf():
             reason = "there is no URDF. Set arm.urdf, or publish /robot_description"
         return (
@@ -165,12 +179,16 @@ class CollisionGuard:
         )
         return config.collisions.needs_shapes and unfenced and not config.dry_run
 
+    def _has_work(self) -> bool:
+        """Whether there are shapes to check, or the config says that there must be."""
+        return self._config.collisions.needs_shapes or any(map(_has_shapes, self._urdfs))
+
     def _build(self) -> None:
         urdfs = [urdf for urdf in self._urdfs if urdf is not None]
         if len(urdfs) < len(self._urdfs):
             return
         self.checker, self._settled = None, False
-        if not self._config.collisions.needs_shapes and not any("<collision" in u for u in urdfs):
+        if not self._has_work():
             self._warnings = ["the URDF has no collision shapes, so collisions are not checked"]
             return
         # Only these load Pinocchio.
@@ -225,6 +243,10 @@ class CollisionGuard:
         if sender.replaced is not None and sender.replaced.end_ns > since_ns:
             plans.append(sender.replaced)
         return self._sweep(arm, *(plan.since(since_ns) for plan in plans))
+
+
+def _has_shapes(urdf: str | None) -> bool:
+    return "<collision" in (urdf or "")
 
 
 def _own_urdf(arm: Arm, dry_run: bool) -> str | None:

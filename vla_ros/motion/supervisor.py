@@ -137,6 +137,7 @@ class Supervisor:
     def update(self, now_ns: int) -> list[Command]:
         """Apply the stop rules, and return each arm's commands."""
         self._observe(now_ns)
+        self.collisions.update()
         self._situation.planner.update_speed(now_ns)
         if self._activity is not None:
             self._run(self._activity, now_ns)

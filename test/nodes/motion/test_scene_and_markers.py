@@ -120,6 +120,22 @@ def test_a_held_object_moves_with_the_arm(tmp_path, moveit):
     assert send(run, scene(solid("box", 0.45)))[2] == 0.35
 
 
+def test_an_object_that_is_attached_to_the_base_is_an_obstacle(tmp_path, moveit):
+    run = DryRun(cell(tmp_path))
+    stand = moveit.AttachedCollisionObject(link_name="base", object=solid("stand", 0.5))
+    assert send(run, scene(held=[stand])) == ("head", "stand", 0.4)
+    stand.touch_links = ["head"]
+    assert send(run, scene(held=[stand])) is None
+
+
+def test_an_object_that_is_attached_by_its_name_alone_is_not_dropped(tmp_path, moveit):
+    run = DryRun(cell(tmp_path))
+    send(run, scene(solid("box", 0.5)))
+    held = moveit.AttachedCollisionObject(link_name="head", object=solid("box", 0, None, frame=""))
+    send(run, scene(held=[held], is_diff=True))
+    assert "'box' is attached without its shapes" in str(run.supervisor.collisions.problem())
+
+
 def test_an_obstacle_that_appears_ahead_stops_the_arm(tmp_path, moveit):
     run = DryRun(cell(tmp_path))
     run.go([0.6, 0], 0.42)
@@ -158,6 +174,18 @@ def test_a_node_that_comes_late_asks_for_the_whole_scene(tmp_path, moveit, node)
     answer = GetPlanningScene.Response(scene=scene(solid("old", 0.5)))
     node.create_service(GetPlanningScene, "get_planning_scene", lambda *_: answer)
     node.spin_until(lambda: not guard.problem())
+    publisher.publish(scene(solid("new", 0.3), is_diff=True))
+    node.spin_until(lambda: [part.name for part in guard.checker.obstacles] == ["old", "new"])
+
+
+@pytest.mark.live
+def test_changes_count_while_nobody_answers_for_the_whole_scene(tmp_path, moveit, node):
+    run = DryRun(cell(tmp_path), start=False)
+    guard = run.supervisor.collisions
+    publisher = node.create_publisher(moveit.PlanningScene, "monitored_planning_scene", 10)
+    PlanningSceneWatch(node, run.config, guard)
+    publisher.publish(scene(solid("old", 0.5)))
+    node.spin_until(lambda: guard.checker.obstacles and guard.scene_awaited)
     publisher.publish(scene(solid("new", 0.3), is_diff=True))
     node.spin_until(lambda: [part.name for part in guard.checker.obstacles] == ["old", "new"])
 

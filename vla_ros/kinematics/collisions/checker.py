@@ -54,9 +54,9 @@ class Checker:
         Raises:
             ConfigError: It names a frame or link that is unknown. The last scene then stands.
         """
-        held = [each for each in scene.objects.values() if each.link]
+        held = self._held(scene)
         same_rules = replace(scene, objects={}) == replace(self._scene, objects={})
-        same_held = held == [each for each in self._scene.objects.values() if each.link]
+        same_held = held == self._held(self._scene)
         kept = self._objects if same_rules and same_held else {}
         objects: dict[SceneObject, ObjectPairs] = {}
         held_parts: list[list[Part]] = [[] for _ in self._bodies]
@@ -64,7 +64,7 @@ class Checker:
             arm, group = pairs_of_held(self.model, scene, each)
             objects[each] = kept.get(each, group)
             held_parts[arm] += objects[each].parts
-        for each in (each for each in scene.objects.values() if not each.link):
+        for each in (each for each in scene.objects.values() if each not in held):
             objects[each] = kept.get(each) or pairs_of_obstacle(self.model, scene, each, held_parts)
         for each in objects.keys() - kept.keys():
             _settle(objects[each], positions)
@@ -113,6 +113,11 @@ class Checker:
             gaps += [pairs.nearest([at]) for pairs, at in zip(group.own, positions, strict=True)]
             gaps.append(group.between.nearest(positions) if group.between else None)
         return min(filter(None, gaps), key=lambda gap: gap.distance_m - gap.margin_m, default=None)
+
+    def _held(self, scene: Scene) -> list[SceneObject]:
+        """What is attached to a link that stands still is an obstacle like any other."""
+        attached = (each for each in scene.objects.values() if each.link)
+        return [each for each in attached if self.model.frame(each.link) is None]
 
     def _groups(self) -> list[ObjectPairs]:
         return [self._fixed, *self._objects.values()]

@@ -5,6 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
+from vla_ros.arrays import Array
 from vla_ros.kinematics.collisions.body import Body, Part
 from vla_ros.kinematics.collisions.pair_sets import Pair, track_seen_from_other
 from vla_ros.kinematics.collisions.proof import Track, prove_apart
@@ -76,11 +77,19 @@ def _searched(pair: Pair, sweep: Sweep) -> Pair | None:
     if verdict.apart:
         return None
     least_m = most_m = verdict.distance_m
-    for count, pose in enumerate(np.random.default_rng(0).permutation(track.poses)):
+    normals = np.zeros((len(track.poses), 3))
+    for count, index in enumerate(np.random.default_rng(0).permutation(len(track.poses))):
         if least_m <= 0 and (most_m >= pair.margin_m or count > _ALWAYS_POSES):
             break
-        distance_m = separation(moving, pose, other, other.pose).min_distance
-        least_m, most_m = min(least_m, distance_m), max(most_m, distance_m)
-    if least_m <= 0:
+        found = separation(moving, track.poses[index], other, other.pose)
+        least_m, most_m = min(least_m, found.min_distance), max(most_m, found.min_distance)
+        normals[index] = found.normal
+    if least_m <= 0 or _changes_sides(normals.reshape(-1, _POSITIONS, 3)):
         return pair if most_m >= pair.margin_m else None
     return pair if least_m >= pair.margin_m else None
+
+
+def _changes_sides(normals: Array) -> bool:
+    """Whether one shape may pass through the other between two neighbouring poses of the grid."""
+    neighbours = normals[1:] * normals[:-1], normals[:, 1:] * normals[:, :-1]
+    return any((each.sum(axis=2) < 0).any() for each in neighbours)

@@ -105,7 +105,7 @@ def _change(objects: dict[str, SceneObject], message: Any) -> None:
     elif old is None or len(message.primitive_poses) or len(message.mesh_poses):
         raise ValueError(f"'{name}' is moved, but is unknown, or its shapes move one by one")
     else:
-        objects[name] = replace(old, pose=_pose(message.pose), frame=message.header.frame_id)
+        objects[name] = replace(old, pose=_pose(message.pose), frame=_frame(message))
 
 
 def _attach(objects: dict[str, SceneObject], held: Any) -> None:
@@ -116,12 +116,14 @@ def _attach(objects: dict[str, SceneObject], held: Any) -> None:
                 del objects[each.name]
     else:
         new = _object(held.object, objects.get(name) if operation == _APPEND else None)
+        if not new.shapes and name in objects and objects[name].shapes:
+            raise ValueError(f"'{name}' is attached without its shapes")
         touch_links = frozenset(held.touch_links)
         objects[name] = replace(new, frame=new.frame or link, link=link, touch_links=touch_links)
 
 
 def _object(message: Any, old: SceneObject | None) -> SceneObject:
-    name, frame = message.id, message.header.frame_id.removeprefix("/")
+    name, frame = message.id, _frame(message)
     try:
         pose, own = _pose(message.pose), [*_shapes(message)]
     except (ValueError, IndexError) as error:
@@ -131,6 +133,10 @@ def _object(message: Any, old: SceneObject | None) -> SceneObject:
     if old is not None:
         own += [shape.moved(np.linalg.inv(pose) @ old.pose) for shape in old.shapes]
     return SceneObject(name, tuple(own), pose, frame)
+
+
+def _frame(message: Any) -> str:
+    return str(message.header.frame_id).removeprefix("/")
 
 
 def _shapes(message: Any) -> Iterator[Shape]:

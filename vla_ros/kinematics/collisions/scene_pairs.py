@@ -86,6 +86,7 @@ def pairs_of_obstacle(
             part
             for part in (*arm.moving, *held[index])
             if not scene.allows(part.name if part in held[index] else part.link, obstacle.name)
+            and part.link not in obstacle.touch_links
         ]
         sets.append(PairSet(model.pairs_with(index, parts, moving), [arm.body]))
     return ObjectPairs(parts, sets)

@@ -37,7 +37,7 @@ class PlanningSceneWatch:
         node.create_subscription(moveit_messages.PlanningScene, self._topic, self._on_scene, _DEPTH)
         self._request: Any = None
         self._looks = self._publishers = 0
-        self._is_whole = self._changed = False
+        self._is_whole = self._is_readable = self._changed = False
         every(node, _LOOK_PERIOD_S, self._look)
 
     def _on_scene(self, message: Any) -> None:
@@ -45,8 +45,10 @@ class PlanningSceneWatch:
             self._changed |= bool(
                 message.world.collision_objects or message.robot_state.attached_collision_objects
             )
+            # The arms may be moving in the last scene, and the answer may never come.
+            self._is_readable = self._is_readable and self._guard.on_planning_scene(message)
             return
-        self._is_whole = self._guard.on_planning_scene(message)
+        self._is_whole = self._is_readable = self._guard.on_planning_scene(message)
 
     def _look(self) -> None:
         before, self._publishers = self._publishers, self._node.count_publishers(self._topic)
