@@ -26,6 +26,7 @@ from vla_ros.messages.commands import read_command
 from vla_ros.messages.status import MotionStatus
 from vla_ros.nodes.common.runtime import latched
 from vla_ros.recordings.bags import open_bag, read_bag
+from vla_ros.recordings.free_motion import recorded_urdfs
 from vla_ros.recordings.labels.topics import ActionTopics
 from vla_ros.recordings.writer import write_bag
 
@@ -123,6 +124,9 @@ def numbers(bag):
 @pytest.mark.live
 def test_an_episode_is_recorded_whole_and_a_kill_leaves_the_next_readable(tmp_path):
     with recording(tmp_path) as rig:
+        urdf = "<robot><joint name='a'/></robot>"
+        description = rig.probe.node.create_publisher(String, names.ROBOT_DESCRIPTION, latched())
+        description.publish(String(data=urdf))
         rig.wait_for("Ready")
         rig.wait_for_a_recorded_command()
         rig.status.publish(
@@ -138,6 +142,8 @@ def test_an_episode_is_recorded_whole_and_a_kill_leaves_the_next_readable(tmp_pa
         rig.wait_for("Saved")
         first = rig.out / "episode_00000"
         assert said(first) == ["<b>", "running", "success: lifted", "idle"]
+        with open_bag(first) as bag:
+            assert recorded_urdfs(bag, make_config()) == [urdf]
         assert numbers(first)[-1] >= sent - 1
         messages = list(read_bag(first))
         topics = [message.topic for message in messages]

@@ -123,6 +123,15 @@ def test_a_manual_bag_waits_for_its_outcome_with_a_measured_tare_and_the_last_gr
     assert max(message.time_ns for message in read_bag(take.bag)) == T0 + 5500 * MS
 
 
+def test_each_bag_has_the_arms_last_description_and_not_a_grippers(tmp_path):
+    topic, old, new = "/robot_description", "<joint name='a'/>", "<joint name='a' new='1'/>"
+    events = [(0, topic, old), (0.1, topic, "<grip/>"), (3, STATE, "running"), (3.5, topic, new)]
+    events += [(4, STATE, "idle"), (8, STATE, "running")]
+    takes, _ = cut(tmp_path, events, 9)
+    assert [said(take.bag, topic) for take in takes] == [[old, new], [new]]
+    assert all(next(read_bag(take.bag)).time_ns >= T0 for take in takes)
+
+
 def test_a_gripper_that_has_long_been_silent_is_in_the_bag_where_it_was_last_seen(tmp_path):
     spool = spooling.Spool(tmp_path, print)
     with closing(spool), closing(EpisodeSplitter(make_config(), spool, print)) as splitter:

@@ -70,6 +70,8 @@ class Recorder(PollingNode):
         self._listen(names.COMMANDED_TRAJECTORY, JOINT_TRAJECTORY, DEPTH)
         if config.planner:
             self._listen(names.PLAN_DETAILS, STRING, DEPTH)
+        if not all(arm.urdf for arm in config.arms):
+            self._listen(names.ROBOT_DESCRIPTION, STRING, latched(DEPTH))
         # These are sent just before a state, and an executor may hand them over just after it.
         self.polled += (
             self._listen(names.INSTRUCTION, STRING, DEPTH),

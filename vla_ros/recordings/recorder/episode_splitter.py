@@ -11,6 +11,7 @@ from vla_ros.messages import cdr, standard
 from vla_ros.messages.standard import Message
 from vla_ros.messages.status import offset_topic
 from vla_ros.recordings.recorder.lasting import (
+    Descriptions,
     RestingGrippers,
     gripper_command_topics,
     is_empty_event,
@@ -103,6 +104,7 @@ class EpisodeSplitter:
             )
         )
         self._resting = RestingGrippers(config)
+        self._descriptions = Descriptions(config)
         self._problems: dict[str, str] = {}
         if config.instruction:
             self._in_force[self._instruction_topic] = standard.string(
@@ -142,6 +144,10 @@ class EpisodeSplitter:
             self._on_outcome(message)
             return
         if is_empty_event(message):
+            return
+        if topic == self._descriptions.topic:
+            if self._descriptions.add(message):
+                self._write(message)
             return
         if topic in self._inputs:
             self._first_heard_ns.setdefault(topic, self._now_ns)
@@ -253,9 +259,10 @@ class EpisodeSplitter:
                 f"no instruction: give --instruction, or publish {self._instruction_topic}"
             )
         first_ns = self._recent[0].time_ns if self._recent else self._now_ns
+        lasting = (*self._descriptions.messages(), *self._resting.messages())
         in_force = [
             replace(message, time_ns=max(message.time_ns, first_ns))
-            for message in (*self._resting.messages(), *self._in_force.values())
+            for message in (*lasting, *self._in_force.values())
             if message is not None
         ]
         opening = [*self._video.messages(), *in_force, *self._recent]

@@ -1,7 +1,9 @@
 """What stays in force however long ago it was published, and so belongs in each episode's bag."""
 
 from contextlib import suppress
+from dataclasses import replace
 
+from vla_ros import names
 from vla_ros.config import Config
 from vla_ros.errors import MessageError
 from vla_ros.messages.commands import GOAL_EVENT_TYPES, read_command
@@ -31,6 +33,25 @@ def is_empty_event(message: Message) -> bool:
     with suppress(MessageError):
         return message.type in GOAL_EVENT_TYPES and read_command(message, ()) is None
     return False
+
+
+class Descriptions:
+    """Keeps each arm's last published URDF. A gripper's driver may publish its own there too."""
+
+    def __init__(self, config: Config) -> None:
+        self.topic = config.full_name(names.ROBOT_DESCRIPTION)
+        self._joints = [arm.joints[0].encode() for arm in config.arms]
+        self._last: dict[bytes, Message] = {}
+
+    def add(self, message: Message) -> bool:
+        """Return whether the message describes an arm."""
+        named = [joint for joint in self._joints if joint in message.data]
+        # Without its time, so that it opens a bag even after the clock has been set back.
+        self._last |= dict.fromkeys(named, replace(message, time_ns=0))
+        return bool(named)
+
+    def messages(self) -> list[Message]:
+        return list(dict.fromkeys(self._last.values()))
 
 
 class RestingGrippers:
