@@ -90,8 +90,32 @@ def test_a_payload_that_cannot_be_applied_refuses_a_start(tool, with_urdf, messa
         arm.supervisor.start(arm.now)
     if not with_urdf:
         for text in (urdf(), "<robot name='gripper'/>"):
-            arm.supervisor.sensors.load_urdf(text)
+            arm.supervisor.on_urdf(text)
         arm.supervisor.start(arm.now)
+
+
+def test_a_description_that_comes_during_a_run_waits_until_the_arm_is_at_rest(tmp_path):
+    arm = WeighedArm(Tool(), config_file(tmp_path, with_urdf=False))
+    supervisor, before = arm.supervisor, arm.supervisor.collisions.warnings
+    arm.go(LEVEL, seconds=0.2)
+    supervisor.on_urdf(urdf(1.5))
+    supervisor.stop(arm.now)
+    arm.run(0.02)
+    assert not supervisor.arms.at_rest()
+    assert supervisor.collisions.warnings == before
+    arm.run(0.8)
+    assert supervisor.collisions.warnings != before
+
+
+@pytest.mark.parametrize(("lines", "state"), [(None, "call vla/tare"), (LINES, "running")])
+def test_a_zero_kept_from_another_tilt_needs_a_known_weight(lines, state, tmp_path):
+    tool, config = HEAVY if lines else Tool(0.5), config_file(tmp_path, lines)
+    arm = WeighedArm(tool, config, LEVEL, start=False)
+    arm.supervisor.sensors.free = WeighedArm(tool, config).supervisor.sensors.free
+    arm.run(0.3)
+    arm.supervisor.start(arm.now)
+    arm.run(0.05)
+    assert state in arm.state
 
 
 def test_a_tare_that_is_put_back_keeps_its_own_pose(tmp_path):

@@ -1,5 +1,6 @@
 """Decides who has the arms: it starts one activity at a time, ends it, and latches faults."""
 
+from collections import deque
 from collections.abc import Callable
 from functools import partial
 
@@ -26,6 +27,9 @@ from vla_ros.motion.stop_rules import fault_in
 
 # A stale sensor or a silent policy is noticed within this. A force stop does not wait for it.
 UPDATE_PERIOD_NS = 20_000_000
+
+# As many as the subscription to robot_description holds.
+_MAX_WAITING_URDFS = 10
 
 
 class RefusedError(VlaRosError):
@@ -69,6 +73,7 @@ class Supervisor:
         self._why_not_start: Problem | None = None
         self._now_ns: int | None = None
         self._stopped_ns = 0
+        self._waiting_urdfs: deque[str] = deque(maxlen=_MAX_WAITING_URDFS)
 
     @property
     def state(self) -> State:
@@ -304,6 +309,14 @@ class Supervisor:
         if not self._config.dry_run:
             self.arms[arm].output.time.set_percent(percent)
 
+    def on_urdf(self, urdf: str) -> None:
+        """Take a published description, as soon as the arms are at rest and free.
+
+        Building the models takes far longer than a force stop may wait.
+        """
+        self._waiting_urdfs.append(urdf)
+        self._load_urdfs()
+
     def on_clock_step(self, step_ns: int, now_ns: int) -> None:
         """The clock has been set on by `step_ns`. A step backwards is also noticed without this."""
         self._now_ns = min((self._now_ns or 0) + step_ns, now_ns)
@@ -361,8 +374,20 @@ class Supervisor:
         if self.active:
             self.fault(problem.as_fault("gave way: "), now_ns)
 
+    def _load_urdfs(self) -> None:
+        if not self._config.dry_run and (self.active or self.sending or not self.arms.at_rest()):
+            return
+        while self._waiting_urdfs:
+            urdf = self._waiting_urdfs.popleft()
+            for index, arm in enumerate(self.arms):
+                self.collisions.load_urdf(index, urdf)
+                arm.yielding.on_urdf(urdf)
+                arm.sensors.load_urdf(urdf)
+
     def _observe(self, now_ns: int) -> None:
         self._advance_to(now_ns)
+        if self._waiting_urdfs:
+            self._load_urdfs()
         for arm in self.arms:
             if arm.output.report.goal:
                 self._give_way(arm, interlocks.OTHER_GOAL, now_ns)

@@ -14,7 +14,8 @@ TOPIC = "/soft/status"
 def test_a_silent_or_incomplete_status_holds_the_arm():
     setup = make_config(**{"arm.admittance_topic": TOPIC, "arm.tool_link": "tool"}).robot[0]
     with probing(claim_domain()) as probe:
-        watch = AdmittanceWatch(probe.node, setup, TOPIC)
+        kept = []
+        watch = AdmittanceWatch(probe.node, setup, TOPIC, kept.append)
         publisher = probe.node.create_publisher(JointState, TOPIC, 1)
 
         def problem_after(**offsets):
@@ -27,4 +28,5 @@ def test_a_silent_or_incomplete_status_holds_the_arm():
         probe.wait_for(lambda: "lacks a finite offset" in problem_after(a=0.1))
         probe.wait_for(lambda: problem_after(b=0.2, a=0.1) is None)
         assert watch.offset == (0.1, 0.2)
+        assert (kept[-1].topic, list(kept[-1].deserialise().position)) == (TOPIC, [0.2, 0.1])
         probe.wait_for(lambda: "is silent" in (watch.problem() or ""))

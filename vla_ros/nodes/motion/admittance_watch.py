@@ -1,11 +1,14 @@
 """Listens to the admittance controller of an arm that yields."""
 
+from collections.abc import Callable
 from typing import Any
 
 from rclpy.qos import QoSProfile, ReliabilityPolicy
+from rclpy.serialization import deserialize_message
 
 from vla_ros.config import ArmSetup
 from vla_ros.messages.definitions import installed_class
+from vla_ros.messages.standard import Message
 from vla_ros.motion.controller import admittance
 from vla_ros.motion.controller.settings import LIST_CONTROLLERS
 from vla_ros.nodes.common.controller_parameters import ControllerParameters
@@ -24,12 +27,16 @@ class AdmittanceWatch:
         node: Holds the subscription.
         setup: The arm.
         topic: The full name of its `admittance_topic`.
+        on_heard: Is told of each status that is read.
 
     Attributes:
         offset: The newest, for each of the arm's joints. None until there has been one.
     """
 
-    def __init__(self, node: PollingNode, setup: ArmSetup, topic: str) -> None:
+    def __init__(
+        self, node: PollingNode, setup: ArmSetup, topic: str, on_heard: Callable[[Message], None]
+    ) -> None:
+        self._on_heard, self._type_name = on_heard, ""
         self.offset: tuple[float, ...] | None = None
         self._node, self._setup, self._topic = node, setup, topic
         self._graph, self._now_ns = GraphReader(node), clock_of(node)
@@ -51,8 +58,8 @@ class AdmittanceWatch:
 
     def read(self) -> None:
         """Take the newest status. Those before it are never parsed."""
-        for status, _ in self._node.waiting_in(self._subscription) if self._subscription else ():
-            self._on_status(status)
+        for data, _ in self._node.waiting_in(self._subscription) if self._subscription else ():
+            self._on_status(data)
 
     def problem(self) -> str | None:
         """Say why the arm must not be moved, if it must not."""
@@ -76,14 +83,16 @@ class AdmittanceWatch:
                 self._unreadable = f"{self._topic} needs control_msgs. Source a ROS 2 distribution"
             else:
                 newest = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
-                self._unreadable, self._subscription = (
-                    None,
-                    self._node.create_subscription(kind, self._topic, self._on_status, newest),
+                self._unreadable, self._type_name = None, publisher.type
+                self._subscription = self._node.create_subscription(
+                    kind, self._topic, self._on_status, newest, raw=True
                 )
                 self._node.polled += (self._subscription,)
                 return
 
-    def _on_status(self, status: Any) -> None:
+    def _on_status(self, data: bytes) -> None:
+        self._on_heard(Message(self._topic, self._type_name, self._now_ns(), data))
+        status = deserialize_message(data, self._subscription.msg_type)
         if (offset := admittance.offset_in(status, self._setup.arm.joints)) is None:
             self._unreadable = f"{self._topic} lacks a finite offset for one of the arm's joints"
         else:

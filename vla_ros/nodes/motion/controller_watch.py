@@ -11,6 +11,7 @@ from rclpy.qos import QoSProfile, ReliabilityPolicy, qos_profile_action_status_d
 from vla_ros.config import ArmSetup
 from vla_ros.messages.controller_inputs import COMMAND_TYPES
 from vla_ros.messages.inputs import nanoseconds
+from vla_ros.messages.standard import Message
 from vla_ros.motion.controller import admittance, settings
 from vla_ros.motion.controller.output import ControllerReport
 from vla_ros.motion.controller.state import ControllerState
@@ -44,6 +45,7 @@ class ControllerWatch:
         managers: Those of all arms.
         on_state: Is given the newest state.
         is_connected: Says whether our publisher has matched all that listen to it.
+        on_admittance: Is told of each status of an admittance controller that is read.
     """
 
     def __init__(
@@ -53,6 +55,7 @@ class ControllerWatch:
         managers: ControllerManagers,
         on_state: Callable[[ControllerState], None],
         is_connected: Callable[[], bool],
+        on_admittance: Callable[[Message], None] = lambda message: None,
     ) -> None:
         self._is_connected, self._connected = is_connected, False
         self._node, self._setup, self._arm = node, setup, setup.arm
@@ -79,7 +82,7 @@ class ControllerWatch:
         self._goal_servers: set[tuple[int, ...]] = set()
         self._admittance = None
         if topic := setup.arm.admittance_topic:
-            self._admittance = AdmittanceWatch(node, setup, topic)
+            self._admittance = AdmittanceWatch(node, setup, topic, on_admittance)
         self._watch_goals()
         every(node, _LOOK_PERIOD_S, self.look)
 

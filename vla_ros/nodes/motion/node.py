@@ -147,7 +147,9 @@ class MotionNode(PollingNode):
             self._controllers.append(Controllers(self, setup, output, self._faults.keep, on_other))
             on_state = partial(self._on_controller_state, index)
             connected = self._controllers[index].is_connected
-            self._watches.append(ControllerWatch(self, setup, managers, on_state, connected))
+            self._watches.append(
+                ControllerWatch(self, setup, managers, on_state, connected, self._faults.keep)
+            )
 
     def _listen(self) -> None:
         config, supervisor = self.config, self._supervisor
@@ -249,11 +251,9 @@ class MotionNode(PollingNode):
         self._supervisor.on_other_command(arm, self._now_ns(), grip)
 
     def _on_urdf(self, message: String) -> None:
-        for index, arm in enumerate(self._supervisor.arms):
-            self._supervisor.collisions.load_urdf(index, message.data)
+        self._supervisor.on_urdf(message.data)
+        for arm in self._supervisor.arms:
             arm.published_urdfs.add(message.data)
-            arm.yielding.on_urdf(message.data)
-            arm.sensors.load_urdf(message.data)
             if arm.needs_urdf:
                 try:
                     arm.fence.load_urdf(message.data)
