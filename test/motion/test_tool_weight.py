@@ -96,15 +96,17 @@ def test_a_payload_that_cannot_be_applied_refuses_a_start(tool, with_urdf, messa
 
 def test_a_description_that_comes_during_a_run_waits_until_the_arm_is_at_rest(tmp_path):
     arm = WeighedArm(Tool(), config_file(tmp_path, with_urdf=False))
-    supervisor, before = arm.supervisor, arm.supervisor.collisions.warnings
+    supervisor, tool = arm.supervisor, arm.supervisor.sensors._zeros.tool
     arm.go(LEVEL, seconds=0.2)
     supervisor.on_urdf(urdf(1.5))
+    arm.run(0.02)
+    assert "no collision shapes" in supervisor.collisions.warnings[0]  # it is told at once
     supervisor.stop(arm.now)
     arm.run(0.02)
     assert not supervisor.arms.at_rest()
-    assert supervisor.collisions.warnings == before
+    assert not tool.has_mass
     arm.run(0.8)
-    assert supervisor.collisions.warnings != before
+    assert tool.has_mass
 
 
 @pytest.mark.parametrize(("lines", "state"), [(None, "call vla/tare"), (LINES, "running")])

@@ -310,10 +310,12 @@ class Supervisor:
             self.arms[arm].output.time.set_percent(percent)
 
     def on_urdf(self, urdf: str) -> None:
-        """Take a published description, as soon as the arms are at rest and free.
+        """Take a published description. Reading it takes longer than a force stop may wait.
 
-        Building the models takes far longer than a force stop may wait.
+        So collision checking holds a moving arm first, and the rest waits for the activity's end.
         """
+        for index in range(len(self.arms)):
+            self.collisions.load_urdf(index, urdf)
         self._waiting_urdfs.append(urdf)
         self._load_urdfs()
 
@@ -379,8 +381,7 @@ class Supervisor:
             return
         while self._waiting_urdfs:
             urdf = self._waiting_urdfs.popleft()
-            for index, arm in enumerate(self.arms):
-                self.collisions.load_urdf(index, urdf)
+            for arm in self.arms:
                 arm.yielding.on_urdf(urdf)
                 arm.sensors.load_urdf(urdf)
 
