@@ -87,6 +87,7 @@
       latency_s: 0.02
 
     collisions:
+      shape_files: [package://vla_ros/robots/so101_dual_shapes.urdf]
       second_base_m: [0.0, -0.4, 0.0]  # EDIT: measure right/base_link from left/base_link
       second_base_rpy: [0.0, 0.0, 0.0]  # EDIT: here both face the same way
       # EDIT: add the wrist cameras, and what is within reach.

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from vla_ros.config import load_config
+from vla_ros.config.collisions import Collisions
 from vla_ros.config.robot_files import read_urdf
 from vla_ros.motion.collisions import CollisionGuard
 from vla_ros.sim.cell import ARM_JOINTS, FINGER_JOINT, load_model
@@ -64,8 +65,16 @@ def test_each_of_two_so101s_has_the_shapes_of_one():
             if len(link) and link.get("name").startswith(prefix)
         }
 
-    assert shapes("so101_dual", "left/") == shapes("so101_dual", "right/") == shapes("so101_shapes")
+    for side in ("left/", "right/"):
+        assert shapes("so101_dual_shapes", side) == shapes("so101_shapes")
     assert len(shapes("so101_shapes")) == 7
+
+
+def test_a_copy_of_so101_dual_with_no_section_on_collisions_moves_with_a_warning():
+    config = load_config("so101_dual").model_copy(update={"collisions": Collisions()})
+    guard = CollisionGuard(config)
+    assert guard.problem() is None
+    assert "collisions are not checked" in guard.warnings[0]
 
 
 @pytest.mark.parametrize("name", [*CELLS, "ur5e_sim"])
