@@ -43,6 +43,8 @@ NOT_RUN = {
     r"vla-ros call ": "it needs running nodes, which a live test gives it",
     r"vla-ros (plan|tune|train .*--vision-encoder) ": "it downloads a large model",
     r"vla-ros train .*--init openvla/": "it downloads a large model, and needs a GPU",
+    r"vla-ros payload ": "it needs a bag of a tool being tilted, as its own tests make",
+    r"python benchmarks/robot_shapes.py ": "it needs the maker's description package",
     r"accelerate launch ": "it needs GPUs",
     r"openssl req ": "it makes a certificate, as the test of TLS does",
     r"(\w+=\S+ )*ros2 ": "it needs a ROS distribution",
@@ -148,6 +150,12 @@ def check(words):
             assert name in ours
         case ["ros2", "topic", "echo", name]:
             assert name in ours
+        case ["ros2", "bag", "record", "-o", _, *topics]:
+            ur5e = load_config("ur5e")
+            read = [ur5e.force.topic, *(stream.topic for stream in ur5e.joint_states.values())]
+            assert set(topics) <= {*read, "/robot_description"}
+        case ["python", script, *_]:
+            assert (ROOT / script).is_file()
         case ["ros2", "param", "set", "/policy_node", key, value]:
             load_config(overrides={key: value})
         case ["ros2", "param", "describe", "/motion_node", key]:
