@@ -154,7 +154,7 @@ def check(words):
             ur5e = load_config("ur5e")
             read = [ur5e.force.topic, *(stream.topic for stream in ur5e.joint_states.values())]
             assert set(topics) <= {*read, "/robot_description"}
-        case ["python", script, *_]:
+        case ["python", script, *_] if script.endswith(".py"):
             assert (ROOT / script).is_file()
         case ["ros2", "param", "set", "/policy_node", key, value]:
             load_config(overrides={key: value})
