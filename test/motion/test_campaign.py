@@ -20,6 +20,7 @@ from vla_ros.kinematics.workspace import Workspace
 from vla_ros.motion import arm_checks
 from vla_ros.motion.activities.follow_policy import FollowPolicy
 from vla_ros.motion.arm_commander import ArmCommander
+from vla_ros.motion.collisions import CollisionGuard
 from vla_ros.motion.controller import output as motion_output
 from vla_ros.motion.controller.confirmed import ConfirmedOutput
 from vla_ros.motion.controller.schedule import Schedule
@@ -272,6 +273,8 @@ def test_a_disabled_guard_is_caught(cause, monkeypatch):
     scenario, patch = GUARDS[cause]
     assert verdict_on(scenario).violations == []
     monkeypatch.setattr(*patch)
+    if cause == "workspace limit":  # collision checking guards the floor too
+        monkeypatch.setattr(CollisionGuard, "approach", nothing)
     assert cause in str(verdict_on(scenario).violations)
 
 

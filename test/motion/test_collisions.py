@@ -1,11 +1,16 @@
 """Motion near obstacles and the other arm. The gantry's distances can be read off its joints."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
+from campaign.robot import config_for
+from campaign.scenario import benign_scenario
 
 from vla_ros.config import load_config
 from vla_ros.errors import ConfigError
 from vla_ros.kinematics.collisions.checker import Checker
+from vla_ros.motion.splicer import Steps
 from vla_ros.motion.spline import SplinePlanner
 from vla_ros.motion.stop_paths import StopPaths
 from vla_ros.motion.supervisor import RefusedError, Supervisor
@@ -138,6 +143,17 @@ def test_two_arms_need_one_frame_or_to_be_out_of_reach(tmp_path):
     assert DryRun(twins(tmp_path, **apart)).state == "running"
     with pytest.raises(ConfigError, match=r"Set collisions\.second_base_m"):
         Supervisor(twins(tmp_path, **apart, **wall(1.0)))
+
+
+def test_an_arm_is_checked_although_the_other_has_no_urdf():
+    config = config_for(replace(benign_scenario(0), arms=2))
+    assert (bool(config.arms[0].urdf), bool(config.arms[1].urdf)) == (True, False)
+    guard = Supervisor(config).collisions
+    home = np.array(config.arm.home)
+    down = Steps(np.array([1000 * MS]), (home + np.array([0, 1.0, 0, 0, 0, 0]))[None], None)
+    assert "floor" in guard.move_problem("it", [home, home], [down, None]).text
+    assert guard.move_problem("it", [home, home], [None, down]) is None
+    assert "second_arm, so its collisions are not checked" in guard.warnings[-1]
 
 
 def test_home_is_refused_through_an_obstacle_or_the_other_arm(tmp_path):

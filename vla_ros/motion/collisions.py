@@ -1,7 +1,9 @@
 """Keeps the arms from themselves, each other and the obstacles: checks every plan and its stops."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
+from xml.etree import ElementTree
 
 import numpy as np
 
@@ -32,7 +34,7 @@ _MOVE_POINTS = 12
 
 
 class CollisionGuard:
-    """Lets everything pass until every arm has a URDF, or if the URDFs have no shapes.
+    """Lets an arm pass until it has a URDF, or if that has no shapes.
 
     Raises ConfigError if the config names all the URDFs, and they or its shapes cannot be used.
 
@@ -66,7 +68,7 @@ class CollisionGuard:
     @property
     def warnings(self) -> list[str]:
         """Sentences on what is not checked."""
-        if self._config.collisions.enabled and None in self._urdfs:
+        if self._config.collisions.enabled and None in self._urdfs and self.checker is None:
             return ["there is no URDF, so collisions are not checked"]
         octomap = self._scene is not None and self._scene.has_octomap
         return self._warnings + ["the planning scene's octomap is not checked"] * octomap
@@ -184,9 +186,11 @@ class CollisionGuard:
         return self._config.collisions.needs_shapes or any(map(_has_shapes, self._urdfs))
 
     def _build(self) -> None:
-        urdfs = [urdf for urdf in self._urdfs if urdf is not None]
-        if len(urdfs) < len(self._urdfs):
+        # Where shapes are needed, no arm moves until each has its URDF.
+        if None in self._urdfs and (self._config.collisions.needs_shapes or not self._has_work()):
             return
+        arms = self._config.arms
+        urdfs = [urdf or _shapeless(arm) for arm, urdf in zip(arms, self._urdfs, strict=True)]
         self.checker, self._settled = None, False
         if not self._has_work():
             self._warnings = ["the URDF has no collision shapes, so collisions are not checked"]
@@ -247,6 +251,20 @@ class CollisionGuard:
 
 def _has_shapes(urdf: str | None) -> bool:
     return "<collision" in (urdf or "")
+
+
+def _shapeless(arm: Arm) -> str:
+    """Return a stand-in for an arm's missing URDF, so that the other arm can still be checked."""
+    robot = ElementTree.Element("robot", name="unknown")
+    inner = [f"after_{joint}" for joint in arm.joints]
+    links = [arm.base_link or "base", *inner[:-1], arm.tool_link or inner[-1]]
+    for link in links:
+        ElementTree.SubElement(robot, "link", name=link)
+    for name, (parent, child) in zip(arm.joints, pairwise(links), strict=True):
+        joint = ElementTree.SubElement(robot, "joint", name=name, type="continuous")
+        ElementTree.SubElement(joint, "parent", link=parent)
+        ElementTree.SubElement(joint, "child", link=child)
+    return ElementTree.tostring(robot, "unicode")
 
 
 def _own_urdf(arm: Arm, dry_run: bool) -> str | None:
