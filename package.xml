@@ -35,6 +35,7 @@
   <exec_depend>visualization_msgs</exec_depend>
 
   <test_depend>builtin_interfaces</test_depend>
+  <test_depend>shape_msgs</test_depend>
   <test_depend>controller_manager</test_depend>
   <test_depend>cv_bridge</test_depend>
   <test_depend>forward_command_controller</test_depend>
